@@ -1,0 +1,50 @@
+"""How the library tells its user that something is wrong, or was put right for them."""
+
+import importlib
+import math
+import warnings
+from collections.abc import Iterable
+from numbers import Integral, Real
+from types import ModuleType
+
+
+class InputError(ValueError):
+    """Something the user can fix. The message gives the cause, the place and the cure."""
+
+
+class Notice(UserWarning):
+    """The input was usable, after a repair or a choice that the user should know about."""
+
+
+def notice(message: str) -> None:
+    warnings.warn(message, Notice, stacklevel=3)
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise InputError(
+            f"This needs the package {module}, which did not import ({error}). "
+            f'In the statemetric folder, run: pip install ".[{extra}]"'
+        ) from error
+
+
+def check_choice(name: str, value: object, choices: Iterable[object]) -> None:
+    known = list(choices)
+    if value not in known:
+        raise InputError(f"Unknown {name} {value!r}. Choose from: {', '.join(map(str, known))}.")
+
+
+def check_count(name: str, value: object, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def check_number(name: str, value: object, *, zero: bool = True, below: float = math.inf) -> None:
+    """Require a number from 0 (left out unless `zero`) up to, but not including, `below`."""
+    if isinstance(value, Real) and 0 <= float(value) < below and (zero or value != 0):
+        return
+    limits = "at least 0" if zero else "above 0"
+    limits += f" and below {below:g}" if below < math.inf else " and finite"
+    raise InputError(f"{name} must be {limits}, not {value!r}.")

@@ -1,0 +1,1 @@
+"""Arrays and tables as people save them; atomic, versioned writes."""

@@ -1,0 +1,170 @@
+"""One array from any file: `.npy`, `.npz`, safetensors, or a table of numbers."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statemetric.errors import InputError, notice
+from statemetric.files.archives import existing_file, read_npy, read_npz
+from statemetric.files.atomic import PathLike
+from statemetric.files.numbers import is_number, parse_numbers
+from statemetric.files.tables import Row, plain_name, sniff_separator, split_rows
+from statemetric.files.text import read_text
+
+_INDEX_HEADERS = {"", "index", "idx", "id", "row", "unnamed0"}
+_STATE_HEADERS = {"state", "states", "stateid", "statename"}
+_PICKLES = {".pkl", ".pickle", ".pt", ".pth", ".joblib"}
+
+
+class Matrix(NamedTuple):
+    values: NDArray[Any]
+    states: list[str] | None = None  # the rows' names, where a table has a column for them
+
+
+def read_matrix(path: PathLike, name: str, rows: int | None = None) -> Matrix:
+    """`name` picks among several arrays; `rows`, where known, settles what a header is."""
+    array = _read_binary(existing_file(path), name)
+    return _read_table(path, rows) if array is None else Matrix(array)
+
+
+def read_labels(path: PathLike, name: str, rows: int) -> NDArray[Any]:
+    """One name or number per row, for `rows` rows."""
+    array = _read_binary(existing_file(path), name)
+    if array is not None:
+        return array
+    text = read_text(path)
+    table = _without_comments(path, text, sniff_separator(path, text))
+    for start, row in enumerate(table[: max(len(table) - rows, 1)]):
+        for column, cell in enumerate(row.cells):
+            if plain_name(cell) in _STATE_HEADERS:
+                below = table[start + 1 :]
+                return np.array([r.cells[min(column, len(r.cells) - 1)] for r in below])
+    if len(table) == 1:
+        return np.array(table[0].cells)
+    above = table[: len(table) - rows]
+    if len(above) <= 3 and all(not is_number(r.cells[-1]) or r.cells[-1] == "0" for r in above):
+        table = table[-rows:]
+    if len(table[-1].cells) > 2:
+        raise InputError(f'{path} has several columns. Name the one to use "state".')
+    return np.array([row.cells[-1] for row in table])
+
+
+def _read_binary(path: Path, name: str) -> NDArray[Any] | None:
+    suffix = path.suffix.lower()
+    if suffix in _PICKLES:
+        raise InputError(f"{path} is a pickle, which is never loaded. Save it with numpy.save.")
+    if suffix == ".npy":
+        return read_npy(path)
+    if suffix == ".npz":
+        arrays = read_npz(path, only={name})
+        arrays = arrays if name in arrays else read_npz(path)
+    elif suffix == ".safetensors":
+        arrays = _read_safetensors(path)
+    else:
+        return None
+    if name not in arrays and len(arrays) != 1:
+        raise InputError(
+            f"{path} holds {', '.join(arrays) or 'no arrays'}. "
+            f'Name the one to use "{name}", or save it alone.'
+        )
+    return arrays[name] if name in arrays else next(iter(arrays.values()))
+
+
+def _read_safetensors(path: Path) -> dict[str, NDArray[Any]]:
+    import safetensors
+
+    def decode(tensor: dict[str, Any]) -> NDArray[Any]:
+        kind, data = tensor["dtype"], tensor["data"]
+        if kind == "BF16":  # the upper half of a float32, which NumPy has no type for
+            return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32)
+        code = "?" if kind == "BOOL" else f"<{kind[0].lower()}{int(kind[1:]) // 8}"
+        return np.frombuffer(data, code)
+
+    try:
+        tensors = safetensors.deserialize(path.read_bytes())
+        return {key: decode(tensor).reshape(tensor["shape"]) for key, tensor in tensors}
+    except (safetensors.SafetensorError, ValueError) as error:
+        raise InputError(f"{path} is not a readable safetensors file ({error}).") from error
+
+
+def _without_comments(path: PathLike, text: str, separator: str | None) -> list[Row]:
+    rows = [row for row in split_rows(path, text, separator) if row.cells[0][:1] != "#"]
+    if not rows:
+        raise InputError(f"{path} is empty.")
+    while not any(row.cells[0] for row in rows):  # a table that starts in column B
+        rows = [Row(row.line, row.cells[1:]) for row in rows]
+    return rows
+
+
+def _counts_up(cells: list[str], starts: tuple[int, ...] = (0, 1)) -> bool:
+    return any(all(cell == str(i) for i, cell in enumerate(cells, start)) for start in starts)
+
+
+def _all_whole(rows: list[Row], skip: int = 0) -> bool:
+    return all(cell.lstrip("+-").isdigit() for row in rows[:1000] for cell in row.cells[skip:])
+
+
+def _split_header(rows: list[Row], expected: int | None) -> tuple[list[str] | None, list[Row]]:
+    width = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
+
+    def is_data(row: Row) -> bool:
+        values = row.cells[1:] or row.cells  # the first cell may be a name
+        # A row of numbers with one bad cell is data, so that its error is reported.
+        return any(map(is_number, values)) and (len(row.cells) == width or is_number(row.cells[0]))
+
+    start = next((i for i, row in enumerate(rows) if is_data(row)), len(rows))
+    body = rows[start:]
+    if len(body) > 1:
+        # pandas names unnamed columns 0, 1, 2, ...
+        first = body[0].cells
+        indexed = width > 1 and not is_number(first[0]) and _counts_up(first[1:], (0,))
+        indexed = indexed and plain_name(first[0]) in _INDEX_HEADERS | _STATE_HEADERS
+        surplus = len(body) == expected + 1 if expected else not _all_whole(body[1:])
+        if indexed or (_counts_up(first, (0,)) and surplus and start == 0):
+            return first, body[1:]
+    if start and len(rows[start - 1].cells) in (width, width - 1):
+        header = rows[start - 1].cells
+        body = [row for row in body if row.cells != header]
+        if len(header) == width:
+            return header, body
+        if width > 2 and _counts_up([row.cells[0] for row in body]):  # R names no row names
+            return ["", *header], body
+    return None, body
+
+
+def _read_table(path: PathLike, expected: int | None) -> Matrix:
+    text = read_text(path)
+    separator = sniff_separator(path, text)
+    header, rows = _split_header(_without_comments(path, text, separator), expected)
+    if not rows:
+        raise InputError(f"{path} has no rows of numbers.")
+    width = len(header or rows[0].cells)
+    for row in rows:
+        if len(row.cells) != width:
+            raise InputError(
+                f"{path}, line {row.line}: {len(row.cells)} cells where other rows have {width}. "
+                "Complete or remove the row, and put quotes around decimal commas."
+            )
+    first = [row.cells[0] for row in rows]
+    names = [plain_name(cell) for cell in header or []]
+    labels = [i for i, name in enumerate(names) if name in _STATE_HEADERS]
+    skipped = {i for i, name in enumerate(names) if name in _INDEX_HEADERS}
+    if width > 1 and not labels and 0 not in skipped:
+        if not any(map(is_number, first)):
+            labels = [0]
+        elif not header and len(rows) > 2 and _counts_up(first) and not _all_whole(rows, skip=1):
+            notice(f"{path}: the first column counts the rows, so it was read as an index.")
+            skipped = {0}
+    kept = [i for i in range(width) if i not in skipped and i not in labels] or [width - 1]
+
+    def place(i: int) -> str:
+        return f"{path}, line {rows[i // len(kept)].line}, column {kept[i % len(kept)] + 1}"
+
+    values = parse_numbers([row.cells[i] for row in rows for i in kept], separator, place)
+    if (bad := np.flatnonzero(~np.isfinite(values))).size:
+        raise InputError(f"{place(bad[0])}: {values[bad[0]]} is not a finite number. Fix the row.")
+    states = [row.cells[labels[0]] for row in rows] if labels else None
+    return Matrix(values.reshape(len(rows), len(kept)), states)

@@ -1,0 +1,1 @@
+"""Finite models, their optimal values, and readers of model files."""

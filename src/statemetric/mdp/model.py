@@ -1,0 +1,132 @@
+"""The finite model that every source is turned into."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from statemetric.errors import InputError
+from statemetric.mdp.outcomes import Outcomes, checked
+
+
+class Names(NamedTuple):
+    states: tuple[str, ...]
+    actions: tuple[str, ...]
+
+    @classmethod
+    def numbered(cls, states: int, actions: int) -> "Names":
+        return cls(tuple(map(str, range(states))), tuple(map(str, range(actions))))
+
+
+@dataclass(frozen=True, eq=False)
+class MDP:
+    """A finite model. Build one with `MDP.from_arrays` or `load_mdp`.
+
+    A *choice* is a state and an action, numbered `state * n_actions + action`.
+    """
+
+    states: tuple[str, ...]
+    actions: tuple[str, ...]
+    outcomes: Outcomes = field(repr=False)  # checked, and sorted by choice
+    start: NDArray[np.float64] | None = field(default=None, repr=False)
+    observations: NDArray[Any] | None = field(default=None, repr=False)  # one per state
+    factors: NDArray[Any] | None = field(default=None, repr=False)  # (states, factors)
+    # A POMDP's chance of each observation, in row `next_state * n_actions + action`.
+    emissions: sparse.csr_array | None = field(default=None, repr=False)
+
+    @staticmethod
+    def from_arrays(P: Any, R: Any, *, layout: str | None = None) -> "MDP":
+        """Build a model from NumPy arrays or SciPy sparse matrices.
+
+        `P` is (S, A, S), (A, S, S), or a list with one (S, S) matrix per action.
+        `R` is (S, A), (S,), or laid out like `P`.
+        `layout`, "SAS" or "ASS", is needed when there are as many actions as states.
+        """
+        from statemetric.mdp.arrays import outcomes_from_arrays
+
+        outcomes, n_states, n_actions = outcomes_from_arrays(P, R, layout)
+        names = Names.numbered(n_states, n_actions)
+        return MDP(*names, checked(outcomes, *names, source="P"))
+
+    def __repr__(self) -> str:
+        return f"MDP({self.n_states} states, {self.n_actions} actions)"
+
+    @property
+    def n_states(self) -> int:
+        return len(self.states)
+
+    @property
+    def n_actions(self) -> int:
+        return len(self.actions)
+
+    @cached_property
+    def offsets(self) -> NDArray[np.int64]:
+        """Choice `c` has the outcomes from `offsets[c]` up to `offsets[c + 1]`."""
+        return np.searchsorted(self.outcomes.choice, np.arange(self.n_states * self.n_actions + 1))
+
+    @cached_property
+    def available(self) -> NDArray[np.bool_]:
+        """(states, actions): whether the state has the action."""
+        return (np.diff(self.offsets) > 0).reshape(self.n_states, self.n_actions)
+
+    @cached_property
+    def rewards(self) -> NDArray[np.float64]:
+        """(states, actions): expected rewards."""
+        o, n = self.outcomes, self.n_states * self.n_actions
+        terms = o.probability * o.reward
+        expected = np.bincount(o.choice, terms, n)
+        # Terms that cancel leave rounding noise, which would split states that are bisimilar.
+        expected[np.abs(expected) < 4e-16 * np.bincount(o.choice, np.abs(terms), n)] = 0.0
+        return expected.reshape(self.n_states, self.n_actions)
+
+    @cached_property
+    def transitions(self) -> sparse.csr_array:
+        """(choices, states + 1). The last column is the chance that the episode ends."""
+        o, n = self.outcomes, self.n_states
+        target = np.where(o.terminated, n, o.next_state)
+        return sparse.csr_array((o.probability, (o.choice, target)), (n * self.n_actions, n + 1))
+
+    @cached_property
+    def live(self) -> NDArray[np.bool_]:
+        """The states in which an agent can find itself having to act."""
+        from scipy.sparse.csgraph import breadth_first_order
+
+        o, n = self.outcomes, self.n_states
+        starts = np.arange(n) if self.start is None else np.flatnonzero(self.start)
+        tails = np.concatenate([o.choice[~o.terminated] // self.n_actions, np.full(len(starts), n)])
+        heads = np.concatenate([o.next_state[~o.terminated], starts])
+        graph = sparse.csr_array((np.ones(len(tails)), (tails, heads)), (n + 1, n + 1))
+        return np.isin(np.arange(n), breadth_first_order(graph, n, return_predecessors=False))
+
+    @cached_property
+    def reachable(self) -> NDArray[np.bool_]:
+        """The states that an episode can visit, counting its last one."""
+        reached = self.live.copy()
+        reached[self.outcomes.next_state[self.live[self.outcomes.choice // self.n_actions]]] = True
+        return reached
+
+    def require_all_actions(self, purpose: str) -> None:
+        if not self.available.all():
+            state, action = np.argwhere(~self.available)[0]
+            raise InputError(
+                f'State "{self.states[state]}" lacks action "{self.actions[action]}", and '
+                f"{purpose} needs every action in every state. Add it, use the lax kind, "
+                "or load the model with unseen set to self-loop or end."
+            )
+
+
+def to_arrays(mdp: MDP) -> dict[str, Any]:
+    """The dynamics as plain arrays, for storing beside a metric."""
+    arrays = {"states": mdp.states, "actions": mdp.actions, "start": mdp.start}
+    arrays |= {f"outcome_{name}": array for name, array in mdp.outcomes._asdict().items()}
+    return {name: np.asarray(array) for name, array in arrays.items() if array is not None}
+
+
+def from_stored(arrays: Mapping[str, NDArray[Any]]) -> MDP:
+    outcomes = Outcomes(*(np.array(arrays[f"outcome_{name}"]) for name in Outcomes._fields))
+    states, actions = tuple(arrays["states"].tolist()), tuple(arrays["actions"].tolist())
+    return MDP(states, actions, outcomes, arrays.get("start"))

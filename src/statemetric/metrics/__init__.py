@@ -1,0 +1,1 @@
+"""Exact state metrics: the transport kernel, the fixed point and the quotient."""

@@ -1,0 +1,153 @@
+"""The bisimulation partition, by refinement, and the quotient model that metrics are solved on."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from statemetric.mdp.model import MDP
+
+ROUNDING = 1e-12  # relative
+
+
+@dataclass(frozen=True)
+class Quotient:
+    """One state per class. Ending is an ordinary absorbing state here."""
+
+    transitions: sparse.csr_array  # (classes * actions, classes); a lacking action has no entries
+    rewards: NDArray[np.float64]  # (classes, actions)
+    labels: NDArray[np.int64]  # the class of each of the source's states
+    # How far any state is from its class's representative: rounding, not quite zero.
+    reward_defect: float
+    mass_defect: float
+
+
+def by_first_appearance(labels: NDArray[Any]) -> NDArray[np.int64]:
+    _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[inverse]
+
+
+def _levels(values: NDArray[np.float64]) -> NDArray[np.int64]:
+    """One integer per value, the same for values that differ by rounding alone."""
+    distinct, inverse = np.unique(values, return_inverse=True)
+    apart = np.diff(distinct) > ROUNDING * np.abs(distinct[1:])
+    return np.concatenate([[0], np.cumsum(apart)])[inverse]
+
+
+def _hash(*columns: NDArray[Any]) -> NDArray[np.uint64]:
+    """Mix integer columns with the SplitMix64 finaliser. Sums of hashes stand for sets."""
+    x = np.zeros(len(columns[0]), np.uint64)
+    for column in columns:
+        x = x + column.astype(np.uint64) + np.uint64(0x9E3779B97F4A7C15)
+        x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+        x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+        x ^= x >> np.uint64(31)
+    return x
+
+
+def _lumped(rows: sparse.csr_array, labels: NDArray[np.int64]) -> sparse.csr_array:
+    """The mass that each row puts on each class."""
+    lumped = sparse.csr_array((rows.data, labels[rows.indices], rows.indptr), rows.shape, copy=True)
+    lumped.sum_duplicates()
+    return lumped
+
+
+def _choices(states: NDArray[Any], n_actions: int) -> NDArray[np.int64]:
+    return (states[:, None] * n_actions + np.arange(n_actions)).ravel()
+
+
+def _choice_hashes(lumped: sparse.csr_array, reward_levels: NDArray[np.int64]) -> NDArray[Any]:
+    """Equal for choices with the same reward and mass per class; 0 for a lacking action."""
+    running = np.cumsum(np.append(np.uint64(0), _hash(lumped.indices, _levels(lumped.data))))
+    hashes = _hash(np.diff(running[lumped.indptr]), reward_levels.ravel())
+    return (hashes * (np.diff(lumped.indptr) > 0)).reshape(reward_levels.shape)
+
+
+def _signatures(choices: NDArray[np.uint64], lax: bool) -> NDArray[np.uint64]:
+    if not lax:
+        return _hash(*choices.T)
+    ordered = np.sort(choices)
+    ordered[:, 1:] *= ordered[:, 1:] != ordered[:, :-1]  # a set: repeats count once
+    return ordered.sum(1)
+
+
+def _refine(
+    transitions: sparse.csr_array, reward_levels: NDArray[np.int64], lax: bool
+) -> NDArray[np.int64]:
+    n, n_actions = reward_levels.shape
+    predecessors = transitions.T.tocsr()
+    labels, dirty, blocks = np.zeros(n, np.int64), np.arange(n), 1
+    # Only a state with a successor that has just moved can differ from the rest of its block.
+    while dirty.size and blocks < n:
+        lumped = _lumped(transitions[_choices(dirty, n_actions)], labels)
+        signatures = _signatures(_choice_hashes(lumped, reward_levels[dirty]), lax)
+        _, first, group, size = np.unique(_hash(labels[dirty], signatures), True, True, True)
+        block = labels[dirty[first]]
+        # Clean states keep their block's number. Where there are none, its largest part does.
+        all_dirty = np.bincount(block, size)[block] == np.bincount(labels)[block]
+        by_size = np.argsort(-size, kind="stable")
+        largest = by_size[np.unique(block[by_size], return_index=True)[1]]
+        moves = np.ones(len(size), bool)
+        moves[largest] = ~all_dirty[largest]
+        moved = dirty[moves[group]]
+        labels[moved] = blocks + (np.cumsum(moves) - 1)[group[moves[group]]]
+        blocks += moves.sum()
+        dirty = np.unique(predecessors[moved].indices // n_actions)
+    return labels
+
+
+def _nearest_reward_first(
+    transitions: sparse.csr_array, rewards: NDArray[np.float64]
+) -> NDArray[np.int64]:
+    """States by their number of steps from an unusual reward, which is how distance spreads."""
+    n, n_actions = rewards.shape
+    predecessors = transitions.T.tocsr()
+    starts, owners = predecessors.indptr.tolist(), (predecessors.indices // n_actions).tolist()
+    owner = np.repeat(np.arange(n), np.diff(transitions.indptr[::n_actions]))
+    absorbing = np.bincount(owner, transitions.indices != owner, n) == 0
+    unusual = (rewards != np.median(rewards, axis=0)).any(1) & ~absorbing
+    order, seen = np.flatnonzero(unusual).tolist(), (unusual | absorbing).tolist()
+    for state in order:
+        for other in owners[starts[state] : starts[state + 1]]:
+            if not seen[other]:
+                seen[other] = True
+                order.append(other)
+    parts = np.flatnonzero(absorbing), np.array(order, np.int64), np.flatnonzero(~np.array(seen))
+    return np.concatenate(parts)
+
+
+def quotient(mdp: MDP, lax: bool) -> Quotient:
+    """Merge bisimilar states. With `lax`, actions are matched by effect, not by name."""
+    n, n_actions = mdp.rewards.shape
+    end = sparse.csr_array(
+        (np.ones(n_actions), np.full(n_actions, n), np.arange(n_actions + 1)), (n_actions, n + 1)
+    )
+    transitions = sparse.vstack([mdp.transitions, end], format="csr")
+    rewards = np.vstack([mdp.rewards, np.zeros(n_actions)])
+    levels = _levels(rewards.ravel()).reshape(rewards.shape)
+    labels = _refine(transitions, levels, lax)
+    leaders = np.unique(labels, return_index=True)[1]
+    lumped = _lumped(transitions, labels)
+
+    # Hashing found the classes; measuring their defects makes the error bound independent of it.
+    twin = _choices(leaders[labels], n_actions)
+    if lax:
+        hashes = _choice_hashes(lumped, levels)
+        keys = _hash(np.repeat(labels, n_actions), hashes.ravel())
+        _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+        twin = first[inverse]
+    reward_defect = np.abs(rewards.ravel() - rewards.ravel()[twin]).max()
+    mass_defect = abs(lumped - lumped[twin]).sum(1).max()
+
+    merged = lumped[_choices(leaders, n_actions)][:, : len(leaders)]
+    order = _nearest_reward_first(merged, rewards[leaders])
+    rank = np.argsort(order)
+    return Quotient(
+        _lumped(merged[_choices(order, n_actions)], rank),
+        rewards[leaders[order]],
+        rank[labels[:n]],
+        float(reward_defect),
+        float(mass_defect),
+    )

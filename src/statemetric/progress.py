@@ -1,0 +1,57 @@
+"""Progress of long jobs: silent in the library, drawn on stderr inside `show_progress()`."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+from rich.console import Console
+from rich.progress import Progress, TimeElapsedColumn
+
+SECONDS_BETWEEN_LOG_LINES = 10.0
+
+_bars: ContextVar[Progress | None] = ContextVar("bars", default=None)
+
+
+@contextmanager
+def show_progress() -> Iterator[None]:
+    """Draw progress bars on stderr for the jobs that run inside this block."""
+    columns = (*Progress.get_default_columns(), TimeElapsedColumn())
+    console = Console(stderr=True)
+    bars = Progress(
+        *columns,
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    )
+    token = _bars.set(bars)
+    try:
+        with bars:
+            yield
+    finally:
+        _bars.reset(token)
+
+
+@contextmanager
+def task(description: str, total: float) -> Iterator[Callable[[float], None]]:
+    """Yield a function to call with the amount done so far."""
+    bars = _bars.get()
+    if bars is None:
+        yield lambda done: None
+        return
+    bar = bars.add_task(description, total=total)
+    logged = time.monotonic()
+
+    def update(done: float) -> None:
+        nonlocal logged
+        bars.update(bar, completed=done)
+        # A log file cannot redraw a line, so it gets a new one now and then.
+        if bars.disable and time.monotonic() - logged > SECONDS_BETWEEN_LOG_LINES:
+            logged = time.monotonic()
+            bars.console.print(bars.make_tasks_table(t for t in bars.tasks if t.id == bar))
+
+    try:
+        yield update
+    finally:
+        bars.remove_task(bar)
