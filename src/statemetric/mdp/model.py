@@ -37,20 +37,23 @@ class MDP:
     factors: NDArray[Any] | None = field(default=None, repr=False)  # (states, factors)
     # A POMDP's chance of each observation, in row `next_state * n_actions + action`.
     emissions: sparse.csr_array | None = field(default=None, repr=False)
+    # For a model from a table: the file, and the line on which each state first appears.
+    origin: tuple[str, NDArray[np.int64]] | None = field(default=None, repr=False)
 
     @staticmethod
-    def from_arrays(P: Any, R: Any, *, layout: str | None = None) -> "MDP":
+    def from_arrays(P: Any, R: Any, *, layout: str | None = None, unseen: str | None = None) -> "MDP":
         """Build a model from NumPy arrays or SciPy sparse matrices.
 
         `P` is (S, A, S), (A, S, S), or a list with one (S, S) matrix per action.
         `R` is (S, A), (S,), or laid out like `P`.
         `layout`, "SAS" or "ASS", is needed when there are as many actions as states.
+        A row of zeros is an action that the state lacks; `unseen` is as for `load_mdp`.
         """
         from statemetric.mdp.arrays import outcomes_from_arrays
 
         outcomes, n_states, n_actions = outcomes_from_arrays(P, R, layout)
         names = Names.numbered(n_states, n_actions)
-        return MDP(*names, checked(outcomes, *names, source="P"))
+        return MDP(*names, checked(outcomes, *names, source="P", unseen=unseen or "omit"))
 
     def __repr__(self) -> str:
         return f"MDP({self.n_states} states, {self.n_actions} actions)"
@@ -112,8 +115,9 @@ class MDP:
     def require_all_actions(self, purpose: str) -> None:
         if not self.available.all():
             state, action = np.argwhere(~self.available)[0]
+            place = f"{self.origin[0]}, line {self.origin[1][state]}: " if self.origin else ""
             raise InputError(
-                f'State "{self.states[state]}" lacks action "{self.actions[action]}", and '
+                f'{place}state "{self.states[state]}" lacks action "{self.actions[action]}", and '
                 f"{purpose} needs every action in every state. Add it, use the lax kind, "
                 "or load the model with unseen set to self-loop or end."
             )

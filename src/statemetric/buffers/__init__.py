@@ -1,0 +1,1 @@
+"""Episodes of observations: the buffer type, collecting, and sampling from it."""

@@ -1,0 +1,173 @@
+"""What observations are: categories, vectors or images, alone or as the parts of a Dict.
+
+Many observations are always one array. Dict and Tuple observations become a structured array.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from statemetric.errors import InputError
+from statemetric.files.archives import release_pages
+
+SMALLEST_IMAGE_SIDE = 12
+MOST_CATEGORIES = 100_000
+
+
+class Rows(Protocol):
+    """An array, or something on disk that gives the rows asked of it."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+    @property
+    def dtype(self) -> np.dtype[Any]: ...
+    def __len__(self) -> int: ...
+    def __getitem__(self, rows: Any, /) -> Any: ...
+
+
+def take(observations: Rows, rows: NDArray[Any] | slice) -> NDArray[Any]:
+    taken = np.array(observations[rows], copy=True if isinstance(rows, slice) else None)
+    release_pages(observations)
+    return taken
+
+
+def row_bytes(observations: Rows) -> int:
+    return int(np.prod(observations.shape[1:])) * observations.dtype.itemsize
+
+
+def chunks(observations: Rows, most_bytes: int = 8 << 20, most_rows: int = 1 << 16) -> list[slice]:
+    size = min(most_rows, max(1, most_bytes // max(row_bytes(observations), 1)))
+    return [slice(first, first + size) for first in range(0, len(observations), size)]
+
+
+def leaves(value: Any, prefix: str = "") -> dict[str, Any]:
+    """The members of a nested Dict or Tuple (of spaces or values) by path. "" if it is neither."""
+    if isinstance(value, Mapping):
+        members = list(value.items())
+    elif isinstance(value, tuple | spaces.Tuple):
+        members = list(enumerate(value))
+    else:
+        return {prefix.removesuffix("/"): value}
+    return {k: v for key, part in members for k, v in leaves(part, f"{prefix}{key}/").items()}
+
+
+def categories_of(space: spaces.Space[Any]) -> dict[str, int]:
+    return {
+        key: int(part.start + part.n)
+        for key, part in leaves(space).items()
+        if isinstance(part, spaces.Discrete) and part.start >= 0
+    }
+
+
+def from_columns(columns: Mapping[str, Any]) -> NDArray[Any]:
+    """One array from a batch per part. Text, such as MiniGrid's mission, is left out."""
+    try:
+        arrays = {key: np.asarray(column) for key, column in sorted(columns.items())}
+    except ValueError as error:
+        raise InputError("The observations differ in shape. Bring them to one size.") from error
+    arrays = {key: array for key, array in arrays.items() if array.dtype.kind in "biuf"}
+    if not arrays:
+        raise InputError("The observations hold no numbers. Use arrays, or a Dict of arrays.")
+    if "" in arrays:
+        return arrays[""]
+    if len(lengths := {array.shape[:1] for array in arrays.values()}) > 1 or () in lengths:
+        raise InputError("Each part of a Dict observation needs one row per observation.")
+    batch = np.empty(lengths.pop(), [(key, a.dtype, a.shape[1:]) for key, a in arrays.items()])
+    for key, array in arrays.items():
+        batch[key] = array
+    return batch
+
+
+def stack(observations: Sequence[Any]) -> NDArray[Any]:
+    rows = [leaves(observation) for observation in observations]
+    return from_columns({key: [row[key] for row in rows] for key in rows[0]})
+
+
+def as_batch(observations: Any) -> Any:
+    """`Rows` from an array, a tensor, a Dict of batches or a list of observations."""
+    if hasattr(observations, "detach"):
+        return observations.detach().cpu().numpy()
+    if hasattr(observations, "shape") and hasattr(observations, "dtype"):
+        return observations
+    if isinstance(observations, Mapping):
+        return from_columns(leaves(observations))
+    if isinstance(observations, Sequence) and not isinstance(observations, str) and observations:
+        return stack(observations)
+    raise InputError(f"Expected an array with one observation per row, not {observations!r:.60}.")
+
+
+def columns_of(batch: NDArray[Any]) -> dict[str, NDArray[Any]]:
+    return {key: batch[key] for key in batch.dtype.names} if batch.dtype.names else {"": batch}
+
+
+@dataclass(frozen=True)
+class Part:
+    """How to read one part of an observation."""
+
+    key: str
+    shape: tuple[int, ...]
+    categories: int = 0  # above 0 for a Discrete part
+    layout: str = ""  # for an image, its axes: Height, Width, Channel, Stack
+    divisor: float = 1.0  # 255 for pixels in bytes
+
+    def as_planes(self, batch: NDArray[Any]) -> NDArray[Any]:
+        """(rows, planes, height, width). Anything but an image is one plane of one line."""
+        if not self.layout:
+            return batch.reshape(len(batch), 1, 1, -1)
+        planes = np.moveaxis(batch, [1 + self.layout.index(axis) for axis in "HW"], [-2, -1])
+        return planes.reshape(len(batch), -1, *planes.shape[-2:])
+
+
+def _guess_layout(shape: tuple[int, ...]) -> str:
+    if len(shape) == 2:
+        layout = "HW"
+    elif len(shape) in (3, 4):
+        layout = "S" * (len(shape) - 3) + ("CHW" if shape[-3] < shape[-1] else "HWC")
+    else:
+        return ""
+    sides = [shape[layout.index(axis)] for axis in "HW"]
+    return layout if min(sides) >= SMALLEST_IMAGE_SIDE else ""
+
+
+def describe(
+    observations: Rows, categories: Mapping[str, int], layout: str | None = None
+) -> tuple[Part, ...]:
+    """Work out the parts. `layout` overrides the guess for images, as in "CHW" or "flat"."""
+    parts = []
+    for key, column in columns_of(take(observations, slice(1))).items():
+        shape, count = column.shape[1:], categories.get(key, 0)
+        if not count and not shape and column.dtype.kind in "iu":
+            values = columns_of(take(observations, slice(None)))[key]
+            count = int(values.max()) + 1 if values.min() >= 0 else 0
+        if count > MOST_CATEGORIES:
+            raise InputError(
+                f"The observations are {count:,} categories; the limit is {MOST_CATEGORIES:,}. "
+                "Number them from 0, or give a quantity as floats."
+            )
+        axes = _guess_layout(shape)
+        if layout is not None and (len(shape) > 1 or not key):
+            axes = "" if layout.lower() == "flat" else layout.upper()
+            known = set("HW") <= set(axes) <= set("SCHW") and len(set(axes)) == len(axes)
+            if axes and not (known and len(axes) == len(shape)):
+                raise InputError(
+                    f"The layout {layout!r} does not fit observations of shape {shape}. Give one "
+                    'letter per axis (H, W, C for channels, S for a stack), or "flat".'
+                )
+        divisor = 255.0 if axes and column.dtype == np.uint8 else 1.0
+        parts.append(Part(key, shape, count, axes, divisor))
+    return tuple(parts)
+
+
+def in_words(parts: Sequence[Part]) -> str:
+    def one(part: Part) -> str:
+        if part.categories:
+            return f"one of {part.categories} categories"
+        if part.layout:
+            return f"an image {part.shape} with layout {part.layout}"
+        return f"a vector of {int(np.prod(part.shape))} numbers"
+
+    return ", ".join(f"{part.key}: {one(part)}" if part.key else one(part) for part in parts)

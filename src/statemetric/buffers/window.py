@@ -1,0 +1,63 @@
+"""How far apart in time a triplet may reach.
+
+Time orders states only while the process remembers where it was. That span is the relaxation time
+of the slowest feature of the observations, which time-lagged independent component analysis
+(Molgedey and Schuster 1994) estimates with one small eigenproblem.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statemetric.buffers.buffer import Buffer
+from statemetric.buffers.observations import Part, chunks, columns_of, row_bytes, take
+
+MOST_ROWS, MOST_BYTES, SKETCH_WIDTH = 20_000, 400 << 20, 192
+SHORTEST, LAG = 4, 4
+
+
+def _sketch(buffer: Buffer, parts: tuple[Part, ...]) -> NDArray[np.float64]:
+    """A fixed random projection of each distinct observation, by row."""
+    rng = np.random.default_rng(0)
+    sizes = [part.categories or int(np.prod(part.shape)) for part in parts]
+    maps = [
+        np.eye(size, dtype=np.float32)
+        if size <= SKETCH_WIDTH
+        else rng.standard_normal((size, SKETCH_WIDTH), np.float32)
+        for size in sizes
+    ]
+
+    def project(batch: NDArray[np.generic]) -> NDArray[np.float64]:
+        columns = columns_of(batch)
+        return np.hstack(
+            [
+                matrix[columns[part.key].reshape(-1)]
+                if part.categories
+                else columns[part.key].reshape(len(batch), -1).astype(np.float32) @ matrix
+                for part, matrix in zip(parts, maps, strict=True)
+            ],
+            dtype=np.float64,
+        )
+
+    return np.concatenate([project(take(buffer.observations, c)) for c in chunks(buffer.observations)])
+
+
+def choose_window(buffer: Buffer, parts: tuple[Part, ...]) -> int:
+    """Half the relaxation time in steps, from the start of the buffer; no longer than most episodes."""
+    rows = min(MOST_ROWS, max(1000, MOST_BYTES // row_bytes(buffer.observations)))
+    buffer = buffer.subset(slice(rows))
+    longest = max(SHORTEST, int(np.median(buffer.steps_left)))
+    early = np.flatnonzero(buffer.steps_left >= LAG)
+    if longest == SHORTEST or early.size < 10:
+        return SHORTEST
+    sketch = np.nan_to_num(_sketch(buffer, parts), posinf=0, neginf=0)
+    sketch = (sketch - sketch.mean(0)) / np.maximum(sketch.std(0), 1e-12)
+    before, after = sketch[early], sketch[early + LAG]
+    variances, axes = np.linalg.eigh((before.T @ before + after.T @ after) / 2)
+    kept = variances > 1e-6 * max(variances[-1], 1e-12)
+    change = (after - before) @ (axes[:, kept] / np.sqrt(variances[kept]))
+    # Half the mean squared change of a whitened feature is one minus its autocorrelation.
+    forgotten = np.linalg.eigvalsh(change.T @ change / 2)
+    forgotten = forgotten[(forgotten > 1e-6) & (forgotten < 1)]  # constants of an episode say nothing
+    if not forgotten.size:
+        return SHORTEST
+    return int(np.clip(round(-LAG / np.log1p(-forgotten[0]) / 2), SHORTEST, longest))

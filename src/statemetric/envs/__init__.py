@@ -1,0 +1,1 @@
+"""The papers' worlds, and any finite model, as Gymnasium environments."""

@@ -1,0 +1,151 @@
+"""Any finite model as an environment, and the finite model of any environment that has one."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from statemetric.errors import InputError, notice
+from statemetric.mdp.model import MDP
+from statemetric.mdp.toy_text import read_p_table
+from statemetric.mdp.values import start_distribution
+
+Step = tuple[Any, float, bool, bool, dict[str, Any]]
+
+
+def table_space(observations: NDArray[Any]) -> spaces.Space[Any]:
+    """The space of a table with one observation per row."""
+    if observations.dtype.names:
+        return spaces.Dict({key: table_space(observations[key]) for key in observations.dtype.names})
+    if observations.ndim == 1:
+        return spaces.Discrete(int(observations.max()) + 1)
+    high = 255 if observations.dtype == np.uint8 else max(observations.max(), 1)
+    return spaces.Box(min(observations.min(), 0), high, observations.shape[1:], observations.dtype.type)
+
+
+def table_row(observations: NDArray[Any], row: int) -> Any:
+    if observations.dtype.names:
+        return {key: table_row(observations[key], row) for key in observations.dtype.names}
+    return observations[row].copy()
+
+
+def draw(rng: np.random.Generator, weights: NDArray[np.float64]) -> int:
+    cumulative = weights.cumsum()
+    return int(cumulative.searchsorted(rng.random() * cumulative[-1], "right"))
+
+
+class FiniteEnv(gym.Env[Any, Any]):
+    """Runs a model. The hidden state is `info["state"]`.
+
+    A POMDP's first observation follows no action, so it is drawn as if after a random one.
+    """
+
+    def __init__(self, mdp: MDP) -> None:
+        mdp.require_all_actions("an environment")
+        self.mdp, self.s = mdp, 0
+        self.action_space = spaces.Discrete(mdp.n_actions)
+        if mdp.emissions is not None:
+            self.observation_space = spaces.Discrete(mdp.emissions.shape[1])
+        elif mdp.observations is not None:
+            self.observation_space = table_space(mdp.observations)
+        else:
+            self.observation_space = spaces.Discrete(mdp.n_states)
+
+    @cached_property
+    def P(self) -> dict[int, dict[int, list[tuple[float, int, float, bool]]]]:
+        return p_table(self.mdp)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Any, dict[str, Any]]:
+        super().reset(seed=seed)
+        self.s = draw(self.np_random, start_distribution(self.mdp))
+        return self._observe(int(self.np_random.integers(self.mdp.n_actions)))
+
+    def step(self, action: Any) -> Step:
+        if not 0 <= action < self.mdp.n_actions:
+            raise InputError(f"Action {action} is outside 0 to {self.mdp.n_actions - 1}.")
+        o, choice = self.mdp.outcomes, self.s * self.mdp.n_actions + int(action)
+        first, last = self.mdp.offsets[choice : choice + 2]
+        row = first + draw(self.np_random, o.probability[first:last])
+        self.s = int(o.next_state[row])
+        observation, info = self._observe(int(action))
+        return observation, float(o.reward[row]), bool(o.terminated[row]), False, info
+
+    def _observe(self, action: int) -> tuple[Any, dict[str, Any]]:
+        mdp, info = self.mdp, dict[str, Any](state=self.s)
+        if mdp.factors is not None:
+            info["factors"] = mdp.factors[self.s].copy()
+        if mdp.emissions is not None:
+            row = self.s * mdp.n_actions + action
+            seen = slice(*mdp.emissions.indptr[row : row + 2])
+            symbol = mdp.emissions.indices[seen][draw(self.np_random, mdp.emissions.data[seen])]
+            return int(symbol), info
+        return self.s if mdp.observations is None else table_row(mdp.observations, self.s), info
+
+
+def p_table(mdp: MDP) -> dict[int, dict[int, list[tuple[float, int, float, bool]]]]:
+    """The model in the form of Gymnasium's toy-text environments."""
+    table: Any = {s: {a: [] for a in range(mdp.n_actions)} for s in range(mdp.n_states)}
+    for choice, next_state, probability, *rest in zip(*(c.tolist() for c in mdp.outcomes), strict=True):
+        state, action = divmod(choice, mdp.n_actions)
+        table[state][action].append((probability, next_state, *rest))
+    return table
+
+
+def env_name(env: Any) -> str:
+    spec = env.unwrapped.spec
+    return type(env.unwrapped).__name__ if spec is None else str(spec.id)
+
+
+def _wrappers_above_model(env: gym.Env[Any, Any]) -> tuple[list[Any], Any]:
+    """The wrappers that change what the agent meets, and the layer that owns the model."""
+    from gymnasium import wrappers as w
+
+    harmless = (w.TimeLimit, w.OrderEnforcing, w.PassiveEnvChecker, w.RecordEpisodeStatistics)
+    above = []
+    while isinstance(env, gym.Wrapper) and not hasattr(type(env), "mdp"):
+        if not isinstance(env, harmless) and type(env).__name__ != "Monitor":
+            above.append(env)
+        env = env.env
+    return above, env
+
+
+def model_of(env: gym.Env[Any, Any], unseen: str = "omit") -> MDP | None:
+    """The environment's own finite model, with what each state looks like where that is known."""
+    above, owner = _wrappers_above_model(env)
+    mdp = getattr(owner, "mdp", None)
+    if not isinstance(mdp, MDP):
+        if not hasattr(owner, "P") or not isinstance(owner.action_space, spaces.Discrete):
+            return None
+        mdp = read_p_table(owner, env_name(env), unseen)
+    if changing := [type(w).__name__ for w in above if not isinstance(w, gym.ObservationWrapper)]:
+        notice(f"The model is that of the bare environment, without {', '.join(changing)}.")
+    if above:
+        return replace(mdp, observations=None, emissions=None)
+    shows_state = env.observation_space == spaces.Discrete(mdp.n_states) and mdp.emissions is None
+    if mdp.observations is None and shows_state:
+        return replace(mdp, observations=np.arange(mdp.n_states))
+    return mdp
+
+
+def has_model_layer(env: gym.Env[Any, Any]) -> bool:
+    """Whether a wrapper, such as a held MiniGrid level, supplies the model."""
+    return isinstance(_wrappers_above_model(env)[1], gym.Wrapper)
+
+
+def is_wrapped(env: gym.Env[Any, Any]) -> bool:
+    """Whether a wrapper makes the environment differ from its model."""
+    return bool(_wrappers_above_model(env)[0])
+
+
+def current_state(env: gym.Env[Any, Any], observation: Any, info: dict[str, Any]) -> int | None:
+    """The model's row for where the environment is now."""
+    state = info.get("state")
+    if state is None and hasattr(env.unwrapped, "P"):
+        state = getattr(env.unwrapped, "s", observation)
+    return int(state) if isinstance(state, int | np.integer) else None

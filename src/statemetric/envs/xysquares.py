@@ -1,0 +1,115 @@
+"""The world of Michlo et al. 2022: squares that move on a grid, one per colour channel."""
+
+from functools import cached_property
+from typing import Any, ClassVar
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import NDArray
+
+from statemetric.envs.finite import Step, p_table
+from statemetric.envs.gridworld import HEADINGS, MOVES
+from statemetric.errors import InputError, check_count
+from statemetric.mdp.model import MDP
+from statemetric.mdp.outcomes import Outcomes
+
+SQUARE, IMAGE, LARGEST_IMAGE = 8, 64, 136
+
+
+def draw_squares(factors: NDArray[Any], step_size: int, positions: int = 8) -> NDArray[np.uint8]:
+    """Images (n, side, side, squares) from rows of (x, y) per square. The grid is centred."""
+    extent = SQUARE + step_size * (positions - 1)
+    side = max(IMAGE, extent)
+    offset = np.arange(side) - ((side - extent) // 2 + step_size * factors[..., None])
+    inside = ((offset >= 0) & (offset < SQUARE)).astype(np.uint8)
+    images = 255 * inside[:, 1::2, :, None] * inside[:, 0::2, None, :]
+    return np.ascontiguousarray(images.transpose(0, 2, 3, 1))
+
+
+class XYSquares(gym.Env[NDArray[np.uint8], Any]):
+    """Bring every square to the top left, at a cost of 1 a step. Action = 4 · square + heading.
+
+    Episodes start bottom right, or anywhere with `options={"exploring_start": True}`.
+    """
+
+    metadata: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
+        "render_modes": ["rgb_array"],
+        "render_fps": 8,
+        "exploring_starts": True,
+    }
+
+    def __init__(
+        self,
+        step_size: int = 8,
+        agents: int = 1,
+        positions: int = 8,
+        render_mode: str | None = None,
+    ) -> None:
+        check_count("step_size", step_size)
+        check_count("agents", agents)
+        check_count("positions", positions, 2)
+        if agents > 3 or SQUARE + step_size * (positions - 1) > LARGEST_IMAGE:
+            raise InputError(
+                f"XYSquares holds up to 3 agents on up to {LARGEST_IMAGE} pixels a side. "
+                "Use fewer agents or positions, or a smaller step_size."
+            )
+        self.step_size, self.agents, self.positions = step_size, agents, positions
+        self.render_mode = render_mode
+        self._places = np.full((agents, 2), positions - 1)
+        self.action_space = gym.spaces.Discrete(4 * agents)
+        self.observation_space = gym.spaces.Box(0, 255, self._observe()[0].shape, np.uint8)
+
+    @cached_property
+    def mdp(self) -> MDP | None:
+        """The model of the one-agent world. State = positions · y + x."""
+        if self.agents > 1:
+            return None
+        n = self.positions
+        state = np.arange(n * n)
+        places = np.column_stack([state % n, state // n])
+        ahead = np.clip(places[:, None] + MOVES, 0, n - 1) @ (1, n)
+        ahead[0] = 0
+        cost = np.where(state == 0, 0.0, -1.0)[:, None]
+        return MDP(
+            tuple(f"({x}, {y})" for x, y in places),
+            HEADINGS,
+            Outcomes.of(np.arange(4 * n * n).reshape(-1, 4), ahead, 1.0, cost, ahead == 0),
+            start=(state == state[-1]).astype(np.float64),
+            observations=draw_squares(places, self.step_size, n),
+            factors=places,
+        )
+
+    @cached_property
+    def P(self) -> Any:
+        if self.mdp is None:
+            raise AttributeError("Only the one-agent world has a P table.")
+        return p_table(self.mdp)
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[NDArray[np.uint8], dict[str, Any]]:
+        super().reset(seed=seed)
+        self._places[:] = self.positions - 1
+        if options and options.get("exploring_start"):
+            self._places[:] = 0
+            while not self._places.any():
+                self._places = self.np_random.integers(self.positions, size=self._places.shape)
+        return self._observe()
+
+    def step(self, action: Any) -> Step:
+        square, heading = divmod(int(action), 4)
+        self._places[square] = (self._places[square] + MOVES[heading]).clip(0, self.positions - 1)
+        observation, info = self._observe()
+        return observation, -1.0, not self._places.any(), False, info
+
+    def render(self) -> Any:
+        if self.render_mode is None:
+            return None
+        return np.pad(self._observe()[0], ((0, 0), (0, 0), (0, 3 - self.agents)))
+
+    def _observe(self) -> tuple[NDArray[np.uint8], dict[str, Any]]:
+        factors = self._places.flatten()
+        info: dict[str, Any] = {"factors": factors}
+        if self.agents == 1:
+            info["state"] = int(factors[1] * self.positions + factors[0])
+        return draw_squares(factors[None], self.step_size, self.positions)[0], info

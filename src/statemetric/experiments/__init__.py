@@ -1,0 +1,1 @@
+"""The papers' results, one module per figure."""

@@ -1,0 +1,144 @@
+"""The paper's domains, and what is measured on a hidden layer in them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.distance import pdist
+
+from statemetric.envs.gridworld import gridworld_model
+from statemetric.envs.hallway import hallway_model
+from statemetric.envs.wrappers import with_superfluous_feature
+from statemetric.errors import InputError
+from statemetric.experiments.base import Request
+from statemetric.learn.dqn.compiled import CompiledDQN
+from statemetric.learn.dqn.settings import BisimulationLoss, DQNSettings
+from statemetric.mdp.model import MDP
+from statemetric.mdp.outcomes import Outcomes
+from statemetric.mdp.values import optimal_actions, optimal_q, policy_return
+from statemetric.metrics.metric import Metric
+from statemetric.metrics.solve import bisimulation_metric
+from statemetric.scores.agreement import pearson
+from statemetric.sources import load_mdp
+
+NAMES = ("gridworld3", "gridworld5", "frozenlake8", "hallway")
+FEATURE_VALUES, MOST_STATES = 5, 500
+LARGEST_DISTANCE = 10.0  # the paper's d_E^max
+LOSS_WEIGHT = 0.1
+ALL_HUNDRED = 0.5 ** (1 / 100)  # with this chance of success, 100 episodes all succeed half the time
+
+
+@dataclass(frozen=True)
+class Domain:
+    ground: MDP
+    encoding: str | None
+    gamma: float  # also the metric's c_t
+    episode_steps: int
+    effort: int  # how many times Gridworld 3x3's training it takes
+
+    @cached_property
+    def mdp(self) -> MDP:
+        if self.encoding is None:
+            return self.ground
+        return with_superfluous_feature(self.ground, self.encoding, FEATURE_VALUES)
+
+    @cached_property
+    def metric(self) -> Metric:
+        return bisimulation_metric(self.mdp, self.gamma)
+
+    @cached_property
+    def q_star(self) -> NDArray[np.float64]:
+        return optimal_q(self.mdp, self.gamma)
+
+    @cached_property
+    def optimal(self) -> NDArray[np.bool_]:
+        return optimal_actions(self.mdp, self.gamma)
+
+    @cached_property
+    def _best_return(self) -> float:
+        return policy_return(self.mdp, self.q_star.argmax(1), self.episode_steps)
+
+    def references(self, states: NDArray[np.int64]) -> dict[str, NDArray[np.float64]]:
+        """The distances of the paper's Table 1, over all pairs of these states."""
+        return {
+            "r_reward": pdist(self.mdp.rewards[states], "chebyshev"),
+            "r_dfix": self.metric.distances[np.ix_(states, states)][np.triu_indices(len(states), 1)],
+            "r_q": pdist(self.q_star[states], "chebyshev"),
+        }
+
+    @cached_property
+    def all_references(self) -> dict[str, NDArray[np.float64]]:
+        return self.references(np.arange(self.mdp.n_states))
+
+    def is_optimal(self, actions: NDArray[np.int64]) -> bool:
+        return bool(self.optimal[np.arange(len(actions)), actions][self.mdp.live].all())
+
+    def reaches_goal(self, actions: NDArray[np.int64]) -> bool:
+        """As reliably as π* does, computed exactly in place of 100 test episodes."""
+        shortfall = self._best_return - policy_return(self.mdp, actions, self.episode_steps)
+        return shortfall <= (1 - ALL_HUNDRED) * abs(self._best_return)
+
+    def settings(self, hidden: int, steps: int) -> DQNSettings:
+        return DQNSettings(
+            steps=steps * self.effort,
+            hidden=hidden,
+            gamma=self.gamma,
+            warmup=100,
+            target_every=1000 * self.effort,
+            final_epsilon=0.1,
+        )
+
+    def agent(self, hidden: int, steps: int, seed: int, loss: str = "none") -> CompiledDQN:
+        """`loss` is "none", "decayed" (to 0 halfway through) or "kept"."""
+        auxiliary = None
+        if loss != "none":
+            distances = LARGEST_DISTANCE * self.metric.distances
+            until = 0.5 if loss == "decayed" else 1e9
+            auxiliary = BisimulationLoss(distances, LOSS_WEIGHT, until, states=len(distances))
+        settings = self.settings(hidden, steps)
+        return CompiledDQN(self.mdp, self.mdp.observations, self.episode_steps, settings, seed, auxiliary)
+
+
+def correlations(latents: NDArray[Any], references: dict[str, NDArray[np.float64]]) -> dict[str, float]:
+    """The paper's Eq. 2. A layer whose units are all dead correlates with nothing."""
+    found = pdist(latents)
+    return {name: pearson(found, d) if found.any() and np.ptp(d) else 0.0 for name, d in references.items()}
+
+
+@lru_cache(maxsize=8)
+def domain(name: str, encoding: str | None, modified: bool = False) -> Domain:
+    """One of `NAMES`, or anything that `load_mdp` reads."""
+    if name in ("gridworld3", "gridworld5"):
+        size = int(name[-1])
+        return Domain(gridworld_model(size, modified), encoding, 0.85, 100, 1 if size == 3 else 3)
+    if name == "hallway":
+        return Domain(hallway_model(), None, 0.95, 100, 2)
+    ground = load_mdp("FrozenLake8x8-v1" if name == "frozenlake8" else name)
+    if ground.n_states > MOST_STATES:
+        raise InputError(f"{name} has {ground.n_states:,} states; these experiments take up to {MOST_STATES}.")
+    return Domain(_with_slips(ground) if modified else ground, encoding, 0.95, 200, 10)
+
+
+def _with_slips(mdp: MDP) -> MDP:
+    """As Gridworld is modified: in a ninth of the states, the last action slips half of the time."""
+    rng, live = np.random.default_rng(0), np.flatnonzero(mdp.live)
+    choices = (rng.choice(live, max(1, len(live) // 9), replace=False) + 1) * mdp.n_actions - 1
+    o = mdp.outcomes
+    halved = o._replace(probability=np.where(np.isin(o.choice, choices), 0.5, 1) * o.probability)
+    slips = Outcomes.of(choices, rng.choice(live, len(choices)), 0.5, mdp.rewards.ravel()[choices])
+    return replace(mdp, outcomes=halved.plus(slips))
+
+
+def chosen(request: Request) -> str:
+    """The domain of an experiment that needs the superfluous feature."""
+    name = request.env or "gridworld3"
+    if name == "hallway":
+        raise InputError("Hallway's histories have no superfluous feature; only phases runs on it.")
+    domain(name, "N").mdp.require_all_actions("a DQN")
+    return name
+
+
+def training_steps(request: Request) -> int:
+    return request.pick(400, 20_000, 50_000)

@@ -1,0 +1,90 @@
+"""What an experiment is: runs, the claims that they test, and one figure."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from statemetric.runs.jobs import Job
+from statemetric.scores.intervals import mean_interval
+
+SCALES = ("quick", "standard", "paper")
+Row = dict[str, Any]  # keys that start with "_" hold curves for the figure, and are not tabulated
+Claim = dict[str, Any]
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Request:
+    scale: str
+    seed: int = 0
+    env: str | None = None
+    device: str = "cpu"
+
+    def pick(self, quick: T, standard: T, paper: T) -> T:
+        return (quick, standard, paper)[SCALES.index(self.scale)]
+
+    def seeds(self, standard: int, paper: int) -> range:
+        return range(self.seed, self.seed + self.pick(2, standard, paper))
+
+
+class Runs(list[Row]):
+    def where(self, **wanted: Any) -> "Runs":
+        """Rows with these values. A list or a tuple stands for any of its members."""
+        sets = {k: v if isinstance(v, list | tuple) else [v] for k, v in wanted.items()}
+        return Runs(row for row in self if all(row.get(k) in v for k, v in sets.items()))
+
+    def distinct(self, key: str) -> list[Any]:
+        return list(dict.fromkeys(row[key] for row in self if key in row))
+
+    def column(self, key: str) -> NDArray[np.float64]:
+        return np.array([row[key] for row in self], dtype=np.float64)
+
+    def by_seed(self, measure: "str | Callable[[Runs], float]") -> NDArray[np.float64]:
+        """One number per seed: a column's mean, or any function of that seed's rows."""
+        groups = [self.where(seed=seed) for seed in self.distinct("seed")]
+        if isinstance(measure, str):
+            return np.array([group.column(measure).mean() for group in groups])
+        return np.array([measure(group) for group in groups])
+
+    def against(self, x: str, y: str) -> tuple[list[Any], list[NDArray[np.float64]]]:
+        """Each value of `x`, and the seeds' values of `y` there."""
+        values = self.distinct(x)
+        return values, [self.where(**{x: value}).by_seed(y) for value in values]
+
+    def correlation(self, x: str, y: str) -> float:
+        first, second = self.column(x), self.column(y)
+        if len(self) < 2 or not first.std() > 0 or not second.std() > 0:
+            return np.nan
+        return float(np.corrcoef(first, second)[0, 1])
+
+
+@dataclass(frozen=True)
+class Experiment:
+    name: str
+    source: str
+    question: str
+    jobs: Callable[[Request], Sequence[Job]]  # each job gives a list of rows
+    claims: Callable[[Runs], list[Claim]]
+    figure: Callable[[Runs], Figure]
+    takes_env: bool = False
+
+
+def claim(
+    text: str, paper: float | str | None, by_seed: Any, *, above: float = -np.inf, below: float = np.inf
+) -> Claim:
+    """A claim holds when the whole 95% interval over seeds lies between `above` and `below`."""
+    values = np.atleast_1d(np.asarray(by_seed, dtype=np.float64))
+    values = values[np.isfinite(values)]
+    if not values.size:
+        return {"claim": text, "paper": paper, "measured": None, "interval": None, "holds": False}
+    mean, low, high = (round(value, 6) for value in mean_interval(values))
+    holds = above < low and high < below
+    return {"claim": text, "paper": paper, "measured": mean, "interval": [low, high], "holds": holds}
+
+
+def matches(text: str, paper: float, by_seed: Any, within: float) -> Claim:
+    return claim(f"{text} is the paper's, within {within:g}", paper, by_seed, above=paper - within, below=paper + within)

@@ -1,0 +1,1 @@
+"""Stable-Baselines3, Minari and MiniGrid."""

@@ -1,0 +1,1 @@
+"""Losses, networks, encoder training and DQN."""

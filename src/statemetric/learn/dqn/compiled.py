@@ -1,0 +1,125 @@
+"""A DQN on a finite model with a table of inputs. Agents train in parallel, one per thread."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+from threadpoolctl import threadpool_limits
+
+from statemetric.learn.dqn import kernel
+from statemetric.learn.dqn.settings import BisimulationLoss, DQNSettings, Weights
+from statemetric.mdp.model import MDP
+from statemetric.mdp.values import start_distribution
+
+LANES = 16  # floats per vector instruction and per cache line
+LOGGED_EPISODES = 1024
+STEPS_PER_CALL = 5000  # Ctrl-C is heard between calls
+
+
+def _aligned_zeros(*shape: int) -> NDArray[np.float32]:
+    size = int(np.prod(shape))
+    spare = np.zeros(size + LANES, np.float32)
+    return spare[-spare.ctypes.data // 4 % LANES :][:size].reshape(shape)
+
+
+class CompiledDQN:
+    """`inputs` has one row per state. `first_layer` starts the hidden layer from another agent's."""
+
+    def __init__(
+        self,
+        mdp: MDP,
+        inputs: Any,
+        episode_steps: int,
+        settings: DQNSettings,
+        seed: int,
+        loss: BisimulationLoss | None = None,
+        first_layer: Weights | None = None,
+    ) -> None:
+        mdp.require_all_actions("a DQN")
+        self.settings = s = DQNSettings(*(type(d)(v) for d, v in zip(DQNSettings(), settings, strict=True)))
+        table, o = sparse.csr_array(inputs, dtype=np.float32), mdp.outcomes
+        self.inputs = table if table.nnz < 0.1 * np.prod(table.shape) and table.shape[1] > 200 else table.toarray()
+        start = start_distribution(mdp)
+        self.world = kernel.World(
+            mdp.offsets,
+            o.probability,
+            o.next_state,
+            o.reward.astype(np.float32),
+            o.terminated,
+            np.flatnonzero(start),
+            start[start > 0].cumsum(),
+            int(episode_steps),
+            mdp.n_actions,
+            table.indptr.astype(np.int64),
+            table.indices.astype(np.int64),
+            table.data,
+        )
+        rng = np.random.default_rng(seed)
+        weights = Weights.initial(table.shape[1], s.hidden, mdp.n_actions, rng)
+        if first_layer is not None:
+            weights = weights._replace(first=first_layer.first, first_bias=first_layer.first_bias)
+        width = LANES * -(-max(s.hidden, mdp.n_actions) // LANES)
+        shape = (table.shape[1] + mdp.n_actions + 2, width)
+        self.learner = kernel.Learner(
+            weights=_aligned_zeros(*shape),
+            gradient=_aligned_zeros(*shape),
+            momentum=_aligned_zeros(*shape),
+            variance=_aligned_zeros(*shape),
+            target_values=np.zeros(mdp.n_states, np.float32),
+            replay=np.zeros((min(s.capacity, s.steps), 3), np.int32),
+            # Each has a cache line to itself, or neighbouring agents' threads would fight over it.
+            counters=_aligned_zeros(LANES).view(np.int64),
+            returns=_aligned_zeros(LOGGED_EPISODES),
+            random=_aligned_zeros(LANES).view(np.uint64),
+            hidden=_aligned_zeros(width),
+            error=_aligned_zeros(width),
+        )
+        self.learner.random[0] = rng.integers(2**63)
+        for view, initial in zip(self._views(), weights, strict=True):
+            view[...] = initial
+        loss = loss or BisimulationLoss(np.zeros((0, 0)))
+        self.auxiliary = kernel.Auxiliary(
+            np.ascontiguousarray(loss.distances, np.float32),
+            float(loss.weight),
+            float(loss.until),
+            np.arange(len(loss.distances)),
+            min(loss.states, len(loss.distances)),
+        )
+
+    def _views(self) -> Weights:
+        w, hidden, actions = self.learner.weights, self.settings.hidden, self.world.n_actions
+        bias = len(w) - actions - 2
+        return Weights(w[:bias, :hidden], w[bias, :hidden], w[bias + 1 : -1, :hidden], w[-1, :actions])
+
+    @property
+    def weights(self) -> Weights:
+        return Weights(*(view.copy() for view in self._views()))
+
+    @property
+    def step(self) -> int:
+        return int(self.learner.counters[0])
+
+    @property
+    def returns(self) -> NDArray[np.float32]:
+        """Of the first training episodes."""
+        return self.learner.returns[: self.learner.counters[4]]
+
+    def hidden(self) -> NDArray[np.float32]:
+        return self._views().hidden(self.inputs)
+
+    def values(self) -> NDArray[np.float32]:
+        return self._views().values(self.inputs)
+
+    def advance(self, until: int) -> None:
+        while self.step < until:
+            stop = min(int(until), self.step + STEPS_PER_CALL)
+            kernel.run(self.world, self.learner, self.settings, self.auxiliary, stop)
+
+
+def train_together(agents: Sequence[CompiledDQN], threads: int) -> None:
+    """Agents share nothing, so the result does not depend on `threads`."""
+    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
+        list(pool.map(lambda agent: agent.advance(agent.settings.steps), agents))

@@ -1,0 +1,243 @@
+"""The whole DQN loop on a finite model, compiled. It checks nothing and holds no lock.
+
+All weights are rows of one matrix, as wide as the hidden layer: one row per input feature, one for
+the hidden bias, one per action, and one that holds the output biases. Inputs are sparse, so a
+one-hot costs a row look-up. Padding columns start at 0, get no gradient and stay 0.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from statemetric.learn.dqn.settings import DQNSettings
+
+Floats, Whole = NDArray[np.float32], NDArray[np.int64]
+f32, u64 = np.float32, np.uint64
+BETA_1, BETA_2, ADAM_EPSILON = 0.9, 0.999, 1e-8
+
+compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+inlined = njit(cache=True, fastmath=True, error_model="numpy", _nrt=False, forceinline=True)
+
+
+class World(NamedTuple):
+    offsets: Whole  # of each choice's outcomes
+    chances: NDArray[np.float64]
+    next_states: Whole
+    rewards: Floats
+    ends: NDArray[np.bool_]
+    starts: Whole  # the states that an episode can start in
+    start_chances: NDArray[np.float64]  # cumulative
+    episode_steps: int
+    n_actions: int
+    input_offsets: Whole  # of each state's non-zero inputs
+    input_features: Whole
+    input_values: Floats
+
+
+class Learner(NamedTuple):
+    weights: Floats
+    gradient: Floats
+    momentum: Floats
+    variance: Floats
+    target_values: Floats  # per state, tabulated whenever the target network is updated
+    replay: NDArray[np.int32]  # rows of (state, action, outcome)
+    counters: Whole  # steps, updates, the current state, the steps of this episode, and episodes
+    returns: Floats  # of the first episodes
+    random: NDArray[np.uint64]
+    hidden: Floats  # scratch
+    error: Floats  # scratch
+
+
+class Auxiliary(NamedTuple):
+    distances: Floats
+    weight: float
+    until: float
+    order: Whole  # a permutation of the states, whose first `count` are in the loss
+    count: int
+
+
+@inlined
+def _uniform(random: NDArray[np.uint64]) -> float:
+    """SplitMix64."""
+    random[0] += u64(0x9E3779B97F4A7C15)
+    x = random[0]
+    x = (x ^ (x >> u64(30))) * u64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> u64(27))) * u64(0x94D049BB133111EB)
+    return np.int64((x ^ (x >> u64(31))) >> u64(11)) * 2.0**-53
+
+
+@inlined
+def _forward(world: World, w: Floats, state: int, hidden: Floats) -> None:
+    """The hidden layer, before its ReLU."""
+    width, bias = u64(w.shape[1]), u64(len(w) - world.n_actions - 2)
+    for h in range(width):
+        hidden[h] = w[bias, h]
+    for k in range(u64(world.input_offsets[state]), u64(world.input_offsets[state + 1])):
+        row, x = u64(world.input_features[k]), world.input_values[k]
+        for h in range(width):
+            hidden[h] += x * w[row, h]
+
+
+@inlined
+def _value(world: World, w: Floats, hidden: Floats, action: int) -> np.float32:
+    row, total = u64(len(w) - 1 - world.n_actions + action), w[len(w) - 1, action]
+    for h in range(u64(w.shape[1])):
+        total += max(hidden[h], f32(0)) * w[row, h]
+    return total
+
+
+@inlined
+def _greedy(world: World, learner: Learner, state: int) -> tuple[int, np.float32]:
+    _forward(world, learner.weights, state, learner.hidden)
+    best, highest = 0, _value(world, learner.weights, learner.hidden, 0)
+    for action in range(1, world.n_actions):
+        value = _value(world, learner.weights, learner.hidden, action)
+        if value > highest:
+            best, highest = action, value
+    return best, highest
+
+
+@inlined
+def _backward(world: World, gradient: Floats, state: int, error: Floats) -> None:
+    """Add the first layer's gradient, given the one at its output."""
+    width, bias = u64(gradient.shape[1]), u64(len(gradient) - world.n_actions - 2)
+    for h in range(width):
+        gradient[bias, h] += error[h]
+    for k in range(u64(world.input_offsets[state]), u64(world.input_offsets[state + 1])):
+        row, x = u64(world.input_features[k]), world.input_values[k]
+        for h in range(width):
+            gradient[row, h] += x * error[h]
+
+
+@inlined
+def add_td_gradient(
+    world: World, learner: Learner, s: DQNSettings, state: int, action: int, outcome: int
+) -> None:
+    w, gradient, hidden, error = learner.weights, learner.gradient, learner.hidden, learner.error
+    future = f32(0) if world.ends[outcome] else learner.target_values[world.next_states[outcome]]
+    _forward(world, w, state, hidden)
+    miss = _value(world, w, hidden, action) - world.rewards[outcome] - f32(s.gamma) * future
+    slope, row = f32(2 / s.batch) * miss, u64(len(w) - 1 - world.n_actions + action)
+    gradient[len(w) - 1, action] += slope
+    for h in range(u64(w.shape[1])):
+        gradient[row, h] += slope * max(hidden[h], f32(0))
+    if not s.frozen:
+        for h in range(u64(w.shape[1])):
+            error[h] = slope * w[row, h] * f32(hidden[h] > 0)
+        _backward(world, gradient, state, error)
+
+
+@compiled
+def add_bisimulation_gradient(
+    world: World, learner: Learner, s: DQNSettings, aux: Auxiliary, weight: float
+) -> None:
+    """Eq. 4 in Gram-matrix form: two matrix products, and no (n, n, hidden) array."""
+    n, width, total = aux.count, learner.weights.shape[1], len(aux.order)
+    if n < total:
+        for i in range(n):
+            j = i + int(_uniform(learner.random) * (total - i))
+            aux.order[i], aux.order[j] = aux.order[j], aux.order[i]
+    before, z = np.empty((n, width), f32), np.empty((n, width), f32)
+    for i in range(n):
+        _forward(world, learner.weights, aux.order[i], before[i])
+        for h in range(width):  # measured from the first state, so that little cancels below
+            z[i, h] = max(before[i, h], f32(0)) - max(before[0, h], f32(0))
+    pull = z @ z.T
+    squares, sums, gathered = np.diag(pull).copy(), np.empty(n, f32), np.empty(n, f32)
+    for i in range(n):
+        wanted, row = aux.distances[aux.order[i]], pull[i]
+        if n < total:
+            for j in range(n):
+                gathered[j] = wanted[aux.order[j]]
+            wanted = gathered
+        own, added = squares[i], f32(0)
+        for j in range(n):
+            found = own + squares[j] - f32(2) * row[j]
+            # Latents that coincide have no direction to be pushed apart in.
+            apart = f32(found > f32(1e-6) * (own + squares[j]))
+            row[j] = apart * wanted[j] / np.sqrt(max(found, f32(1e-30))) - f32(1)
+            added += row[j]
+        sums[i] = added
+    pulled, scale = pull @ z, f32(weight / (n * n * s.hidden))
+    for i in range(n):
+        for h in range(width):
+            learner.error[h] = scale * (pulled[i, h] - sums[i] * z[i, h]) * f32(before[i, h] > 0)
+        _backward(world, learner.gradient, aux.order[i], learner.error)
+
+
+@compiled
+def adam_step(world: World, learner: Learner, s: DQNSettings, rate: float) -> None:
+    """Apply the gradient and clear it."""
+    learner.counters[1] += 1
+    updates = float(min(learner.counters[1], 30_000))  # by then both corrections are 1
+    size = f32(rate / (1 - np.exp(updates * np.log(BETA_1))))
+    unbias = f32(1 / np.sqrt(1 - np.exp(updates * np.log(BETA_2))))
+    first = len(learner.weights) - world.n_actions - 1 if s.frozen else 0
+    w, g = learner.weights[first:].ravel(), learner.gradient[first:].ravel()
+    m, v = learner.momentum[first:].ravel(), learner.variance[first:].ravel()
+    for k in range(len(w)):
+        mean = f32(BETA_1) * m[k] + f32(1 - BETA_1) * g[k]
+        square = f32(BETA_2) * v[k] + f32(1 - BETA_2) * g[k] * g[k]
+        # Idle weights' moments would decay into subnormal numbers, which are very slow.
+        m[k] = mean if abs(mean) > f32(1e-25) else f32(0)
+        v[k] = max(square, f32(1e-30))
+        w[k] -= size * mean / (np.sqrt(square) * unbias + f32(ADAM_EPSILON))
+        g[k] = 0
+
+
+@compiled
+def update_target(world: World, learner: Learner) -> None:
+    for state in range(len(learner.target_values)):
+        learner.target_values[state] = _greedy(world, learner, state)[1]
+
+
+@njit(cache=True, fastmath=True, error_model="numpy", _nrt=False)
+def _act(world: World, learner: Learner, epsilon: float) -> None:
+    """Take one step, and store it."""
+    step, _, state, age = learner.counters[:4]
+    if age == 0:
+        drawn = _uniform(learner.random) * world.start_chances[-1]
+        state = world.starts[np.searchsorted(world.start_chances, drawn)]
+    if _uniform(learner.random) < epsilon:
+        action = int(_uniform(learner.random) * world.n_actions)
+    else:
+        action = _greedy(world, learner, state)[0]
+    choice = state * world.n_actions + action
+    outcome, left = world.offsets[choice], _uniform(learner.random)
+    while left >= world.chances[outcome] and outcome + 1 < world.offsets[choice + 1]:
+        left -= world.chances[outcome]
+        outcome += 1
+    slot = step % len(learner.replay)
+    learner.replay[slot, 0], learner.replay[slot, 1], learner.replay[slot, 2] = state, action, outcome
+    over = world.ends[outcome] or age + 1 == world.episode_steps
+    learner.counters[0], learner.counters[2] = step + 1, world.next_states[outcome]
+    learner.counters[3] = 0 if over else age + 1
+    if learner.counters[4] < len(learner.returns):
+        learner.returns[learner.counters[4]] += world.rewards[outcome]
+    learner.counters[4] += over
+
+
+@njit(cache=True, fastmath=True, error_model="numpy", _nrt=False)
+def _replay(world: World, learner: Learner, s: DQNSettings) -> None:
+    stored, replay = min(learner.counters[0], len(learner.replay)), learner.replay
+    for _ in range(s.batch):
+        slot = int(_uniform(learner.random) * stored)
+        add_td_gradient(world, learner, s, replay[slot, 0], replay[slot, 1], replay[slot, 2])
+
+
+@compiled
+def run(world: World, learner: Learner, s: DQNSettings, aux: Auxiliary, until: int) -> None:
+    for step in range(learner.counters[0], until):
+        done = step / s.steps
+        if step % s.target_every == 0:
+            update_target(world, learner)
+        epsilon = max(s.final_epsilon, 1 - (1 - s.final_epsilon) * done / s.exploration)
+        _act(world, learner, 1.0 if step < s.warmup else epsilon)
+        if step >= s.warmup and step % s.update_every == 0:
+            _replay(world, learner, s)
+            if aux.count and done < aux.until:
+                weight = aux.weight * (1 - done / aux.until)
+                add_bisimulation_gradient(world, learner, s, aux, weight)
+            adam_step(world, learner, s, s.rate + (s.final_rate - s.rate) * done)

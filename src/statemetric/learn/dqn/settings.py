@@ -1,0 +1,54 @@
+"""What both DQN trainers share: their settings, their weights and how those start."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class DQNSettings(NamedTuple):
+    """Counts are in steps of the environment. The loss is the mean squared TD error, under Adam."""
+
+    steps: int = 50_000
+    hidden: int = 64
+    batch: int = 32
+    rate: float = 1e-3
+    final_rate: float = 1e-3  # the rate falls linearly to this
+    gamma: float = 0.99
+    capacity: int = 50_000
+    warmup: int = 500
+    update_every: int = 1
+    target_every: int = 500
+    final_epsilon: float = 0.05
+    exploration: float = 0.3  # the share of the steps over which epsilon falls from 1
+    frozen: bool = False  # train the output layer only
+
+
+@dataclass(frozen=True)
+class BisimulationLoss:
+    """Albers et al.'s Eq. 4, divided by the number of states in it, added to each update."""
+
+    distances: NDArray[Any]  # between states, already times the paper's d_E^max
+    weight: float = 1.0
+    until: float = 2.0  # the share of the steps at which the weight would reach 0
+    states: int = 32  # at most this many, drawn anew for each update
+
+
+class Weights(NamedTuple):
+    first: NDArray[np.float32]  # (inputs, hidden)
+    first_bias: NDArray[np.float32]
+    second: NDArray[np.float32]  # (actions, hidden)
+    second_bias: NDArray[np.float32]
+
+    @classmethod
+    def initial(cls, inputs: int, hidden: int, actions: int, rng: np.random.Generator) -> "Weights":
+        """As torch starts a linear layer: uniform within one over the root of its inputs."""
+        shapes = ((inputs, hidden), inputs), (hidden, inputs), ((actions, hidden), hidden), (actions, hidden)
+        return cls(*((rng.uniform(-1, 1, shape) / fan**0.5).astype(np.float32) for shape, fan in shapes))
+
+    def hidden(self, inputs: Any) -> NDArray[np.float32]:
+        return np.maximum(inputs @ self.first + self.first_bias, 0)
+
+    def values(self, inputs: Any) -> NDArray[np.float32]:
+        return self.hidden(inputs) @ self.second.T + self.second_bias

@@ -1,0 +1,123 @@
+"""From stored observations to what a network reads."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from statemetric.buffers.observations import Part, columns_of
+from statemetric.errors import InputError
+
+Columns = dict[str, Tensor]
+
+
+def to_tensors(batch: NDArray[np.generic], device: torch.device | str = "cpu") -> Columns:
+    """Each part on the device. Bytes travel as bytes."""
+
+    def one(column: NDArray[np.generic]) -> Tensor:
+        kind = column.dtype if column.dtype in (np.uint8, np.int64) else np.float32
+        return torch.from_numpy(np.array(column, dtype=kind, order="C")).to(device)
+
+    return {key: one(column) for key, column in columns_of(batch).items()}
+
+
+class Inputs(nn.Module):
+    """One-hot categories, scaled and shrunk images, and standardised vectors.
+
+    A lone image comes out as (n, planes, height, width); anything else as (n, features).
+    """
+
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, parts: Sequence[Part], largest_side: int) -> None:
+        super().__init__()
+        self.parts, self.largest_side = tuple(parts), largest_side
+        self.is_image = len(parts) == 1 and bool(parts[0].layout)
+        shapes = [self._shape(part) for part in parts]
+        self._sizes = [math.prod(shape) for shape in shapes]
+        self.shape = shapes[0] if self.is_image else (sum(self._sizes),)
+        statistics = () if self.is_image else self.shape
+        self.register_buffer("mean", torch.zeros(statistics))
+        self.register_buffer("deviation", torch.ones(statistics))
+
+    def _shrink(self, part: Part) -> tuple[int, int]:
+        sides = [part.shape[part.layout.index(axis)] for axis in "HW"]
+        factor = math.ceil(max(sides) / self.largest_side)
+        return min(factor, sides[0]), min(factor, sides[1])
+
+    def _shape(self, part: Part) -> tuple[int, ...]:
+        if not part.layout:
+            return (part.categories or math.prod(part.shape),)
+        height, width = (part.shape[part.layout.index(axis)] for axis in "HW")
+        down, across = self._shrink(part)
+        return math.prod(part.shape) // (height * width), -(-height // down), -(-width // across)
+
+    def _read(self, part: Part, column: Tensor) -> Tensor:
+        if part.categories:
+            return F.one_hot(column.reshape(-1).long(), part.categories).float()
+        if not part.layout:
+            return column.reshape(len(column), -1).float()
+        planes = column.movedim([1 + part.layout.index(axis) for axis in "HW"], [-2, -1])
+        planes = planes.reshape(len(column), -1, *planes.shape[-2:]).float()
+        if (factors := self._shrink(part)) != (1, 1):
+            planes = F.avg_pool2d(planes, factors, ceil_mode=True)
+        return planes / part.divisor
+
+    def forward(self, columns: Columns) -> Tensor:
+        pieces = [self._read(part, columns[part.key]) for part in self.parts]
+        joined = pieces[0] if len(pieces) == 1 else torch.cat([p.flatten(1) for p in pieces], 1)
+        return (joined - self.mean).div_(self.deviation)
+
+    def standardise(self, sample: Columns) -> None:
+        """Per feature for a vector; by one mean and deviation for an image or a one-hot code."""
+        whole = self(sample).flatten(1)
+        means, deviations = [], []
+        for part, piece in zip(self.parts, whole.split(self._sizes, 1), strict=True):
+            axes = (0, 1) if part.layout or part.categories else (0,)
+            deviation, mean = torch.std_mean(piece, axes, correction=0)
+            constant = deviation <= 1e-6 * mean.abs()
+            means.append(mean.expand(piece.shape[1]))
+            deviations.append(torch.where(constant, 1.0, deviation).expand(piece.shape[1]))
+        self.mean.copy_(means[0][0] if self.is_image else torch.cat(means))
+        self.deviation.copy_(deviations[0][0] if self.is_image else torch.cat(deviations))
+
+    def checked(self, batch: NDArray[np.generic]) -> Columns:
+        """The batch as tensors, or an error that says how it differs from what is expected."""
+        columns = to_tensors(batch, self.mean.device)
+        for part in self.parts:
+            name = f'The observations\' part "{part.key}"' if part.key else "The observations"
+            if part.key not in columns:
+                found = f"have the parts {list(columns)}" if "" not in columns else "are one array"
+                wanted = f'a part "{part.key}"' if part.key else "one array"
+                raise InputError(f"The observations {found}, but the encoder reads {wanted}.")
+            column = columns[part.key]
+            if _squeezed(column.shape[1:]) != _squeezed(part.shape):
+                raise InputError(
+                    f"{name}: rows have shape {tuple(column.shape[1:])}, but the encoder reads "
+                    f"{part.shape}. Give a batch, with one such observation per row."
+                )
+            columns[part.key] = column.reshape(len(column), *part.shape)
+            if column.is_floating_point() and not column.isfinite().all():
+                raise InputError(f"{name} hold NaN or infinity. Remove or fix those rows.")
+            if part.categories and not _are_categories(column, part.categories):
+                raise InputError(f"{name} must be whole numbers from 0 to {part.categories - 1}.")
+            if part.layout and part.divisor == 255 and column.is_floating_point() and 0 < column.max() <= 1:
+                raise InputError(
+                    f"{name} lie in [0, 1], but the encoder was trained on bytes from 0 to 255. "
+                    "Give the frames unscaled."
+                )
+        return columns
+
+
+def _squeezed(shape: Sequence[int]) -> list[int]:
+    return [side for side in shape if side != 1]
+
+
+def _are_categories(column: Tensor, count: int) -> bool:
+    whole = column.long()
+    return bool(((whole == column) & (whole >= 0) & (whole < count)).all())

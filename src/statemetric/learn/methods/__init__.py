@@ -1,0 +1,17 @@
+"""Every way to make an encoder. A new method is one small file and one entry here."""
+
+from statemetric.buffers.sampling import single_rows
+from statemetric.learn.methods.base import Method
+from statemetric.learn.methods.triplet import ADA_TVAE, BETA_TVAE
+from statemetric.learn.methods.vae import ADA_GVAE, BETA_VAE
+from statemetric.learn.methods.value import DQN, DQN_BISIM
+
+
+def _untrained(name: str, summary: str, **defaults: object) -> Method:
+    return Method(name, summary, lambda buffer, _: single_rows(buffer), None, defaults, False)
+
+
+RAW = _untrained("raw", "the observation itself", network="identity", standardise=False)
+RANDOM = _untrained("random", "an untrained network")
+
+METHODS = {m.name: m for m in (RAW, RANDOM, BETA_VAE, ADA_GVAE, BETA_TVAE, ADA_TVAE, DQN, DQN_BISIM)}

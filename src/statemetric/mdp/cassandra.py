@@ -1,0 +1,240 @@
+"""Cassandra's `.pomdp` and `.mdp` files. A later line overrides an earlier one."""
+
+import itertools
+import re
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from statemetric.errors import InputError
+from statemetric.files.atomic import PathLike
+from statemetric.files.text import read_text
+from statemetric.mdp.model import MDP
+from statemetric.mdp.outcomes import RENORMALISE_WITHIN, Outcomes, checked
+
+SETS = ("states", "actions", "observations")
+KEYWORDS = {*SETS, "discount", "values", "start", "t", "o", "r"}
+MOST_NAMES, MOST_ENTRIES = 10_000_000, 50_000_000
+ANY = -1
+
+
+class _Statement(NamedTuple):
+    keyword: str
+    words: list[str]
+    lines: list[int]  # of the keyword, then of each word
+
+
+def _statements(path: PathLike) -> list[_Statement]:
+    tokens = [
+        (word, number)
+        for number, line in enumerate(read_text(path).split("\n"), 1)
+        for word in re.findall(r":|[^\s:]+", line.partition("#")[0])
+    ]
+    words = [word.lower() for word, _ in tokens] + [""]
+    statements: list[_Statement] = []
+    for i, (word, line) in enumerate(tokens):
+        # After a colon, "R" or "start" is somebody's name.
+        opens = words[i] in KEYWORDS and words[i - 1] != ":"
+        qualified = words[i] == "start" and words[i + 1] in ("include", "exclude")
+        if opens and (words[i + 1] == ":" or qualified):
+            statements.append(_Statement(words[i], [], [line]))
+        elif not statements:
+            raise InputError(
+                f'{path}, line {line}: expected a line such as "states: 4", but found {word!r}. '
+                "Start a comment with #."
+            )
+        else:
+            statements[-1].words.append(word)
+            statements[-1].lines.append(line)
+    return statements
+
+
+class _Table:
+    """Sparse rows of probabilities, one per choice, with the line that last wrote to each."""
+
+    def __init__(self, rows: int) -> None:
+        self.rows: defaultdict[int, dict[int, float]] = defaultdict(dict)
+        self.lines, self.written = np.zeros(rows, np.int64), 0
+
+    def entries(self) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]:
+        rows = np.repeat(list(self.rows), [len(row) for row in self.rows.values()]).astype(np.int64)
+        columns = np.fromiter(itertools.chain(*self.rows.values()), np.int64)
+        values = itertools.chain.from_iterable(row.values() for row in self.rows.values())
+        return rows, columns, np.fromiter(values, np.float64)
+
+
+class _Reader:
+    def __init__(self, path: PathLike) -> None:
+        self.path, self.statements = path, _statements(path)
+        given = {s.keyword: s for s in self.statements}
+        for keyword in SETS[:2]:
+            if keyword not in given:
+                raise InputError(f'{path} has no "{keyword}:" line. Add their number or names.')
+        self.names = {key: self._names(given[key]) if key in given else {} for key in SETS}
+        self.n_states, self.n_actions, self.n_symbols = (len(self.names[key]) for key in SETS)
+        if self.n_states * self.n_actions > MOST_ENTRIES:
+            raise InputError(f"{path} has over {MOST_ENTRIES:,} pairs of state and action.")
+        self.start = self._start(given["start"]) if "start" in given else None
+        self.sign = self._sign(given["values"]) if "values" in given else 1
+        if "discount" in given:
+            self._numbers(given["discount"], 1, (1,))
+
+    def error(self, s: _Statement, word: int, problem: str) -> InputError:
+        return InputError(f"{self.path}, line {s.lines[min(word + 1, len(s.words))]}: {problem}")
+
+    def _names(self, s: _Statement) -> dict[str, int]:
+        names = s.words[1:]
+        if len(names) == 1 and names[0].isdecimal():
+            if int(names[0]) > MOST_NAMES:
+                raise self.error(s, 1, f"over {MOST_NAMES:,} {s.keyword} are not supported.")
+            names = [str(i) for i in range(int(names[0]))]
+        if not names or len(set(names)) < len(names) or ":" in names:
+            raise self.error(s, 0, f"give the number of {s.keyword}, or a distinct name for each.")
+        return {name: i for i, name in enumerate(names)}
+
+    def _sign(self, s: _Statement) -> int:
+        word = " ".join(s.words[1:]).lower().removesuffix("s")
+        if word not in ("reward", "cost"):
+            raise self.error(s, 1, 'values must be "reward" or "cost".')
+        return 1 if word == "reward" else -1
+
+    def _index(self, s: _Statement, at: int, kind: str) -> int:
+        word, names = s.words[at] if at < len(s.words) else "", self.names[kind]
+        if word == "*":
+            return ANY
+        if word in names or (word.isdecimal() and int(word) < len(names)):
+            return names[word] if word in names else int(word)
+        raise self.error(s, at, f"{word!r} is not one of the {len(names)} {kind}. Check its spelling.")
+
+    def _numbers(self, s: _Statement, at: int, shape: tuple[int, ...]) -> NDArray[np.float64]:
+        values = []
+        for i, word in enumerate(s.words[at:], at):
+            try:
+                values.append(float(re.sub(r"^([+-]?\d+),(?!\d{3}$)|^(0),", r"\1\2.", word)))
+            except ValueError:
+                raise self.error(s, i, f"expected a number, but found {word!r}.") from None
+        if len(values) != (count := int(np.prod(shape))):
+            raise self.error(s, -1, f"this entry needs {count} numbers, but has {len(values)}.")
+        return np.reshape(values, shape)
+
+    def _start(self, s: _Statement) -> NDArray[np.float64]:
+        form, at = s.words[0].lower(), 1 if s.words[0] == ":" else 2
+        words, n = s.words[at:], self.n_states
+        named = all(word in self.names["states"] and not word.isdecimal() for word in words)
+        if [word.lower() for word in words] == ["uniform"] or (n == 1 and form == ":"):
+            weights = np.ones(n)
+        elif form == ":" and not named and (len(words) == n or not "".join(words).isdecimal()):
+            weights = self._numbers(s, at, (n,))
+            if (weights < 0).any() or not abs(weights.sum() - 1) <= RENORMALISE_WITHIN:
+                raise self.error(s, -1, "the start probabilities must be at least 0 and sum to 1.")
+        else:
+            listed = [self._index(s, i, "states") for i in range(at, len(s.words))]
+            weights = (np.isin(np.arange(n), listed) != (form == "exclude")).astype(np.float64)
+        if not weights.any():
+            raise self.error(s, -1, "there is no state to start in.")
+        return weights / weights.sum()
+
+    def _fields(self, s: _Statement, kinds: tuple[str, ...]) -> tuple[list[int], int]:
+        """The indices between colons, and where the values begin."""
+        fields: list[int] = []
+        while len(fields) < len(kinds) and s.words[2 * len(fields) : 2 * len(fields) + 1] == [":"]:
+            fields.append(self._index(s, 2 * len(fields) + 1, kinds[len(fields)]))
+        return fields, 2 * len(fields)
+
+    def probabilities(self, keyword: str, kind: str) -> _Table:
+        table, width = _Table(self.n_states * self.n_actions), len(self.names[kind])
+        for s in (s for s in self.statements if s.keyword == keyword):
+            fields, at = self._fields(s, ("actions", "states", kind))
+            action, state, column = [*fields, ANY, ANY][:3]
+            actions = range(self.n_actions) if action == ANY else [action]
+            states = range(self.n_states) if state == ANY else [state]
+            word = " ".join(s.words[at : at + 2]).lower()
+            rows: Any  # one row for every state, or a list with a row for each
+            if len(fields) == 3:
+                value = float(self._numbers(s, at, ()))
+                rows = {column: value} if column != ANY else dict.fromkeys(range(width * bool(value)), value)
+            elif word == "uniform":
+                rows = dict.fromkeys(range(width), 1 / width)
+            elif word == "identity" and width == self.n_states:
+                rows = [{i: 1.0} for i in range(width)]
+            elif word == "reset" and keyword == "t":
+                rows = _non_zero(np.full(width, 1 / width) if self.start is None else self.start)
+            elif len(fields) == 2:
+                rows = _non_zero(self._numbers(s, at, (width,)))
+            else:
+                rows = [_non_zero(row) for row in self._numbers(s, at, (self.n_states, width))]
+            table.written += len(actions) * len(states) * (len(rows) if isinstance(rows, dict) else 1)
+            if table.written > MOST_ENTRIES:
+                raise self.error(s, -1, f"the model passes the limit of {MOST_ENTRIES:,} entries.")
+            in_matrix = len(fields) == 1 and len(s.words) > at + 1
+            for i, a in itertools.product(states, actions):
+                choice, row = i * self.n_actions + a, rows if isinstance(rows, dict) else rows[i]
+                if column == ANY:
+                    table.rows[choice].clear()
+                table.rows[choice].update(row)
+                table.lines[choice] = s.lines[1 + at + (i * width if in_matrix else 0)]
+        return table
+
+    def emissions(self) -> sparse.csr_array | None:
+        if not self.n_symbols:
+            for s in (s for s in self.statements if s.keyword == "o"):
+                raise self.error(s, -1, 'an O entry needs an "observations:" line.')
+            return None
+        table = self.probabilities("o", "observations")
+        row, symbol, chance = table.entries()
+        totals = np.bincount(row, np.where(chance >= 0, chance, np.nan), len(table.lines))
+        for wrong in np.flatnonzero(~(np.abs(totals - 1) <= RENORMALISE_WITHIN + 1e-12))[:1]:
+            state, action = (list(self.names[k])[i] for k, i in zip(SETS, divmod(wrong, self.n_actions), strict=False))
+            line = f", line {table.lines[wrong]}" if table.lines[wrong] else ""
+            raise InputError(
+                f'{self.path}{line}: the observation probabilities of state "{state}", action '
+                f'"{action}" must be at least 0 and sum to 1. Add or correct its O entries.'
+            )
+        return sparse.csr_array((chance / totals[row], (row, symbol)), (len(totals), self.n_symbols))
+
+    def rewards(self, o: Outcomes, emissions: sparse.csr_array | None) -> NDArray[np.float64]:
+        """Per outcome, averaged over observations. Only transitions that can happen are stored."""
+        state, action = np.divmod(o.choice, self.n_actions)
+        offsets = np.searchsorted(state, np.arange(self.n_states + 1))
+        entries = [(s, *self._fields(s, ("actions", "states", "states", "observations"))) for s in self.statements if s.keyword == "r"]
+        varies = emissions is not None and any([*f, 0, 0, 0][3] != ANY for _, f, _ in entries)
+        values = np.zeros((len(state), self.n_symbols if varies else 1))
+        for s, fields, at in entries:
+            shape = (self.n_states, self.n_states, max(self.n_symbols, 1), 1)[len(fields) - 1 :]
+            numbers = self._numbers(s, at, shape)
+            if not np.isfinite(numbers).all():
+                raise self.error(s, at, "rewards must be finite numbers.")
+            a, i, j, symbol = [*fields, ANY, ANY, ANY][:4]
+            rows = np.arange(len(state)) if i == ANY else np.arange(offsets[i], offsets[i + 1])
+            rows = rows[((a == ANY) | (action[rows] == a)) & ((j == ANY) | (o.next_state[rows] == j))]
+            free = (state[rows], o.next_state[rows])[len(fields) - 1 :]
+            values[rows, slice(None) if symbol == ANY else symbol] = numbers[free][..., 0] if len(fields) < 4 else numbers[0]
+        if varies and emissions is not None:
+            values = emissions[o.next_state * self.n_actions + action].multiply(values)
+        return self.sign * values.sum(1) + 0.0
+
+
+def _non_zero(row: NDArray[np.float64]) -> dict[int, float]:
+    return {i: value for i, value in enumerate(row.tolist()) if value}
+
+
+def read_cassandra(path: PathLike, unseen: str | None) -> MDP:
+    """The underlying MDP, with a POMDP's observation model beside it. Costs become rewards below 0."""
+    reader = _Reader(path)
+    states, actions = tuple(reader.names["states"]), tuple(reader.names["actions"])
+    table = reader.probabilities("t", "states")
+    choice, next_state, probability = table.entries()
+    outcomes = checked(
+        Outcomes.of(choice, next_state, probability, 0.0),
+        states,
+        actions,
+        source=str(path),
+        lines=table.lines[choice],
+        unseen=unseen or "error",
+    )
+    emissions = reader.emissions()
+    outcomes = outcomes._replace(reward=reader.rewards(outcomes, emissions))
+    return MDP(states, actions, outcomes, reader.start, emissions=emissions)

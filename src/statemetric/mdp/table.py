@@ -1,0 +1,96 @@
+"""Models from CSV and TSV files: rows with probabilities, or a log of transitions."""
+
+import re
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statemetric.errors import InputError, notice
+from statemetric.files.atomic import PathLike
+from statemetric.files.tables import Columns, read_columns
+from statemetric.mdp.model import MDP
+from statemetric.mdp.outcomes import Outcomes, checked
+
+SPELLINGS = {
+    "state": ("s", "from", "from_state", "current_state", "obs", "observation"),
+    "action": ("a",),
+    "next_state": ("s'", "state'", "next", "to", "to_state", "new_state", "next_obs", "next_observation"),
+    "reward": ("r", "rewards"),
+    "probability": ("p", "prob", "probabilities", "transition_probability"),
+    "terminated": ("terminal", "done", "termination"),
+}
+REQUIRED = ("state", "action", "next_state", "reward")
+TRUE = {"1", "true", "t", "yes", "y", "x", "wahr", "vrai", "verdadero", "ja", "oui"}
+FALSE = {"", "0", "false", "f", "no", "n", "falsch", "faux", "falso", "nein", "non"}
+MOST_CHOICES = 100_000_000
+
+
+def _plain(cell: str) -> str:
+    """A spreadsheet may write the whole number 3 as 3.0 or 3,00."""
+    whole = re.fullmatch(r"([+-]?\d{1,18})(?:[.,]0+)?", cell)
+    return str(int(whole[1])) if whole else cell
+
+
+def _numbering(cells: Iterable[str]) -> tuple[tuple[str, ...], dict[str, int]]:
+    """The names, in numeric order if all are integers, and the number of each spelling."""
+    spellings = list(dict.fromkeys(cells))
+    if all(re.fullmatch(r"-?\d{1,18}", _plain(cell)) for cell in spellings):
+        names = sorted({_plain(cell) for cell in spellings}, key=int)
+        numbers = {name: i for i, name in enumerate(names)}
+        return tuple(names), {cell: numbers[_plain(cell)] for cell in spellings}
+    return tuple(spellings), {cell: i for i, cell in enumerate(spellings)}
+
+
+def _terminated(table: Columns) -> NDArray[np.bool_]:
+    cells = table.cells.get("terminated", [""])
+    flags = {cell: _plain(cell).casefold() for cell in dict.fromkeys(cells)}
+    for cell, flag in flags.items():
+        if flag not in TRUE | FALSE:
+            place = table.place(cells.index(cell))
+            raise InputError(f"{place}: terminated is {cell!r}. Write true or false, or 1 or 0.")
+    return np.array([flags[cell] in TRUE for cell in cells])
+
+
+def read_table(path: PathLike, unseen: str | None) -> MDP:
+    table = read_columns(path, SPELLINGS, REQUIRED)
+    cells = table.cells
+    for name in REQUIRED[:3]:
+        if "" in cells[name]:
+            raise InputError(f"{table.place(cells[name].index(''))}: {name} is empty. Fill it in.")
+    in_order = zip(cells["state"], cells["next_state"], strict=True)
+    states, state_number = _numbering(cell for pair in in_order for cell in pair)
+    actions, action_number = _numbering(cells["action"])
+    if len(states) * len(actions) > MOST_CHOICES:
+        raise InputError(
+            f"{path} has {len(states):,} states and {len(actions):,} actions, over the limit of "
+            f"{MOST_CHOICES:,} pairs. States and actions must be discrete."
+        )
+    for names in (states, actions):
+        if len({name.casefold() for name in names}) < len(names):
+            notice(f"{path}: some names differ only in letter case, and count as different.")
+    choice = len(actions) * np.array([state_number[cell] for cell in cells["state"]])
+    choice += [action_number[cell] for cell in cells["action"]]
+    if "probability" in cells:
+        reward, probability = table.numbers("reward", "probability")
+    else:
+        reward, probability = table.numbers("reward")[0], 1 / np.bincount(choice)[choice]
+        notice(f"{path} has no probability column, so its rows were counted as a log.")
+    ahead = [state_number[cell] for cell in cells["next_state"]]
+    outcomes = Outcomes.of(choice, ahead, probability, reward, _terminated(table))
+    unseen = unseen or ("omit" if "probability" in cells else "self-loop")
+    lines = np.array(table.lines)
+    clean = checked(outcomes, states, actions, source=str(path), lines=lines, unseen=unseen)
+    # Where a state first appears, for the error that a kind which needs every action gives.
+    first = np.full(len(states), lines.max())
+    np.minimum.at(first, choice // len(actions), lines)
+    return MDP(states, actions, _merged(clean), origin=(str(path), first))
+
+
+def _merged(o: Outcomes) -> Outcomes:
+    """Join equal outcomes, so that a long log gives a small model."""
+    keys = np.column_stack([o.choice, o.next_state, o.terminated, o.reward])
+    _, first, group = np.unique(keys, True, True, axis=0)
+    mass = np.bincount(group, o.probability)
+    choice = o.choice[first]
+    return o.take(first)._replace(probability=mass / np.bincount(choice, mass)[choice])

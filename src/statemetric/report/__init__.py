@@ -1,0 +1,1 @@
+"""Plots, and the pages that hold them."""

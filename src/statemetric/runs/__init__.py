@@ -1,0 +1,1 @@
+"""Run many jobs, store each result, and resume."""

@@ -1,0 +1,9 @@
+"""Stable-Baselines3: score an agent's layer while it learns, or give it a trained encoder."""
+
+from statemetric.errors import import_extra
+
+import_extra("stable_baselines3", "sb3")
+
+from statemetric.integrations.sb3 import ScoreCallback, agent_encoder, policy_kwargs  # noqa: E402
+
+__all__ = ["ScoreCallback", "agent_encoder", "policy_kwargs"]

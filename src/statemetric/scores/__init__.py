@@ -1,0 +1,1 @@
+"""References, and how well latents match them."""

@@ -1,0 +1,71 @@
+"""Checks on what is handed in for scoring."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statemetric.errors import InputError
+from statemetric.mdp.model import MDP
+
+
+def as_table(name: str, values: Any, rows: int | None = None) -> NDArray[Any]:
+    """A finite (rows, columns) array of floats, from any array or tensor."""
+    if hasattr(values, "detach"):
+        values = values.detach().cpu()
+        values = (values if values.element_size() == 8 else values.float()).numpy()
+    try:
+        table = np.asarray(values)
+        if table.dtype.kind == "c":
+            raise TypeError("complex numbers")
+        table = table if table.dtype in (np.float32, np.float64) else table.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The {name} must be an array of real numbers ({error}).") from error
+    if table.ndim == 0 or table.size == 0 or (rows is not None and len(table) != rows):
+        wanted = "one row per observation" if rows is None else f"{rows} rows"
+        raise InputError(f"The {name} have shape {table.shape}, but need {wanted}.")
+    table = table.reshape(len(table), -1)
+    if not np.isfinite(table).all():
+        row, column = np.argwhere(~np.isfinite(table))[0]
+        raise InputError(
+            f"The {name} hold {table[row, column]} in row {row}, column {column}. "
+            "Remove that row, or fix what produced it."
+        )
+    return table
+
+
+def state_numbers(states: Any, rows: int, mdp: MDP | None) -> NDArray[np.int64]:
+    """Each row's state, from numbers or names. Without a model, any labels will do."""
+    if states is None:
+        if mdp is not None and mdp.n_states != rows:
+            raise InputError(
+                f"There are {rows} rows of latents, but the model has {mdp.n_states} states. "
+                "Give states, to say which state each row is."
+            )
+        return np.arange(rows)
+    labels = np.asarray(states)
+    if labels.size != rows:
+        raise InputError(f"There are {rows} rows of latents, but states has shape {labels.shape}.")
+    labels = labels.reshape(-1)
+    distinct, inverse = np.unique(labels.astype(str) if labels.dtype == object else labels, return_inverse=True)
+    if mdp is None:
+        return inverse
+    names = {name: i for i, name in enumerate(mdp.states)}
+    if not all(name.lstrip("+-").isdigit() for name in names):  # numbers may then be row numbers
+        names = {str(i): i for i in range(mdp.n_states)} | names
+    numbers = np.array([names.get(str(x), names.get(_whole(x), -1)) for x in distinct.tolist()])
+    for row in np.flatnonzero(numbers[inverse] < 0)[:1]:
+        raise InputError(
+            f'Row {row} is in state "{labels[row]}", which the model does not have. '
+            f'Its {mdp.n_states} states run from "{mdp.states[0]}" to "{mdp.states[-1]}".'
+        )
+    return numbers[inverse]
+
+
+def _whole(label: object) -> str:
+    """3.0 and "3.000e+00" both mean state 3."""
+    try:
+        number = float(str(label).replace(",", "."))
+    except ValueError:
+        return ""
+    return str(int(number)) if number.is_integer() else ""

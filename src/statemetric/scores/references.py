@@ -1,0 +1,86 @@
+"""Pairs of rows, and the distances between them that latents are held against."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statemetric.buffers.buffer import Buffer
+from statemetric.buffers.observations import columns_of, describe, row_bytes, take
+
+ALL_PAIRS_UP_TO_ROWS = 2000
+SAMPLED_PAIRS = 1_000_000
+TEMPORAL_WINDOW = 32
+MOST_PIXEL_BYTES = 64 << 20
+
+Indices = NDArray[np.int64]
+
+
+@dataclass(frozen=True)
+class Pairs:
+    first: Indices
+    second: Indices
+    sampled: bool
+
+
+@dataclass(frozen=True)
+class Reference:
+    pairs: Pairs
+    distances: NDArray[np.float64]
+    error_bound: float = 0.0
+
+
+def pairs_among(rows: Indices, rng: np.random.Generator) -> Pairs:
+    n = len(rows)
+    if n <= ALL_PAIRS_UP_TO_ROWS:
+        first, second = np.triu_indices(n, 1)
+    else:
+        first = rng.integers(n, size=SAMPLED_PAIRS)
+        second = (first + rng.integers(1, n, size=SAMPLED_PAIRS)) % n
+    return Pairs(rows[first], rows[second], n > ALL_PAIRS_UP_TO_ROWS)
+
+
+def pair_distances(points: NDArray[Any], pairs: Pairs, order: float) -> NDArray[np.float64]:
+    """The `order`-norm of each pair's difference, in memory that does not grow with the pairs."""
+    if not pairs.sampled and len(points) ** 2 <= min(4 * len(pairs.first), ALL_PAIRS_UP_TO_ROWS**2):
+        from scipy.spatial.distance import pdist, squareform
+
+        name = {1: "cityblock", 2: "euclidean"}.get(int(min(order, 3)), "chebyshev")
+        return squareform(pdist(points, name))[pairs.first, pairs.second]
+    distances, size = np.empty(len(pairs.first)), max(1, (1 << 15) // points.shape[1])
+    for start in range(0, len(distances), size):
+        part = slice(start, start + size)
+        gaps = np.subtract(points[pairs.first[part]], points[pairs.second[part]], dtype=np.float64)
+        distances[part] = np.linalg.norm(gaps, order, axis=1)
+    return distances
+
+
+def temporal(buffer: Buffer, window: int, rng: np.random.Generator) -> Reference:
+    """Steps apart, for pairs within `window` steps in one episode."""
+    reach = np.minimum(buffer.steps_left, window)
+    ends = np.cumsum(reach)
+    sampled = bool(ends[-1] > SAMPLED_PAIRS and len(buffer) > ALL_PAIRS_UP_TO_ROWS)
+    chosen = rng.integers(ends[-1], size=SAMPLED_PAIRS) if sampled else np.arange(ends[-1])
+    first = np.searchsorted(ends, chosen, "right")
+    apart = ends[first] - chosen
+    return Reference(Pairs(first, first + apart, sampled), apart.astype(np.float64))
+
+
+def pixels(buffer: Buffer, rows: Indices, rng: np.random.Generator) -> Reference | None:
+    """Mean squared difference, over all pairs of as many rows as fit. None for categories."""
+    parts = [p for p in describe(buffer.observations, buffer.categories) if not p.categories]
+    if not parts:
+        return None
+    most = min(ALL_PAIRS_UP_TO_ROWS, max(100, MOST_PIXEL_BYTES // row_bytes(buffer.observations)))
+    chosen = rows if len(rows) <= most else np.sort(rng.choice(rows, most, replace=False))
+    columns = columns_of(take(buffer.observations, chosen))
+    flat = np.hstack([columns[part.key].reshape(len(chosen), -1) for part in parts])
+    gram = np.zeros((len(chosen), len(chosen)))
+    for start in range(0, flat.shape[1], 2048):
+        # Measuring from one row avoids cancellation, and keeps whole numbers whole.
+        block = np.subtract(flat[:, start : start + 2048], flat[0, start : start + 2048], dtype=float)
+        gram += block @ block.T
+    i, j = np.triu_indices(len(chosen), 1)
+    distances = np.maximum(gram[i, i] + gram[j, j] - 2 * gram[i, j], 0) / flat.shape[1]
+    return Reference(Pairs(chosen[i], chosen[j], len(rows) > most), distances)
