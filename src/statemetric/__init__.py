@@ -74,4 +74,6 @@ for _name, _entry, _steps in (
     ("Gridworld", "gridworld:Gridworld", 100),
     ("Hallway", "hallway:Hallway", 100),
 ):
-    gymnasium.register(f"statemetric/{_name}-v0", f"{__name__}.envs.{_entry}", max_episode_steps=_steps)
+    gymnasium.register(
+        f"statemetric/{_name}-v0", f"{__name__}.envs.{_entry}", max_episode_steps=_steps
+    )

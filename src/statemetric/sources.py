@@ -23,9 +23,11 @@ from statemetric.mdp.model import MDP
 from statemetric.mdp.table import read_table
 
 # Ids that exist once a package has been imported: (pattern, package, extra).
-PLUGINS = (("MiniGrid-|BabyAI-", "minigrid", "minigrid"), ("ALE/|.*NoFrameskip-", "ale_py", "atari"))
+PLUGINS = (
+    ("MiniGrid-|BabyAI-", "minigrid", "minigrid"),
+    ("ALE/|.*NoFrameskip-", "ale_py", "atari"),
+)
 MODEL_SUFFIXES = {".npz", ".csv", ".tsv", ".txt", ".pomdp", ".mdp"}
-EPISODE_STEPS = 200  # where neither a model nor an environment says when an episode is over
 
 
 def _is_path(source: Any) -> bool:
@@ -45,7 +47,9 @@ def _make_registered(name: str, env_args: Mapping[str, Any]) -> gym.Env[Any, Any
     except InputError:
         raise
     except (gym.error.Error, ImportError) as error:
-        raise InputError(f"{name} is neither a file nor an environment that can be made. {error}") from error
+        raise InputError(
+            f"{name} is neither a file nor an environment that can be made. {error}"
+        ) from error
     except (TypeError, ValueError, KeyError, AssertionError) as error:
         if not env_args:
             raise
@@ -183,7 +187,11 @@ def load_buffer(source: Any) -> Buffer:
 
         dataset = minari.find_dataset(path)
         return minari.read_dataset(minari.open_dataset(dataset)) if dataset else read_frames(path)
-    if not path.exists() and re.search(r"-v\d+$", str(source)) and importlib.util.find_spec("minari"):
+    if (
+        not path.exists()
+        and re.search(r"-v\d+$", str(source))
+        and importlib.util.find_spec("minari")
+    ):
         return minari.read_dataset(minari.open_dataset(str(source)))
     match path.suffix.lower():
         case ".h5" | ".hdf5" | ".hdf":

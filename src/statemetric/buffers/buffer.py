@@ -96,8 +96,10 @@ class Buffer:
     def subset(self, rows: slice) -> "Buffer":
         """Consecutive rows, without reading any."""
         observations = self.observations
-        part = observations[rows] if isinstance(observations, np.ndarray) else Selected(
-            observations, np.arange(len(self))[rows]
+        part = (
+            observations[rows]
+            if isinstance(observations, np.ndarray)
+            else Selected(observations, np.arange(len(self))[rows])
         )
         columns = {name: column[rows] for name, column in self._columns().items()}
         return replace(self, observations=part, **columns)

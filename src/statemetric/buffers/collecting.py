@@ -22,7 +22,9 @@ Policy = Callable[[Any], Any]
 class _Recorder:
     """One environment's episodes, until it has made its share of the steps."""
 
-    def __init__(self, action_space: gym.Space[Any], seed: np.random.SeedSequence, share: int) -> None:
+    def __init__(
+        self, action_space: gym.Space[Any], seed: np.random.SeedSequence, share: int
+    ) -> None:
         self.action_space, self.left = copy.deepcopy(action_space), share
         self.action_space.seed(int(seed.generate_state(1)[0]))
         self.episodes: list[dict[str, list[Any]]] = []
@@ -49,7 +51,9 @@ class _Recorder:
         while self.episodes:  # one at a time, so that the frames are never held three times
             episode = self.episodes.pop()
             known = {name: v for name, v in episode.items() if all(x is not None for x in v)}
-            done.append(known | {name: stack(episode[name]) for name in ("observations", "actions")})
+            done.append(
+                known | {name: stack(episode[name]) for name in ("observations", "actions")}
+            )
         return done[::-1]
 
 
@@ -62,7 +66,10 @@ def _as_function(policy: Any) -> Policy | None:
 
 
 def _check_fits(observation: Any, steps: int) -> None:
-    needed, free = 2 * steps * (stack([observation]).nbytes + 200), psutil.virtual_memory().available
+    needed, free = (
+        2 * steps * (stack([observation]).nbytes + 200),
+        psutil.virtual_memory().available,
+    )
     if needed > free:
         raise InputError(
             f"Collecting {steps:,} steps needs {needed / 1e9:,.1f} GB of memory, and "
@@ -71,7 +78,10 @@ def _check_fits(observation: Any, steps: int) -> None:
 
 
 def _run_single(
-    env: gym.Env[Any, Any], recorder: _Recorder, policy: Policy | None, seed: int,
+    env: gym.Env[Any, Any],
+    recorder: _Recorder,
+    policy: Policy | None,
+    seed: int,
     report: Callable[[float], None],
 ) -> None:
     def seen(observation: Any, info: dict[str, Any]) -> tuple[Any, Any, Any]:
@@ -98,7 +108,10 @@ def _run_single(
 
 
 def _run_vector(
-    env: VectorEnv[Any, Any, Any], recorders: list[_Recorder], policy: Policy | None, seed: int,
+    env: VectorEnv[Any, Any, Any],
+    recorders: list[_Recorder],
+    policy: Policy | None,
+    seed: int,
     report: Callable[[float], None],
 ) -> None:
     def labels(info: dict[str, Any], i: int) -> list[Any]:
@@ -123,7 +136,9 @@ def _run_vector(
         batch = concatenate(space, actions, create_empty_array(space, env.num_envs))
         observations, rewards, terminated, truncated, info = env.step(batch)
         ended = terminated | truncated
-        for i, (recorder, observation) in enumerate(zip(recorders, each(observations), strict=True)):
+        for i, (recorder, observation) in enumerate(
+            zip(recorders, each(observations), strict=True)
+        ):
             step, now = (actions[i], rewards[i], terminated[i]), (observation, *labels(info, i))
             if resetting[i]:
                 recorder.begin(*now)

@@ -46,7 +46,9 @@ def overlap(buffer: Buffer, *, seed: int = 0, layout: str | None = None) -> dict
     for lag in LAGS:
         if (starts := np.flatnonzero(buffer.steps_left >= lag)).size:
             rows = rng.choice(starts, size)
-            frames = (columns_of(take(buffer.observations, r))[part.key] for r in (rows, rows + lag))
+            frames = (
+                columns_of(take(buffer.observations, r))[part.key] for r in (rows, rows + lag)
+            )
             if (distance := _distance(part, *frames)) is not None:
                 curve[lag] = distance
     if len(curve) < 2:

@@ -94,7 +94,9 @@ def factor_pairs(buffer: Buffer) -> Sampler:
         wanted = np.arange(size)
         for _ in range(50):
             shape = (len(wanted), len(sizes))
-            count = np.where(rng.random(shape[0]) < 0.5, 1, rng.integers(1, max(shape[1], 2), shape[0]))
+            count = np.where(
+                rng.random(shape[0]) < 0.5, 1, rng.integers(1, max(shape[1], 2), shape[0])
+            )
             redrawn = rng.random(shape).argsort(1) < count[:, None]
             new = np.where(redrawn, rng.integers(sizes, size=shape), codes[rows[0, wanted]])
             found = lookup[tuple(new.T)]

@@ -35,7 +35,9 @@ def from_arrays(source: str, given: Mapping[str, Any]) -> Buffer:
     columns = {name: np.asarray(arrays[name]) for name in COLUMNS if name in arrays}
     try:
         buffer = Buffer(arrays["observations"], categories=categories, **columns)
-        flags = [np.asarray(arrays[k]).ravel() for k in ("terminations", "truncations") if k in arrays]
+        flags = [
+            np.asarray(arrays[k]).ravel() for k in ("terminations", "truncations") if k in arrays
+        ]
         if "episode_starts" in arrays or not (flags or "next_observations" in arrays):
             return buffer
         if any(len(flag) != len(buffer) for flag in flags):
@@ -47,7 +49,11 @@ def from_arrays(source: str, given: Mapping[str, Any]) -> Buffer:
                 f"{source} has no episode_starts, so its rows were read as transitions. Without "
                 "next_observations, each episode's last step has no outcome and was left out."
             )
-        steps = {name: getattr(buffer, name) for name in ("actions", "rewards", "terminations") if name in columns}
+        steps = {
+            name: getattr(buffer, name)
+            for name in ("actions", "rewards", "terminations")
+            if name in columns
+        }
         joined = from_transitions(buffer.observations, following, steps, ends, categories)
         if following is None:
             return replace(joined, factors=buffer.factors, states=buffer.states)

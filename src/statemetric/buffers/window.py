@@ -38,7 +38,9 @@ def _sketch(buffer: Buffer, parts: tuple[Part, ...]) -> NDArray[np.float64]:
             dtype=np.float64,
         )
 
-    return np.concatenate([project(take(buffer.observations, c)) for c in chunks(buffer.observations)])
+    return np.concatenate(
+        [project(take(buffer.observations, c)) for c in chunks(buffer.observations)]
+    )
 
 
 def choose_window(buffer: Buffer, parts: tuple[Part, ...]) -> int:
@@ -57,7 +59,9 @@ def choose_window(buffer: Buffer, parts: tuple[Part, ...]) -> int:
     change = (after - before) @ (axes[:, kept] / np.sqrt(variances[kept]))
     # Half the mean squared change of a whitened feature is one minus its autocorrelation.
     forgotten = np.linalg.eigvalsh(change.T @ change / 2)
-    forgotten = forgotten[(forgotten > 1e-6) & (forgotten < 1)]  # constants of an episode say nothing
+    forgotten = forgotten[
+        (forgotten > 1e-6) & (forgotten < 1)
+    ]  # constants of an episode say nothing
     if not forgotten.size:
         return SHORTEST
     return int(np.clip(round(-LAG / np.log1p(-forgotten[0]) / 2), SHORTEST, longest))

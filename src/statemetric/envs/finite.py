@@ -20,11 +20,15 @@ Step = tuple[Any, float, bool, bool, dict[str, Any]]
 def table_space(observations: NDArray[Any]) -> spaces.Space[Any]:
     """The space of a table with one observation per row."""
     if observations.dtype.names:
-        return spaces.Dict({key: table_space(observations[key]) for key in observations.dtype.names})
+        return spaces.Dict(
+            {key: table_space(observations[key]) for key in observations.dtype.names}
+        )
     if observations.ndim == 1:
         return spaces.Discrete(int(observations.max()) + 1)
     high = 255 if observations.dtype == np.uint8 else max(observations.max(), 1)
-    return spaces.Box(min(observations.min(), 0), high, observations.shape[1:], observations.dtype.type)
+    return spaces.Box(
+        min(observations.min(), 0), high, observations.shape[1:], observations.dtype.type
+    )
 
 
 def table_row(observations: NDArray[Any], row: int) -> Any:
@@ -91,7 +95,9 @@ class FiniteEnv(gym.Env[Any, Any]):
 def p_table(mdp: MDP) -> dict[int, dict[int, list[tuple[float, int, float, bool]]]]:
     """The model in the form of Gymnasium's toy-text environments."""
     table: Any = {s: {a: [] for a in range(mdp.n_actions)} for s in range(mdp.n_states)}
-    for choice, next_state, probability, *rest in zip(*(c.tolist() for c in mdp.outcomes), strict=True):
+    for choice, next_state, probability, *rest in zip(
+        *(c.tolist() for c in mdp.outcomes), strict=True
+    ):
         state, action = divmod(choice, mdp.n_actions)
         table[state][action].append((probability, next_state, *rest))
     return table

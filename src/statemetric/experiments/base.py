@@ -74,7 +74,12 @@ class Experiment:
 
 
 def claim(
-    text: str, paper: float | str | None, by_seed: Any, *, above: float = -np.inf, below: float = np.inf
+    text: str,
+    paper: float | str | None,
+    by_seed: Any,
+    *,
+    above: float = -np.inf,
+    below: float = np.inf,
 ) -> Claim:
     """A claim holds when the whole 95% interval over seeds lies between `above` and `below`."""
     values = np.atleast_1d(np.asarray(by_seed, dtype=np.float64))
@@ -83,8 +88,20 @@ def claim(
         return {"claim": text, "paper": paper, "measured": None, "interval": None, "holds": False}
     mean, low, high = (round(value, 6) for value in mean_interval(values))
     holds = above < low and high < below
-    return {"claim": text, "paper": paper, "measured": mean, "interval": [low, high], "holds": holds}
+    return {
+        "claim": text,
+        "paper": paper,
+        "measured": mean,
+        "interval": [low, high],
+        "holds": holds,
+    }
 
 
 def matches(text: str, paper: float, by_seed: Any, within: float) -> Claim:
-    return claim(f"{text} is the paper's, within {within:g}", paper, by_seed, above=paper - within, below=paper + within)
+    return claim(
+        f"{text} is the paper's, within {within:g}",
+        paper,
+        by_seed,
+        above=paper - within,
+        below=paper + within,
+    )

@@ -22,7 +22,9 @@ def open_dataset(source: str | Path) -> Any:
             return minari.MinariDataset(source.absolute())
         return minari.load_dataset(source, download=False)
     except (OSError, ValueError, KeyError, AssertionError) as error:
-        raise InputError(f"{source} is neither a file nor a local Minari dataset: {error}") from error
+        raise InputError(
+            f"{source} is neither a file nor a local Minari dataset: {error}"
+        ) from error
 
 
 def read_dataset(dataset: Any) -> Buffer:

@@ -15,7 +15,11 @@ from statemetric.errors import InputError, notice
 def read_replay_buffer(replay: Any) -> Buffer:
     """Each environment's column in time order, one after the other."""
     shared = replay.optimize_memory_usage
-    order = np.roll(np.arange(replay.buffer_size), -replay.pos) if replay.full else np.arange(replay.pos)
+    order = (
+        np.roll(np.arange(replay.buffer_size), -replay.pos)
+        if replay.full
+        else np.arange(replay.pos)
+    )
     if not order.size:
         raise InputError("The replay buffer is empty. Let the agent learn first.")
     if shared:

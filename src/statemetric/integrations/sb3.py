@@ -113,10 +113,14 @@ class ScoreCallback(BaseCallback):
         buffer = self._buffer
         if buffer is None:
             factors = self._mdp.factors if self._mdp else None
-            scores = score(self._encode(self._table), metric=self._metric, factors=factors, dci=False)
+            scores = score(
+                self._encode(self._table), metric=self._metric, factors=factors, dci=False
+            )
         else:
             metric = None if buffer.states is None else self._metric
-            scores = score(self._encode(buffer.observations), metric=metric, buffer=buffer, dci=False)
+            scores = score(
+                self._encode(buffer.observations), metric=metric, buffer=buffer, dci=False
+            )
         self.history.append((self.num_timesteps, scores))
         values = {f"{r}_{m}": scores[r][m] for r in REFERENCES if r in scores for m in MEASURES}
         values |= {"mig": scores.get("mig"), "collapsed": float(scores["collapsed"])}
@@ -145,7 +149,9 @@ class EncoderExtractor(BaseFeaturesExtractor):
         for part in encoder.inputs.parts:
             space = self._spaces.get(part.key)
             if space is None or sorted(space.shape) != sorted(part.shape):
-                raise InputError(f"The encoder reads {part}, which does not fit {observation_space}.")
+                raise InputError(
+                    f"The encoder reads {part}, which does not fit {observation_space}."
+                )
 
     def apply(self, fn: Callable[[torch.nn.Module], None]) -> "EncoderExtractor":
         """PPO and A2C re-initialise their extractor through this method; spare the encoder."""
@@ -162,11 +168,15 @@ class EncoderExtractor(BaseFeaturesExtractor):
         column = 255 * column if is_image_space(space) else column
         if space.shape == part.shape:
             return column
-        return column.movedim(1, -1) if space.shape[1:] == part.shape[:-1] else column.movedim(-1, 1)
+        return (
+            column.movedim(1, -1) if space.shape[1:] == part.shape[:-1] else column.movedim(-1, 1)
+        )
 
     def forward(self, observations: Any) -> Tensor:
         columns = leaves(observations)
-        return self.encoder({p.key: self._as_given(p, columns[p.key]) for p in self.encoder.inputs.parts})
+        return self.encoder(
+            {p.key: self._as_given(p, columns[p.key]) for p in self.encoder.inputs.parts}
+        )
 
 
 def policy_kwargs(encoder: Any, *, frozen: bool = True) -> dict[str, Any]:

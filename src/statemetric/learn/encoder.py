@@ -74,6 +74,14 @@ class Encoder(nn.Module):
             latents[rows] = self(self.inputs.checked(take(batch, rows))).cpu().numpy()
         return latents
 
+    @torch.no_grad()
+    def decode(self, latents: Any) -> NDArray[np.float32]:
+        """A VAE's reconstructions: (n, planes, height, width) with bytes scaled to [0, 1], or vectors."""
+        if self.decoder is None:
+            raise InputError("Only the VAE methods have a decoder.")
+        decoded = self.decoder(torch.as_tensor(latents).to(self.inputs.mean))
+        return (decoded * self.inputs.deviation + self.inputs.mean).cpu().numpy()
+
     def description(self) -> dict[str, Any]:
         """Everything but the weights, as plain data."""
         return {
@@ -107,8 +115,17 @@ def load_encoder(path: PathLike, *, device: str = "cpu") -> Encoder:
         encoder.load_state_dict(safetensors.torch.load((path / WEIGHTS).read_bytes()))
     except InputError:
         raise
-    except (ValueError, KeyError, TypeError, AttributeError, RuntimeError, safetensors.SafetensorError) as error:
-        raise InputError(f"The encoder in {path} is damaged ({error!r:.200}). Copy or train it again.") from error
+    except (
+        ValueError,
+        KeyError,
+        TypeError,
+        AttributeError,
+        RuntimeError,
+        safetensors.SafetensorError,
+    ) as error:
+        raise InputError(
+            f"The encoder in {path} is damaged ({error!r:.200}). Copy or train it again."
+        ) from error
     return encoder.to(pick_device(device)).eval()
 
 

@@ -106,7 +106,12 @@ class Inputs(nn.Module):
                 raise InputError(f"{name} hold NaN or infinity. Remove or fix those rows.")
             if part.categories and not _are_categories(column, part.categories):
                 raise InputError(f"{name} must be whole numbers from 0 to {part.categories - 1}.")
-            if part.layout and part.divisor == 255 and column.is_floating_point() and 0 < column.max() <= 1:
+            if (
+                part.layout
+                and part.divisor == 255
+                and column.is_floating_point()
+                and 0 < column.max() <= 1
+            ):
                 raise InputError(
                     f"{name} lie in [0, 1], but the encoder was trained on bytes from 0 to 255. "
                     "Give the frames unscaled."

@@ -40,7 +40,11 @@ class Patches(nn.Module):
         super().__init__()
         self.planes, self.height, self.width = shape
         self.down, self.across = -(-self.height // (2 * PATCH)), -(-self.width // (2 * PATCH))
-        self.cells, self.pixels, self.inverse = self.down * self.across, self.planes * PATCH**2, inverse
+        self.cells, self.pixels, self.inverse = (
+            self.down * self.across,
+            self.planes * PATCH**2,
+            inverse,
+        )
 
     def forward(self, x: Tensor) -> Tensor:
         height, width = 2 * PATCH * self.down, 2 * PATCH * self.across

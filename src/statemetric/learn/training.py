@@ -86,22 +86,40 @@ class Training:
         self._context = Context(buffer, s, _row_distances(buffer, metric, self.method.target))
 
         generator = torch.Generator().manual_seed(self.seed % 2**63)
-        architecture = Architecture(s.network, s.latents, s.width, s.largest_side, self.method.variational)
+        architecture = Architecture(
+            s.network, s.latents, s.width, s.largest_side, self.method.variational
+        )
         self.encoder = Encoder(parts, architecture, generator)
-        count = min(5000, max(50, (1 << 23) // max(row_bytes(buffer.observations), math.prod(self.encoder.inputs.shape))))
-        sample = take(buffer.observations, np.sort(np.random.default_rng(0).choice(len(buffer), min(count, len(buffer)), replace=False)))
+        count = min(
+            5000,
+            max(
+                50,
+                (1 << 23)
+                // max(row_bytes(buffer.observations), math.prod(self.encoder.inputs.shape)),
+            ),
+        )
+        sample = take(
+            buffer.observations,
+            np.sort(
+                np.random.default_rng(0).choice(len(buffer), min(count, len(buffer)), replace=False)
+            ),
+        )
         columns = self.encoder.inputs.checked(sample)
         if s.standardise:
             self.encoder.inputs.standardise(columns)
         self._run = {"method": method, "seed": self.seed, **asdict(s)}
-        self._run["buffer"] = f"{len(buffer)} rows, {hashlib.sha256(sample.tobytes()).hexdigest()[:16]}"
+        self._run["buffer"] = (
+            f"{len(buffer)} rows, {hashlib.sha256(sample.tobytes()).hexdigest()[:16]}"
+        )
         self._head = initialised(lambda: self.method.head(self._context, self.encoder), generator)
         self._model = nn.ModuleDict({"encoder": self.encoder, "head": self._head})
         self._model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._curve: list[dict[str, float]] = []
         if s.steps:
             trained = [p for p in self._model.parameters() if p.requires_grad]
-            self._optimiser = torch.optim.AdamW(trained, s.rate, weight_decay=s.weight_decay, fused=True)
+            self._optimiser = torch.optim.AdamW(
+                trained, s.rate, weight_decay=s.weight_decay, fused=True
+            )
             self._fetch = _fetcher(buffer, self.device)
 
     def _terms(self) -> dict[str, Tensor]:
@@ -109,7 +127,9 @@ class Training:
         rows = self._sample(rng, self.settings.batch or 0)
         distinct, index = np.unique(self.buffer.first_alike[rows], return_inverse=True)
         inputs = self.encoder.inputs(self._fetch(distinct))
-        mixed = self.device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        mixed = self.device.type == "cuda" and torch.cuda.is_bf16_supported(
+            including_emulation=False
+        )
         with torch.autocast(self.device.type, torch.bfloat16, enabled=mixed):
             batch = Batch(
                 self._context,
@@ -143,7 +163,9 @@ class Training:
                     checkpoints.save(checkpoint, self._model, self._optimiser, facts)
                     saved = time.monotonic()
                 if self.step % every == 0:
-                    self._curve.append({"step": self.step} | {k: v.item() for k, v in terms.items()})
+                    self._curve.append(
+                        {"step": self.step} | {k: v.item() for k, v in terms.items()}
+                    )
                 if self.settings.anneal:
                     left = 1 - self.step / self.settings.steps
                     self._optimiser.param_groups[0]["lr"] = self.settings.rate * min(1, 2 * left)
@@ -154,7 +176,9 @@ class Training:
                 report(self.step)
 
     def _divergence(self, terms: dict[str, Tensor], checkpoint: Path | None) -> str:
-        name, value = next(((k, v.item()) for k, v in terms.items() if not v.isfinite()), ("total", math.inf))
+        name, value = next(
+            ((k, v.item()) for k, v in terms.items() if not v.isfinite()), ("total", math.inf)
+        )
         cause = f"The weights diverged; try a rate below {self.settings.rate:g}."
         for rows in chunks(self.buffer.observations):
             for column in to_tensors(take(self.buffer.observations, rows)).values():
@@ -162,7 +186,11 @@ class Training:
                     cause = f"Observation {rows.start + int(finite.int().argmin())} holds NaN or infinity; fix it."
         if name == "temporal_difference" and not np.isfinite(np.sum(self.buffer.rewards)):  # type: ignore[arg-type]
             cause = "The rewards hold NaN or infinity; fix them."
-        kept = f" The last good checkpoint is {checkpoint}." if checkpoint and checkpoint.exists() else ""
+        kept = (
+            f" The last good checkpoint is {checkpoint}."
+            if checkpoint and checkpoint.exists()
+            else ""
+        )
         return f"Training stopped at step {self.step}: the {name} loss is {value}. {cause}{kept}"
 
     def result(self) -> Encoder:

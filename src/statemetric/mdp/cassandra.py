@@ -107,7 +107,9 @@ class _Reader:
             return ANY
         if word in names or (word.isdecimal() and int(word) < len(names)):
             return names[word] if word in names else int(word)
-        raise self.error(s, at, f"{word!r} is not one of the {len(names)} {kind}. Check its spelling.")
+        raise self.error(
+            s, at, f"{word!r} is not one of the {len(names)} {kind}. Check its spelling."
+        )
 
     def _numbers(self, s: _Statement, at: int, shape: tuple[int, ...]) -> NDArray[np.float64]:
         values = []
@@ -155,7 +157,11 @@ class _Reader:
             rows: Any  # one row for every state, or a list with a row for each
             if len(fields) == 3:
                 value = float(self._numbers(s, at, ()))
-                rows = {column: value} if column != ANY else dict.fromkeys(range(width * bool(value)), value)
+                rows = (
+                    {column: value}
+                    if column != ANY
+                    else dict.fromkeys(range(width * bool(value)), value)
+                )
             elif word == "uniform":
                 rows = dict.fromkeys(range(width), 1 / width)
             elif word == "identity" and width == self.n_states:
@@ -166,7 +172,9 @@ class _Reader:
                 rows = _non_zero(self._numbers(s, at, (width,)))
             else:
                 rows = [_non_zero(row) for row in self._numbers(s, at, (self.n_states, width))]
-            table.written += len(actions) * len(states) * (len(rows) if isinstance(rows, dict) else 1)
+            table.written += (
+                len(actions) * len(states) * (len(rows) if isinstance(rows, dict) else 1)
+            )
             if table.written > MOST_ENTRIES:
                 raise self.error(s, -1, f"the model passes the limit of {MOST_ENTRIES:,} entries.")
             in_matrix = len(fields) == 1 and len(s.words) > at + 1
@@ -187,19 +195,28 @@ class _Reader:
         row, symbol, chance = table.entries()
         totals = np.bincount(row, np.where(chance >= 0, chance, np.nan), len(table.lines))
         for wrong in np.flatnonzero(~(np.abs(totals - 1) <= RENORMALISE_WITHIN + 1e-12))[:1]:
-            state, action = (list(self.names[k])[i] for k, i in zip(SETS, divmod(wrong, self.n_actions), strict=False))
+            state, action = (
+                list(self.names[k])[i]
+                for k, i in zip(SETS, divmod(wrong, self.n_actions), strict=False)
+            )
             line = f", line {table.lines[wrong]}" if table.lines[wrong] else ""
             raise InputError(
                 f'{self.path}{line}: the observation probabilities of state "{state}", action '
                 f'"{action}" must be at least 0 and sum to 1. Add or correct its O entries.'
             )
-        return sparse.csr_array((chance / totals[row], (row, symbol)), (len(totals), self.n_symbols))
+        return sparse.csr_array(
+            (chance / totals[row], (row, symbol)), (len(totals), self.n_symbols)
+        )
 
     def rewards(self, o: Outcomes, emissions: sparse.csr_array | None) -> NDArray[np.float64]:
         """Per outcome, averaged over observations. Only transitions that can happen are stored."""
         state, action = np.divmod(o.choice, self.n_actions)
         offsets = np.searchsorted(state, np.arange(self.n_states + 1))
-        entries = [(s, *self._fields(s, ("actions", "states", "states", "observations"))) for s in self.statements if s.keyword == "r"]
+        entries = [
+            (s, *self._fields(s, ("actions", "states", "states", "observations")))
+            for s in self.statements
+            if s.keyword == "r"
+        ]
         varies = emissions is not None and any([*f, 0, 0, 0][3] != ANY for _, f, _ in entries)
         values = np.zeros((len(state), self.n_symbols if varies else 1))
         for s, fields, at in entries:
@@ -209,9 +226,13 @@ class _Reader:
                 raise self.error(s, at, "rewards must be finite numbers.")
             a, i, j, symbol = [*fields, ANY, ANY, ANY][:4]
             rows = np.arange(len(state)) if i == ANY else np.arange(offsets[i], offsets[i + 1])
-            rows = rows[((a == ANY) | (action[rows] == a)) & ((j == ANY) | (o.next_state[rows] == j))]
+            rows = rows[
+                ((a == ANY) | (action[rows] == a)) & ((j == ANY) | (o.next_state[rows] == j))
+            ]
             free = (state[rows], o.next_state[rows])[len(fields) - 1 :]
-            values[rows, slice(None) if symbol == ANY else symbol] = numbers[free][..., 0] if len(fields) < 4 else numbers[0]
+            values[rows, slice(None) if symbol == ANY else symbol] = (
+                numbers[free][..., 0] if len(fields) < 4 else numbers[0]
+            )
         if varies and emissions is not None:
             values = emissions[o.next_state * self.n_actions + action].multiply(values)
         return self.sign * values.sum(1) + 0.0

@@ -41,7 +41,9 @@ class MDP:
     origin: tuple[str, NDArray[np.int64]] | None = field(default=None, repr=False)
 
     @staticmethod
-    def from_arrays(P: Any, R: Any, *, layout: str | None = None, unseen: str | None = None) -> "MDP":
+    def from_arrays(
+        P: Any, R: Any, *, layout: str | None = None, unseen: str | None = None
+    ) -> "MDP":
         """Build a model from NumPy arrays or SciPy sparse matrices.
 
         `P` is (S, A, S), (A, S, S), or a list with one (S, S) matrix per action.

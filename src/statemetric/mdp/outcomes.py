@@ -77,7 +77,9 @@ def checked(
     kept = np.flatnonzero(o.probability > 0)
     kept = kept[np.argsort(o.choice[kept], kind="stable")]
     clean = o._replace(probability=o.probability / total).take(kept)
-    return _completed(clean, states, actions, source, None if lines is None else lines[kept], unseen)
+    return _completed(
+        clean, states, actions, source, None if lines is None else lines[kept], unseen
+    )
 
 
 def _completed(

@@ -15,7 +15,16 @@ from statemetric.mdp.outcomes import Outcomes, checked
 SPELLINGS = {
     "state": ("s", "from", "from_state", "current_state", "obs", "observation"),
     "action": ("a",),
-    "next_state": ("s'", "state'", "next", "to", "to_state", "new_state", "next_obs", "next_observation"),
+    "next_state": (
+        "s'",
+        "state'",
+        "next",
+        "to",
+        "to_state",
+        "new_state",
+        "next_obs",
+        "next_observation",
+    ),
     "reward": ("r", "rewards"),
     "probability": ("p", "prob", "probabilities", "transition_probability"),
     "terminated": ("terminal", "done", "termination"),

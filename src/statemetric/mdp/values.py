@@ -87,7 +87,9 @@ def policy_return(mdp: MDP, policy: NDArray[Any], steps: int) -> float:
     if policy.ndim == 1:
         policy = np.eye(mdp.n_actions)[policy]
     n = mdp.n_states
-    mix = sparse.csr_array((policy.ravel(), np.arange(policy.size), np.arange(n + 1) * policy.shape[1]))
+    mix = sparse.csr_array(
+        (policy.ravel(), np.arange(policy.size), np.arange(n + 1) * policy.shape[1])
+    )
     chain, rewards = (mix @ mdp.transitions)[:, :n], (policy * mdp.rewards).sum(1)
     values = np.zeros(n)
     for _ in range(steps):

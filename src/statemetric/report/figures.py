@@ -12,10 +12,22 @@ from matplotlib.figure import Figure
 from statemetric.scores.intervals import mean_interval
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
-COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555", "#8C6D31", "#000000")
+COLOURS = (
+    "#0072B2",
+    "#D55E00",
+    "#009E73",
+    "#CC79A7",
+    "#E69F00",
+    "#56B4E9",
+    "#555555",
+    "#8C6D31",
+    "#000000",
+)
 
 
-def grid(rows: int, columns: int, width: float = 3.4, height: float = 2.7, **shared: Any) -> tuple[Figure, Any]:
+def grid(
+    rows: int, columns: int, width: float = 3.4, height: float = 2.7, **shared: Any
+) -> tuple[Figure, Any]:
     figure = Figure((columns * width, rows * height), layout="constrained")
     axes = figure.subplots(rows, columns, squeeze=False, **shared)
     for panel in axes.flat:

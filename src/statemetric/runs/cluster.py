@@ -14,7 +14,9 @@ def run_on_cluster(
     """Each job's result, once. The scheduler hands a lost worker's jobs to another."""
     distributed = import_extra("distributed", "cluster")
     try:
-        client = distributed.Client(address, timeout=CONNECT_SECONDS, set_as_default=False, direct_to_workers=False)
+        client = distributed.Client(
+            address, timeout=CONNECT_SECONDS, set_as_default=False, direct_to_workers=False
+        )
     except (OSError, ValueError) as error:
         raise InputError(
             f"No Dask scheduler answers at {address} ({error}). "
@@ -28,9 +30,13 @@ def run_on_cluster(
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
         on_gpu = {n for n, job in jobs.items() if job.arguments.get("device", "cpu") != "cpu"}
         if on_gpu and not any(worker["resources"].get("GPU") for worker in workers):
-            raise InputError(f'No worker at {address} offers a GPU. Start one with --resources "GPU=1".')
+            raise InputError(
+                f'No worker at {address} offers a GPU. Start one with --resources "GPU=1".'
+            )
         futures = [
-            client.submit(execute, n, job, pure=False, resources={"GPU": 1} if n in on_gpu else None)
+            client.submit(
+                execute, n, job, pure=False, resources={"GPU": 1} if n in on_gpu else None
+            )
             for n, job in jobs.items()
         ]
         try:

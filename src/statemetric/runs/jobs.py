@@ -29,7 +29,9 @@ class Job:
     local: bool = False  # holds something of the user's, which may not survive being sent away
 
     def file_name(self) -> str:
-        identity = json.dumps([self.function.__module__, self.function.__name__, self.arguments], sort_keys=True)
+        identity = json.dumps(
+            [self.function.__module__, self.function.__name__, self.arguments], sort_keys=True
+        )
         return f"{hashlib.sha256(identity.encode()).hexdigest()[:20]}.json"
 
 
@@ -65,7 +67,9 @@ def execute(number: int, job: Job, in_worker: bool = True) -> tuple[int, Any]:
         return number, job.function(**job.arguments)
 
 
-def _finishing(jobs: dict[int, Job], workers: int, cluster: str | None) -> Iterator[tuple[int, Any]]:
+def _finishing(
+    jobs: dict[int, Job], workers: int, cluster: str | None
+) -> Iterator[tuple[int, Any]]:
     away = {number: job for number, job in jobs.items() if not job.local}
     if cluster is not None:
         from statemetric.runs.cluster import run_on_cluster
@@ -73,7 +77,9 @@ def _finishing(jobs: dict[int, Job], workers: int, cluster: str | None) -> Itera
         yield from run_on_cluster(execute, away, cluster)
     elif workers > 1 and len(away) > 1:
         with joblib.parallel_config("loky", inner_max_num_threads=1):
-            pool = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1)
+            pool = joblib.Parallel(
+                workers, return_as="generator_unordered", batch_size=1, max_nbytes=None
+            )
             yield from pool(joblib.delayed(execute)(*item) for item in away.items())
     else:
         away = {}

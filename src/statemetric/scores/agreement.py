@@ -76,7 +76,10 @@ def agreement(
 ) -> dict[str, Any]:
     """Score latent distances against a reference. `units` gives each row's state."""
     truth, pairs = reference.distances, reference.pairs
-    result: dict[str, Any] = dict.fromkeys(MEASURES) | {"pairs": len(truth), "sampled": pairs.sampled}
+    result: dict[str, Any] = dict.fromkeys(MEASURES) | {
+        "pairs": len(truth),
+        "sampled": pairs.sampled,
+    }
     if collapsed:
         return result | {"reason": "the encoder is collapsed: every row has the same latent"}
     if len(truth) < 2:
@@ -90,12 +93,18 @@ def agreement(
         return result | {"reason": "all latent distances are equal, as in a one-hot code"}
     x, y = latent / latent.max(), truth / truth.max()
     x_ranks, y_ranks = tied_ranks(x, ROUNDING), tied_ranks(truth, width)
-    result |= {"pearson": pearson(x, y), "spearman": pearson(x_ranks, y_ranks), "stress": stress(x, y)}
+    result |= {
+        "pearson": pearson(x, y),
+        "spearman": pearson(x_ranks, y_ranks),
+        "stress": stress(x, y),
+    }
     ends = units[pairs.first], units[pairs.second]
     stresses = np.sqrt(np.maximum(1 - _left_out(x, y, *ends, centre=False) ** 2, 0))
     result["intervals"] = {
         "pearson": _interval(result["pearson"], _left_out(x, y, *ends, centre=True), -1.0),
-        "spearman": _interval(result["spearman"], _left_out(x_ranks, y_ranks, *ends, centre=True), -1.0),
+        "spearman": _interval(
+            result["spearman"], _left_out(x_ranks, y_ranks, *ends, centre=True), -1.0
+        ),
         "stress": _interval(result["stress"], stresses, 0.0),
     }
     # What latents that order every pair correctly would get, if they tie nothing themselves.

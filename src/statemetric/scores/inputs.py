@@ -47,7 +47,9 @@ def state_numbers(states: Any, rows: int, mdp: MDP | None) -> NDArray[np.int64]:
     if labels.size != rows:
         raise InputError(f"There are {rows} rows of latents, but states has shape {labels.shape}.")
     labels = labels.reshape(-1)
-    distinct, inverse = np.unique(labels.astype(str) if labels.dtype == object else labels, return_inverse=True)
+    distinct, inverse = np.unique(
+        labels.astype(str) if labels.dtype == object else labels, return_inverse=True
+    )
     if mdp is None:
         return inverse
     names = {name: i for i, name in enumerate(mdp.states)}

@@ -79,7 +79,9 @@ def pixels(buffer: Buffer, rows: Indices, rng: np.random.Generator) -> Reference
     gram = np.zeros((len(chosen), len(chosen)))
     for start in range(0, flat.shape[1], 2048):
         # Measuring from one row avoids cancellation, and keeps whole numbers whole.
-        block = np.subtract(flat[:, start : start + 2048], flat[0, start : start + 2048], dtype=float)
+        block = np.subtract(
+            flat[:, start : start + 2048], flat[0, start : start + 2048], dtype=float
+        )
         gram += block @ block.T
     i, j = np.triu_indices(len(chosen), 1)
     distances = np.maximum(gram[i, i] + gram[j, j] - 2 * gram[i, j], 0) / flat.shape[1]

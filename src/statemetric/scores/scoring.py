@@ -53,7 +53,9 @@ def score(
     `statemetric score --json` prints it.
     """
     options = {"norm": norm, "c_t": c_t, "gamma": gamma, "horizon": horizon, "window": window}
-    return scored(latents, mdp, metric, states, factors, buffer, dci=dci, seed=seed, **options).scores  # type: ignore[arg-type]
+    return scored(
+        latents, mdp, metric, states, factors, buffer, dci=dci, seed=seed, **options
+    ).scores  # type: ignore[arg-type]
 
 
 def scored(
@@ -145,7 +147,9 @@ def _metric(
     if not isinstance(metric, Metric):
         raise InputError(f"metric is a {type(metric).__name__}, not a Metric. See load_metric.")
     if mdp is not None and mdp.n_states != len(metric.states):
-        raise InputError(f"The model has {mdp.n_states} states and the metric {len(metric.states)}.")
+        raise InputError(
+            f"The model has {mdp.n_states} states and the metric {len(metric.states)}."
+        )
     if c_t is not None and c_t != metric.c_t:
         raise InputError(f"The metric was solved with c_t={metric.c_t}, not {c_t}. Leave c_t out.")
     return metric
@@ -212,7 +216,9 @@ def _notes(scores: dict[str, Any], has_buffer: bool) -> list[str]:
     if sampled := [name for name, s in scores.items() if s["sampled"]]:
         notes.append(f"Scored on a seeded sample of the pairs: {', '.join(sampled)}.")
     if "bisimulation" not in scores:
-        notes.append("bisimulation, reward and q_star need an MDP or a metric, and each row's state.")
+        notes.append(
+            "bisimulation, reward and q_star need an MDP or a metric, and each row's state."
+        )
     elif (share := scores["bisimulation"]["share_below_bound"] or 0) > 0.25:
         notes.append(
             f"{share:.0%} of the pairs are closer than the metric's error bound, and count as "

@@ -40,7 +40,9 @@ def jobs(request: Request) -> list[Job]:
 def smallest(runs: Runs, milestone: str) -> int | None:
     """The least size that meets the milestone in one run out of five."""
     sizes, met = runs.against("hidden", milestone)
-    return next((size for size, values in zip(sizes, met, strict=True) if values.mean() >= 0.2), None)
+    return next(
+        (size for size, values in zip(sizes, met, strict=True) if values.mean() >= 0.2), None
+    )
 
 
 def large_enough(runs: Runs) -> Runs:
@@ -50,15 +52,21 @@ def large_enough(runs: Runs) -> Runs:
 
 def claims(runs: Runs) -> list[Claim]:
     def trend(key: str) -> np.ndarray:
-        return large_enough(runs.where(encoding="OH")).by_seed(lambda r: r.correlation("hidden", key))
+        return large_enough(runs.where(encoding="OH")).by_seed(
+            lambda r: r.correlation("hidden", key)
+        )
 
     def gap(key: str, first: str, second: str) -> np.ndarray:
         large = Runs(row for row in runs if row["hidden"] >= LARGE)
         return large.where(encoding=first).by_seed(key) - large.where(encoding=second).by_seed(key)
 
     found = [
-        claim("OH: peak r_dfix falls with size (correlation)", -0.118, trend("peak_r_dfix"), below=0),
-        claim("OH: final r_dfix rises with size (correlation)", 0.272, trend("final_r_dfix"), above=0),
+        claim(
+            "OH: peak r_dfix falls with size (correlation)", -0.118, trend("peak_r_dfix"), below=0
+        ),
+        claim(
+            "OH: final r_dfix rises with size (correlation)", 0.272, trend("final_r_dfix"), above=0
+        ),
         claim("OH: final r_Q* falls with size (correlation)", -0.199, trend("final_r_q"), below=0),
     ]
     for key in ("peak_r_dfix", "final_r_dfix"):
@@ -66,7 +74,15 @@ def claims(runs: Runs) -> list[Claim]:
             text = f"Large layers: {CURVES[key]} is higher for {first} than for {second}"
             found.append(claim(text, "higher", gap(key, first, second), above=0))
     highest = runs.by_seed(lambda r: r.column("peak_r_dfix").max())
-    return [*found, claim("No size or encoding reaches the ideal (highest r_dfix under 0.99)", "below 1", highest, below=0.99)]
+    return [
+        *found,
+        claim(
+            "No size or encoding reaches the ideal (highest r_dfix under 0.99)",
+            "below 1",
+            highest,
+            below=0.99,
+        ),
+    ]
 
 
 def figure(runs: Runs) -> Figure:
@@ -75,10 +91,16 @@ def figure(runs: Runs) -> Figure:
         own = runs.where(encoding=encoding)
         for key, label in CURVES.items():
             r = large_enough(own).correlation("hidden", key)
-            band(panel, *own.against("hidden", key), label if np.isnan(r) else f"{label} (with size: {r:.2f})")
+            band(
+                panel,
+                *own.against("hidden", key),
+                label if np.isnan(r) else f"{label} (with size: {r:.2f})",
+            )
         for milestone, words, dashes in (("goal", "the goal", ":"), ("optimal", "π*", "--")):
             if (size := smallest(own, milestone)) is not None:
-                panel.axvline(size, color="grey", linestyle=dashes, label=f"{words} from size {size}")
+                panel.axvline(
+                    size, color="grey", linestyle=dashes, label=f"{words} from size {size}"
+                )
         panel.set(title=f"{encoding} encoding", xlabel="hidden size", xscale="log", ylim=(0, 1.02))
         panel.legend(frameon=False, fontsize=7, loc="lower right")
     axes[0].set_ylabel("Pearson r")
@@ -89,5 +111,8 @@ EXPERIMENT = Experiment(
     "capacity",
     "Albers et al. 2021, Fig. 2",
     "How do the hidden layer's size and the encoding change what is learned?",
-    jobs, claims, figure, takes_env=True,
+    jobs,
+    claims,
+    figure,
+    takes_env=True,
 )

@@ -25,9 +25,11 @@ from statemetric.sources import load_mdp
 
 NAMES = ("gridworld3", "gridworld5", "frozenlake8", "hallway")
 FEATURE_VALUES, MOST_STATES = 5, 500
-LARGEST_DISTANCE = 10.0  # the paper's d_E^max
-LOSS_WEIGHT = 0.1
-ALL_HUNDRED = 0.5 ** (1 / 100)  # with this chance of success, 100 episodes all succeed half the time
+LARGEST_DISTANCE = 5.0  # the paper's d_E^max
+LOSS_WEIGHT = 1.0
+ALL_HUNDRED = 0.5 ** (
+    1 / 100
+)  # with this chance of success, 100 episodes all succeed half the time
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,9 @@ class Domain:
         """The distances of the paper's Table 1, over all pairs of these states."""
         return {
             "r_reward": pdist(self.mdp.rewards[states], "chebyshev"),
-            "r_dfix": self.metric.distances[np.ix_(states, states)][np.triu_indices(len(states), 1)],
+            "r_dfix": self.metric.distances[np.ix_(states, states)][
+                np.triu_indices(len(states), 1)
+            ],
             "r_q": pdist(self.q_star[states], "chebyshev"),
         }
 
@@ -98,13 +102,20 @@ class Domain:
             until = 0.5 if loss == "decayed" else 1e9
             auxiliary = BisimulationLoss(distances, LOSS_WEIGHT, until, states=len(distances))
         settings = self.settings(hidden, steps)
-        return CompiledDQN(self.mdp, self.mdp.observations, self.episode_steps, settings, seed, auxiliary)
+        return CompiledDQN(
+            self.mdp, self.mdp.observations, self.episode_steps, settings, seed, auxiliary
+        )
 
 
-def correlations(latents: NDArray[Any], references: dict[str, NDArray[np.float64]]) -> dict[str, float]:
+def correlations(
+    latents: NDArray[Any], references: dict[str, NDArray[np.float64]]
+) -> dict[str, float]:
     """The paper's Eq. 2. A layer whose units are all dead correlates with nothing."""
     found = pdist(latents)
-    return {name: pearson(found, d) if found.any() and np.ptp(d) else 0.0 for name, d in references.items()}
+    return {
+        name: pearson(found, d) if found.any() and np.ptp(d) else 0.0
+        for name, d in references.items()
+    }
 
 
 @lru_cache(maxsize=8)
@@ -117,7 +128,9 @@ def domain(name: str, encoding: str | None, modified: bool = False) -> Domain:
         return Domain(hallway_model(), None, 0.95, 100, 2)
     ground = load_mdp("FrozenLake8x8-v1" if name == "frozenlake8" else name)
     if ground.n_states > MOST_STATES:
-        raise InputError(f"{name} has {ground.n_states:,} states; these experiments take up to {MOST_STATES}.")
+        raise InputError(
+            f"{name} has {ground.n_states:,} states; these experiments take up to {MOST_STATES}."
+        )
     return Domain(_with_slips(ground) if modified else ground, encoding, 0.95, 200, 10)
 
 

@@ -22,7 +22,9 @@ def _by_optimal_action(distances: NDArray[np.float64], actions: NDArray[np.int64
     means = []
     for mask in (same & ~np.eye(len(same), dtype=bool), ~same):
         rows = mask.any(1)
-        means.append(float(np.sum((distances * mask).sum(1)[rows] / mask.sum(1)[rows]) / max(rows.sum(), 1)))
+        means.append(
+            float(np.sum((distances * mask).sum(1)[rows] / mask.sum(1)[rows]) / max(rows.sum(), 1))
+        )
     return means
 
 
@@ -47,15 +49,34 @@ def claims(runs: Runs) -> list[Claim]:
     r, first = {row["encoding"]: row["r_dfix"] for row in runs}, runs[0]
     separation = [first[f"{k}_different"] - first[f"{k}_same"] for k in ("q", "dfix")]
     found = [
-        claim("r_dfix falls from N to OH to O (the smaller step)", 0.072, min(r["N"] - r["OH"], r["OH"] - r["O"]), above=0),
-        claim("Q* sets different optimal actions further apart than the metric does", 0.155, separation[0] - separation[1], above=0),
+        claim(
+            "r_dfix falls from N to OH to O (the smaller step)",
+            0.072,
+            min(r["N"] - r["OH"], r["OH"] - r["O"]),
+            above=0,
+        ),
+        claim(
+            "Q* sets different optimal actions further apart than the metric does",
+            0.155,
+            separation[0] - separation[1],
+            above=0,
+        ),
     ]
     if first["domain"] == "gridworld3":
         found += [matches(f"r_dfix of the {e} encoding", TABLE_2[e], r[e], 0.005) for e in r]
-        words = {"q": "Q* distance", "dfix": "metric distance", "same": "the same", "different": "another"}
+        words = {
+            "q": "Q* distance",
+            "dfix": "metric distance",
+            "same": "the same",
+            "different": "another",
+        }
         for key, paper in FOOTNOTE_8.items():
             kind, action = (words[word] for word in key.split("_"))
-            found.append(matches(f"Mean {kind} to states with {action} optimal action", paper, first[key], 0.005))
+            found.append(
+                matches(
+                    f"Mean {kind} to states with {action} optimal action", paper, first[key], 0.005
+                )
+            )
     return found
 
 
@@ -82,5 +103,8 @@ EXPERIMENT = Experiment(
     "encodings",
     "Albers et al. 2021, Table 2 and footnote 8",
     "How well does each input encoding already match the metric?",
-    jobs, claims, figure, takes_env=True,
+    jobs,
+    claims,
+    figure,
+    takes_env=True,
 )

@@ -39,7 +39,9 @@ def _subject(env: str, d: Domain, steps: int, seed: int) -> Subject:
     if env != "hallway":
         assert d.mdp.observations is not None
         agent, states = d.agent(HIDDEN, steps, seed), np.arange(d.mdp.n_states)
-        return Subject(agent, d.mdp.observations, states, lambda a: (d.reaches_goal(a), d.is_optimal(a)))
+        return Subject(
+            agent, d.mdp.observations, states, lambda a: (d.reaches_goal(a), d.is_optimal(a))
+        )
     from statemetric.learn.dqn.plain import PlainDQN
 
     def make() -> gym.Env[Any, Any]:
@@ -88,11 +90,22 @@ def run(env: str, steps: int, seed: int, pictured: bool) -> list[Row]:
     for name, met in zip(MILESTONES, (goal, optimal, np.cumprod(optimal[::-1])[::-1]), strict=True):
         row[f"{name}_step"] = int(times[met.argmax()]) if met.any() else None
     for name, values in curve.items():
-        row |= {f"first_{name}": values[0], f"peak_{name}": values.max(), f"final_{name}": values[-1]}
-        row |= {f"peak_{name}_step": int(times[values.argmax()]), f"_{name}": values.round(4).tolist()}
+        row |= {
+            f"first_{name}": values[0],
+            f"peak_{name}": values.max(),
+            f"final_{name}": values[-1],
+        }
+        row |= {
+            f"peak_{name}_step": int(times[values.argmax()]),
+            f"_{name}": values.round(4).tolist(),
+        }
 
-    by_horizon = {str(n): pdist(optimal_q(d.mdp, d.gamma, n)[subject.states], "chebyshev") for n in HORIZONS}
-    before = [min(int(times.searchsorted(n * settings.target_every)), len(times) - 1) for n in (1, 2, 3)]
+    by_horizon = {
+        str(n): pdist(optimal_q(d.mdp, d.gamma, n)[subject.states], "chebyshev") for n in HORIZONS
+    }
+    before = [
+        min(int(times.searchsorted(n * settings.target_every)), len(times) - 1) for n in (1, 2, 3)
+    ]
     for updates, look in enumerate(before):
         fits = list(correlations(layers[look], by_horizon).values())
         row[f"horizon_after_{updates}"] = HORIZONS[int(np.argmax(fits))]
@@ -108,7 +121,15 @@ def jobs(request: Request) -> list[Job]:
     for name in names:
         domain(name, "OH")
     return [
-        Job(run, {"env": env, "steps": steps, "seed": seed, "pictured": seed == request.seed and (request.scale != "quick" or env == names[0])})
+        Job(
+            run,
+            {
+                "env": env,
+                "steps": steps,
+                "seed": seed,
+                "pictured": seed == request.seed and (request.scale != "quick" or env == names[0]),
+            },
+        )
         for env in names
         for seed in request.seeds(10, 30)
     ]
@@ -121,14 +142,41 @@ def claims(runs: Runs) -> list[Claim]:
         steps = get("steps")
         misses = np.mean([abs(get(f"horizon_after_{n}") - (n + 1)) for n in range(3)], axis=0)
         found += [
-            claim(f"{name}: after n target updates the best-fitting reward horizon is n + 1 (mean miss for n up to 2, under 0.5)", 0, misses, below=0.5),
-            claim(f"{name}: r_Rew peaks before r_dfix (lead, as a share of training)", "earlier", (get("peak_r_dfix_step") - get("peak_r_reward_step")) / steps, above=0),
-            claim(f"{name}: r_dfix rises (peak minus start)", "rises", get("peak_r_dfix") - get("first_r_dfix"), above=0),
-            claim(f"{name}: the ideal representation is never reached (peak r_dfix under 0.99)", "below 1", get("peak_r_dfix"), below=0.99),
+            claim(
+                f"{name}: after n target updates the best-fitting reward horizon is n + 1 (mean miss for n up to 2, under 0.5)",
+                0,
+                misses,
+                below=0.5,
+            ),
+            claim(
+                f"{name}: r_Rew peaks before r_dfix (lead, as a share of training)",
+                "earlier",
+                (get("peak_r_dfix_step") - get("peak_r_reward_step")) / steps,
+                above=0,
+            ),
+            claim(
+                f"{name}: r_dfix rises (peak minus start)",
+                "rises",
+                get("peak_r_dfix") - get("first_r_dfix"),
+                above=0,
+            ),
+            claim(
+                f"{name}: the ideal representation is never reached (peak r_dfix under 0.99)",
+                "below 1",
+                get("peak_r_dfix"),
+                below=0.99,
+            ),
             claim(f"{name}: r_Q* ends near 1 (above 0.9)", "near 1", get("final_r_q"), above=0.9),
         ]
         if name == "gridworld3":
-            found.append(claim(f"{name}: r_dfix falls again (peak minus final, over 0.01)", "falls", get("peak_r_dfix") - get("final_r_dfix"), above=0.01))
+            found.append(
+                claim(
+                    f"{name}: r_dfix falls again (peak minus final, over 0.01)",
+                    "falls",
+                    get("peak_r_dfix") - get("final_r_dfix"),
+                    above=0.01,
+                )
+            )
     return found
 
 
@@ -160,5 +208,8 @@ EXPERIMENT = Experiment(
     "phases",
     "Albers et al. 2021, Fig. 1",
     "What does a DQN's hidden layer group states by, as training goes on?",
-    jobs, claims, figure, takes_env=True,
+    jobs,
+    claims,
+    figure,
+    takes_env=True,
 )

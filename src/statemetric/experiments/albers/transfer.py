@@ -20,14 +20,29 @@ def run(env: str, encoding: str, hidden: int, loss: str, steps: int, seed: int) 
     first = d.agent(hidden, steps, seed, loss)
     first.advance(first.settings.steps)
     settings = first.settings._replace(frozen=True)
-    second = CompiledDQN(changed.mdp, changed.mdp.observations, d.episode_steps, settings, seed + 2**32, first_layer=first.weights)
+    second = CompiledDQN(
+        changed.mdp,
+        changed.mdp.observations,
+        d.episode_steps,
+        settings,
+        seed + 2**32,
+        first_layer=first.weights,
+    )
     errors = []
     for time in np.linspace(0, settings.steps, LOOKS + 1)[1:]:
         second.advance(int(time))
         errors.append(float(np.abs(second.values() - changed.q_star)[changed.mdp.live].mean()))
     row: Row = {"domain": env, "encoding": encoding, "hidden": hidden, "loss": loss, "seed": seed}
     row |= correlations(first.hidden(), d.all_references)
-    return [row | {"error": float(np.mean(errors[LOOKS // 2 :])), "final_error": errors[-1], "_errors": errors, "steps": settings.steps}]
+    return [
+        row
+        | {
+            "error": float(np.mean(errors[LOOKS // 2 :])),
+            "final_error": errors[-1],
+            "_errors": errors,
+            "steps": settings.steps,
+        }
+    ]
 
 
 def jobs(request: Request) -> list[Job]:
@@ -54,11 +69,39 @@ def claims(runs: Runs) -> list[Claim]:
         return plain.where(hidden=SIZES[3:]).by_seed(lambda r: r.correlation(key, "error"))
 
     return [
-        *(claim(f"{e}: large layers transfer better than moderate ones (difference in L1 error)", "lower", error(encoding=e, hidden=LARGE) - error(encoding=e, hidden=MODERATE), below=0) for e in ("N", "OH")),
-        claim("O: moderate layers transfer better than large ones", "lower", error(encoding="O", hidden=MODERATE) - error(encoding="O", hidden=LARGE), below=0),
-        claim("Large layers transfer better with O than with N and OH", "lower", error(encoding="O", hidden=LARGE) - error(encoding=("N", "OH"), hidden=LARGE), below=0),
-        claim("Layers closer to Q* transfer worse (correlation of r_Q* with the error)", "positive", trend("r_q"), above=0),
-        claim("Layers closer to the metric transfer better (correlation of r_dfix with the error)", "negative", trend("r_dfix"), below=0),
+        *(
+            claim(
+                f"{e}: large layers transfer better than moderate ones (difference in L1 error)",
+                "lower",
+                error(encoding=e, hidden=LARGE) - error(encoding=e, hidden=MODERATE),
+                below=0,
+            )
+            for e in ("N", "OH")
+        ),
+        claim(
+            "O: moderate layers transfer better than large ones",
+            "lower",
+            error(encoding="O", hidden=MODERATE) - error(encoding="O", hidden=LARGE),
+            below=0,
+        ),
+        claim(
+            "Large layers transfer better with O than with N and OH",
+            "lower",
+            error(encoding="O", hidden=LARGE) - error(encoding=("N", "OH"), hidden=LARGE),
+            below=0,
+        ),
+        claim(
+            "Layers closer to Q* transfer worse (correlation of r_Q* with the error)",
+            "positive",
+            trend("r_q"),
+            above=0,
+        ),
+        claim(
+            "Layers closer to the metric transfer better (correlation of r_dfix with the error)",
+            "negative",
+            trend("r_dfix"),
+            below=0,
+        ),
         claim("The loss lowers the error at sizes 10 to 60", "lower", effect(SIZES[3:]), below=0),
         claim("The loss raises the error at sizes 3 and 4", "not lower", effect(TINY), above=0),
     ]
@@ -73,7 +116,14 @@ def figure(runs: Runs) -> Figure:
             for hidden, colour in ((3, "#555555"), (10, "#009E73"), (60, "#CC79A7")):
                 errors = own.where(hidden=hidden).column("_errors").T
                 steps = np.linspace(0, own[0]["steps"], LOOKS + 1)[1:].tolist()
-                band(bottom, steps, list(errors), f"size {hidden}, {label}", color=colour, linestyle=dashes)
+                band(
+                    bottom,
+                    steps,
+                    list(errors),
+                    f"size {hidden}, {label}",
+                    color=colour,
+                    linestyle=dashes,
+                )
         top.set(title=f"{encoding} encoding", xlabel="hidden size", xscale="log")
         bottom.set(xlabel="steps of retraining", yscale="log")
     for panel in (by_size[0], by_time[0]):
@@ -86,5 +136,8 @@ EXPERIMENT = Experiment(
     "transfer",
     "Albers et al. 2021, Fig. 5",
     "Which frozen hidden layers still serve when the dynamics change?",
-    jobs, claims, figure, takes_env=True,
+    jobs,
+    claims,
+    figure,
+    takes_env=True,
 )

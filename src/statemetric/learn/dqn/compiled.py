@@ -39,9 +39,15 @@ class CompiledDQN:
         first_layer: Weights | None = None,
     ) -> None:
         mdp.require_all_actions("a DQN")
-        self.settings = s = DQNSettings(*(type(d)(v) for d, v in zip(DQNSettings(), settings, strict=True)))
+        self.settings = s = DQNSettings(
+            *(type(d)(v) for d, v in zip(DQNSettings(), settings, strict=True))
+        )
         table, o = sparse.csr_array(inputs, dtype=np.float32), mdp.outcomes
-        self.inputs = table if table.nnz < 0.1 * np.prod(table.shape) and table.shape[1] > 200 else table.toarray()
+        self.inputs = (
+            table
+            if table.nnz < 0.1 * np.prod(table.shape) and table.shape[1] > 200
+            else table.toarray()
+        )
         start = start_distribution(mdp)
         self.world = kernel.World(
             mdp.offsets,
@@ -92,7 +98,9 @@ class CompiledDQN:
     def _views(self) -> Weights:
         w, hidden, actions = self.learner.weights, self.settings.hidden, self.world.n_actions
         bias = len(w) - actions - 2
-        return Weights(w[:bias, :hidden], w[bias, :hidden], w[bias + 1 : -1, :hidden], w[-1, :actions])
+        return Weights(
+            w[:bias, :hidden], w[bias, :hidden], w[bias + 1 : -1, :hidden], w[-1, :actions]
+        )
 
     @property
     def weights(self) -> Weights:

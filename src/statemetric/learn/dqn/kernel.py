@@ -210,7 +210,11 @@ def _act(world: World, learner: Learner, epsilon: float) -> None:
         left -= world.chances[outcome]
         outcome += 1
     slot = step % len(learner.replay)
-    learner.replay[slot, 0], learner.replay[slot, 1], learner.replay[slot, 2] = state, action, outcome
+    learner.replay[slot, 0], learner.replay[slot, 1], learner.replay[slot, 2] = (
+        state,
+        action,
+        outcome,
+    )
     over = world.ends[outcome] or age + 1 == world.episode_steps
     learner.counters[0], learner.counters[2] = step + 1, world.next_states[outcome]
     learner.counters[3] = 0 if over else age + 1

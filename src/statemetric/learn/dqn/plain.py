@@ -77,10 +77,15 @@ class PlainDQN:
         self._rng, self.step = np.random.default_rng(seed), 0
         self._see(*env.reset(seed=seed))
         size = len(self._input)
-        self.learner = Learner(Weights.initial(size, settings.hidden, self._n_actions, self._rng), settings)
+        self.learner = Learner(
+            Weights.initial(size, settings.hidden, self._n_actions, self._rng), settings
+        )
         capacity = min(settings.capacity, settings.steps, MOST_REPLAY_BYTES // (8 * size))
         vector = (np.float32, (size,))
-        self._replay = [np.zeros(capacity, kind) for kind in (vector, np.int64, np.float32, vector, bool, np.int64)]
+        self._replay = [
+            np.zeros(capacity, kind)
+            for kind in (vector, np.int64, np.float32, vector, bool, np.int64)
+        ]
 
     @property
     def weights(self) -> Weights:
@@ -98,9 +103,13 @@ class PlainDQN:
         else:
             action = int(self.weights.values(self._input).argmax())
         before, state = self._input, self._state
-        observation, reward, terminated, truncated, info = self.env.step(self._first_action + action)
+        observation, reward, terminated, truncated, info = self.env.step(
+            self._first_action + action
+        )
         self._see(observation, info)
-        for column, value in zip(self._replay, (before, action, reward, self._input, terminated, state), strict=True):
+        for column, value in zip(
+            self._replay, (before, action, reward, self._input, terminated, state), strict=True
+        ):
             column[self.step % len(column)] = value
         if terminated or truncated:
             self._see(*self.env.reset())

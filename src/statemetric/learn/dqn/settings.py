@@ -44,8 +44,15 @@ class Weights(NamedTuple):
     @classmethod
     def initial(cls, inputs: int, hidden: int, actions: int, rng: np.random.Generator) -> "Weights":
         """As torch starts a linear layer: uniform within one over the root of its inputs."""
-        shapes = ((inputs, hidden), inputs), (hidden, inputs), ((actions, hidden), hidden), (actions, hidden)
-        return cls(*((rng.uniform(-1, 1, shape) / fan**0.5).astype(np.float32) for shape, fan in shapes))
+        shapes = (
+            ((inputs, hidden), inputs),
+            (hidden, inputs),
+            ((actions, hidden), hidden),
+            (actions, hidden),
+        )
+        return cls(
+            *((rng.uniform(-1, 1, shape) / fan**0.5).astype(np.float32) for shape, fan in shapes)
+        )
 
     def hidden(self, inputs: Any) -> NDArray[np.float32]:
         return np.maximum(inputs @ self.first + self.first_bias, 0)

@@ -14,4 +14,6 @@ def _untrained(name: str, summary: str, **defaults: object) -> Method:
 RAW = _untrained("raw", "the observation itself", network="identity", standardise=False)
 RANDOM = _untrained("random", "an untrained network")
 
-METHODS = {m.name: m for m in (RAW, RANDOM, BETA_VAE, ADA_GVAE, BETA_TVAE, ADA_TVAE, DQN, DQN_BISIM)}
+METHODS = {
+    m.name: m for m in (RAW, RANDOM, BETA_VAE, ADA_GVAE, BETA_TVAE, ADA_TVAE, DQN, DQN_BISIM)
+}

@@ -71,7 +71,9 @@ def _adaptive_terms(batch: Batch) -> dict[str, Tensor]:
         hard = ada_triplet_loss(anchor, positive, negative, omega=0.0, threshold=0.4 * t)
         triplet = plain.lerp(hard, 0.8 * t)
     else:
-        triplet = ada_triplet_loss(anchor, positive, negative, omega=1 + (batch.settings.omega - 1) * t, threshold=t / 2)
+        triplet = ada_triplet_loss(
+            anchor, positive, negative, omega=1 + (batch.settings.omega - 1) * t, threshold=t / 2
+        )
     return vae_terms(batch) | {"triplet": batch.settings.alpha * triplet}
 
 

@@ -1,0 +1,1 @@
+"""The main job: which representation should I use here?"""

@@ -1,0 +1,117 @@
+"""Fig. 3a: how well each encoder's distances order the true positions."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim, matches
+from statemetric.experiments.michlo.world import ENCODERS, IN_THE_PAPER, model, trained
+from statemetric.report.figures import grid
+from statemetric.runs.jobs import Job
+from statemetric.scores.intervals import mean_interval
+from statemetric.scores.scoring import score
+
+PUBLISHED = {
+    "rank": dict(zip(IN_THE_PAPER, (0.20, 0.42, 0.96, 0.97, 0.91, 0.97), strict=True)),
+    "mig": dict(zip(IN_THE_PAPER, (0.06, 0.07, 0.06, 0.025, 0.13, 0.50), strict=True)),
+    "dci": {},
+}
+
+
+def run(encoder: str, scale: str, seed: int, device: str) -> list[Row]:
+    mdp = model()
+    latents = trained(encoder, scale, seed, device).encode(mdp.observations)
+    scores = score(latents, factors=mdp.factors, seed=seed, dci=scale != "quick")
+    row: Row = {"encoder": encoder, "seed": seed, "rank": scores["factors"]["spearman"] or 0.0}
+    return [
+        row | {"mig": scores["mig"] or 0.0, "dci": scores.get("dci", {}).get("disentanglement")}
+    ]
+
+
+def jobs(request: Request) -> list[Job]:
+    shared = {"scale": request.scale, "device": request.device}
+    return [
+        Job(run, shared | {"encoder": name, "seed": seed})
+        for seed in request.seeds(5, 10)
+        for name in ENCODERS
+    ]
+
+
+def claims(runs: Runs) -> list[Claim]:
+    def get(encoder: str, key: str = "rank") -> np.ndarray:
+        return runs.where(encoder=encoder).by_seed(key)
+
+    baseline, ours = np.maximum(get("β-VAE"), get("Ada-GVAE")), "Ada-TVAE temporal, actions"
+    found = [
+        matches(f"{name}: the rank correlation", paper, get(name), 0.05)
+        for name, paper in PUBLISHED["rank"].items()
+    ]
+    for name, lead in (("β-TVAE temporal", 0.54), ("Ada-TVAE temporal", 0.49)):
+        found.append(
+            claim(
+                f"{name} is ahead of both VAEs (rank correlation)",
+                lead,
+                get(name) - baseline,
+                above=0,
+            )
+        )
+    for kind, lead in (("supervised", 0.475), ("temporal", 0.07)):
+        for key in ("mig", "dci"):
+            gain = get(f"Ada-TVAE {kind}", key) - get(f"β-TVAE {kind}", key)
+            found.append(
+                claim(
+                    f"Ada-Triplet aligns the axes, {kind} (gain in {key.upper()})",
+                    lead if key == "mig" else None,
+                    gain,
+                    above=0,
+                )
+            )
+    return [
+        *found,
+        claim(
+            "Ada-TVAE temporal reaches the paper's rank correlation",
+            0.91,
+            get("Ada-TVAE temporal"),
+            above=0.91,
+        ),
+        claim(
+            "Ours: with actions and no factors, the rank correlation passes 0.95",
+            0.91,
+            get(ours),
+            above=0.95,
+        ),
+        claim(
+            "Ours: with actions and no factors, MIG passes 0.40", 0.13, get(ours, "mig"), above=0.40
+        ),
+    ]
+
+
+def figure(runs: Runs) -> Figure:
+    result, [axes] = grid(1, 3, 3.6, 3.8, sharey=True)
+    titles = ("rank correlation", "MIG", "DCI disentanglement")
+    for panel, (key, paper), title in zip(axes, PUBLISHED.items(), titles, strict=True):
+        names, samples = runs.against("encoder", key)
+        mean, low, _ = np.array([mean_interval(values) for values in samples]).T
+        panel.barh(names, mean, xerr=mean - low)
+        panel.scatter(
+            list(paper.values()),
+            list(paper),
+            color="#D55E00",
+            marker="D",
+            s=22,
+            zorder=3,
+            label="paper",
+        )
+        panel.set(title=title, xlim=(0, 1.03))
+    axes[0].invert_yaxis()
+    axes[1].legend(frameon=False)
+    return result
+
+
+EXPERIMENT = Experiment(
+    "triplet-ranks",
+    "Michlo et al. 2022, Fig. 3a",
+    "Do triplets taken from time give distances that follow the true position?",
+    jobs,
+    claims,
+    figure,
+)

@@ -1,0 +1,77 @@
+"""Run an experiment, and write its results."""
+
+import csv
+import importlib
+import io
+from pathlib import Path
+
+from statemetric.errors import InputError, check_choice, check_count
+from statemetric.experiments import MODULES
+from statemetric.experiments.base import SCALES, Claim, Experiment, Request, Runs
+from statemetric.files.atomic import atomic_file, check_output, write_json, write_text
+from statemetric.report.figures import png
+from statemetric.report.page import render
+from statemetric.runs.jobs import run_jobs
+
+FORMAT_VERSION = 1
+
+
+def find(name: str) -> Experiment:
+    check_choice("experiment", name, MODULES)
+    return importlib.import_module(f"statemetric.experiments.{MODULES[name]}").EXPERIMENT
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str) and value.startswith(("=", "+", "-", "@")):
+        return f"'{value}"  # a spreadsheet would run it as a formula
+    return f"{value:.6g}" if isinstance(value, float) else value
+
+
+def _table(runs: Runs) -> str:
+    columns = [key for key in dict.fromkeys(key for row in runs for key in row) if key[0] != "_"]
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow([*columns, "format_version"])
+    writer.writerows([*(_cell(row.get(key)) for key in columns), FORMAT_VERSION] for row in runs)
+    return text.getvalue()
+
+
+def reproduce(
+    name: str,
+    request: Request,
+    out: Path,
+    *,
+    workers: int | None = None,
+    cluster: str | None = None,
+    command: str = "",
+) -> list[Claim]:
+    """Runs that `out` already holds are not repeated."""
+    experiment = find(name)
+    check_choice("scale", request.scale, SCALES)
+    check_count("seed", request.seed, 0)
+    if request.env is not None and not experiment.takes_env:
+        raise InputError(f"{name} runs in its own world only. Leave --env out.")
+    check_output(out, folder=True)
+    if workers is None and request.scale == "quick":
+        workers = 1  # starting processes would take longer than the runs
+    results = run_jobs(
+        experiment.jobs(request), name, store=out / "runs", workers=workers, cluster=cluster
+    )
+    runs = Runs(row for rows in results for row in rows)
+    claims = [entry | {"format_version": FORMAT_VERSION} for entry in experiment.claims(runs)]
+    figure = png(experiment.figure(runs))
+    write_text(out / "runs.csv", _table(runs))
+    write_json(out / "claims.json", claims)
+    with atomic_file(out / "figure.png") as file:
+        file.write(figure)
+    page = render(
+        "experiment",
+        experiment=experiment,
+        request=request,
+        claims=claims,
+        figure=figure,
+        runs=len(runs),
+        command=command,
+    )
+    write_text(out / "report.html", page)
+    return claims
