@@ -1,5 +1,7 @@
 """How results are worded, on a page and in a terminal alike."""
 
+from collections.abc import Container, Sequence
+
 MEANINGS = {
     "bisimulation": "how differently two states behave, now and later",
     "reward": "how much their immediate rewards differ",
@@ -18,3 +20,15 @@ def number(value: object, digits: int = 2) -> str:
     if 0 < abs(value) < 10**-digits and digits > 2:
         return f"{value:.1e}"
     return f"{round(value, digits) + 0.0:.{1 if abs(value) >= 10 else digits}f}"
+
+
+def text_table(rows: Sequence[Sequence[str]], left: Container[int] = (0,)) -> str:
+    """Plain aligned columns: never wrapped or cut, and with no markup for a name to set off."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = [
+        "  ".join(
+            (cell.ljust if i in left else cell.rjust)(widths[i]) for i, cell in enumerate(row)
+        )
+        for row in rows
+    ]
+    return "\n".join(line.rstrip() for line in (lines[0], "─" * len(lines[0]), *lines[1:]))

@@ -1,0 +1,55 @@
+"""The command. Each module parses, calls the library, and prints; imports wait until a command runs."""
+
+import sys
+import warnings
+from typing import Annotated, Any
+
+import typer
+
+import statemetric
+from statemetric.cli import collect, compare, encode, metric, overlap, reproduce, score, train
+from statemetric.errors import InputError, Notice
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for _module in (compare, metric, score, collect, train, encode, overlap, reproduce):
+    app.command(_module.__name__.rpartition(".")[2].replace("_", "-"))(_module.command)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(statemetric.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Do distances between your latent states mean anything, and can you get better ones?"""
+
+
+def _print_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
+    print(f"{'Note' if issubclass(category, Notice) else 'Warning'}: {message}", file=sys.stderr)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Exits with 2 on bad input, and with 130 on Ctrl-C."""
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("default", Notice)
+            warnings.showwarning = _print_warning
+            app(
+                arguments,
+                prog_name="statemetric",
+                obj=sys.argv[1:] if arguments is None else arguments,
+            )
+    except (InputError, OSError, MemoryError) as error:
+        print(f"Error: {str(error) or 'out of memory. Use a smaller input.'}", file=sys.stderr)
+        sys.exit(2)

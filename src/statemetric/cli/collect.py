@@ -1,0 +1,32 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from statemetric.cli import options
+
+
+def command(
+    env: Annotated[str, typer.Argument(metavar="ENV", help="A Gymnasium id or a model file.")],
+    out: Annotated[Path, typer.Option(help="The buffer to write, as .npz.")],
+    steps: Annotated[int, typer.Option(help="Steps to take.")] = 20_000,
+    env_arg: options.EnvArgs = None,
+    seed: options.Seed = 0,
+    as_json: options.Json = False,
+) -> None:
+    """Record a random policy's episodes as a buffer."""
+    from statemetric.buffers.observations import describe, in_words
+    from statemetric.files.atomic import check_output
+    from statemetric.sources import collect
+
+    check_output(out)
+    with options.working():
+        buffer = collect(env, steps, seed, env_args=options.key_values(env_arg))
+        buffer.save(out)
+    episodes, seen = len(buffer) - steps, in_words(describe(buffer.observations, buffer.categories))
+    data = {"out": str(out), "steps": steps, "episodes": episodes, "rows": len(buffer)}
+    options.emit(
+        as_json,
+        data,
+        f"{steps:,} steps in {episodes:,} episodes; each observation is {seen}.\nSaved to {out}",
+    )

@@ -1,0 +1,72 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from statemetric.cli import options
+
+
+def command(
+    context: typer.Context,
+    env: Annotated[
+        str | None, typer.Argument(metavar="[ENV]", help="A Gymnasium id or a model file.")
+    ] = None,
+    methods: Annotated[
+        str | None,
+        typer.Option(
+            metavar="A,B", help="Which methods. [default: those of both papers, raw and random]"
+        ),
+    ] = None,
+    encoder: Annotated[list[Path] | None, typer.Option(help="A saved encoder; repeatable.")] = None,
+    buffer: Annotated[str | None, typer.Option(help="Train on this instead of collecting.")] = None,
+    steps: Annotated[
+        int | None,
+        typer.Option(help="Steps to collect; the other budgets scale with it. [default: 20000]"),
+    ] = None,
+    train_steps: Annotated[int | None, typer.Option(help="Updates per encoder.")] = None,
+    agent_steps: Annotated[int | None, typer.Option(help="Steps per agent.")] = None,
+    seeds: Annotated[int, typer.Option(help="Encoders and agents per method.")] = 3,
+    out: Annotated[Path | None, typer.Option(help="A folder. [default: out/ENV]")] = None,
+    c_t: Annotated[float, typer.Option(help="The metric's weight on transitions.")] = 0.9,
+    gamma: options.Gamma = None,
+    env_arg: options.EnvArgs = None,
+    seed: options.Seed = 0,
+    device: options.Device = "cpu",
+    workers: options.Workers = None,
+    cluster: options.Cluster = None,
+    as_json: options.Json = False,
+) -> None:
+    """Which representation should I use here? Trains, scores and ranks them."""
+    from statemetric.comparison.main import compare
+    from statemetric.learn.methods import METHODS
+    from statemetric.runs.jobs import keep_freed_memory
+
+    keep_freed_memory()
+    paths = encoder or []
+    short = [path.absolute().name for path in paths]
+    taken = [*short, *METHODS, "factors"]
+    saved = {
+        name if taken.count(name) == 1 else f"saved {path}": path
+        for name, path in zip(short, paths, strict=True)
+    }
+    with options.working():
+        result = compare(
+            env,
+            None if methods is None else methods.lower().replace(",", " ").split(),
+            saved,
+            buffer,
+            seeds,
+            steps=steps,
+            train_steps=train_steps,
+            agent_steps=agent_steps,
+            env_args=options.key_values(env_arg),
+            c_t=c_t,
+            gamma=gamma,
+            seed=seed,
+            device=device,
+            workers=workers,
+            cluster=cluster,
+            out=out or Path("out", options.file_stem(env or "buffer")),
+            _command=options.command_line(context),
+        )
+    options.emit(as_json, result.to_dict(), f"{result}\nThe report is {result.report}")

@@ -1,0 +1,83 @@
+"""Options that several commands share, and how a command runs and prints."""
+
+import ast
+import contextlib
+import json
+import re
+import shlex
+import sys
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import typer
+
+from statemetric.errors import InputError
+
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Seed = Annotated[int, typer.Option(help="The same seed gives the same numbers.")]
+Device = Annotated[str, typer.Option(help="cpu, cuda or cuda:N.")]
+Gamma = Annotated[float | None, typer.Option(help="The discount of optimal values. [default: c_t]")]
+EnvArgs = Annotated[
+    list[str] | None,
+    typer.Option("--env-arg", metavar="KEY=VALUE", help="For gymnasium.make; repeatable."),
+]
+ModelLayout = Annotated[
+    str | None, typer.Option("--layout", help="The order of P in an .npz: SAS or ASS.")
+]
+ImageLayout = Annotated[
+    str | None, typer.Option("--layout", help="An image's axes, such as HWC, CHW or SHWC; or flat.")
+]
+Unseen = Annotated[
+    str | None, typer.Option(help="For actions that a state lacks: self-loop, end or error.")
+]
+Workers = Annotated[int | None, typer.Option(help="Local processes. [default: one per core]")]
+Cluster = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+]
+BufferPath = Annotated[
+    str,
+    typer.Argument(metavar="BUFFER", help=".npz, HDF5, a folder of frames, or a Minari dataset."),
+]
+
+
+def key_values(pairs: list[str] | None) -> dict[str, Any]:
+    """Values are read as Python literals where they are one, and are text otherwise."""
+    values = {}
+    for pair in pairs or []:
+        key, equals, text = (part.strip() for part in pair.partition("="))
+        if not equals or not key:
+            raise InputError(f"Expected KEY=VALUE, such as is_slippery=false, not {pair!r}.")
+        words = {"true": "True", "false": "False", "none": "None", "null": "None"}
+        literal = words.get(text.lower(), re.sub(r"^(-?\d+),(?!\d{3}$)(\d+)$", r"\1.\2", text))
+        try:
+            value = ast.literal_eval(literal)
+        except (ValueError, SyntaxError):
+            value = text
+        values[key.replace("-", "_")] = value
+    return values
+
+
+def command_line(context: typer.Context) -> str:
+    return shlex.join(["statemetric", *(context.obj or [])])
+
+
+@contextlib.contextmanager
+def working() -> Iterator[None]:
+    """Show progress, and keep whatever other libraries print off stdout."""
+    from statemetric.progress import show_progress
+
+    with contextlib.redirect_stdout(sys.stderr), show_progress():
+        yield
+
+
+def emit(as_json: bool, data: Any, text: str) -> None:
+    if as_json:
+        print(json.dumps(data, allow_nan=False))
+        return
+    text = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text)  # a name must not drive the terminal
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "replace").decode(encoding))
+
+
+def file_stem(text: str) -> str:
+    return re.sub(r"[^\w.-]+", "-", text.rstrip("/").rpartition("/")[2]).strip(".-") or "results"

@@ -1,0 +1,43 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from statemetric.cli import options
+
+BAR_WIDTH = 40
+
+
+def command(
+    buffer: options.BufferPath,
+    out: Annotated[Path | None, typer.Option(help="Also save the curve as a PNG.")] = None,
+    layout: options.ImageLayout = None,
+    seed: options.Seed = 0,
+    as_json: options.Json = False,
+) -> None:
+    """Before training a VAE: does pixel distance keep growing with time apart?"""
+    from statemetric.buffers.overlap import overlap
+    from statemetric.files.atomic import atomic_file, check_output
+    from statemetric.report.words import text_table
+    from statemetric.sources import load_buffer
+
+    if out:
+        check_output(out)
+    with options.working():
+        result = overlap(load_buffer(buffer), seed=seed, layout=layout)
+        lags, distances = result["lags"], result["distances"]
+        if out:
+            from statemetric.report.latents import curves
+
+            with atomic_file(out) as file:
+                file.write(
+                    curves(
+                        {" ": ([0, *lags], [0, *distances])}, "steps apart", "pixel distance", 6.0
+                    )
+                )
+    rows = [
+        [str(lag), f"{d:.4g}", "█" * round(BAR_WIDTH * d / max(distances))]
+        for lag, d in zip(lags, distances, strict=True)
+    ]
+    plot = text_table([["steps apart", "pixel distance", ""], *rows], left={2})
+    options.emit(as_json, result, f"{plot}\n\nThe curve is {result['verdict']}. {result['advice']}")

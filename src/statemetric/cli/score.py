@@ -1,0 +1,118 @@
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from statemetric.cli import options
+
+
+def command(
+    context: typer.Context,
+    latents: Annotated[
+        Path, typer.Argument(metavar="LATENTS", help=".npy, .npz, safetensors, CSV or TSV.")
+    ],
+    mdp: Annotated[
+        str | None, typer.Option(metavar="SOURCE", help="A Gymnasium id or a model file.")
+    ] = None,
+    metric: Annotated[Path | None, typer.Option(help="A saved metric, exact or learned.")] = None,
+    states: Annotated[
+        Path | None, typer.Option(help="Each row's state, by number or name.")
+    ] = None,
+    factors: Annotated[Path | None, typer.Option(help="Each row's true factors.")] = None,
+    buffer: Annotated[str | None, typer.Option(help="The buffer that the rows encode.")] = None,
+    report: Annotated[Path | None, typer.Option(help="Write an HTML page here.")] = None,
+    norm: Annotated[str, typer.Option(help="Of latent distance: l2 or l1.")] = "l2",
+    horizon: Annotated[int, typer.Option(help="Steps of reward in the reward reference.")] = 1,
+    window: Annotated[
+        int, typer.Option(help="The most steps apart in the temporal reference.")
+    ] = 32,
+    dci: Annotated[bool, typer.Option(help="DCI takes a few seconds per factor.")] = True,
+    c_t: Annotated[
+        float | None, typer.Option(help="The metric's weight on transitions. [default: 0.9]")
+    ] = None,
+    gamma: options.Gamma = None,
+    layout: options.ModelLayout = None,
+    unseen: options.Unseen = None,
+    env_arg: options.EnvArgs = None,
+    seed: options.Seed = 0,
+    as_json: options.Json = False,
+) -> None:
+    """Do distances between these latents follow any distance that matters?"""
+    from statemetric import sources
+    from statemetric.files.atomic import check_output, write_text
+    from statemetric.files.matrices import read_labels, read_matrix
+    from statemetric.metrics.metric import load_metric
+    from statemetric.scores.inputs import as_table
+    from statemetric.scores.scoring import scored
+
+    if report:
+        check_output(report)
+    with options.working():
+        env_args = options.key_values(env_arg)
+        model = (
+            None
+            if mdp is None
+            else sources.load_mdp(mdp, env_args=env_args, layout=layout, unseen=unseen, seed=seed)
+        )
+        solved = None if metric is None else load_metric(metric)
+        rows = None if buffer is None else sources.load_buffer(buffer)
+        table = read_matrix(latents, "latents", len(rows) if rows else None)
+        values = as_table(f"latents in {latents}", table.values)
+        labels = table.states if states is None else read_labels(states, "states", len(values))
+        truth = None if factors is None else read_matrix(factors, "factors", len(values)).values
+        result = scored(
+            values,
+            model,
+            solved,
+            labels,
+            truth,
+            rows,
+            norm=norm.lower(),
+            c_t=c_t,
+            gamma=gamma,
+            horizon=horizon,
+            window=window,
+            dci=dci,
+            seed=seed,
+        )
+        if report:
+            from statemetric.report.latents import score_figures, worst_pairs
+            from statemetric.report.page import render
+
+            colours = truth if truth is not None or rows is None else rows.factors
+            page = render(
+                "score",
+                name=latents.name,
+                scores=result.scores,
+                figures=score_figures(values, result, colours),
+                pairs=worst_pairs(result.scores, rows),
+                command=options.command_line(context),
+            )
+            write_text(report, page)
+    options.emit(as_json, result.scores, _in_words(result.scores))
+
+
+def _in_words(scores: dict[str, Any]) -> str:
+    from statemetric.report.words import MEANINGS, number, text_table
+
+    rows = [["reference", "spearman", "95% interval", "cap", "pearson", "stress"]]
+    for name in filter(scores.__contains__, MEANINGS):
+        s = scores[name]
+        interval = " to ".join(
+            number(x, 3) for x in s.get("intervals", {}).get("spearman") or [None]
+        )
+        cells = [number(s.get(key), 3) for key in ("spearman", "spearman_cap", "pearson", "stress")]
+        rows.append([name, cells[0], interval, *cells[1:]])
+    lines = [text_table(rows), ""]
+    if scores["collapsed"]:
+        lines.append("The encoder is collapsed: it gives every row the same latent.")
+    if "mig" in scores:
+        parts = [f"DCI {key} {number(value, 3)}" for key, value in scores.get("dci", {}).items()]
+        lines.append(", ".join([f"MIG {number(scores['mig'], 3)}", *parts]) + ".")
+    if (ratio := scores.get("bisimulation", {}).get("within_between")) is not None:
+        lines.append(f"Bisimilar states lie {ratio:.2f} times as far apart as others.")
+    if coverage := scores.get("coverage"):
+        lines.append(
+            f"The rows cover {coverage['states']} of {coverage['reachable']} reachable states."
+        )
+    return "\n".join([*lines, *scores["notes"]])
