@@ -1,0 +1,72 @@
+import json
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+# Two test processes share the machine.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_WAIT_POLICY", "passive")
+
+import statemetric as sm
+from statemetric.cli import main
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=30,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Files of other projects, which are not ours to ship."""
+    folder = Path(__file__).parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("the folder of reference files is absent")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def squares():
+    return sm.collect("statemetric/XYSquares-v0", 1500)
+
+
+@pytest.fixture(scope="session")
+def cartpole():
+    return sm.collect("CartPole-v1", 600)
+
+
+class Command:
+    def __init__(self, capsys):
+        self.capsys = capsys
+
+    def run(self, *arguments):
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        return stopped.value.code, *self.capsys.readouterr()
+
+    def text(self, *arguments):
+        code, out, err = self.run(*arguments)
+        assert code == 0, err
+        return out
+
+    def json(self, *arguments):
+        return json.loads(self.text(*arguments, "--json"), parse_constant=pytest.fail)
+
+    def error(self, *arguments):
+        code, out, err = self.run(*arguments)
+        assert (code, out) == (2, "")
+        return err
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return Command(capsys)

@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+from numpy.testing import assert_array_equal
+
+from statemetric import InputError
+from statemetric.files import archives
+from statemetric.files.matrices import read_labels, read_matrix
+
+VALUES = np.array([[0.5, -1.25], [2.0, 0.125], [1.5, 3.0]])
+TABLES = [
+    "0.5,-1.25\n2,0.125\n1.5,3",
+    "z0,z1\n0.5,-1.25\n2,0.125\n1.5,3\n\n",
+    ",0,1\n0,0.5,-1.25\n1,2,0.125\n2,1.5,3",
+    "0,1\n0.5,-1.25\n2,0.125\n1.5,3",
+    "0,0.5,-1.25\n1,2,0.125\n2,1.5,3",
+    '"a"\t"b"\n"1"\t0.5\t-1.25\n"2"\t2\t0.125\n"3"\t1.5\t3',
+    "Latents of run 3\n\nx;y\n0,5;-1,25\n2;0,125\n;\n1,5;3",
+    "# saved by numpy\n5.0e-01 -1.25e+00\n2.0e+00  1.25e-01\n1.5e+00 3.0e+00",
+    "\ufeffIndex, x, y\r\n7, 0.5, -1.25\r\n8, 2, 0.125\r\n9, 1.5, 3\r\n",
+]
+
+
+@pytest.mark.parametrize("text", TABLES)
+def test_tables_with_or_without_header_and_index(tmp_path, text):
+    (tmp_path / "z.csv").write_bytes(text.encode())
+    assert_array_equal(read_matrix(tmp_path / "z.csv", "latents").values, VALUES)
+
+
+def test_whole_numbers_are_not_taken_for_a_header_or_an_index(tmp_path):
+    (tmp_path / "f.csv").write_text("0,1\n1,1\n2,0\n")
+    assert read_matrix(tmp_path / "f.csv", "factors", 3).values.shape == (3, 2)
+    assert read_matrix(tmp_path / "f.csv", "factors", 2).values.tolist() == [[1, 1], [2, 0]]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("1.5,2\n3.5,x\n4,5", "line 2, column 2"),
+        ("1.5,2\n3\n4,5", "line 2: 1 cells"),
+        ("1,2\nnan,2", "line 2, column 1"),
+        ("", "empty"),
+        ("PK\3\4\0\0abcdefghijklmnop", "not a text file"),
+    ],
+)
+def test_faults_are_named(tmp_path, text, cause):
+    (tmp_path / "z.csv").write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_matrix(tmp_path / "z.csv", "latents")
+
+
+@pytest.mark.parametrize(
+    "text", ["NA\nb c\n", "state\nNA\nb c", ",0\n0,NA\n1,b c", "Run 3\n\nState;step\nNA;0\nb c;1"]
+)
+def test_labels_stay_text(tmp_path, text):
+    (tmp_path / "s.csv").write_text(text)
+    assert read_labels(tmp_path / "s.csv", "states", 2).tolist() == ["NA", "b c"]
+
+
+def test_binary_formats(tmp_path):
+    np.save(tmp_path / "z.npy", VALUES)
+    np.savez(tmp_path / "z.npz", latents=VALUES, other=VALUES[0])
+    safetensors.torch.save_file({"z": torch.tensor(VALUES).bfloat16()}, tmp_path / "z.safetensors")
+    for path in tmp_path.iterdir():
+        assert_array_equal(read_matrix(path, "latents").values, VALUES)
+    with pytest.raises(InputError, match="holds latents, other"):
+        read_matrix(tmp_path / "z.npz", "factors")
+
+
+def test_pickles_are_never_loaded(tmp_path):
+    np.save(tmp_path / "z.npy", np.array([{}], object))
+    with pytest.raises(InputError, match="pickled"):
+        read_matrix(tmp_path / "z.npy", "latents")
+
+
+@pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
+def test_large_members_are_mapped_not_read(tmp_path, monkeypatch, save):
+    monkeypatch.setattr(archives, "MAP_ABOVE_BYTES", 1000)
+    large = np.arange(3000).reshape(100, 30)
+    save(tmp_path / "a.npz", small=VALUES, large=large)
+    arrays = archives.read_npz(tmp_path / "a.npz")
+    assert isinstance(arrays["large"], np.memmap)
+    assert_array_equal(arrays["large"], large)

@@ -1,0 +1,87 @@
+import gymnasium as gym
+import numpy as np
+import oracles
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+
+import statemetric as sm
+from statemetric.mdp.values import optimal_q, optimal_return, policy_return
+
+P, R = oracles.random_arrays(0, 5, 3, 3)
+PER_TRANSITION = np.random.default_rng(0).normal(size=P.shape)
+FORMS = {
+    "SAS": lambda x: x,
+    "ASS": lambda x: x.swapaxes(0, 1),
+    "sparse": lambda x: [sparse.csr_matrix(m) for m in x.swapaxes(0, 1)],
+}
+
+
+@pytest.mark.parametrize(
+    ("p", "r"),
+    [
+        ("SAS", "SAS"),
+        ("ASS", "ASS"),
+        ("sparse", "sparse"),
+        ("sparse", "ASS"),
+        ("ASS", "sparse"),
+        ("SAS", "sparse"),
+    ],
+)
+def test_every_mix_of_layouts_gives_one_model(p, r):
+    mdp = sm.MDP.from_arrays(FORMS[p](P), FORMS[r](PER_TRANSITION))
+    assert_allclose(mdp.transitions.toarray()[:, :-1], P.reshape(15, 5))
+    assert_allclose(mdp.rewards, (P * PER_TRANSITION).sum(2))
+
+
+def test_a_shape_that_fits_both_layouts_needs_one():
+    cube, rewards = oracles.random_arrays(0, 3, 3, 2)
+    with pytest.raises(sm.InputError, match="layout"):
+        sm.MDP.from_arrays(cube, rewards)
+    mdp = sm.MDP.from_arrays(cube.swapaxes(0, 1), rewards, layout="ASS")
+    assert_allclose(mdp.transitions.toarray()[:, :-1], cube.reshape(9, 3))
+
+
+def test_float32_fifths_are_renormalised_with_a_notice():
+    fifths = np.full((5, 2, 5), 0.2)
+    with pytest.warns(sm.Notice, match="renormalised"):
+        single = sm.MDP.from_arrays(fifths.astype(np.float32), np.arange(5))
+    assert_allclose(sm.bisimulation_metric(single).distances[0], 0.1 * np.arange(5), atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("row", "cause"),
+    [
+        ([0.7, 0, 0, 0, 0], "sum to 0.7"),
+        ([1.5, -0.5, 0, 0, 0], "-0.5"),
+        ([np.nan, 0, 0, 0, 1], "nan"),
+    ],
+)
+def test_a_wrong_row_is_named(row, cause):
+    broken = P.copy()
+    broken[3, 1] = row
+    with pytest.raises(sm.InputError, match=f'state "3", action "1".*{cause}'):
+        sm.MDP.from_arrays(broken, R)
+
+
+def test_facts_of_gymnasiums_tables():
+    assert sm.load_mdp("CliffWalkingSlippery-v1").rewards[36, 0] == pytest.approx(-34)
+    assert sm.load_mdp("CliffWalking-v1").reachable.sum() == 38
+    assert sm.load_mdp("Taxi-v4").reachable.sum() == 404
+    with pytest.raises(sm.InputError, match="fickle"):
+        sm.load_mdp(gym.make("Taxi-v4", fickle_passenger=True))
+
+
+def test_values_and_returns():
+    assert_allclose(
+        optimal_q(sm.MDP.from_arrays(P, R), 0.9).max(1), oracles.optimal_values(P, R, 0.9)
+    )
+    cliff = sm.load_mdp("CliffWalking-v1")
+    assert (
+        optimal_return(cliff, 100)
+        == policy_return(cliff, optimal_q(cliff, 0.99).argmax(1), 100)
+        == -13
+    )
+    # Gymnasium's registry notes these optima beside its reward thresholds.
+    assert optimal_return(sm.load_mdp("FrozenLake-v1"), 100) == pytest.approx(0.74, abs=0.005)
+    assert optimal_return(sm.load_mdp("FrozenLake8x8-v1"), 200) == pytest.approx(0.91, abs=0.005)

@@ -1,0 +1,169 @@
+import json
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from scipy.spatial.distance import pdist, squareform
+
+import statemetric as sm
+from statemetric.scores import disentanglement
+from statemetric.scores.agreement import tied_ranks
+
+
+def normal(*shape, seed=0):
+    return np.random.default_rng(seed).normal(size=shape)
+
+
+@pytest.fixture(scope="module")
+def cliff():
+    return sm.bisimulation_metric(sm.load_mdp("CliffWalking-v1"))
+
+
+@pytest.mark.parametrize(("norm", "name"), [("l2", "euclidean"), ("l1", "cityblock")])
+def test_measures_agree_with_scipy(norm, name):
+    latents, factors = normal(40, 3), normal(40, 3)[:, :2].round()
+    found = sm.score(latents, factors=factors, norm=norm, dci=False)["factors"]
+    x, y = pdist(latents, name), pdist(factors, "cityblock")
+    assert found["pearson"] == pytest.approx(stats.pearsonr(x, y)[0])
+    assert found["spearman"] == pytest.approx(stats.spearmanr(x, y)[0])
+    assert found["stress"] == pytest.approx(np.sqrt(np.linalg.lstsq(x[:, None], y)[1][0] / (y @ y)))
+
+
+def test_the_true_position_scores_as_the_definitions_say():
+    mdp = sm.load_mdp("statemetric/XYSquares-v0")
+    scores = sm.score(mdp.factors, mdp=mdp, factors=mdp.factors, dci=False)
+    assert scores["factors"]["spearman"] == pytest.approx(0.98, abs=0.005)
+    assert scores["bisimulation"]["spearman"] == pytest.approx(0.29, abs=0.005)
+    assert scores["mig"] == pytest.approx(1)
+
+
+def test_ties_cap_spearman_and_coverage_counts_reachable_states(cliff):
+    assert sm.score(normal(48, 2), metric=cliff)["bisimulation"]["spearman_cap"] == pytest.approx(
+        0.90, abs=0.005
+    )
+    states = np.arange(19).repeat(3)
+    scores = sm.score(normal(19, 2)[states], metric=cliff, states=states)
+    assert (scores["rows"], scores["bisimulation"]["pairs"]) == (19, 171)
+    assert scores["coverage"] == {"states": 19, "reachable": 38, "share": 0.5}
+
+
+def test_ties_do_not_chain():
+    assert tied_ranks(np.arange(6.0), 1.5).tolist() == [1.5, 1.5, 3.5, 3.5, 5.5, 5.5]
+
+
+def test_stress_sees_the_offset_that_pearson_misses():
+    metric = sm.bisimulation_metric(sm.load_mdp("statemetric/Gridworld-v0"))
+    shifted = squareform(squareform(metric.distances) + 1) ** 2
+    centring = np.eye(36) - 1 / 36
+    values, vectors = np.linalg.eigh(-centring @ shifted @ centring / 2)
+    found = sm.score(vectors * np.sqrt(values.clip(0)), metric=metric)["bisimulation"]
+    assert found["pearson"] == pytest.approx(1)
+    assert found["stress"] > 0.3
+    assert found["within_between"] > 0.8
+
+
+def test_collapse_and_equal_distances_give_null_with_a_reason(cliff):
+    collapsed = sm.score(np.full((48, 3), 0.3), metric=cliff, factors=np.arange(48))
+    assert (collapsed["collapsed"], collapsed["mig"], collapsed["q_star"]["stress"]) == (
+        True,
+        None,
+        None,
+    )
+    one_hot = sm.score(np.eye(48), metric=cliff)
+    assert not one_hot["collapsed"]
+    assert "one-hot" in one_hot["bisimulation"]["reason"]
+    assert "NaN" not in json.dumps([collapsed, one_hot])
+
+
+def test_a_buffer_of_frames_alone_gives_time_and_pixels():
+    frames, time = normal(30, 4, 4), np.arange(30)
+    buffer = sm.Buffer(frames, time % 10 == 0)
+    scores = sm.score(time % 10, buffer=buffer, window=4)
+    assert scores["temporal"]["pearson"] == pytest.approx(1)
+    assert scores["temporal"]["pairs"] == 3 * (9 + 8 + 7 + 6)
+    assert any("need an MDP" in note for note in scores["notes"])
+    assert sm.score(frames, buffer=buffer)["pixels"]["spearman"] == pytest.approx(1)
+
+
+def test_many_rows_are_sampled_in_little_memory():
+    factors = normal(100_000, 2)
+    tracemalloc.start()
+    scores = sm.score(factors + normal(100_000, 2, seed=1) / 2, factors=factors, dci=False)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (scores["factors"]["sampled"], scores["factors"]["pairs"]) == (True, 1_000_000)
+    assert peak < 300e6
+
+
+def test_intervals_are_as_wide_as_fresh_samples_of_states_vary():
+    def one(seed):
+        factors = normal(60, 2, seed=seed)
+        return sm.score(factors + normal(60, 2, seed=seed + 1000), factors=factors, dci=False)[
+            "factors"
+        ]
+
+    samples = [one(seed) for seed in range(150)]
+    for measure in ("pearson", "spearman", "stress"):
+        width = np.mean([np.ptp(s["intervals"][measure]) for s in samples])
+        assert width / 3.92 == pytest.approx(np.std([s[measure] for s in samples]), rel=0.25)
+
+
+def test_the_worst_pair_is_the_one_that_was_folded_together():
+    latents = np.arange(20.0)
+    latents[19] = 0.01
+    assert sm.score(latents, factors=np.arange(20), dci=False)["worst_pairs"][0]["rows"] == [0, 19]
+
+
+def test_real_factors_are_binned_and_constant_latents_change_nothing():
+    factors = normal(300, 2)
+    scores, padded = (
+        sm.score(z, factors=factors) for z in (factors, np.pad(factors, ((0, 0), (0, 3))))
+    )
+    assert any("20 bins" in note for note in scores["notes"])
+    assert min(scores["dci"].values()) > 0.95
+    assert (scores["mig"], scores["dci"]) == (padded["mig"], padded["dci"])
+
+
+@pytest.mark.parametrize("kind", ["aligned", "rotated", "noisy"])
+def test_mig_and_dci_agree_with_the_authors_library(shared, kind):
+    reference = np.load(shared / "reference" / "disent.npz")
+    latents, factors, importance = (
+        reference[f"{kind}_latents"],
+        reference["factors"],
+        reference[f"{kind}_importance"],
+    )
+    assert_allclose(
+        disentanglement.mutual_information(latents[:1000], factors[:1000]),
+        reference[f"{kind}_mutual_info"],
+        atol=1e-12,
+    )
+    assert disentanglement.mig(latents[:1000], factors[:1000]) == pytest.approx(
+        reference[f"{kind}_mig"]
+    )
+    assert_allclose(
+        [disentanglement.concentration(m) for m in (importance, importance.T)],
+        reference[f"{kind}_dci"][:2],
+    )
+    if kind == "rotated":  # our 1,000 rows are another sample than theirs
+        assert_allclose(
+            list(disentanglement.dci(latents, factors, 0).values()),
+            reference["rotated_dci"][[0, 1, 3]],
+            atol=0.03,
+        )
+
+
+@pytest.mark.parametrize(
+    ("latents", "states", "cause"),
+    [
+        (normal(5, 2), None, "5 rows of latents, but the model has 48"),
+        (normal(2, 2), [0, 48], 'state "48"'),
+        (normal(2, 2), [0, -1], 'state "-1"'),
+        ([[0, 1], [np.inf, 0]], [0, 1], "row 1, column 0"),
+        ([["a"], ["b"]], [0, 1], "real numbers"),
+    ],
+)
+def test_bad_input_is_named(cliff, latents, states, cause):
+    with pytest.raises(sm.InputError, match=cause):
+        sm.score(latents, metric=cliff, states=states)
