@@ -6,6 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import statemetric as sm
 from statemetric.learn import training
 from statemetric.learn.methods import METHODS
+from statemetric.mdp.values import optimal_q
 
 
 def frames(shape, dtype=np.uint8, rows=12):
@@ -47,18 +48,20 @@ def test_time_repairs_a_vae_whose_observations_do_not_overlap():
     assert scores("ada-tvae", ada="actions")["mig"] > 0.25
 
 
-def test_offline_dqn_learns_values_and_its_loss_pulls_towards_the_metric():
+def test_offline_dqn_learns_q_star_and_its_loss_pulls_towards_the_metric():
     name = "statemetric/Gridworld-v0"
     buffer, metric = sm.collect(name, 3000), sm.bisimulation_metric(sm.load_mdp(name))
+    live = np.flatnonzero(metric.mdp.live)
     plain, pulled = (
-        sm.score(
-            sm.train_encoder(buffer, m, steps=800, metric=metric).encode(np.arange(36)),
-            metric=metric,
-        )
+        sm.train_encoder(buffer, m, steps=1200, gamma=0.8, latents=12, metric=metric).encode(live)
         for m in ("dqn", "dqn-bisim")
     )
-    assert plain["q_star"]["pearson"] > 0.4
-    assert pulled["bisimulation"]["stress"] < plain["bisimulation"]["stress"] - 0.05
+    q_star, design = optimal_q(metric.mdp, 0.8)[live], np.column_stack([plain, np.ones(len(live))])
+    assert np.abs(design @ np.linalg.lstsq(design, q_star)[0] - q_star).max() < 0.02
+    stresses = [
+        sm.score(z, states=live, metric=metric)["bisimulation"]["stress"] for z in (plain, pulled)
+    ]
+    assert stresses[1] < stresses[0] - 0.1
 
 
 @pytest.mark.parametrize(

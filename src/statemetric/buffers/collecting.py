@@ -133,7 +133,8 @@ def _run_vector(
             actions = [last if idle else r.action_space.sample() for r, idle, last in pairs]
         else:
             actions = list(iterate(env.action_space, policy(observations)))
-        batch = concatenate(space, actions, create_empty_array(space, env.num_envs))
+        empty: Any = create_empty_array(space, env.num_envs)
+        batch = concatenate(space, actions, empty)
         observations, rewards, terminated, truncated, info = env.step(batch)
         ended = terminated | truncated
         for i, (recorder, observation) in enumerate(
@@ -151,7 +152,7 @@ def _run_vector(
             resetting = ended
         elif mode is AutoresetMode.DISABLED and ended.any():
             observations, info = env.reset(options={"reset_mask": ended})
-            for i in np.flatnonzero(ended):
+            for i in np.flatnonzero(ended).tolist():
                 recorders[i].begin(each(observations)[i], *labels(info, i))
         report(steps - sum(r.left for r in recorders))
 

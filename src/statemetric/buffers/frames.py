@@ -64,7 +64,7 @@ class Frames:
 
 
 def read_frames(folder: Path) -> Buffer:
-    episodes = [frames for p in _in_natural_order(folder) if p.is_dir() and (frames := _images(p))]
+    episodes = [paths for p in _in_natural_order(folder) if p.is_dir() and (paths := _images(p))]
     if loose := _images(folder):
         if episodes:
             notice(f"{folder}: {len(loose)} images outside the episodes' folders were left out.")

@@ -49,7 +49,7 @@ def from_arrays(source: str, given: Mapping[str, Any]) -> Buffer:
                 f"{source} has no episode_starts, so its rows were read as transitions. Without "
                 "next_observations, each episode's last step has no outcome and was left out."
             )
-        steps = {
+        steps: dict[str, Any] = {
             name: getattr(buffer, name)
             for name in ("actions", "rewards", "terminations")
             if name in columns

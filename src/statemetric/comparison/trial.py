@@ -13,7 +13,7 @@ from statemetric.comparison import agents
 from statemetric.comparison.agents import Encode, Trained
 from statemetric.comparison.study import Study
 from statemetric.errors import InputError
-from statemetric.learn.dqn.settings import BisimulationLoss
+from statemetric.learn.dqn.settings import LARGEST_DISTANCE, BisimulationLoss
 from statemetric.learn.encoder import Encoder
 from statemetric.learn.methods import METHODS
 from statemetric.learn.networks import Architecture
@@ -25,7 +25,6 @@ from statemetric.scores.scoring import Scored, scored
 FACTORS = "factors"
 ACTING = ("dqn", "dqn-bisim")  # these learn by acting, where there is an environment to act in
 MOST_LATENTS_FOR_DCI, LATENTS_KEPT = 64, 256
-LARGEST_DISTANCE = 5.0  # between two states' hidden layers, under the bisimulation loss
 
 
 @dataclass(frozen=True)

@@ -119,7 +119,7 @@ class _Reader:
             except ValueError:
                 raise self.error(s, i, f"expected a number, but found {word!r}.") from None
         if len(values) != (count := int(np.prod(shape))):
-            raise self.error(s, -1, f"this entry needs {count} numbers, but has {len(values)}.")
+            raise self.error(s, at, f"this entry needs {count} numbers, but has {len(values)}.")
         return np.reshape(values, shape)
 
     def _start(self, s: _Statement) -> NDArray[np.float64]:

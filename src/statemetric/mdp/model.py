@@ -83,7 +83,7 @@ class MDP:
         """(states, actions): expected rewards."""
         o, n = self.outcomes, self.n_states * self.n_actions
         terms = o.probability * o.reward
-        expected = np.bincount(o.choice, terms, n)
+        expected = np.bincount(o.choice, terms, n).astype(np.float64)
         # Terms that cancel leave rounding noise, which would split states that are bisimilar.
         expected[np.abs(expected) < 4e-16 * np.bincount(o.choice, np.abs(terms), n)] = 0.0
         return expected.reshape(self.n_states, self.n_actions)

@@ -34,7 +34,7 @@ class Outcomes(NamedTuple):
         return Outcomes(*(column[rows] for column in self))
 
     def plus(self, other: "Outcomes") -> "Outcomes":
-        both = Outcomes(*map(np.concatenate, zip(self, other, strict=True)))
+        both = Outcomes._make(np.concatenate(pair) for pair in zip(self, other, strict=True))
         return both.take(np.argsort(both.choice, kind="stable"))
 
 

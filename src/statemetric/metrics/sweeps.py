@@ -171,7 +171,8 @@ def _deterministic_row(
 @leaf
 def _write_back(d: Matrix, staged: Matrix, first: int, last: int, left: int) -> float:
     """Store one tile of a stage and its mirror image, and return the largest change."""
-    bits = 0  # floats from 0 up are ordered as their bits are, and an integer maximum vectorises
+    # Floats from 0 up are ordered as their bits are, and an integer maximum vectorises.
+    bits = np.int64(0)
     for i in range(first, last):
         new, old = staged[i - first], d[i]
         for j in range(np.uint64(left), np.uint64(min(left + TILE_COLUMNS, i))):

@@ -76,7 +76,9 @@ def _finishing(
 
         yield from run_on_cluster(execute, away, cluster)
     elif workers > 1 and len(away) > 1:
-        with joblib.parallel_config("loky", inner_max_num_threads=1):
+        with joblib.parallel_config("loky", inner_max_num_threads=1), warnings.catch_warnings():
+            # Importing torch grows a worker enough for it to be replaced, which loses no job.
+            warnings.filterwarnings("ignore", "A worker stopped")
             pool = joblib.Parallel(
                 workers, return_as="generator_unordered", batch_size=1, max_nbytes=None
             )

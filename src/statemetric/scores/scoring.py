@@ -52,10 +52,10 @@ def score(
     gives `temporal` and `pixels`, and its own states and factors. The result is plain data, as
     `statemetric score --json` prints it.
     """
-    options = {"norm": norm, "c_t": c_t, "gamma": gamma, "horizon": horizon, "window": window}
+    options: Any = {"norm": norm, "c_t": c_t, "gamma": gamma, "horizon": horizon, "window": window}
     return scored(
         latents, mdp, metric, states, factors, buffer, dci=dci, seed=seed, **options
-    ).scores  # type: ignore[arg-type]
+    ).scores
 
 
 def scored(

@@ -14,7 +14,7 @@ from statemetric.envs.wrappers import with_superfluous_feature
 from statemetric.errors import InputError
 from statemetric.experiments.base import Request
 from statemetric.learn.dqn.compiled import CompiledDQN
-from statemetric.learn.dqn.settings import BisimulationLoss, DQNSettings
+from statemetric.learn.dqn.settings import LARGEST_DISTANCE, BisimulationLoss, DQNSettings
 from statemetric.mdp.model import MDP
 from statemetric.mdp.outcomes import Outcomes
 from statemetric.mdp.values import optimal_actions, optimal_q, policy_return
@@ -25,8 +25,6 @@ from statemetric.sources import load_mdp
 
 NAMES = ("gridworld3", "gridworld5", "frozenlake8", "hallway")
 FEATURE_VALUES, MOST_STATES = 5, 500
-LARGEST_DISTANCE = 5.0  # the paper's d_E^max
-LOSS_WEIGHT = 1.0
 ALL_HUNDRED = 0.5 ** (
     1 / 100
 )  # with this chance of success, 100 episodes all succeed half the time
@@ -45,6 +43,19 @@ class Domain:
         if self.encoding is None:
             return self.ground
         return with_superfluous_feature(self.ground, self.encoding, FEATURE_VALUES)
+
+    @cached_property
+    def played(self) -> MDP:
+        """The model with one last step inside each terminal state. No value or distance changes.
+
+        The correlations run over terminal states too, so the network has to meet them: left
+        untrained, their latents hold r_Q* near 0.5 on Gridworld however long it trains.
+        """
+        mdp, o = self.mdp, self.mdp.outcomes
+        state = o.choice // mdp.n_actions
+        terminal = np.bincount(state, ~o.terminated | (o.reward != 0)) == 0
+        ends = o.terminated & (terminal[state] | ~terminal[o.next_state])
+        return replace(mdp, outcomes=o._replace(terminated=ends))
 
     @cached_property
     def metric(self) -> Metric:
@@ -100,10 +111,10 @@ class Domain:
         if loss != "none":
             distances = LARGEST_DISTANCE * self.metric.distances
             until = 0.5 if loss == "decayed" else 1e9
-            auxiliary = BisimulationLoss(distances, LOSS_WEIGHT, until, states=len(distances))
+            auxiliary = BisimulationLoss(distances, until=until, states=len(distances))
         settings = self.settings(hidden, steps)
         return CompiledDQN(
-            self.mdp, self.mdp.observations, self.episode_steps, settings, seed, auxiliary
+            self.played, self.mdp.observations, self.episode_steps, settings, seed, auxiliary
         )
 
 

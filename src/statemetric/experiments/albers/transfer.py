@@ -21,7 +21,7 @@ def run(env: str, encoding: str, hidden: int, loss: str, steps: int, seed: int) 
     first.advance(first.settings.steps)
     settings = first.settings._replace(frozen=True)
     second = CompiledDQN(
-        changed.mdp,
+        changed.played,
         changed.mdp.observations,
         d.episode_steps,
         settings,

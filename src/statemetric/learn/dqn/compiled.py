@@ -15,6 +15,7 @@ from statemetric.mdp.model import MDP
 from statemetric.mdp.values import start_distribution
 
 LANES = 16  # floats per vector instruction and per cache line
+WIDEST_DENSE_TABLE = 200
 LOGGED_EPISODES = 1024
 STEPS_PER_CALL = 5000  # Ctrl-C is heard between calls
 
@@ -39,15 +40,11 @@ class CompiledDQN:
         first_layer: Weights | None = None,
     ) -> None:
         mdp.require_all_actions("a DQN")
-        self.settings = s = DQNSettings(
-            *(type(d)(v) for d, v in zip(DQNSettings(), settings, strict=True))
-        )
+        # One type per field, or Numba would compile again for a rate of 0 in place of 0.0.
+        typed = (type(usual)(value) for usual, value in zip(DQNSettings(), settings, strict=True))
+        self.settings = s = DQNSettings._make(typed)
         table, o = sparse.csr_array(inputs, dtype=np.float32), mdp.outcomes
-        self.inputs = (
-            table
-            if table.nnz < 0.1 * np.prod(table.shape) and table.shape[1] > 200
-            else table.toarray()
-        )
+        self.inputs = table if table.shape[1] > WIDEST_DENSE_TABLE else table.toarray()
         start = start_distribution(mdp)
         self.world = kernel.World(
             mdp.offsets,

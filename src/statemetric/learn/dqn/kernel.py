@@ -13,7 +13,8 @@ from numpy.typing import NDArray
 
 from statemetric.learn.dqn.settings import DQNSettings
 
-Floats, Whole = NDArray[np.float32], NDArray[np.int64]
+Floats = NDArray[np.float32]
+Whole = NDArray[np.int64]
 f32, u64 = np.float32, np.uint64
 BETA_1, BETA_2, ADAM_EPSILON = 0.9, 0.999, 1e-8
 
@@ -54,8 +55,8 @@ class Auxiliary(NamedTuple):
     distances: Floats
     weight: float
     until: float
-    order: Whole  # a permutation of the states, whose first `count` are in the loss
-    count: int
+    order: Whole  # a permutation of the states, whose first `size` are in the loss
+    size: int
 
 
 @inlined
@@ -134,7 +135,7 @@ def add_bisimulation_gradient(
     world: World, learner: Learner, s: DQNSettings, aux: Auxiliary, weight: float
 ) -> None:
     """Eq. 4 in Gram-matrix form: two matrix products, and no (n, n, hidden) array."""
-    n, width, total = aux.count, learner.weights.shape[1], len(aux.order)
+    n, width, total = aux.size, learner.weights.shape[1], len(aux.order)
     if n < total:
         for i in range(n):
             j = i + int(_uniform(learner.random) * (total - i))
@@ -241,7 +242,7 @@ def run(world: World, learner: Learner, s: DQNSettings, aux: Auxiliary, until: i
         _act(world, learner, 1.0 if step < s.warmup else epsilon)
         if step >= s.warmup and step % s.update_every == 0:
             _replay(world, learner, s)
-            if aux.count and done < aux.until:
+            if aux.size and done < aux.until:
                 weight = aux.weight * (1 - done / aux.until)
                 add_bisimulation_gradient(world, learner, s, aux, weight)
             adam_step(world, learner, s, s.rate + (s.final_rate - s.rate) * done)

@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+LARGEST_DISTANCE = 5.0  # Albers et al.'s d_E^max: what a metric distance of 1 is in a hidden layer
+
 
 class DQNSettings(NamedTuple):
     """Counts are in steps of the environment. The loss is the mean squared TD error, under Adam."""
@@ -29,7 +31,7 @@ class DQNSettings(NamedTuple):
 class BisimulationLoss:
     """Albers et al.'s Eq. 4, divided by the number of states in it, added to each update."""
 
-    distances: NDArray[Any]  # between states, already times the paper's d_E^max
+    distances: NDArray[Any]  # between states, already times LARGEST_DISTANCE
     weight: float = 1.0
     until: float = 2.0  # the share of the steps at which the weight would reach 0
     states: int = 32  # at most this many, drawn anew for each update

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from statemetric.buffers import sampling
 from statemetric.buffers.buffer import Buffer
 from statemetric.errors import InputError
-from statemetric.learn.dqn.settings import BisimulationLoss
+from statemetric.learn.dqn.settings import LARGEST_DISTANCE, BisimulationLoss
 from statemetric.learn.encoder import Encoder
 from statemetric.learn.losses import bisimulation_loss
 from statemetric.learn.methods.base import Batch, Context, Method
@@ -55,12 +55,12 @@ def _with_bisimulation(batch: Batch) -> dict[str, Tensor]:
     assert batch.context.distances is not None
     distances = torch.from_numpy(batch.context.distances(batch.rows[0]))
     weight = BisimulationLoss.weight * max(0.0, 1 - batch.progress / BisimulationLoss.until)
-    loss = bisimulation_loss(batch.latents[0], distances) / len(distances)
+    loss = bisimulation_loss(batch.latents[0], distances, LARGEST_DISTANCE) / len(distances)
     return _temporal_difference(batch) | {"bisimulation": weight * loss}
 
 
 _DEFAULTS = {"network": "layer", "latents": 64, "steps": 5000, "standardise": False}
-_DEFAULTS |= {"batch": 64, "rate": 1e-3, "weight_decay": 0.0}
+_DEFAULTS |= {"batch": 64, "weight_decay": 0.0}
 DQN = Method(
     "dqn",
     "the hidden layer of a trained DQN",
