@@ -1,0 +1,130 @@
+import json
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+import statemetric as sm
+from statemetric.comparison.ranking import ranked, verdict
+
+TINY = {"steps": 150, "seeds": 1, "workers": 1, "agent_steps": 120, "train_steps": 3}
+
+
+def test_a_users_encoders_are_ranked_by_exact_return():
+    encoders = {
+        "cell": lambda s: np.column_stack([s % 4, s // 4]),
+        "blind": lambda s: np.zeros((len(s), 2)),
+    }
+    options = {
+        "env_args": {"is_slippery": False},
+        "steps": 300,
+        "agent_steps": 60_000,
+        "workers": 1,
+    }
+    result = sm.compare("FrozenLake-v1", ["raw"], encoders, **options)
+    assert [(name, s["rank"], s["return"]) for name, s in result.methods.items()] == [
+        ("raw", 1, 1),
+        ("cell", 1, 1),
+        ("blind", 3, 0),
+    ]
+    assert "blind (collapsed)" in str(result)
+    assert result.verdict.startswith("Use raw")
+    assert {"bisimulation", "reward", "q_star", "temporal"} < set(result.methods["cell"])
+
+
+def test_processes_give_the_numbers_that_one_process_gives():
+    here, away = (sm.compare("CartPole-v1", **TINY | {"workers": n}) for n in (1, 2))
+    assert json.dumps(here.to_dict()) == json.dumps(away.to_dict())
+    assert set(here.methods) == {
+        "raw",
+        "random",
+        "beta-vae",
+        "ada-gvae",
+        "beta-tvae",
+        "ada-tvae",
+        "dqn",
+    }
+    assert "no finite model" in here.skipped["dqn-bisim"]
+
+
+@pytest.mark.parametrize(
+    ("env", "arguments", "methods", "reference"),
+    [
+        ("MiniGrid-DoorKey-5x5-v0", {}, ["ada-tvae", "dqn-bisim"], "bisimulation"),
+        ("ALE/Pong-v5", {"max_episode_steps": 30}, ["ada-tvae", "dqn"], "pixels"),
+        ("Pendulum-v1", {"max_episode_steps": 20}, ["beta-vae"], "temporal"),
+        (
+            "statemetric/XYSquares-v0",
+            {"agents": 2, "positions": 2, "max_episode_steps": 10},
+            ["factors"],
+            "mig",
+        ),
+        ("statemetric/Hallway-v0", {"max_episode_steps": 10}, ["dqn-bisim"], "q_star"),
+    ],
+)
+def test_every_kind_of_environment(tmp_path, env, arguments, methods, reference):
+    result = sm.compare(env, methods, env_args=arguments, out=tmp_path, seed=4, **TINY)
+    assert set(result.methods) == set(methods)
+    assert all(reference in s and s["return"] is not None for s in result.methods.values())
+    assert result.settings.get("layout_seed") == (4 if "MiniGrid" in env else None)
+    assert json.loads((tmp_path / "results.json").read_text())["verdict"] == result.verdict
+
+
+def test_evaluate_replaces_the_agent(cartpole):
+    def evaluate(encoder, seed):
+        return encoder(cartpole.observations).shape[1] + seed
+
+    result = sm.compare(
+        gym.make("CartPole-v1"),
+        ["raw", "random"],
+        buffer=cartpole,
+        seeds=3,
+        evaluate=evaluate,
+        workers=1,
+    )
+    assert {name: s["returns"] for name, s in result.methods.items()} == {
+        "random": [9, 10, 11],
+        "raw": [4, 5, 6],
+    }
+
+
+def test_a_buffer_alone_is_scored_but_not_ranked(cartpole):
+    result = sm.compare(
+        buffer=sm.Buffer(cartpole.observations), methods=["beta-vae", "ada-tvae"], **TINY
+    )
+    assert result.methods["beta-vae"]["return"] is None
+    assert "no episode boundaries" in result.skipped["ada-tvae"]
+    assert "not ranked" in result.verdict
+
+
+def test_overlapping_intervals_tie_and_chance_is_not_learning():
+    def summary(low, high):
+        return {
+            "return": (low + high) / 2,
+            "return_interval": [low, high],
+            "returns": [low, high, high],
+        }
+
+    methods = ranked({"c": summary(0, 1), "a": summary(5, 9), "b": summary(4, 6)})
+    assert [(name, s["rank"]) for name, s in methods.items()] == [("a", 1), ("b", 1), ("c", 3)]
+    assert "ties with b" in verdict(
+        methods, {"random_policy": 0.0, "random_policy_interval": [0, 1]}
+    )
+    assert verdict(methods, {"random_policy": 6.0, "random_policy_interval": [4, 8]}).startswith(
+        "No method learned"
+    )
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ({"methods": ["vae"]}, "beta-vae"),
+        ({"encoders": {"mine": lambda x: x[0]}}, '"mine".*2 rows'),
+        ({"encoders": {"raw": abs}}, "Rename"),
+        ({"seeds": 0}, "seeds"),
+        ({"buffer": {"observations": np.eye(40)}}, "have shape"),
+    ],
+)
+def test_bad_input_is_refused_before_training(arguments, cause):
+    with pytest.raises(sm.InputError, match=cause):
+        sm.compare("CartPole-v1", **TINY | arguments)

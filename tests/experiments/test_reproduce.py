@@ -1,0 +1,57 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from statemetric.experiments import MODULES
+from statemetric.experiments.albers.domains import domain
+from statemetric.experiments.base import claim
+from statemetric.mdp.values import optimal_q
+
+
+@pytest.mark.parametrize("name", MODULES)
+def test_every_experiment_runs_at_the_quick_scale(cli, tmp_path, name):
+    claims = cli.json("reproduce", name, "--scale", "quick", "--out", "o")["claims"]
+    assert claims == json.loads((tmp_path / "o" / "claims.json").read_text())
+    assert all(
+        {"claim", "paper", "measured", "interval", "holds"} <= set(entry) for entry in claims
+    )
+    assert {"runs.csv", "report.html", "figure.png"} < {
+        path.name for path in (tmp_path / "o").iterdir()
+    }
+
+
+def test_the_converged_metric_gives_the_known_values_for_table_2(cli, tmp_path):
+    cli.text("reproduce", "encodings", "--out", "o", "--workers", 1)
+    rows = list(csv.DictReader((tmp_path / "o" / "runs.csv").read_text().splitlines()))
+    assert [float(row["r_dfix"]) for row in rows] == pytest.approx([0.278, 0.096, 0.017], abs=5e-4)
+    assert [float(rows[0][key]) for key in ("q_same", "q_different")] == pytest.approx(
+        [0.175, 0.333], abs=5e-4
+    )
+
+
+def test_another_domain(cli, tmp_path):
+    cli.text("reproduce", "encodings", "--env", "FrozenLake-v1", "--out", "o", "--workers", 1)
+    assert "FrozenLake-v1" in (tmp_path / "o" / "runs.csv").read_text()
+    assert "only phases" in cli.error("reproduce", "transfer", "--env", "hallway")
+    changed = domain("FrozenLake-v1", None, modified=True).mdp.transitions
+    assert np.allclose(changed.sum(1), 1)
+    assert (changed != domain("FrozenLake-v1", None).mdp.transitions).nnz
+
+
+def test_the_step_in_a_terminal_state_changes_no_value():
+    d = domain("gridworld3", "N")
+    assert d.played.live.all()
+    assert np.array_equal(optimal_q(d.played, d.gamma), d.q_star)
+
+
+def test_a_claim_needs_its_whole_interval():
+    values = [0.5, 1.0, 3.0]
+    entry = claim("positive", None, values, above=0)
+    assert entry["interval"] == pytest.approx(
+        stats.ttest_1samp(values, 0).confidence_interval(), abs=1e-6
+    )
+    assert not entry["holds"]
+    assert claim("positive", None, values * 4, above=0)["holds"]

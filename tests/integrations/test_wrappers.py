@@ -1,0 +1,39 @@
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from gymnasium.vector import AutoresetMode
+from numpy.testing import assert_allclose
+from torch import nn
+
+import statemetric as sm
+
+
+@pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
+def test_a_vector_environment_shows_latents_even_as_episodes_end(mode):
+    plain, wrapped = (
+        gym.make_vec("CartPole-v1", 2, "sync", {"autoreset_mode": mode}) for _ in range(2)
+    )
+    wrapped = sm.encode_observations(wrapped, lambda batch: 2 * batch[:, :3])
+    assert_allclose(wrapped.reset(seed=0)[0], 2 * plain.reset(seed=0)[0][:, :3])
+    for _ in range(15):
+        (latents, *_, info), (observations, *_, truth) = (
+            env.step(np.ones(2, int)) for env in (wrapped, plain)
+        )
+        assert latents in wrapped.observation_space
+        assert_allclose(latents, 2 * observations[:, :3])
+        for i in np.flatnonzero(truth.get("_final_obs", ())):
+            assert_allclose(info["final_obs"][i], 2 * truth["final_obs"][i][:3])
+
+
+def test_reading_a_layer_leaves_the_module_and_the_generator_alone(cartpole):
+    network = nn.Sequential(
+        nn.Linear(4, 5), nn.ReLU(inplace=True), nn.BatchNorm1d(5), nn.Dropout(), nn.Linear(5, 2)
+    )
+    before = torch.get_rng_state()
+    first = sm.layer_encoder(network, "0")(cartpole.observations)
+    assert_allclose(first, network[0](torch.tensor(cartpole.observations)).detach(), atol=1e-6)
+    assert_allclose(sm.layer_encoder(network)(cartpole.observations), first.clip(0), atol=1e-4)
+    assert network.training
+    assert network[2].num_batches_tracked == 0
+    assert torch.equal(before, torch.get_rng_state())

@@ -1,0 +1,104 @@
+"""A real scheduler and two workers on the loopback address, each in a folder of its own."""
+
+import json
+import socket
+import subprocess
+import sys
+import threading
+import time
+
+import pytest
+
+import statemetric as sm
+from statemetric.runs import cluster
+from statemetric.runs.jobs import Job, run_jobs
+
+
+@pytest.fixture(scope="module")
+def dask(tmp_path_factory):
+    processes = []
+
+    def start(*arguments):
+        folder = tmp_path_factory.mktemp("dask")
+        command = [
+            sys.executable,
+            "-m",
+            "dask",
+            *arguments,
+            "--host",
+            "127.0.0.1",
+            "--no-dashboard",
+            "--dashboard-address",
+            "127.0.0.1:0",
+        ]
+        processes.append(subprocess.Popen(command, cwd=folder, stderr=subprocess.DEVNULL))
+        return folder
+
+    try:
+        announcement = start("scheduler", "--port", "0", "--scheduler-file", "address") / "address"
+        for _ in range(600):
+            if announcement.exists() and announcement.read_text().endswith("}"):
+                break
+            time.sleep(0.1)
+        address = json.loads(announcement.read_text())["address"]
+        for _ in range(2):
+            start("worker", address, "--nthreads", "1", "--no-nanny")
+        yield address, processes[1:]
+    finally:
+        for process in processes:
+            process.kill()
+            process.wait()
+
+
+def test_results_equal_the_local_ones(dask, cli, tmp_path):
+    for out, where in (("here", []), ("away", ["--cluster", dask[0]])):
+        cli.text("reproduce", "capacity", "--scale", "quick", "--out", out, *where)
+    assert (tmp_path / "here" / "runs.csv").read_text() == (
+        tmp_path / "away" / "runs.csv"
+    ).read_text()
+    options = {"methods": ["ada-tvae"], "steps": 200, "seeds": 2}
+    assert (
+        sm.compare("FrozenLake-v1", cluster=dask[0], **options).methods
+        == sm.compare("FrozenLake-v1", workers=1, **options).methods
+    )
+
+
+def test_a_gpu_job_is_refused_where_no_worker_has_one(dask):
+    with pytest.raises(sm.InputError, match="GPU=1"):
+        run_jobs([Job(dict, {"device": "cuda"})], "", cluster=dask[0])
+
+
+def test_a_worker_killed_mid_sweep_loses_and_doubles_nothing(dask, tmp_path):
+    address, workers = dask
+
+    def slow(x):
+        import os
+
+        time.sleep(0.2)
+        return [x, os.getpid()]
+
+    def kill_after_its_first_result():
+        for _ in range(600):
+            if any(str(workers[0].pid) in path.read_text() for path in tmp_path.glob("*.json")):
+                return workers[0].kill()
+            time.sleep(0.05)
+
+    killer = threading.Thread(target=kill_after_its_first_result)
+    killer.start()
+    results = run_jobs(
+        [Job(slow, {"x": x}) for x in range(20)], "", store=tmp_path, cluster=address
+    )
+    assert workers[0].poll() is not None
+    killer.join()
+    assert [x for x, _ in results] == list(range(20))
+    assert len(list(tmp_path.iterdir())) == 20
+
+
+def test_an_unreachable_scheduler_is_a_clear_error(cli, monkeypatch):
+    monkeypatch.setattr(cluster, "CONNECT_SECONDS", 0.5)
+    with socket.socket() as ours:  # bound, so nobody else has the port, and not listening
+        ours.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{ours.getsockname()[1]}"
+        assert f"No Dask scheduler answers at {address}" in cli.error(
+            "reproduce", "encodings", "--cluster", address
+        )
