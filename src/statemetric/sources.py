@@ -22,7 +22,6 @@ from statemetric.integrations.minigrid import Level, is_level
 from statemetric.mdp.cassandra import read_cassandra
 from statemetric.mdp.model import MDP
 from statemetric.mdp.table import read_table
-from statemetric.scores.inputs import state_numbers
 
 # Ids that exist once a package has been imported: (pattern, package, extra).
 PLUGINS = (
@@ -218,18 +217,3 @@ def load_observations(source: str) -> Any:
     if path.suffix.lower() == ".npz" and len(read_npz(path, only=set())) == 1:
         return read_matrix(path, "observations").values
     return load_buffer(source).observations
-
-
-def load_policy(source: str, mdp: MDP) -> Any:
-    """A policy's name, or a file with a row per state: an action, or each action's chance."""
-    if source.lower() in ("uniform", "optimal"):
-        return source.lower()
-    if not Path(source).exists():
-        raise InputError(f"The policy {source!r} is neither uniform, optimal nor a file.")
-    table = read_matrix(source, "policy", mdp.n_states)
-    if table.states is None:
-        return table.values
-    order = state_numbers(table.states, len(table.values), mdp)
-    if sorted(order) != list(range(mdp.n_states)):
-        raise InputError(f"{source} must have one row for each of the {mdp.n_states} states.")
-    return table.values[order.argsort()]

@@ -61,11 +61,19 @@ def test_from_an_environment_to_scores(cli, tmp_path):
     assert (tmp_path / compared["report"]).is_file()
 
 
-def test_named_states_a_policy_file_and_a_printed_matrix(cli, tmp_path):
+@pytest.mark.parametrize(
+    "policy",
+    [
+        "state;r;l\nc;1;0\nb;0;1\n[b]a;0,5;0,5",
+        "State,Action,p\nc,r,1\nb,l,1\n[b]a,l,1/2\n[b]a,r,1/2",
+        "0.5 0.5\n1 0\n0 1",
+    ],
+)
+def test_named_states_a_policy_file_and_a_printed_matrix(cli, tmp_path, policy):
     (tmp_path / "m.csv").write_text(
         "state,action,next_state,reward,probability\n[b]a,l,[b]a,1,1\n[b]a,r,[b]a,0,1\nb,l,b,0,1\nb,r,b,0,1\nc,l,c,4,1\nc,r,c,2,1"
     )
-    (tmp_path / "p.csv").write_text("state;l;r\nc;0;1\nb;1;0\n[b]a;0,5;0,5")
+    (tmp_path / "p.csv").write_text(policy)
     assert "[b]a" in cli.text(
         "metric", "m.csv", "--kind", "on-policy", "--policy", "p.csv", "--out", "m.npz"
     )

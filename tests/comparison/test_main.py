@@ -18,7 +18,7 @@ def test_a_users_encoders_are_ranked_by_exact_return():
     options = {
         "env_args": {"is_slippery": False},
         "steps": 300,
-        "agent_steps": 60_000,
+        "agent_steps": 200_000,
         "workers": 1,
     }
     result = sm.compare("FrozenLake-v1", ["raw"], encoders, **options)

@@ -10,6 +10,8 @@ from statemetric.files.matrices import read_labels, read_matrix
 
 VALUES = np.array([[0.5, -1.25], [2.0, 0.125], [1.5, 3.0]])
 TABLES = [
+    "x,y\n,cm\n0.5,-1.25\n2,0.125\n1.5,3",
+    "x,y,note\n0.5,-1.25,ok\n2,0.125,ok\n1.5,3,new",
     "0.5,-1.25\n2,0.125\n1.5,3",
     "z0,z1\n0.5,-1.25\n2,0.125\n1.5,3\n\n",
     ",0,1\n0,0.5,-1.25\n1,2,0.125\n2,1.5,3",
@@ -41,6 +43,7 @@ def test_whole_numbers_are_not_taken_for_a_header_or_an_index(tmp_path):
         ("1.5,2\n3\n4,5", "line 2: 1 cells"),
         ("1,2\nnan,2", "line 2, column 1"),
         ("", "empty"),
+        ("#DIV/0!,2\n1,2\n3,4", "line 1, column 1"),
         ("PK\3\4\0\0abcdefghijklmnop", "not a text file"),
     ],
 )
@@ -51,7 +54,14 @@ def test_faults_are_named(tmp_path, text, cause):
 
 
 @pytest.mark.parametrize(
-    "text", ["NA\nb c\n", "state\nNA\nb c", ",0\n0,NA\n1,b c", "Run 3\n\nState;step\nNA;0\nb c;1"]
+    "text",
+    [
+        "NA\nb c\n",
+        "state\nNA\nb c",
+        "state,note\nNA,x\nb c,y",
+        ",0\n0,NA\n1,b c",
+        "Run 3\n\nState;step\nNA;0\nb c;1",
+    ],
 )
 def test_labels_stay_text(tmp_path, text):
     (tmp_path / "s.csv").write_text(text)

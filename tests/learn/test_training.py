@@ -53,7 +53,7 @@ def test_offline_dqn_learns_q_star_and_its_loss_pulls_towards_the_metric():
     buffer, metric = sm.collect(name, 3000), sm.bisimulation_metric(sm.load_mdp(name))
     live = np.flatnonzero(metric.mdp.live)
     plain, pulled = (
-        sm.train_encoder(buffer, m, steps=1200, gamma=0.8, latents=12, metric=metric).encode(live)
+        sm.train_encoder(buffer, m, steps=3000, gamma=0.8, latents=12, metric=metric).encode(live)
         for m in ("dqn", "dqn-bisim")
     )
     q_star, design = optimal_q(metric.mdp, 0.8)[live], np.column_stack([plain, np.ones(len(live))])

@@ -23,6 +23,7 @@ SAVED = {
         "state,action,next_state", " State , ACTION , Next State "
     ).encode(),
     "index column": "\n".join(f"{i or ''},{line}" for i, line in enumerate(CLEAN.split())).encode(),
+    "decomposed accent": CLEAN.replace("é", "e\u0301", 1).encode(),
     "fractions": CLEAN.replace("0.25", "1/4").replace("0.75", "75%").replace("-2", "−2").encode(),
     "quoted commas": CLEAN.replace("1.5,0.25", '"1,5","0,25"').replace("0.75", '"0,75"').encode(),
 }

@@ -13,9 +13,7 @@ def command(
     ] = None,
     methods: Annotated[
         str | None,
-        typer.Option(
-            metavar="A,B", help="Which methods. [default: those of both papers, raw and random]"
-        ),
+        typer.Option(metavar="A,B", help="Which methods. [default: all that apply]"),
     ] = None,
     encoder: Annotated[list[Path] | None, typer.Option(help="A saved encoder; repeatable.")] = None,
     buffer: Annotated[str | None, typer.Option(help="Train on this instead of collecting.")] = None,

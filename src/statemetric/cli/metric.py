@@ -35,6 +35,7 @@ def command(
     """The exact bisimulation metric of a finite model, with a proven error bound."""
     from statemetric import sources
     from statemetric.files.atomic import check_output
+    from statemetric.mdp.policy_file import read_policy
     from statemetric.metrics.solve import bisimulation_metric
     from statemetric.report.words import text_table
 
@@ -44,7 +45,7 @@ def command(
         mdp = sources.load_mdp(
             source, env_args=options.key_values(env_arg), layout=layout, unseen=unseen, seed=seed
         )
-        chosen = policy if policy is None else sources.load_policy(policy, mdp)
+        chosen = policy if policy is None else read_policy(policy, mdp)
         metric = bisimulation_metric(mdp, c_t, c_r, tol, kind.lower(), chosen, gamma=gamma)
         if out:
             metric.save(out)

@@ -21,7 +21,7 @@ from statemetric.learn.dqn.settings import BisimulationLoss, DQNSettings, Weight
 from statemetric.mdp.values import policy_return
 
 Encode = Callable[[Any], NDArray[Any]]
-CURVE_POINTS = 10
+EXACT_CURVE_POINTS, CURVE_POINTS = 25, 10
 TEST_EPISODES, CURVE_EPISODES = 20, 2
 LARGE_OBSERVATION = 2000  # bytes
 
@@ -57,7 +57,7 @@ def agent_settings(study: Study) -> DQNSettings:
     assert task is not None
     if task.tabular and task.mdp is not None:
         deterministic = len(task.mdp.outcomes.choice) == task.mdp.rewards.size
-        usual = 200_000 if deterministic else 2_000_000
+        usual = 500_000 if deterministic else 2_000_000
         s = DQNSettings(
             hidden=64, update_every=4, target_every=1000, capacity=usual // 4, exploration=0.5
         )
@@ -76,8 +76,8 @@ def agent_settings(study: Study) -> DQNSettings:
     return s._replace(steps=steps, final_rate=0.0, warmup=min(s.warmup, steps // 10))
 
 
-def _times(steps: int) -> list[int]:
-    return [steps * point // CURVE_POINTS for point in range(1, CURVE_POINTS + 1)]
+def _times(steps: int, points: int) -> list[int]:
+    return [steps * point // points for point in range(1, points + 1)]
 
 
 def train_on_table(
@@ -85,12 +85,14 @@ def train_on_table(
 ) -> Trained:
     """With a finite model, returns are exact."""
     task, settings = study.task, agent_settings(study)
-    assert task is not None and task.mdp is not None
+    assert task is not None
+    assert task.mdp is not None
     agent, returns = CompiledDQN(task.mdp, inputs, task.episode_steps, settings, seed, loss), []
-    for time in _times(settings.steps):
+    times = _times(settings.steps, EXACT_CURVE_POINTS)
+    for time in times:
         agent.advance(time)
         returns.append(policy_return(task.mdp, agent.values().argmax(1), task.episode_steps))
-    return Trained(_times(settings.steps), returns, agent.weights)
+    return Trained(times, returns, agent.weights)
 
 
 class ShowFactors(gym.Wrapper[Any, Any, Any, Any]):
@@ -151,7 +153,7 @@ def train_in_env(
 
     env, test = (ShowFactors(task.make()) if on_factors else task.make() for _ in range(2))
     # Testing in between would disturb an environment that could not be copied.
-    times = _times(settings.steps) if task.portable else [settings.steps]
+    times = _times(settings.steps, CURVE_POINTS if task.portable else 1)
     with _global_generators_restored():
         agent: Any
         if isinstance(task.action_space, gym.spaces.Discrete):

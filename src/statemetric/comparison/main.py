@@ -19,7 +19,7 @@ from statemetric.comparison.trial import ACTING, FACTORS, Trial, run_trial
 from statemetric.errors import InputError, check_choice, check_count, check_number, import_extra
 from statemetric.files.atomic import PathLike, check_output, write_json, write_text
 from statemetric.learn.encoder import as_function
-from statemetric.learn.methods import DEFAULT_METHODS, METHODS
+from statemetric.learn.methods import METHODS
 from statemetric.learn.networks import pick_device
 from statemetric.mdp.values import optimal_return
 from statemetric.runs.jobs import Job, run_jobs
@@ -60,11 +60,7 @@ def compare(
     """
     names = list(
         dict.fromkeys(
-            [methods]
-            if isinstance(methods, str)
-            else DEFAULT_METHODS
-            if methods is None
-            else methods
+            [methods] if isinstance(methods, str) else METHODS if methods is None else methods
         )
     )
     for name in names:

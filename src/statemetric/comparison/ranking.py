@@ -37,6 +37,9 @@ def summarise(trials: Sequence[Trial], target: str | None) -> Summary:
         "return": float(interquartile_mean(returns)) if returns else None,
         "return_interval": list(iqm_interval(returns)) if returns else None,
         "returns": returns,
+        "return_while_learning": _mean(
+            [float(np.mean(t.agent.returns)) for t in trials if t.agent]
+        ),
         "trained_on": target,
         "collapsed": any(s["collapsed"] for s in scores),
         "notes": list(dict.fromkeys(note for s in scores for note in s["notes"])),
@@ -48,8 +51,15 @@ def ranked(summaries: Mapping[str, Summary]) -> dict[str, Summary]:
     if any(summary["return"] is None for summary in summaries.values()):
         return {name: summary | {"rank": None} for name, summary in summaries.items()}
     result: dict[str, Summary] = {}
+
+    def merit(name: str) -> tuple[float, float]:
+        """Of equal returns, the one reached sooner goes first."""
+        return round(summaries[name]["return"], 9), summaries[name].get(
+            "return_while_learning"
+        ) or 0.0
+
     rank, floor = 0, np.inf
-    for name in sorted(summaries, key=lambda name: -summaries[name]["return"]):
+    for name in sorted(summaries, key=merit, reverse=True):
         low, high = summaries[name]["return_interval"]
         if high < floor - 1e-9 * abs(high):
             rank, floor = len(result) + 1, low
@@ -98,7 +108,7 @@ def verdict(methods: Mapping[str, Summary], yardsticks: Mapping[str, Any]) -> st
     ]
     text = f"Use {first}: agents that see through it get a return of {number(best['return'])}{context}."
     if tied:
-        text += f" It ties with {_listed(tied)}, so take whichever is cheapest for you."
+        text += f" It ties with {_listed(tied)}, so return alone does not decide between them."
     if len(best["returns"]) < 3:
         text += " With under three seeds, differences may be luck."
     return text

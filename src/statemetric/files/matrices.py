@@ -1,6 +1,8 @@
 """One array from any file: `.npy`, `.npz`, safetensors, or a table of numbers."""
 
+import contextlib
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,17 +13,26 @@ from statemetric.errors import InputError, notice
 from statemetric.files.archives import existing_file, read_npy, read_npz
 from statemetric.files.atomic import PathLike
 from statemetric.files.numbers import is_number, parse_numbers
-from statemetric.files.tables import Row, plain_name, sniff_separator, split_rows
+from statemetric.files.tables import (
+    MissingColumnError,
+    Row,
+    is_comment,
+    plain_name,
+    read_columns,
+    sniff_separator,
+    split_rows,
+)
 from statemetric.files.text import read_text
 
-_INDEX_HEADERS = {"", "index", "idx", "id", "row", "unnamed0"}
-_STATE_HEADERS = {"state", "states", "stateid", "statename"}
+INDEX_HEADERS = ("", "index", "idx", "id", "row", "unnamed0")
+STATE_HEADERS = ("state", "states", "stateid", "statename")
 _PICKLES = {".pkl", ".pickle", ".pt", ".pth", ".joblib"}
 
 
 class Matrix(NamedTuple):
     values: NDArray[Any]
     states: list[str] | None = None  # the rows' names, where a table has a column for them
+    columns: list[str] | None = None  # from a table's header
 
 
 def read_matrix(path: PathLike, name: str, rows: int | None = None) -> Matrix:
@@ -37,11 +48,9 @@ def read_labels(path: PathLike, name: str, rows: int) -> NDArray[Any]:
         return array
     text = read_text(path)
     table = _without_comments(path, text, sniff_separator(path, text))
-    for start, row in enumerate(table[: max(len(table) - rows, 1)]):
-        for column, cell in enumerate(row.cells):
-            if plain_name(cell) in _STATE_HEADERS:
-                below = table[start + 1 :]
-                return np.array([r.cells[min(column, len(r.cells) - 1)] for r in below])
+    if len(table) > rows:
+        with contextlib.suppress(MissingColumnError):
+            return np.array(read_columns(path, {"state": STATE_HEADERS}, ["state"]).cells["state"])
     if len(table) == 1:
         return np.array(table[0].cells)
     above = table[: len(table) - rows]
@@ -91,7 +100,7 @@ def _read_safetensors(path: Path) -> dict[str, NDArray[Any]]:
 
 
 def _without_comments(path: PathLike, text: str, separator: str | None) -> list[Row]:
-    rows = [row for row in split_rows(path, text, separator) if row.cells[0][:1] != "#"]
+    rows = [row for row in split_rows(path, text, separator) if not is_comment(row)]
     if not rows:
         raise InputError(f"{path} is empty.")
     while not any(row.cells[0] for row in rows):  # a table that starts in column B
@@ -99,7 +108,7 @@ def _without_comments(path: PathLike, text: str, separator: str | None) -> list[
     return rows
 
 
-def _counts_up(cells: list[str], starts: tuple[int, ...] = (0, 1)) -> bool:
+def _counts_up(cells: Sequence[str], starts: tuple[int, ...] = (0, 1)) -> bool:
     return any(all(cell == str(i) for i, cell in enumerate(cells, start)) for start in starts)
 
 
@@ -121,18 +130,43 @@ def _split_header(rows: list[Row], expected: int | None) -> tuple[list[str] | No
         # pandas names unnamed columns 0, 1, 2, ...
         first = body[0].cells
         indexed = width > 1 and not is_number(first[0]) and _counts_up(first[1:], (0,))
-        indexed = indexed and plain_name(first[0]) in _INDEX_HEADERS | _STATE_HEADERS
+        indexed = indexed and plain_name(first[0]) in INDEX_HEADERS + STATE_HEADERS
         surplus = len(body) == expected + 1 if expected else not _all_whole(body[1:])
         if indexed or (_counts_up(first, (0,)) and surplus and start == 0):
             return first, body[1:]
-    if start and len(rows[start - 1].cells) in (width, width - 1):
-        header = rows[start - 1].cells
+    # Of the rows above the data, the header is the fullest: a title or a row of units has gaps.
+    above = [row.cells for row in reversed(rows[:start]) if len(row.cells) >= width - 1]
+    if header := max(above, key=lambda cells: sum(map(bool, map(plain_name, cells))), default=None):
         body = [row for row in body if row.cells != header]
-        if len(header) == width:
+        if len(header) == width or len(header) > width > 1:
             return header, body
-        if width > 2 and _counts_up([row.cells[0] for row in body]):  # R names no row names
-            return ["", *header], body
+        if len(header) == width - 1 > 1 and _counts_up([row.cells[0] for row in body]):
+            return ["", *header], body  # R gives its row names no heading
     return None, body
+
+
+def _roles(
+    path: PathLike, header: list[str] | None, rows: list[Row]
+) -> tuple[list[int], int | None]:
+    """The columns that hold the values, and the one that names each row's state."""
+    columns = list(zip(*(row.cells for row in rows[:1000]), strict=True))
+    names = [plain_name(cell) for cell in header] if header else ["?"] * len(columns)
+    if len(columns) == 1:
+        return [0], None
+    index = {i for i, name in enumerate(names) if name in INDEX_HEADERS and (name or i == 0)}
+    if not header and len(rows) > 2 and _counts_up(columns[0]) and not _all_whole(rows, skip=1):
+        notice(f"{path}: the first column counts the rows, so it was read as an index.")
+        index = {0}
+    text = {i for i, cells in enumerate(columns) if any(cells) and not any(map(is_number, cells))}
+    label = next(
+        (i for i, name in enumerate(names) if name in STATE_HEADERS), 0 if 0 in text else None
+    )
+    kept = [i for i in range(len(columns)) if i not in index | text and i != label]
+    for i in sorted(text - {label}):
+        notice(f"{path}: column {i + 1} holds text, not numbers, and was left out.")
+    if not kept:
+        raise InputError(f"{path} has no column of numbers.")
+    return kept, label
 
 
 def _read_table(path: PathLike, expected: int | None) -> Matrix:
@@ -145,20 +179,10 @@ def _read_table(path: PathLike, expected: int | None) -> Matrix:
     for row in rows:
         if len(row.cells) != width:
             raise InputError(
-                f"{path}, line {row.line}: {len(row.cells)} cells where other rows have {width}. "
+                f"{path}, line {row.line}: {len(row.cells)} cells where {width} are expected. "
                 "Complete or remove the row, and put quotes around decimal commas."
             )
-    first = [row.cells[0] for row in rows]
-    names = [plain_name(cell) for cell in header or []]
-    labels = [i for i, name in enumerate(names) if name in _STATE_HEADERS]
-    skipped = {i for i, name in enumerate(names) if name in _INDEX_HEADERS}
-    if width > 1 and not labels and 0 not in skipped:
-        if not any(map(is_number, first)):
-            labels = [0]
-        elif not header and len(rows) > 2 and _counts_up(first) and not _all_whole(rows, skip=1):
-            notice(f"{path}: the first column counts the rows, so it was read as an index.")
-            skipped = {0}
-    kept = [i for i in range(width) if i not in skipped and i not in labels] or [width - 1]
+    kept, label = _roles(path, header, rows)
 
     def place(i: int) -> str:
         return f"{path}, line {rows[i // len(kept)].line}, column {kept[i % len(kept)] + 1}"
@@ -166,5 +190,7 @@ def _read_table(path: PathLike, expected: int | None) -> Matrix:
     values = parse_numbers([row.cells[i] for row in rows for i in kept], separator, place)
     if (bad := np.flatnonzero(~np.isfinite(values))).size:
         raise InputError(f"{place(bad[0])}: {values[bad[0]]} is not a finite number. Fix the row.")
-    states = [row.cells[labels[0]] for row in rows] if labels else None
-    return Matrix(values.reshape(len(rows), len(kept)), states)
+    states = None if label is None else [row.cells[label] for row in rows]
+    return Matrix(
+        values.reshape(len(rows), len(kept)), states, header and [header[i] for i in kept]
+    )

@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import math
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -19,6 +20,10 @@ from statemetric.files.text import read_text
 
 SEPARATORS = ("\t", ";", "|", ",", None)  # None: runs of white space
 SNIFFED_ROWS = 200
+
+
+class MissingColumnError(InputError):
+    pass
 
 
 class Row(NamedTuple):
@@ -41,10 +46,18 @@ def split_rows(path: PathLike, text: str, separator: str | None) -> Iterator[Row
             cells = [cell.strip() for cell in raw]
             while cells and not cells[-1]:
                 cells.pop()
-            if cells and not re.fullmatch(r"sep=.?", cells[0]):
+            if cells and not re.fullmatch(r"sep=.?|```\w*", cells[0]):
                 yield Row(reader.line_num, cells)
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from error
+
+
+def is_comment(row: Row, width: float = math.inf) -> bool:
+    """In a row of the table's full `width`, "#3" is a name. "#N/A" is a spreadsheet's error."""
+    first = row.cells[0]
+    if not first.startswith("#") or re.fullmatch(r"#(N/A|[A-Z/0]+[!?]|##+)", first):
+        return not first.strip("#") and len(row.cells) == 1
+    return len(row.cells) < width or first[1:2] in ("", " ")
 
 
 def sniff_separator(path: PathLike, text: str) -> str | None:
@@ -52,7 +65,7 @@ def sniff_separator(path: PathLike, text: str) -> str | None:
     head = "\n".join(itertools.islice(filter(str.strip, io.StringIO(text)), SNIFFED_ROWS))
     numeric: dict[str | None, float] = {}
     for separator in SEPARATORS:
-        rows = [r.cells for r in split_rows(path, head, separator) if r.cells[0][:1] != "#"]
+        rows = [r.cells for r in split_rows(path, head, separator) if not is_comment(r)]
         width, count = max(
             Counter(map(len, rows)).items(), key=lambda item: item[::-1], default=(0, 0)
         )
@@ -104,7 +117,7 @@ def read_columns(
     names = [known.get(plain_name(cell)) for cell in header.cells]
     if found < len(required):
         missing = ", ".join(name for name in required if name not in names)
-        raise InputError(
+        raise MissingColumnError(
             f"{path} has no column named {missing}. "
             f"Give it a header row with: {', '.join(required)}."
         )
@@ -113,7 +126,7 @@ def read_columns(
     rows = [
         row
         for row in split_rows(path, text, separator)
-        if row.line > header.line and row.cells != header.cells and not _is_comment(row, names)
+        if row.line > header.line and row.cells != header.cells and not is_comment(row, len(names))
     ]
     if not rows:
         raise InputError(f"{path} has a header but no rows.")
@@ -129,8 +142,3 @@ def read_columns(
         if name
     }
     return Columns(path, separator, [row.line for row in rows], cells)
-
-
-def _is_comment(row: Row, header: Sequence[object]) -> bool:
-    first = row.cells[0]  # "#3" may name a state
-    return first.startswith("#") and (len(row.cells) < len(header) or first[1:2] in ("", " "))

@@ -2,6 +2,7 @@
 
 import codecs
 import re
+import unicodedata
 
 from statemetric.errors import InputError
 from statemetric.files.archives import existing_file
@@ -35,7 +36,8 @@ def read_text(path: PathLike) -> str:
             continue
         if re.search(r"[\0-\x08]", text[:4096]):
             break
-        return re.sub(r"\r*\n|\r", "\n", text.replace("\ufeff", ""))
+        text = unicodedata.normalize("NFC", text.replace("\ufeff", ""))  # a Mac stores é as two
+        return re.sub(r"\r*\n|\r", "\n", text) if "\r" in text else text
     raise InputError(
         f"{path} is not a text file. Save a spreadsheet as CSV, and arrays as .npy or .npz."
     )

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from statemetric.errors import InputError
 from statemetric.mdp.model import MDP
+from statemetric.mdp.names import numbers_of
 
 
 def as_table(name: str, values: Any, rows: int | None = None) -> NDArray[Any]:
@@ -47,27 +48,7 @@ def state_numbers(states: Any, rows: int, mdp: MDP | None) -> NDArray[np.int64]:
     if labels.size != rows:
         raise InputError(f"There are {rows} rows of latents, but states has shape {labels.shape}.")
     labels = labels.reshape(-1)
-    distinct, inverse = np.unique(
-        labels.astype(str) if labels.dtype == object else labels, return_inverse=True
-    )
+    labels = labels.astype(str) if labels.dtype == object else labels
     if mdp is None:
-        return inverse
-    names = {name: i for i, name in enumerate(mdp.states)}
-    if not all(name.lstrip("+-").isdigit() for name in names):  # numbers may then be row numbers
-        names = {str(i): i for i in range(mdp.n_states)} | names
-    numbers = np.array([names.get(str(x), names.get(_whole(x), -1)) for x in distinct.tolist()])
-    for row in np.flatnonzero(numbers[inverse] < 0)[:1]:
-        raise InputError(
-            f'Row {row} is in state "{labels[row]}", which the model does not have. '
-            f'Its {mdp.n_states} states run from "{mdp.states[0]}" to "{mdp.states[-1]}".'
-        )
-    return numbers[inverse]
-
-
-def _whole(label: object) -> str:
-    """3.0 and "3.000e+00" both mean state 3."""
-    try:
-        number = float(str(label).replace(",", "."))
-    except ValueError:
-        return ""
-    return str(int(number)) if number.is_integer() else ""
+        return np.unique(labels, return_inverse=True)[1]
+    return numbers_of(labels, mdp.states, "state")

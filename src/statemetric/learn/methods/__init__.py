@@ -17,4 +17,3 @@ RANDOM = _untrained("random", "an untrained network")
 METHODS = {
     m.name: m for m in (RAW, RANDOM, BETA_VAE, ADA_GVAE, BETA_TVAE, ADA_TVAE, DQN, DQN_BISIM)
 }
-DEFAULT_METHODS = tuple(METHODS)

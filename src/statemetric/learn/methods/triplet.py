@@ -86,7 +86,7 @@ BETA_TVAE = Method(
 )
 ADA_TVAE = Method(
     "ada-tvae",
-    "the same, pushed to give each factor a latent of its own",
+    "a VAE that follows time, pushed to give each factor a latent of its own",
     _triplets,
     _adaptive_terms,
     target="temporal",

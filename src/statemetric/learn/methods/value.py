@@ -73,7 +73,7 @@ DQN = Method(
 )
 DQN_BISIM = Method(
     "dqn-bisim",
-    "the same, pulled towards the bisimulation metric",
+    "the hidden layer of a DQN that is pulled towards the bisimulation metric",
     _transitions,
     _with_bisimulation,
     _DEFAULTS,
