@@ -15,20 +15,22 @@ if TYPE_CHECKING:
     from statemetric.envs.wrappers import SuperfluousFeature as SuperfluousFeature
     from statemetric.errors import InputError as InputError
     from statemetric.errors import Notice as Notice
+    from statemetric.estimates.learned import LearnedMetric as LearnedMetric
     from statemetric.integrations.wrappers import encode_observations as encode_observations
     from statemetric.learn.encoder import Encoder as Encoder
     from statemetric.learn.encoder import load_encoder as load_encoder
+    from statemetric.learn.estimation import learn_metric as learn_metric
     from statemetric.learn.layers import layer_encoder as layer_encoder
     from statemetric.learn.training import train_encoder as train_encoder
     from statemetric.mdp.model import MDP as MDP
     from statemetric.metrics.metric import Metric as Metric
-    from statemetric.metrics.metric import load_metric as load_metric
     from statemetric.metrics.solve import bisimulation_metric as bisimulation_metric
     from statemetric.progress import show_progress as show_progress
     from statemetric.scores.scoring import score as score
     from statemetric.sources import collect as collect
     from statemetric.sources import load_buffer as load_buffer
     from statemetric.sources import load_mdp as load_mdp
+    from statemetric.sources import load_metric as load_metric
     from statemetric.sources import make_env as make_env
 
 __version__ = "0.1.0"
@@ -37,6 +39,7 @@ _HOMES = {
     "Buffer": "buffers.buffer",
     "Encoder": "learn.encoder",
     "InputError": "errors",
+    "LearnedMetric": "estimates.learned",
     "MDP": "mdp.model",
     "Metric": "metrics.metric",
     "Notice": "errors",
@@ -46,10 +49,11 @@ _HOMES = {
     "compare": "comparison.main",
     "encode_observations": "integrations.wrappers",
     "layer_encoder": "learn.layers",
+    "learn_metric": "learn.estimation",
     "load_buffer": "sources",
     "load_encoder": "learn.encoder",
     "load_mdp": "sources",
-    "load_metric": "metrics.metric",
+    "load_metric": "sources",
     "make_env": "sources",
     "overlap": "buffers.overlap",
     "score": "scores.scoring",

@@ -13,15 +13,18 @@ import gymnasium as gym
 from statemetric.buffers import stored
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.collecting import collect_from
-from statemetric.envs.finite import FiniteEnv, env_name, has_model_layer, model_of
+from statemetric.envs.finite import FiniteEnv, env_name, exploring, has_model_layer, model_of
 from statemetric.errors import InputError, check_count, import_extra, notice
-from statemetric.files.archives import read_npy, read_npz, require_keys
+from statemetric.estimates import learned
+from statemetric.files.archives import check_version, read_npy, read_npz, require_keys
+from statemetric.files.atomic import PathLike
 from statemetric.files.matrices import read_matrix
 from statemetric.integrations import minari
 from statemetric.integrations.minigrid import Level, is_level
 from statemetric.mdp.cassandra import read_cassandra
 from statemetric.mdp.model import MDP
 from statemetric.mdp.table import read_table
+from statemetric.metrics.metric import Metric, stored_metric
 
 # Ids that exist once a package has been imported: (pattern, package, extra).
 PLUGINS = (
@@ -111,6 +114,28 @@ def load_mdp(
     return mdp
 
 
+def load_metric(path: PathLike) -> Metric | learned.LearnedMetric:
+    """Read an exact or a learned metric, as its `save` or the command wrote it."""
+    arrays = read_npz(path)
+    if "estimator" not in arrays:
+        return stored_metric(arrays, path)
+    require_keys(path, arrays, "format_version")
+    check_version(path, arrays["format_version"].tolist(), learned.FORMAT_VERSION)
+    try:
+        facts = {name: arrays[name].item() for name in learned.FACTS}
+        if facts["estimator"] == "table":
+            from statemetric.estimates.table import Table
+
+            return learned.LearnedMetric(**facts, geometry=Table(arrays["keys"], arrays["table"]))
+        from statemetric.learn.metric_network import stored_network
+
+        return learned.LearnedMetric(**facts, geometry=stored_network(arrays, path))
+    except InputError:
+        raise
+    except (KeyError, ValueError, TypeError, RuntimeError) as error:
+        raise InputError(f"{path} is damaged ({error!r:.200}). Learn the metric again.") from error
+
+
 def make_env(source: Any, *, env_args: Mapping[str, Any] | None = None, seed: int = 0) -> Any:
     """An environment from an `MDP`, a model file or a Gymnasium id.
 
@@ -146,15 +171,20 @@ def collect(
     seed: int = 0,
     *,
     policy: Any = None,
+    exploring_starts: bool = False,
     env_args: Mapping[str, Any] | None = None,
 ) -> Buffer:
     """Take `steps` steps in anything that `make_env` accepts, or in a vector environment.
 
     `policy` is a Stable-Baselines3 agent or a function from an observation (for a vector
     environment, a batch) to an action. By default actions are uniformly random. An environment
-    that you made yourself is stepped as it is.
+    that you made yourself is stepped as it is. With `exploring_starts`, short episodes start in
+    any state of the environment's finite model, so that rare rewards are seen.
     """
     check_count("steps", steps)
+    if exploring_starts:
+        anywhere = exploring(make_env(env, env_args=env_args, seed=seed))
+        return collect_from(anywhere, steps, seed, policy)
     if isinstance(env, gym.Env | gym.vector.VectorEnv):
         return collect_from(_environment(env, env_args), steps, seed, policy)
     with make_env(env, env_args=env_args, seed=seed) as made:

@@ -113,6 +113,11 @@ class Buffer:
         write_npz(path, FORMAT_VERSION, arrays | self._columns())
 
 
+def check_buffer(buffer: object) -> None:
+    if not isinstance(buffer, Buffer):
+        raise InputError(f"Expected a Buffer, not a {type(buffer).__name__}. See load_buffer.")
+
+
 @dataclass(frozen=True)
 class Selected:
     """Some rows of a source, read when they are asked for."""

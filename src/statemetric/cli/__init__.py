@@ -1,4 +1,4 @@
-"""The command. Each module parses, calls the library, and prints; imports wait until a command runs."""
+"""The command. Each module parses, calls the library and prints, and imports only when it runs."""
 
 import sys
 import warnings
@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import statemetric
-from statemetric.cli import collect, compare, encode, metric, overlap, reproduce, score, train
+from statemetric.cli import collect, compare, encode, learn_metric, metric, overlap, reproduce, score, train
 from statemetric.errors import InputError, Notice
 
 app = typer.Typer(
@@ -16,7 +16,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _module in (compare, metric, score, collect, train, encode, overlap, reproduce):
+for _module in (compare, metric, score, collect, train, encode, overlap, learn_metric, reproduce):
     app.command(_module.__name__.rpartition(".")[2].replace("_", "-"))(_module.command)
 
 

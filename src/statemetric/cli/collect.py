@@ -10,6 +10,7 @@ def command(
     env: Annotated[str, typer.Argument(metavar="ENV", help="A Gymnasium id or a model file.")],
     out: Annotated[Path, typer.Option(help="The buffer to write, as .npz.")],
     steps: Annotated[int, typer.Option(help="Steps to take.")] = 20_000,
+    exploring_starts: options.ExploringStarts = False,
     env_arg: options.EnvArgs = None,
     seed: options.Seed = 0,
     as_json: options.Json = False,
@@ -21,7 +22,8 @@ def command(
 
     check_output(out)
     with options.working():
-        buffer = collect(env, steps, seed, env_args=options.key_values(env_arg))
+        env_args = options.key_values(env_arg)
+        buffer = collect(env, steps, seed, exploring_starts=exploring_starts, env_args=env_args)
         buffer.save(out)
     episodes, seen = len(buffer) - steps, in_words(describe(buffer.observations, buffer.categories))
     data = {"out": str(out), "steps": steps, "episodes": episodes, "rows": len(buffer)}

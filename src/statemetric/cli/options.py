@@ -30,6 +30,10 @@ ImageLayout = Annotated[
 Unseen = Annotated[
     str | None, typer.Option(help="For actions that a state lacks: self-loop, end or error.")
 ]
+ExploringStarts = Annotated[
+    bool,
+    typer.Option("--exploring-starts", help="Collect from anywhere in the finite model."),
+]
 Workers = Annotated[int | None, typer.Option(help="Local processes. [default: one per core]")]
 Cluster = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")

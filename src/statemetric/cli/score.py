@@ -14,7 +14,7 @@ def command(
     mdp: Annotated[
         str | None, typer.Option(metavar="SOURCE", help="A Gymnasium id or a model file.")
     ] = None,
-    metric: Annotated[Path | None, typer.Option(help="A saved metric.")] = None,
+    metric: Annotated[Path | None, typer.Option(help="A saved metric; a learned one needs --buffer.")] = None,
     states: Annotated[
         Path | None, typer.Option(help="Each row's state, by number or name.")
     ] = None,
@@ -41,7 +41,6 @@ def command(
     from statemetric import sources
     from statemetric.files.atomic import check_output, write_text
     from statemetric.files.matrices import read_labels, read_matrix
-    from statemetric.metrics.metric import load_metric
     from statemetric.scores.inputs import as_table
     from statemetric.scores.scoring import scored
 
@@ -54,7 +53,7 @@ def command(
             if mdp is None
             else sources.load_mdp(mdp, env_args=env_args, layout=layout, unseen=unseen, seed=seed)
         )
-        solved = None if metric is None else load_metric(metric)
+        solved = None if metric is None else sources.load_metric(metric)
         rows = None if buffer is None else sources.load_buffer(buffer)
         table = read_matrix(latents, "latents", len(rows) if rows else None)
         values = as_table(f"latents in {latents}", table.values)
@@ -93,7 +92,7 @@ def command(
 
 
 def _in_words(scores: dict[str, Any]) -> str:
-    from statemetric.report.words import MEANINGS, number, text_table
+    from statemetric.report.words import MEANINGS, label, number, text_table
 
     rows = [["reference", "spearman", "95% interval", "cap", "pearson", "stress"]]
     for name in filter(scores.__contains__, MEANINGS):
@@ -102,7 +101,7 @@ def _in_words(scores: dict[str, Any]) -> str:
             number(x, 3) for x in s.get("intervals", {}).get("spearman") or [None]
         )
         cells = [number(s.get(key), 3) for key in ("spearman", "spearman_cap", "pearson", "stress")]
-        rows.append([name, cells[0], interval, *cells[1:]])
+        rows.append([label(name, s), cells[0], interval, *cells[1:]])
     lines = [text_table(rows), ""]
     if scores["collapsed"]:
         lines.append("The encoder is collapsed: it gives every row the same latent.")

@@ -14,6 +14,8 @@ from statemetric.mdp.model import MDP
 from statemetric.mdp.toy_text import read_p_table
 from statemetric.mdp.values import start_distribution
 
+EXPLORING_STEPS = 20  # per episode: short, so that there are many starts
+
 Step = tuple[Any, float, bool, bool, dict[str, Any]]
 
 
@@ -137,6 +139,20 @@ def model_of(env: gym.Env[Any, Any], unseen: str = "omit") -> MDP | None:
     if mdp.observations is None and shows_state:
         return replace(mdp, observations=np.arange(mdp.n_states))
     return mdp
+
+
+def exploring(env: Any) -> gym.Env[Any, Any]:
+    """The environment's model, in short episodes from any state that is not already the end."""
+    mdp = model_of(env) if isinstance(env, gym.Env) and not is_wrapped(env) else None
+    if mdp is None or (mdp.observations is None and mdp.emissions is None):
+        raise InputError(
+            f"{env_name(env)} has no finite model of its observations, so its episodes cannot be "
+            "started anywhere. Collect without exploring starts."
+        )
+    o = mdp.outcomes
+    going = np.bincount(o.choice // mdp.n_actions, ~o.terminated | (o.reward != 0)) > 0
+    anywhere = FiniteEnv(replace(mdp, start=going / going.sum() if going.any() else mdp.start))
+    return gym.wrappers.TimeLimit(anywhere, EXPLORING_STEPS)
 
 
 def has_model_layer(env: gym.Env[Any, Any]) -> bool:

@@ -40,7 +40,8 @@ def restore(
             f"{path} is not a checkpoint. Move it away, or choose another path."
         ) from error
     check_version(path, facts.get("format_version"), FORMAT_VERSION)
-    if differing := [key for key in run if facts["run"].get(key) != run[key]]:
+    # A setting that the checkpoint does not name is newer than it, and at its default.
+    if differing := [key for key in run if facts["run"].get(key, run[key]) != run[key]]:
         raise InputError(
             f"{path} is the checkpoint of a run with another {differing[0]}. "
             "Repeat that run's settings to resume it, or delete the file to start afresh."

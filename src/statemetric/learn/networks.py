@@ -27,6 +27,7 @@ class Architecture:
     width: int = 128
     largest_side: int = 96
     variational: bool = True  # the network gives log-variances after the means
+    normalised: bool = False  # the latents go through a LayerNorm
 
 
 class Patches(nn.Module):
@@ -73,6 +74,13 @@ def _kind(architecture: Architecture, shape: Shape) -> str:
 
 
 def encoder_network(architecture: Architecture, shape: Shape) -> nn.Sequential:
+    network = _encoder_layers(architecture, shape)
+    if architecture.normalised:
+        network.append(nn.LayerNorm(architecture.latents, elementwise_affine=False))
+    return network
+
+
+def _encoder_layers(architecture: Architecture, shape: Shape) -> nn.Sequential:
     a, size = architecture, math.prod(shape)
     outputs = a.latents * (2 if a.variational else 1)
     match _kind(a, shape):

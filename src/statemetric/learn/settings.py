@@ -26,7 +26,9 @@ class Settings:
     omega: float = 0.9  # the final weight of shared units in Eq. 4
     supervised: bool = False  # sample by the true factors, not by time
     ada: str = "equation"  # or "blend", as in the authors' code, or "actions"
-    gamma: float = 0.99  # the discount of the DQN methods
+    gamma: float = 0.99  # the discount of values and of learned distances
+    value_weight: float = 1.0  # the weight of Q-learning, in the methods that learn from reward
+    dynamics: str = "probabilistic"  # or "deterministic": the latent model of dbc
 
     def __post_init__(self) -> None:
         check_count("steps", self.steps, 0)
@@ -37,10 +39,11 @@ class Settings:
         if self.window is not None:
             check_count("window", self.window, 2)
         check_number("rate", self.rate, zero=False)
-        for name in ("weight_decay", "beta", "alpha", "omega"):
+        for name in ("weight_decay", "beta", "alpha", "omega", "value_weight"):
             check_number(name, getattr(self, name))
         check_number("gamma", self.gamma, below=1)
         check_choice("ada", self.ada, ("equation", "blend", "actions"))
+        check_choice("dynamics", self.dynamics, ("probabilistic", "deterministic"))
         for name in ("anneal", "standardise", "both_ways", "supervised"):
             check_choice(name, getattr(self, name), (True, False))
         if not isinstance(self.layout, str | None):

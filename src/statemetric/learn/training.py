@@ -1,36 +1,22 @@
 """Training an encoder from a buffer, by any method."""
 
-import hashlib
-import math
-import time
-from collections.abc import Callable
-from dataclasses import asdict, replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor, nn
 
-from statemetric import progress
-from statemetric.buffers.buffer import Buffer
-from statemetric.buffers.observations import Part, chunks, describe, row_bytes, take
-from statemetric.buffers.window import choose_window
-from statemetric.errors import InputError, check_choice, check_count
+from statemetric.buffers.buffer import Buffer, Selected, check_buffer
+from statemetric.errors import InputError, check_choice, notice
+from statemetric.estimates.learned import LearnedMetric
+from statemetric.estimates.steps import steps_of
 from statemetric.files.atomic import PathLike, check_output
-from statemetric.learn import checkpoints
 from statemetric.learn.encoder import Encoder
-from statemetric.learn.inputs import Columns, to_tensors
+from statemetric.learn.estimation import learn_metric
 from statemetric.learn.methods import METHODS
-from statemetric.learn.methods.base import Batch, Context
-from statemetric.learn.networks import NETWORKS, Architecture, initialised, pick_device
-from statemetric.learn.settings import settings_from
+from statemetric.learn.methods.base import Distances
+from statemetric.learn.run import Run
 from statemetric.metrics.metric import Metric
 from statemetric.scores.inputs import state_numbers
-
-SECONDS_BETWEEN_CHECKPOINTS = 10.0
-CURVE_POINTS = 50
 
 
 def train_encoder(
@@ -40,198 +26,64 @@ def train_encoder(
     *,
     device: str = "cpu",
     checkpoint: PathLike | None = None,
-    metric: Metric | None = None,
+    metric: Metric | LearnedMetric | None = None,
     **settings: Any,
 ) -> Encoder:
     """Train an encoder. `settings`, such as `steps` or `latents`, are listed in the manual.
 
     With a `checkpoint` path, a killed run resumes from that file and ends with the same weights.
-    `dqn-bisim` needs the `metric` between the buffer's states.
+    `dqn-bisim` needs the `metric` between the buffer's states. `learned-bisim` and `bisim-triplet`
+    learn their own unless they are given one.
     """
-    run = Training(buffer, method, seed, device=device, metric=metric, **settings)
-    run.advance(run.settings.steps, None if checkpoint is None else check_output(checkpoint))
-    return run.result()
-
-
-class Training:
-    """A run that can be advanced in stretches. Each step draws from its own seeded generators."""
-
-    def __init__(
-        self,
-        buffer: Buffer,
-        method: str,
-        seed: int,
-        *,
-        device: str = "cpu",
-        metric: Metric | None = None,
-        **given: Any,
-    ) -> None:
-        if not isinstance(buffer, Buffer):
-            raise InputError(f"Expected a Buffer, not a {type(buffer).__name__}. See load_buffer.")
-        check_choice("method", method, METHODS)
-        check_count("seed", seed, 0)
-        self.buffer, self.method, self.seed = buffer, METHODS[method], int(seed)
-        self.device, self.step = pick_device(device), 0
-        s = settings_from(dict(self.method.defaults) | given)
-        fixed = self.method.defaults.get("network")
-        check_choice("network", s.network, [fixed] if fixed else NETWORKS)
-        parts = describe(buffer.observations, buffer.categories, s.layout)
-        if self.method.loss is None:
-            s = replace(s, steps=0)
-        if self.method.target == "temporal" and s.window is None and not s.supervised:
-            s = replace(s, window=choose_window(buffer, parts))
-        if s.batch is None:
-            s = replace(s, batch=_default_batch(buffer, parts))
-        self.settings, self._sample = s, self.method.sampler(buffer, s)
-        self._context = Context(buffer, s, _row_distances(buffer, metric, self.method.target))
-
-        generator = torch.Generator().manual_seed(self.seed % 2**63)
-        architecture = Architecture(
-            s.network, s.latents, s.width, s.largest_side, self.method.variational
-        )
-        self.encoder = Encoder(parts, architecture, generator)
-        count = min(
-            5000,
-            max(
-                50,
-                (1 << 23)
-                // max(row_bytes(buffer.observations), math.prod(self.encoder.inputs.shape)),
-            ),
-        )
-        sample = take(
-            buffer.observations,
-            np.sort(
-                np.random.default_rng(0).choice(len(buffer), min(count, len(buffer)), replace=False)
-            ),
-        )
-        columns = self.encoder.inputs.checked(sample)
-        if s.standardise:
-            self.encoder.inputs.standardise(columns)
-        self._run = {"method": method, "seed": self.seed, **asdict(s)}
-        self._run["buffer"] = (
-            f"{len(buffer)} rows, {hashlib.sha256(sample.tobytes()).hexdigest()[:16]}"
-        )
-        self._head = initialised(lambda: self.method.head(self._context, self.encoder), generator)
-        self._model = nn.ModuleDict({"encoder": self.encoder, "head": self._head})
-        self._model.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._curve: list[dict[str, float]] = []
-        if s.steps:
-            trained = [p for p in self._model.parameters() if p.requires_grad]
-            self._optimiser = torch.optim.AdamW(
-                trained, s.rate, weight_decay=s.weight_decay, fused=True
-            )
-            self._fetch = _fetcher(buffer, self.device)
-
-    def _terms(self) -> dict[str, Tensor]:
-        rng = np.random.default_rng([self.seed, self.step])
-        rows = self._sample(rng, self.settings.batch or 0)
-        distinct, index = np.unique(self.buffer.first_alike[rows], return_inverse=True)
-        inputs = self.encoder.inputs(self._fetch(distinct))
-        mixed = self.device.type == "cuda" and torch.cuda.is_bf16_supported(
-            including_emulation=False
-        )
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=mixed):
-            batch = Batch(
-                self._context,
-                self.encoder,
-                self._head,
-                rows,
-                inputs,
-                self.encoder.network(inputs).float(),
-                torch.from_numpy(index.reshape(rows.shape)).to(self.device),
-                self.step / self.settings.steps,
-                torch.Generator().manual_seed(int(rng.integers(2**63))),
-            )
-            assert self.method.loss is not None
-            return self.method.loss(batch)
-
-    @torch.enable_grad()
-    def advance(self, until: int, checkpoint: Path | None = None) -> None:
-        if until and checkpoint and checkpoint.exists():
-            facts = checkpoints.restore(checkpoint, self._model, self._optimiser, self._run)
-            self.step, self._curve = facts["step"], facts["curve"]
-        saved, every = -math.inf, max(1, self.settings.steps // CURVE_POINTS)
-        with progress.task(f"Training {self.method.name}", until) as report:
-            while self.step < until:
-                terms = self._terms()
-                loss = torch.stack(list(terms.values())).sum()
-                if not loss.isfinite():
-                    raise InputError(self._divergence(terms, checkpoint))
-                # Only weights that have just given a finite loss are ever saved.
-                if checkpoint and time.monotonic() - saved > SECONDS_BETWEEN_CHECKPOINTS:
-                    facts = {"run": self._run, "step": self.step, "curve": self._curve}
-                    checkpoints.save(checkpoint, self._model, self._optimiser, facts)
-                    saved = time.monotonic()
-                if self.step % every == 0:
-                    self._curve.append(
-                        {"step": self.step} | {k: v.item() for k, v in terms.items()}
-                    )
-                if self.settings.anneal:
-                    left = 1 - self.step / self.settings.steps
-                    self._optimiser.param_groups[0]["lr"] = self.settings.rate * min(1, 2 * left)
-                self._optimiser.zero_grad()
-                loss.backward()
-                self._optimiser.step()
-                self.step += 1
-                report(self.step)
-
-    def _divergence(self, terms: dict[str, Tensor], checkpoint: Path | None) -> str:
-        name, value = next(
-            ((k, v.item()) for k, v in terms.items() if not v.isfinite()), ("total", math.inf)
-        )
-        cause = f"The weights diverged; try a rate below {self.settings.rate:g}."
-        for rows in chunks(self.buffer.observations):
-            for column in to_tensors(take(self.buffer.observations, rows)).values():
-                if not (finite := column.isfinite().reshape(len(column), -1).all(1)).all():
-                    cause = f"Observation {rows.start + int(finite.int().argmin())} holds NaN or infinity; fix it."
-        if name == "temporal_difference" and not np.isfinite(np.sum(self.buffer.rewards)):  # type: ignore[arg-type]
-            cause = "The rewards hold NaN or infinity; fix them."
-        kept = (
-            f" The last good checkpoint is {checkpoint}."
-            if checkpoint and checkpoint.exists()
-            else ""
-        )
-        return f"Training stopped at step {self.step}: the {name} loss is {value}. {cause}{kept}"
-
-    def result(self) -> Encoder:
-        self.encoder.info = {
-            "method": self.method.name,
-            "seed": self.seed,
-            "settings": asdict(self.settings),
-            "curve": self._curve,
-        }
-        self.encoder.zero_grad()
-        # The layout that a loaded encoder has, so that the two give the very same numbers.
-        return self.encoder.to(memory_format=torch.contiguous_format).eval()  # type: ignore[call-overload]
-
-
-def _default_batch(buffer: Buffer, parts: tuple[Part, ...]) -> int:
-    """Time is a noisy teacher, so batches are large wherever observations are small or repeat."""
-    small = sum(part.categories or math.prod(part.shape) for part in parts) <= 256
-    return 512 if small or len(np.unique(buffer.first_alike)) <= 256 else 64
-
-
-def _fetcher(buffer: Buffer, device: torch.device) -> Callable[[NDArray[np.int64]], Columns]:
-    """Read rows from the GPU's own copy of the observations, where one fits."""
-    observations = buffer.observations
-    size = len(buffer) * row_bytes(observations)
-    if device.type == "cpu" or size > torch.cuda.mem_get_info(device)[0] / 4:
-        return lambda rows: to_tensors(take(observations, rows), device)
-    pieces = [to_tensors(take(observations, rows), device) for rows in chunks(observations)]
-    resident = {key: torch.cat([piece[key] for piece in pieces]) for key in pieces[0]}
-    return lambda rows: {key: c[torch.from_numpy(rows).to(device)] for key, c in resident.items()}
-
-
-def _row_distances(
-    buffer: Buffer, metric: Metric | None, target: str | None
-) -> Callable[[NDArray[np.int64]], NDArray[np.float64]] | None:
-    """The metric among rows of the buffer, scaled so that the largest distance is 1."""
-    if target != "bisimulation":
-        return None
-    if metric is None or buffer.states is None:
+    check_buffer(buffer)
+    check_choice("method", method, METHODS)
+    path = None if checkpoint is None else check_output(checkpoint)
+    run = Run(buffer, METHODS[method], seed, device, settings)
+    needs = run.method.metric
+    if needs == "exact" and metric is None:
         raise InputError(
-            "dqn-bisim needs a buffer with states, and their metric "
-            "(metric=, or --mdp on the command line)."
+            f"{method} needs a buffer with states, and their metric (metric=, or --mdp on the "
+            "command line). Without a model, use learned-bisim."
         )
-    states, largest = state_numbers(buffer.states, len(buffer), metric.mdp), metric.distances.max()
-    return lambda rows: metric.between(states[rows, None], states[rows]) / (largest or 1.0)
+    if needs and metric is None:
+        metric = _own_metric(run, device)
+    if needs and metric is not None:
+        run.context.distances = _row_distances(buffer, metric)
+    run.advance(checkpoint=path)
+    encoder = run.result()
+    if needs and isinstance(metric, LearnedMetric):
+        encoder.info["metric"] = metric.facts()
+    return encoder
+
+
+def _own_metric(run: Run, device: str) -> LearnedMetric | None:
+    buffer, s = run.context.buffer, run.settings
+    if run.method.timed and (
+        buffer.actions is None or buffer.rewards is None or not steps_of(buffer).telling
+    ):
+        notice(f"No reward tells states apart here, so {run.method.name} goes by time alone.")
+        return None
+    return learn_metric(
+        buffer, c_t=s.gamma, steps=max(s.steps, 1), layout=s.layout, seed=run.seed, device=device
+    )
+
+
+def _row_distances(buffer: Buffer, metric: Metric | LearnedMetric) -> Distances:
+    """The metric among rows of the buffer, scaled so that the largest distance is about 1."""
+    if isinstance(metric, Metric):
+        if buffer.states is None:
+            raise InputError("An exact metric is between states, and the buffer has none.")
+        states = state_numbers(buffer.states, len(buffer), metric.mdp)
+        largest = metric.distances.max() or 1.0
+        return lambda first, second: metric.between(states[first], states[second]) / largest
+    if not isinstance(metric, LearnedMetric):
+        raise InputError(f"metric is a {type(metric).__name__}, not a metric. See load_metric.")
+    distinct, index = np.unique(buffer.first_alike, return_inverse=True)
+    points = metric.geometry.points(Selected(buffer.observations, distinct))
+
+    def unscaled(first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.float64]:
+        return np.nan_to_num(metric.geometry.distance(points[index[first]], points[index[second]]))
+
+    sample = np.random.default_rng(0).integers(len(buffer), size=(2, 20_000))
+    scale = unscaled(*sample).max() or 1.0
+    return lambda first, second: unscaled(first, second) / scale

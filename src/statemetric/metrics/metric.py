@@ -1,11 +1,13 @@
 """A solved metric, and its file."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from statemetric.files.archives import check_version, read_npz, require_keys, write_npz
+from statemetric.files.archives import check_version, require_keys, write_npz
 from statemetric.files.atomic import PathLike
 from statemetric.mdp.model import MDP, from_stored, to_arrays
 from statemetric.mdp.outcomes import Outcomes
@@ -66,9 +68,7 @@ class Metric:
         write_npz(path, FORMAT_VERSION, own | to_arrays(self.mdp))
 
 
-def load_metric(path: PathLike) -> Metric:
-    """Read what `Metric.save` or `statemetric metric --out` wrote."""
-    stored = read_npz(path)
+def stored_metric(stored: Mapping[str, Any], path: PathLike) -> Metric:
     require_keys(path, stored, "distances", "format_version")
     check_version(path, stored["format_version"].tolist(), FORMAT_VERSION)
     require_keys(path, stored, "error_bound", "classes", "kind", "policy", "c_t", "c_r", "states")

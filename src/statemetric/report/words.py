@@ -1,6 +1,7 @@
 """How results are worded, on a page and in a terminal alike."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Container, Mapping, Sequence
+from typing import Any
 
 MEANINGS = {
     "bisimulation": "how differently two states behave, now and later",
@@ -10,6 +11,10 @@ MEANINGS = {
     "pixels": "how different the observations look",
     "temporal": "how many steps apart they occur",
 }
+
+
+def label(reference: str, scores: Mapping[str, Any]) -> str:
+    return f"{reference} (estimate)" if scores.get("estimate") else reference
 
 
 def number(value: object, digits: int = 2) -> str:

@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from statemetric.buffers.buffer import Buffer
+from statemetric.buffers.buffer import Buffer, Selected
 from statemetric.buffers.observations import columns_of, describe, row_bytes, take
+from statemetric.estimates.learned import LearnedMetric
 
 ALL_PAIRS_UP_TO_ROWS = 2000
 SAMPLED_PAIRS = 1_000_000
@@ -54,6 +55,19 @@ def pair_distances(points: NDArray[Any], pairs: Pairs, order: float) -> NDArray[
         gaps = np.subtract(points[pairs.first[part]], points[pairs.second[part]], dtype=np.float64)
         distances[part] = np.linalg.norm(gaps, order, axis=1)
     return distances
+
+
+def estimated(metric: LearnedMetric, buffer: Buffer, pairs: Pairs) -> Reference:
+    """A learned metric, on those of the pairs whose observations it knows."""
+    ends = buffer.first_alike[np.stack([pairs.first, pairs.second])]
+    distinct, index = np.unique(ends, return_inverse=True)
+    if not distinct.size:
+        return Reference(pairs, np.empty(0))
+    points = metric.geometry.points(Selected(buffer.observations, distinct))
+    distances = metric.among(points, *index.reshape(ends.shape))
+    if (known := ~np.isnan(distances)).all():
+        return Reference(pairs, distances)
+    return Reference(Pairs(pairs.first[known], pairs.second[known], pairs.sampled), distances[known])
 
 
 def temporal(buffer: Buffer, window: int, rng: np.random.Generator) -> Reference:

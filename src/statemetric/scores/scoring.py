@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from statemetric.buffers.buffer import Buffer
 from statemetric.errors import InputError, check_choice, check_count
+from statemetric.estimates.learned import LearnedMetric
 from statemetric.mdp.model import MDP
 from statemetric.mdp.values import optimal_q
 from statemetric.metrics.metric import Metric
@@ -32,7 +33,7 @@ class Scored:
 def score(
     latents: Any,
     mdp: MDP | None = None,
-    metric: Metric | None = None,
+    metric: Metric | LearnedMetric | None = None,
     states: Any = None,
     factors: Any = None,
     buffer: Buffer | None = None,
@@ -49,8 +50,8 @@ def score(
 
     `mdp` or `metric` gives `bisimulation`, `reward` and `q_star`; row i is state i unless `states`
     says otherwise. `factors` gives `factors`, `mig` and `dci`. A `buffer` with one row per latent
-    gives `temporal` and `pixels`, and its own states and factors. The result is plain data, as
-    `statemetric score --json` prints it.
+    gives `temporal` and `pixels`, and its own states and factors; with a learned `metric`, it gives
+    an estimate of `bisimulation`. The result is plain data, as `statemetric score --json` prints it.
     """
     options: Any = {"norm": norm, "c_t": c_t, "gamma": gamma, "horizon": horizon, "window": window}
     return scored(
@@ -61,7 +62,7 @@ def score(
 def scored(
     latents: Any,
     mdp: MDP | None = None,
-    metric: Metric | None = None,
+    metric: Metric | LearnedMetric | None = None,
     states: Any = None,
     factors: Any = None,
     buffer: Buffer | None = None,
@@ -89,6 +90,10 @@ def scored(
         states = buffer.states if states is None else states
         factors = buffer.factors if factors is None else factors
     factors = None if factors is None else as_table("factors", factors, n).astype(np.float64)
+    estimate = None
+    if isinstance(metric, LearnedMetric):
+        _check_estimate(metric, mdp, buffer, c_t)
+        estimate, metric = metric, None
     metric = _metric(mdp, metric, c_t, states, n)
     mdp = mdp or (metric.mdp if metric else None)
     units = state_numbers(states, n, mdp)
@@ -101,6 +106,8 @@ def scored(
     if factors is not None:
         found["factors"] = Reference(pairs, pair_distances(factors, pairs, 1))
     if buffer is not None:
+        if estimate is not None:
+            found["bisimulation"] = references.estimated(estimate, buffer, pairs)
         found["pixels"] = references.pixels(buffer, rows, rng)
         if buffer.episode_starts is not None:
             found["temporal"] = references.temporal(buffer, window, rng)
@@ -109,15 +116,18 @@ def scored(
     spread = np.ptp(latents, axis=0) > 4 * np.finfo(latents.dtype).eps * np.abs(latents).max(0)
     collapsed, shared = not spread.any(), pair_distances(latents, pairs, NORMS[norm])
     scores: dict[str, Any] = {}
-    samples = {}
+    samples, apart = {}, {}
     for name, reference in at_hand.items():
         own = reference.pairs is not pairs
         latent = pair_distances(latents, reference.pairs, NORMS[norm]) if own else shared
-        scores[name] = agreement(latent, reference, units, collapsed)
+        scores[name], apart[name] = agreement(latent, reference, units, collapsed), latent
         shown = rng.choice(len(latent), min(len(latent), PLOTTED_PAIRS), replace=False)
         samples[name] = reference.distances[shown], latent[shown]
     if metric is not None:
         scores["bisimulation"] |= _class_scores(metric, units, at_hand["bisimulation"], shared)
+    if estimate is not None:
+        unknown = 1 - scores["bisimulation"]["pairs"] / max(len(pairs.first), 1)
+        scores["bisimulation"] |= {"estimate": True, "share_unknown": unknown} | estimate.facts()
     if "temporal" in scores:
         scores["temporal"]["window"] = window
     notes = _notes(scores, buffer is not None)
@@ -128,8 +138,21 @@ def scored(
         scores["coverage"] = {"states": seen, "reachable": reachable, "share": seen / reachable}
     main = next((name for name in ("bisimulation", "factors") if name in at_hand), None)
     if main and scores[main]["pearson"] is not None:
-        scores["worst_pairs"] = _worst_pairs(main, at_hand[main], shared, units, mdp)
+        scores["worst_pairs"] = _worst_pairs(main, at_hand[main], apart[main], units, mdp)
     return Scored(scores | {"rows": len(rows), "collapsed": collapsed, "notes": notes}, samples)
+
+
+def _check_estimate(
+    metric: LearnedMetric, mdp: MDP | None, buffer: Buffer | None, c_t: float | None
+) -> None:
+    if buffer is None:
+        raise InputError(
+            "A learned metric is between observations. Give the buffer that the latents encode."
+        )
+    if mdp is not None:
+        raise InputError("A model has an exact metric. Give the model or the learned one, not both.")
+    if c_t is not None and c_t != metric.c_t:
+        raise InputError(f"The metric was learned with c_t={metric.c_t}, not {c_t}. Leave c_t out.")
 
 
 def _metric(
@@ -219,6 +242,16 @@ def _notes(scores: dict[str, Any], has_buffer: bool) -> list[str]:
         notes.append(
             "bisimulation, reward and q_star need an MDP or a metric, and each row's state."
         )
+    elif (s := scores["bisimulation"]).get("estimate"):
+        notes.append(
+            f"bisimulation is an estimate of the {s['kind']} metric, learned from a buffer. "
+            f"Its held-out residual is {s['residual']:.2f}."
+        )
+        if s["share_unknown"]:
+            notes.append(
+                f"{s['share_unknown']:.1%} of the pairs were left out of bisimulation: they hold "
+                "an observation that the estimate never saw."
+            )
     elif (share := scores["bisimulation"]["share_below_bound"] or 0) > 0.25:
         notes.append(
             f"{share:.0%} of the pairs are closer than the metric's error bound, and count as "

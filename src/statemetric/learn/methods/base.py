@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from functools import cached_property
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -11,17 +12,28 @@ from torch import Tensor, nn
 
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.sampling import Sampler
+from statemetric.estimates.steps import Steps, steps_of
 from statemetric.learn.encoder import Encoder
 from statemetric.learn.settings import Settings
 
+Distances = Callable[[NDArray[np.int64], NDArray[np.int64]], NDArray[np.float64]]
 
-@dataclass(frozen=True)
+
+@dataclass
 class Context:
     """What stays the same throughout a run."""
 
     buffer: Buffer
     settings: Settings
-    distances: Callable[[NDArray[np.int64]], NDArray[np.float64]] | None  # the metric among rows
+    distances: Distances | None = None  # the metric between rows, at most about 1
+
+    @cached_property
+    def steps(self) -> Steps:
+        return steps_of(self.buffer)
+
+    @cached_property
+    def rewards(self) -> NDArray[np.float64]:
+        return self.steps.rewards / self.steps.reward_scale
 
 
 @dataclass(frozen=True)
@@ -46,14 +58,27 @@ class Batch:
         """From one row per distinct observation to (members, size, …)."""
         return values.index_select(0, self.index.flatten()).unflatten(0, self.index.shape)
 
-    @property
+    @cached_property
     def latents(self) -> Tensor:
         return self.spread(self.outputs[:, : self.settings.latents])
 
-    def column(self, values: NDArray[Any] | None, dtype: torch.dtype = torch.float32) -> Tensor:
-        """A column of the buffer, for the first member."""
-        assert values is not None
-        return torch.as_tensor(values[self.rows[0]], dtype=dtype, device=self.inputs.device)
+    def column(self, values: NDArray[Any]) -> Tensor:
+        """A value per row of the buffer, for the first member."""
+        return torch.as_tensor(values[self.rows[0]], dtype=torch.float32, device=self.inputs.device)
+
+    @cached_property
+    def rewards(self) -> Tensor:
+        """Of the first member's steps, with the buffer's largest scaled to 1."""
+        return self.column(self.context.rewards)
+
+    @cached_property
+    def actions(self) -> Tensor:
+        """Of the first member's steps, one-hot if discrete. An absorbing row takes any action."""
+        steps, rows = self.context.steps, self.rows[0]
+        others = torch.randint(len(steps.ahead), rows.shape, generator=self.generator).numpy()
+        actions = steps.actions[np.where(steps.ahead[rows] == rows, others, rows)]
+        codes = actions[:, None] == np.arange(steps.n_actions) if steps.n_actions else actions
+        return torch.as_tensor(codes, dtype=torch.float32, device=self.inputs.device)
 
 
 @dataclass(frozen=True)
@@ -66,3 +91,6 @@ class Method:
     variational: bool = True
     head: Callable[[Context, Encoder], nn.Module] = lambda context, encoder: nn.Identity()
     target: str | None = None  # the reference that it is trained to match
+    metric: Literal["exact", "learned"] | None = None  # what `Context.distances` comes from
+    timed: bool = False  # it samples within a window of time
+    normalised: bool = False  # its latents go through a LayerNorm

@@ -83,6 +83,7 @@ BETA_TVAE = Method(
     _triplets,
     _plain_terms,
     target="temporal",
+    timed=True,
 )
 ADA_TVAE = Method(
     "ada-tvae",
@@ -90,4 +91,5 @@ ADA_TVAE = Method(
     _triplets,
     _adaptive_terms,
     target="temporal",
+    timed=True,
 )

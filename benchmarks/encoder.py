@@ -1,0 +1,73 @@
+"""β-TVAE training against disent, the authors' library, which runs in an environment of its own.
+
+    python -m venv /tmp/disent
+    /tmp/disent/bin/pip install torch==2.13.0 lightning scikit-learn h5py pillow requests
+    /tmp/disent/bin/pip install --no-deps disent==0.8.0
+    python benchmarks/encoder.py /tmp/disent/bin/python [DEVICE]
+
+Both sides use every core, and both have glibc keep freed memory.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import statemetric as sm
+from statemetric.experiments.michlo.world import model, rank_correlation, training
+from statemetric.learn.training import Training
+from statemetric.runs.jobs import keep_freed_memory
+
+SECONDS, PATIENCE = 15, 240
+ALLOCATOR = {"MALLOC_TRIM_THRESHOLD_": str(512 << 20), "MALLOC_MMAP_THRESHOLD_": str(32 << 20)}
+
+
+def peer(*arguments):
+    command = [sys.argv[1], Path(__file__).with_name("disent_peer.py"), *map(str, arguments)]
+    done = subprocess.run(
+        command, check=True, capture_output=True, text=True, env=os.environ | ALLOCATOR
+    )
+    return [float(word) for word in done.stdout.splitlines()[-1].split()]
+
+
+def triplets_per_second(buffer, batch, device):
+    run = Training(
+        buffer, "beta-tvae", 0, device=device, **training("paper", "beta-tvae") | {"batch": batch}
+    )
+    run.advance(2)
+    start = time.perf_counter()
+    while time.perf_counter() - start < SECONDS:
+        run.advance(run.step + 1)
+    return (run.step - 2) * batch / (time.perf_counter() - start)
+
+
+def seconds_to_rank(device):
+    """With default settings, and counting the collection of the buffer."""
+    mdp, start = model(), time.perf_counter()
+    run = Training(sm.collect("statemetric/XYSquares-v0"), "beta-tvae", 0, device=device)
+    while run.step < run.settings.steps:
+        run.advance(run.step + 25)
+        if rank_correlation(run.encoder.encode(mdp.observations), mdp.factors) >= 0.9:
+            return time.perf_counter() - start
+    raise SystemExit("The rank correlation never reached 0.9.")
+
+
+if __name__ == "__main__":
+    keep_freed_memory()
+    device = sys.argv[2] if len(sys.argv) > 2 else "cpu"
+    for agents, batch in ((1, 64), (1, 256), (3, 64)):
+        buffer = sm.collect("statemetric/XYSquares-v0", env_args={"agents": agents})
+        ours, [theirs] = (
+            triplets_per_second(buffer, batch, device),
+            peer("rate", agents, batch, SECONDS),
+        )
+        print(
+            f"{agents} agents, batch {batch}: {ours:,.0f} triplets a second; disent {theirs:,.0f}; {ours / theirs:.1f}x",
+            flush=True,
+        )
+    ours, (theirs, rank) = seconds_to_rank(device), peer("rank", 1, 64, PATIENCE)
+    outcome = (
+        f"{theirs:.0f} s;" if rank >= 0.9 else f"at best {rank:.2f} after {theirs:.0f} s; over"
+    )
+    print(f"to a rank correlation of 0.9: {ours:.1f} s; disent {outcome} {theirs / ours:.0f}x")

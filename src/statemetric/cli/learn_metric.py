@@ -1,0 +1,54 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from statemetric.cli import options
+
+
+def command(
+    buffer: options.BufferPath,
+    out: Annotated[Path, typer.Option(help="The estimate to write, as .npz.")],
+    kind: Annotated[
+        str | None, typer.Option(help="standard or mico. [default: mico if the world is random]")
+    ] = None,
+    estimator: Annotated[
+        str | None, typer.Option(help="table or network. [default: table if observations repeat]")
+    ] = None,
+    steps: Annotated[int | None, typer.Option(help="A network's updates. [default: 3000]")] = None,
+    c_t: Annotated[float, typer.Option(help="The weight on transitions, below 1.")] = 0.9,
+    c_r: Annotated[
+        float | None, typer.Option(help="The weight on rewards. [default: 1 - c_t]")
+    ] = None,
+    layout: options.ImageLayout = None,
+    seed: options.Seed = 0,
+    device: options.Device = "cpu",
+    as_json: options.Json = False,
+) -> None:
+    """Estimate behavioural distance from a buffer, with no model."""
+    import statemetric as sm
+    from statemetric.files.atomic import check_output
+    from statemetric.runs.jobs import keep_freed_memory
+
+    keep_freed_memory()
+    check_output(out)
+    with options.working():
+        metric = sm.learn_metric(
+            sm.load_buffer(buffer),
+            kind=kind and kind.lower(),
+            c_t=c_t,
+            c_r=c_r,
+            estimator=estimator and estimator.lower(),
+            steps=steps,
+            layout=layout,
+            seed=seed,
+            device=device,
+        )
+        metric.save(out)
+    noise = ", which includes the world's own randomness" if metric.kind == "mico" else ""
+    options.emit(
+        as_json,
+        {"out": str(out), "estimate": True, **metric.facts()},
+        f"An estimate of the {metric.kind} metric, as a {metric.estimator}. "
+        f"Its held-out residual is {metric.residual:.3f}{noise}.\nSaved to {out}",
+    )

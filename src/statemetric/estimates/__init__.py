@@ -1,0 +1,1 @@
+"""Behavioural distance estimated from a buffer, for where there is no model."""

@@ -1,0 +1,90 @@
+"""A buffer's steps, as everything that learns from reward reads them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statemetric.buffers.buffer import Buffer
+from statemetric.errors import InputError
+
+
+class Steps(NamedTuple):
+    """One entry per row of the buffer, about the step that leaves it.
+
+    A row in which an episode terminated is absorbing: it leads to itself and pays nothing.
+    """
+
+    ahead: NDArray[np.int64]  # the next row; -1 where the episode was cut off
+    actions: NDArray[Any]  # numbered from 0, or rows of real numbers
+    rewards: NDArray[np.float64]
+    ends: NDArray[np.bool_]  # nothing is paid after this step
+    n_actions: int  # 0 for actions that are not discrete
+
+    @property
+    def taken(self) -> NDArray[np.int64]:
+        """The rows from which the agent really stepped."""
+        return np.flatnonzero(self.ahead > np.arange(len(self.ahead)))
+
+    @property
+    def absorbing(self) -> NDArray[np.bool_]:
+        return self.ahead == np.arange(len(self.ahead))
+
+    @property
+    def reward_scale(self) -> float:
+        return float(np.abs(self.rewards).max()) or 1.0
+
+    @property
+    def telling(self) -> int:
+        """How many steps tell states apart: by an unusual reward, or by ending a usual one."""
+        rewards, ends = self.rewards[self.taken], self.ends[self.taken]
+        values, counts = np.unique(rewards, return_counts=True)
+        return int(((rewards != values[counts.argmax()]) | (ends & (rewards != 0))).sum())
+
+
+def steps_of(buffer: Buffer) -> Steps:
+    if buffer.actions is None or buffer.rewards is None:
+        raise InputError("This learns from actions and rewards, and the buffer lacks them.")
+    rows, taken = np.arange(len(buffer)), buffer.steps_left > 0
+    if not taken.any():
+        raise InputError("Every episode is a single row, so there is no step to learn from.")
+    for name, column in (("actions", buffer.actions), ("rewards", buffer.rewards)):
+        if column.dtype.kind not in "biuf" or not np.isfinite(column[taken]).all():
+            raise InputError(f"The buffer's {name} must all be finite numbers. Fix them.")
+    if buffer.rewards.ndim != 1:
+        raise InputError(f"The rewards have shape {buffer.rewards.shape}. Give one per step.")
+    ends = taken & (False if buffer.terminations is None else buffer.terminations)
+    absorbing = np.roll(ends, 1) & ~taken
+    actions = buffer.actions.reshape(len(buffer), -1)
+    actions = np.where(taken[:, None], actions, actions[taken][0])  # padding may be anything
+    # Plain files often hold discrete actions as floats.
+    discrete = actions.shape[1] == 1 and bool((actions % 1 == 0).all())
+    if discrete:
+        actions = np.unique(actions[:, 0], return_inverse=True)[1]
+    return Steps(
+        np.select([taken, absorbing], [rows + 1, rows], -1),
+        actions,
+        np.where(taken, buffer.rewards, 0).astype(np.float64),
+        ends | absorbing,
+        int(actions.max()) + 1 if discrete else 0,
+    )
+
+
+def shows_randomness(buffer: Buffer, steps: Steps) -> bool:
+    """Whether one action, taken twice after the same observation, ever had two outcomes."""
+    rows, seen = steps.taken, buffer.first_alike
+    causes = seen[rows] * steps.n_actions + steps.actions[rows]
+    outcomes = np.column_stack([np.where(steps.ends, -1, seen[steps.ahead]), steps.rewards])[rows]
+    _, first, index = np.unique(causes, return_index=True, return_inverse=True)
+    return bool((outcomes != outcomes[first[index]]).any())
+
+
+def alike_pairs(
+    actions: NDArray[Any] | None, size: int, partners: int
+) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Pairs among `size` shuffled steps; given their `actions`, only pairs that share one."""
+    order = np.arange(size) if actions is None else np.argsort(actions, kind="stable")
+    shifts = range(1, max(2, min(partners + 1, size)))
+    first, second = np.tile(order, len(shifts)), np.concatenate([np.roll(order, s) for s in shifts])
+    same = slice(None) if actions is None else actions[first] == actions[second]
+    return first[same], second[same]

@@ -1,0 +1,110 @@
+"""Behavioural distance from a buffer alone."""
+
+from typing import Any
+
+import numpy as np
+
+from statemetric.buffers.buffer import Buffer, check_buffer
+from statemetric.errors import InputError, check_choice, check_count, check_number, notice
+from statemetric.estimates import table
+from statemetric.estimates.learned import Geometry, LearnedMetric
+from statemetric.estimates.steps import Steps, shows_randomness, steps_of
+from statemetric.learn.metric_network import fit_network
+from statemetric.learn.networks import pick_device
+
+HELD_OUT_SHARE, MOST_HELD_OUT, FEWEST_STEPS = 0.1, 5000, 30
+FEW_TELLING_STEPS, MANY_UNSEEN_ACTIONS = 20, 0.02
+CURE = "Collect with exploring starts, with a better policy, or for longer."
+
+
+def learn_metric(
+    buffer: Buffer,
+    *,
+    kind: str | None = None,
+    c_t: float = 0.9,
+    c_r: float | None = None,
+    estimator: str | None = None,
+    steps: int | None = None,
+    layout: str | None = None,
+    seed: int = 0,
+    device: str = "cpu",
+) -> LearnedMetric:
+    """Estimate behavioural distance between observations from sampled transitions.
+
+    `kind` is "standard" (Castro 2020; for deterministic worlds) unless the buffer shows randomness
+    or has continuous actions, and then "mico" (Castro et al. 2021; under the buffer's policy).
+    `estimator` is "table" where observations repeat, and else a "network" trained for `steps`.
+    """
+    check_buffer(buffer)
+    check_choice("kind", kind or "mico", ("standard", "mico"))
+    check_choice("estimator", estimator or "table", ("table", "network"))
+    check_number("c_t", c_t, below=1)
+    check_number("c_r", 1 if c_r is None else c_r, zero=False)
+    check_count("steps", 1 if steps is None else steps)
+    check_count("seed", seed, 0)
+    pick_device(device)
+    recorded = steps_of(buffer)
+    _check_rewards(recorded)
+    kind = _kind(buffer, recorded, kind)
+    repeat = table.observations_repeat(buffer, recorded)
+    if estimator == "table" and not repeat:
+        raise InputError(
+            f"A table needs at most {table.MOST_OBSERVATIONS:,} distinct observations, in memory, "
+            "nearly all seen more than once. Use the network, or collect more."
+        )
+    estimator = estimator or ("table" if repeat else "network")
+    count = min(MOST_HELD_OUT, round(HELD_OUT_SHARE * len(recorded.taken)))
+    held_out = np.random.default_rng(seed).choice(recorded.taken, count, replace=False)
+    geometry: Geometry
+    if estimator == "table":
+        if kind == "standard":
+            _check_coverage(buffer, recorded)
+        geometry, (found, wanted) = table.fit_table(buffer, recorded, held_out, kind, c_t)
+    else:
+        settings: dict[str, Any] = {"layout": layout} | ({"steps": steps} if steps else {})
+        geometry, (found, wanted) = fit_network(
+            buffer, recorded, held_out, kind, c_t, seed, device, settings
+        )
+    size = max(np.linalg.norm(found), np.linalg.norm(wanted)) or 1.0
+    residual = float(np.linalg.norm(found - wanted) / size)
+    c_r = 1 - c_t if c_r is None else c_r
+    return LearnedMetric(kind, estimator, c_t, c_r, residual, recorded.reward_scale, geometry)
+
+
+def _check_rewards(steps: Steps) -> None:
+    if len(steps.taken) < FEWEST_STEPS:
+        raise InputError(f"The buffer has {len(steps.taken)} steps. This takes {FEWEST_STEPS}.")
+    if not steps.telling:
+        usual = steps.rewards[steps.taken[0]]
+        seen = f"pays {usual:g} at every step and never ends" if usual else "never saw a reward"
+        raise InputError(f"The buffer {seen}, so every behavioural distance would be 0. {CURE}")
+    if steps.telling < FEW_TELLING_STEPS:
+        notice(
+            f"Only {steps.telling} of {len(steps.taken):,} steps have a reward that tells states "
+            f"apart, so the learned metric is rough. {CURE}"
+        )
+
+
+def _kind(buffer: Buffer, steps: Steps, asked: str | None) -> str:
+    if not steps.n_actions:
+        if asked == "standard":
+            raise InputError("The standard metric needs discrete actions. Use the kind mico.")
+        return "mico"
+    random = shows_randomness(buffer, steps)
+    if random and asked == "standard":
+        raise InputError(
+            "The same observation and action had different outcomes in this buffer, and the "
+            "standard metric can be sampled in deterministic worlds only. Use the kind mico."
+        )
+    return asked or ("mico" if random else "standard")
+
+
+def _check_coverage(buffer: Buffer, steps: Steps) -> None:
+    seen = buffer.first_alike[steps.taken]
+    tried = len(np.unique(seen * steps.n_actions + steps.actions[steps.taken]))
+    unseen = 1 - tried / (len(np.unique(seen)) * steps.n_actions)
+    if unseen > MANY_UNSEEN_ACTIONS:
+        notice(
+            f"{unseen:.0%} of the pairs of observation and action were never tried, so some "
+            f"learned distances are too small. {CURE}"
+        )
