@@ -13,7 +13,7 @@ from statemetric import sources
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.collecting import collect_from
 from statemetric.buffers.observations import Rows, categories_of, columns_of, row_bytes, stack, take
-from statemetric.envs.finite import env_name, is_wrapped, model_of
+from statemetric.envs.finite import env_name, exploring, is_wrapped, model_of
 from statemetric.errors import InputError, notice
 from statemetric.mdp.model import MDP
 from statemetric.metrics.metric import Metric
@@ -93,9 +93,9 @@ def _held_out_rows(observations: Rows, steps: int) -> int:
     )
 
 
-def collected(task: Task, steps: int | None, seed: int) -> tuple[Buffer, Buffer]:
+def collected(task: Task, steps: int | None, seed: int, exploring_starts: bool = False) -> tuple[Buffer, Buffer]:
     """Episodes to train on, and others to score on."""
-    env = task.make()
+    env = exploring(task.make()) if exploring_starts else task.make()
     first = stack([env.reset(seed=seed)[0]])
     steps = steps or max(1000, min(DEFAULT_STEPS, MOST_BUFFER_BYTES // row_bytes(first)))
     return collect_from(env, steps, seed), collect_from(

@@ -14,6 +14,7 @@ from statemetric.mdp.model import MDP
 from statemetric.mdp.outcomes import Outcomes
 
 SQUARE, IMAGE, LARGEST_IMAGE = 8, 64, 136
+DISTRACTOR, LOOP = 24, 16  # its side in pixels, and the frames until it is back
 
 
 def draw_squares(factors: NDArray[Any], step_size: int, positions: int = 8) -> NDArray[np.uint8]:
@@ -26,10 +27,21 @@ def draw_squares(factors: NDArray[Any], step_size: int, positions: int = 8) -> N
     return np.ascontiguousarray(images.transpose(0, 2, 3, 1))
 
 
+def draw_distractor(seed: int, side: int) -> NDArray[np.uint8]:
+    """Frames (LOOP, side, side, 1) of a large square on a smooth closed path that the seed picks."""
+    rng, time = np.random.default_rng(seed), np.arange(LOOP)[:, None] * 2 * np.pi / LOOP
+    path = sum(np.cos(k * time + rng.uniform(0, 2 * np.pi, 2)) / k for k in (1, 2))
+    corner = np.round((path - np.min(path, 0)) / np.ptp(path, 0) * (side - DISTRACTOR))
+    offset = np.arange(side) - corner[..., None]
+    inside = ((offset >= 0) & (offset < DISTRACTOR)).astype(np.uint8)
+    return 255 * inside[:, 1, :, None, None] * inside[:, 0, None, :, None]
+
+
 class XYSquares(gym.Env[NDArray[np.uint8], Any]):
     """Bring every square to the top left, at a cost of 1 a step. Action = 4 · square + heading.
 
     Episodes start bottom right, or anywhere with `options={"exploring_start": True}`.
+    `distractor`, a seed, adds a channel in which a larger square circles and affects nothing.
     """
 
     metadata: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
@@ -43,39 +55,50 @@ class XYSquares(gym.Env[NDArray[np.uint8], Any]):
         step_size: int = 8,
         agents: int = 1,
         positions: int = 8,
+        distractor: int | None = None,
         render_mode: str | None = None,
     ) -> None:
         check_count("step_size", step_size)
         check_count("agents", agents)
         check_count("positions", positions, 2)
-        if agents > 3 or SQUARE + step_size * (positions - 1) > LARGEST_IMAGE:
+        if agents + (distractor is not None) > 3 or SQUARE + step_size * (positions - 1) > LARGEST_IMAGE:
             raise InputError(
-                f"XYSquares holds up to 3 agents on up to {LARGEST_IMAGE} pixels a side. "
+                f"XYSquares holds up to 3 squares on up to {LARGEST_IMAGE} pixels a side. "
                 "Use fewer agents or positions, or a smaller step_size."
             )
         self.step_size, self.agents, self.positions = step_size, agents, positions
         self.render_mode = render_mode
         self._places = np.full((agents, 2), positions - 1)
+        side = draw_squares(self._places[:1], step_size, positions).shape[1]
+        self._backdrops, self._phase = np.zeros((1, side, side, 0), np.uint8), 0
+        if distractor is not None:
+            check_count("distractor", distractor, 0)
+            self._backdrops = draw_distractor(distractor, side)
         self.action_space = gym.spaces.Discrete(4 * agents)
         self.observation_space = gym.spaces.Box(0, 255, self._observe()[0].shape, np.uint8)
 
     @cached_property
     def mdp(self) -> MDP | None:
-        """The model of the one-agent world. State = positions · y + x."""
+        """The model of the one-agent world. State = positions² · frame + positions · y + x."""
         if self.agents > 1:
             return None
-        n = self.positions
-        state = np.arange(n * n)
-        places = np.column_stack([state % n, state // n])
+        n, frames = self.positions, len(self._backdrops)
+        phase, cell = np.divmod(np.arange(frames * n * n), n * n)
+        places = np.column_stack([cell % n, cell // n])
         ahead = np.clip(places[:, None] + MOVES, 0, n - 1) @ (1, n)
-        ahead[0] = 0
-        cost = np.where(state == 0, 0.0, -1.0)[:, None]
+        ahead[cell == 0] = 0
+        cost = np.where(cell == 0, 0.0, -1.0)[:, None]
+        next_state = ahead + (phase[:, None] + 1) % frames * n * n
+        names = (
+            f"({x}, {y})" + f", frame {frame}" * (frames > 1)
+            for (x, y), frame in zip(places, phase, strict=True)
+        )
         return MDP(
-            tuple(f"({x}, {y})" for x, y in places),
+            tuple(names),
             HEADINGS,
-            Outcomes.of(np.arange(4 * n * n).reshape(-1, 4), ahead, 1.0, cost, ahead == 0),
-            start=(state == state[-1]).astype(np.float64),
-            observations=draw_squares(places, self.step_size, n),
+            Outcomes.of(np.arange(ahead.size).reshape(-1, 4), next_state, 1.0, cost, ahead == 0),
+            start=(cell == cell[-1]) / frames,
+            observations=self._draw(places, phase),
             factors=places,
         )
 
@@ -90,6 +113,8 @@ class XYSquares(gym.Env[NDArray[np.uint8], Any]):
     ) -> tuple[NDArray[np.uint8], dict[str, Any]]:
         super().reset(seed=seed)
         self._places[:] = self.positions - 1
+        if len(self._backdrops) > 1:
+            self._phase = int(self.np_random.integers(len(self._backdrops)))
         if options and options.get("exploring_start"):
             self._places[:] = 0
             while not self._places.any():
@@ -99,17 +124,23 @@ class XYSquares(gym.Env[NDArray[np.uint8], Any]):
     def step(self, action: Any) -> Step:
         square, heading = divmod(int(action), 4)
         self._places[square] = (self._places[square] + MOVES[heading]).clip(0, self.positions - 1)
+        self._phase = (self._phase + 1) % len(self._backdrops)
         observation, info = self._observe()
         return observation, -1.0, not self._places.any(), False, info
 
     def render(self) -> Any:
         if self.render_mode is None:
             return None
-        return np.pad(self._observe()[0], ((0, 0), (0, 0), (0, 3 - self.agents)))
+        frame = self._observe()[0]
+        return np.pad(frame, ((0, 0), (0, 0), (0, 3 - frame.shape[2])))
+
+    def _draw(self, factors: NDArray[Any], phases: Any) -> NDArray[np.uint8]:
+        squares = draw_squares(factors, self.step_size, self.positions)
+        return np.concatenate([squares, self._backdrops[phases]], -1)
 
     def _observe(self) -> tuple[NDArray[np.uint8], dict[str, Any]]:
         factors = self._places.flatten()
         info: dict[str, Any] = {"factors": factors}
         if self.agents == 1:
-            info["state"] = int(factors[1] * self.positions + factors[0])
-        return draw_squares(factors[None], self.step_size, self.positions)[0], info
+            info["state"] = int((self._phase * self.positions + factors[1]) * self.positions + factors[0])
+        return self._draw(factors[None], [self._phase])[0], info

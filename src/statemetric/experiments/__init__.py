@@ -1,4 +1,4 @@
-"""The papers' results, one module per figure."""
+"""The papers' results and our own, one module per figure."""
 
 MODULES = {
     "encodings": "albers.encodings",
@@ -12,4 +12,7 @@ MODULES = {
     "triplet-control": "michlo.triplet_control",
     "triplet-window": "michlo.triplet_window",
     "frame-skip": "michlo.frame_skip",
+    "learned-metric": "buffer_only.learned_metric",
+    "leaderboard-tuning": "buffer_only.tuning",
+    "leaderboard": "buffer_only.leaderboard",
 }

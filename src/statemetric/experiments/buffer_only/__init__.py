@@ -1,0 +1,1 @@
+"""Past both papers: metrics and encoders from a replay buffer alone."""
