@@ -141,18 +141,22 @@ def model_of(env: gym.Env[Any, Any], unseen: str = "omit") -> MDP | None:
     return mdp
 
 
+def starting_anywhere(mdp: MDP) -> MDP:
+    """The model with episodes that start in any state that is not already the end."""
+    o = mdp.outcomes
+    going = np.bincount(o.choice // mdp.n_actions, ~o.terminated | (o.reward != 0)) > 0
+    return replace(mdp, start=going / going.sum() if going.any() else mdp.start)
+
+
 def exploring(env: Any) -> gym.Env[Any, Any]:
-    """The environment's model, in short episodes from any state that is not already the end."""
+    """The environment's model, in short episodes that start anywhere."""
     mdp = model_of(env) if isinstance(env, gym.Env) and not is_wrapped(env) else None
     if mdp is None or (mdp.observations is None and mdp.emissions is None):
         raise InputError(
             f"{env_name(env)} has no finite model of its observations, so its episodes cannot be "
             "started anywhere. Collect without exploring starts."
         )
-    o = mdp.outcomes
-    going = np.bincount(o.choice // mdp.n_actions, ~o.terminated | (o.reward != 0)) > 0
-    anywhere = FiniteEnv(replace(mdp, start=going / going.sum() if going.any() else mdp.start))
-    return gym.wrappers.TimeLimit(anywhere, EXPLORING_STEPS)
+    return gym.wrappers.TimeLimit(FiniteEnv(starting_anywhere(mdp)), EXPLORING_STEPS)
 
 
 def has_model_layer(env: gym.Env[Any, Any]) -> bool:

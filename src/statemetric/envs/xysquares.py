@@ -14,7 +14,7 @@ from statemetric.mdp.model import MDP
 from statemetric.mdp.outcomes import Outcomes
 
 SQUARE, IMAGE, LARGEST_IMAGE = 8, 64, 136
-DISTRACTOR, LOOP = 24, 16  # its side in pixels, and the frames until it is back
+DISTRACTOR, GREY, LOOP = 24, 160, 16  # its side, its shade, and the frames until it is back
 
 
 def draw_squares(factors: NDArray[Any], step_size: int, positions: int = 8) -> NDArray[np.uint8]:
@@ -34,14 +34,14 @@ def draw_distractor(seed: int, side: int) -> NDArray[np.uint8]:
     corner = np.round((path - np.min(path, 0)) / np.ptp(path, 0) * (side - DISTRACTOR))
     offset = np.arange(side) - corner[..., None]
     inside = ((offset >= 0) & (offset < DISTRACTOR)).astype(np.uint8)
-    return 255 * inside[:, 1, :, None, None] * inside[:, 0, None, :, None]
+    return GREY * inside[:, 1, :, None, None] * inside[:, 0, None, :, None]
 
 
 class XYSquares(gym.Env[NDArray[np.uint8], Any]):
     """Bring every square to the top left, at a cost of 1 a step. Action = 4 · square + heading.
 
     Episodes start bottom right, or anywhere with `options={"exploring_start": True}`.
-    `distractor`, a seed, adds a channel in which a larger square circles and affects nothing.
+    `distractor`, a seed, makes a larger grey square circle behind them, affecting nothing.
     """
 
     metadata: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
@@ -61,16 +61,16 @@ class XYSquares(gym.Env[NDArray[np.uint8], Any]):
         check_count("step_size", step_size)
         check_count("agents", agents)
         check_count("positions", positions, 2)
-        if agents + (distractor is not None) > 3 or SQUARE + step_size * (positions - 1) > LARGEST_IMAGE:
+        if agents > 3 or SQUARE + step_size * (positions - 1) > LARGEST_IMAGE:
             raise InputError(
-                f"XYSquares holds up to 3 squares on up to {LARGEST_IMAGE} pixels a side. "
+                f"XYSquares holds up to 3 agents on up to {LARGEST_IMAGE} pixels a side. "
                 "Use fewer agents or positions, or a smaller step_size."
             )
         self.step_size, self.agents, self.positions = step_size, agents, positions
         self.render_mode = render_mode
         self._places = np.full((agents, 2), positions - 1)
         side = draw_squares(self._places[:1], step_size, positions).shape[1]
-        self._backdrops, self._phase = np.zeros((1, side, side, 0), np.uint8), 0
+        self._backdrops, self._phase = np.zeros((1, side, side, 1), np.uint8), 0
         if distractor is not None:
             check_count("distractor", distractor, 0)
             self._backdrops = draw_distractor(distractor, side)
@@ -131,12 +131,11 @@ class XYSquares(gym.Env[NDArray[np.uint8], Any]):
     def render(self) -> Any:
         if self.render_mode is None:
             return None
-        frame = self._observe()[0]
-        return np.pad(frame, ((0, 0), (0, 0), (0, 3 - frame.shape[2])))
+        return np.pad(self._observe()[0], ((0, 0), (0, 0), (0, 3 - self.agents)))
 
     def _draw(self, factors: NDArray[Any], phases: Any) -> NDArray[np.uint8]:
         squares = draw_squares(factors, self.step_size, self.positions)
-        return np.concatenate([squares, self._backdrops[phases]], -1)
+        return np.maximum(squares, self._backdrops[phases])
 
     def _observe(self) -> tuple[NDArray[np.uint8], dict[str, Any]]:
         factors = self._places.flatten()

@@ -28,6 +28,7 @@ class Settings:
     ada: str = "equation"  # or "blend", as in the authors' code, or "actions"
     gamma: float = 0.99  # the discount of values and of learned distances
     value_weight: float = 1.0  # the weight of Q-learning, in the methods that learn from reward
+    power: float = 1.0  # learned-bisim fits this power of the metric; below 1 spreads small distances
     dynamics: str = "probabilistic"  # or "deterministic": the latent model of dbc
 
     def __post_init__(self) -> None:
@@ -39,6 +40,7 @@ class Settings:
         if self.window is not None:
             check_count("window", self.window, 2)
         check_number("rate", self.rate, zero=False)
+        check_number("power", self.power, zero=False)
         for name in ("weight_decay", "beta", "alpha", "omega", "value_weight"):
             check_number(name, getattr(self, name))
         check_number("gamma", self.gamma, below=1)

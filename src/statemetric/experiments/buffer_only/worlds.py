@@ -7,6 +7,7 @@ from functools import lru_cache
 from statemetric import sources
 from statemetric.comparison import study as studies
 from statemetric.comparison.study import Study
+from statemetric.envs.finite import starting_anywhere
 from statemetric.errors import import_extra
 from statemetric.mdp.model import MDP
 from statemetric.metrics.metric import Metric
@@ -16,10 +17,10 @@ UNSEEN_DISTRACTORS, EPISODE_STEPS = (1, 2, 3), 100
 
 
 def squares(distractor: int | None = None) -> MDP:
-    """At half the size, which loses nothing: the square's side and its steps are even."""
+    """At half the size, which keeps every position of the agent apart."""
     mdp = sources.load_mdp("statemetric/XYSquares-v0", env_args={"distractor": distractor})
     assert mdp.observations is not None
-    return replace(mdp, observations=mdp.observations[:, ::2, ::2].copy())
+    return starting_anywhere(replace(mdp, observations=mdp.observations[:, ::2, ::2].copy()))
 
 
 def door_and_key() -> MDP:
@@ -43,8 +44,8 @@ WORLDS = {
     "xysquares": World(squares, 60_000),
     "distractor": World(lambda: squares(distractor=0), 60_000),
     "gridworld": World(lambda: gridworld("OH"), 60_000),
-    "frozenlake": World(lambda: sources.load_mdp("FrozenLake8x8-v1"), 1_000_000),
-    "doorkey": World(door_and_key, 100_000),
+    "frozenlake": World(lambda: sources.load_mdp("FrozenLake8x8-v1"), 300_000),
+    "doorkey": World(door_and_key, 60_000),
     "cartpole": World("CartPole-v1", 12_000),
 }
 
@@ -54,7 +55,7 @@ def _task(name: str) -> tuple[studies.Task, Metric | None]:
     source = WORLDS[name].source
     if isinstance(source, str):
         return studies.open_task(source, None, 0), None
-    mdp = source()
+    mdp = starting_anywhere(source())  # or the agents' luck in exploring would decide
     task = studies.open_task(mdp, {"max_episode_steps": EPISODE_STEPS}, 0)
     return task, bisimulation_metric(mdp)
 

@@ -32,7 +32,7 @@ def _albers_loss(batch: Batch) -> Tensor:
     """Eq. 4 among the batch's rows, divided by their number."""
     assert batch.context.distances is not None
     rows = batch.rows[0]
-    distances = torch.from_numpy(batch.context.distances(rows[:, None], rows))
+    distances = torch.from_numpy(batch.context.distances(rows[:, None], rows) ** batch.settings.power)
     return bisimulation_loss(batch.latents[0], distances, LARGEST_DISTANCE) / len(rows)
 
 
