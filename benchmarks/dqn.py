@@ -59,6 +59,5 @@ if __name__ == "__main__":
     our_rate(1, 1)  # compile
     alone, ours = our_rate(1, 10), our_rate(cores, 10 * cores)
     print(f"Stable-Baselines3, {cores} processes: {peer:,.0f} a second")
-    print(
-        f"compiled, {cores} threads: {ours:,.0f} a second; {ours / peer:.0f}x (one thread: {alone:,.0f})"
-    )
+    print(f"compiled, {cores} threads: {ours:,.0f} a second; {ours / peer:.0f}x")
+    print(f"compiled, one thread: {alone:,.0f} a second")

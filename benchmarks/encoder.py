@@ -1,9 +1,9 @@
 """β-TVAE training against disent, the authors' library, which runs in an environment of its own.
 
-    python -m venv /tmp/disent
-    /tmp/disent/bin/pip install torch==2.13.0 lightning scikit-learn h5py pillow requests
-    /tmp/disent/bin/pip install --no-deps disent==0.8.0
-    python benchmarks/encoder.py /tmp/disent/bin/python [DEVICE]
+    python -m venv out/disent
+    out/disent/bin/pip install torch==2.13.0 lightning scikit-learn h5py pillow requests
+    out/disent/bin/pip install --no-deps disent==0.8.0
+    python benchmarks/encoder.py out/disent/bin/python [DEVICE]
 
 Both sides use every core, and both have glibc keep freed memory.
 """
@@ -16,7 +16,8 @@ from pathlib import Path
 
 import statemetric as sm
 from statemetric.experiments.michlo.world import model, rank_correlation, training
-from statemetric.learn.training import Training
+from statemetric.learn.methods.triplet import BETA_TVAE
+from statemetric.learn.run import Run
 from statemetric.runs.jobs import keep_freed_memory
 
 SECONDS, PATIENCE = 15, 240
@@ -32,9 +33,7 @@ def peer(*arguments):
 
 
 def triplets_per_second(buffer, batch, device):
-    run = Training(
-        buffer, "beta-tvae", 0, device=device, **training("paper", "beta-tvae") | {"batch": batch}
-    )
+    run = Run(buffer, BETA_TVAE, 0, device, training("paper", "beta-tvae") | {"batch": batch})
     run.advance(2)
     start = time.perf_counter()
     while time.perf_counter() - start < SECONDS:
@@ -45,7 +44,7 @@ def triplets_per_second(buffer, batch, device):
 def seconds_to_rank(device):
     """With default settings, and counting the collection of the buffer."""
     mdp, start = model(), time.perf_counter()
-    run = Training(sm.collect("statemetric/XYSquares-v0"), "beta-tvae", 0, device=device)
+    run = Run(sm.collect("statemetric/XYSquares-v0"), BETA_TVAE, 0, device, {})
     while run.step < run.settings.steps:
         run.advance(run.step + 25)
         if rank_correlation(run.encoder.encode(mdp.observations), mdp.factors) >= 0.9:
@@ -63,7 +62,8 @@ if __name__ == "__main__":
             peer("rate", agents, batch, SECONDS),
         )
         print(
-            f"{agents} agents, batch {batch}: {ours:,.0f} triplets a second; disent {theirs:,.0f}; {ours / theirs:.1f}x",
+            f"{agents} agents, batch {batch}: {ours:,.0f} triplets a second; "
+            f"disent {theirs:,.0f}; {ours / theirs:.1f}x",
             flush=True,
         )
     ours, (theirs, rank) = seconds_to_rank(device), peer("rank", 1, 64, PATIENCE)

@@ -24,8 +24,10 @@ def measured(*arguments):
 # In a process of its own: a child's peak memory starts from its parent's.
 WRITE = """
 import sys, numpy as np, statemetric as sm
-walk, copies = sm.collect("statemetric/XYSquares-v0", 10_000).subset(slice(10_000)), int(sys.argv[2]) // 10_000
-sm.Buffer(np.concatenate([walk.observations] * copies), np.tile(walk.episode_starts, copies)).save(sys.argv[1])
+walk = sm.collect("statemetric/XYSquares-v0", 10_000).subset(slice(10_000))
+copies = int(sys.argv[2]) // 10_000
+frames, starts = np.concatenate([walk.observations] * copies), np.tile(walk.episode_starts, copies)
+sm.Buffer(frames, starts).save(sys.argv[1])
 """
 
 with tempfile.TemporaryDirectory() as name:

@@ -58,7 +58,7 @@ def random_model(states, successors):
 
 
 def plain_sweeps(mdp):
-    """Counted with our own exact sweep, whose fresh values make it need fewer than the peer would."""
+    """Counted with our own exact sweep, whose fresh values make it need fewer than the peer."""
     merged = quotient(mdp, lax=False)
     sweep = operators.kantorovich(merged, C_T, 1 - C_T, False, 0).exact
     d, count = np.zeros((len(merged.rewards),) * 2), 1
@@ -104,9 +104,8 @@ def large_deterministic():
     mdp = random_model(10_000, 1)
     seconds, metric = timed(lambda: sm.bisimulation_metric(mdp), 1)
     peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    print(
-        f"deterministic, 10,000 states: {seconds:.1f} s, peak {peak / metric.distances.nbytes:.2f}x the result"
-    )
+    share = peak / metric.distances.nbytes
+    print(f"deterministic, 10,000 states: {seconds:.1f} s, peak {share:.2f}x the result")
 
 
 def against_pot(name, mdp):
@@ -146,9 +145,7 @@ def main():
     threads = numba.get_num_threads()
     numba.set_num_threads(1)
     seconds, _ = timed(lambda: sm.bisimulation_metric(small))
-    print(
-        f"slippery 32x32 on one thread: {seconds:.2f} s; {threads} threads are {seconds / base:.2f}x as fast"
-    )
+    print(f"32x32 on one thread: {seconds:.2f} s; {threads} are {seconds / base:.2f}x as fast")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 import statemetric as sm
-from statemetric.learn.training import Training
+from statemetric.learn.methods import METHODS
+from statemetric.learn.run import Run
 
 STORED = Path(__file__).parent / "stored" / "v1"
 
@@ -28,8 +29,18 @@ def test_stored_encoders_give_the_stored_latents_of_a_stored_buffer():
         assert buffer.steps_left.max() == len(buffer.actions) - 1
 
 
+def test_stored_estimates_give_the_stored_distances():
+    expected = dict(np.load(STORED / "estimated.npz"))
+    states = expected.pop("states")
+    for name, distances in expected.items():
+        stored = sm.load_metric(STORED / f"{name}.npz")
+        assert stored.estimator == name
+        assert_allclose(stored.distances(states), distances, atol=1e-6)
+
+
 def test_a_stored_checkpoint_resumes():
-    run = Training(sm.load_buffer(STORED / "dict.npz"), "ada-tvae", 0, steps=4, width=2, latents=2)
+    settings = {"steps": 4, "width": 2, "latents": 2}
+    run = Run(sm.load_buffer(STORED / "dict.npz"), METHODS["ada-tvae"], 0, "cpu", settings)
     run.advance(1, STORED / "checkpoint")
     assert run.step == 3
 

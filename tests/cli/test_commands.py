@@ -120,7 +120,8 @@ def test_help_metric_and_score_stay_light(tmp_path):
     script = """
 import contextlib, sys
 from statemetric.cli import main
-for arguments, heavy in (["--help"], "scipy"), (["score", "z.npy", "--mdp", "FrozenLake-v1"], "torch"), (["metric", "FrozenLake-v1"], "torch"):
+score, metric = ["score", "z.npy", "--mdp", "FrozenLake-v1"], ["metric", "FrozenLake-v1"]
+for arguments, heavy in (["--help"], "scipy"), (score, "torch"), (metric, "torch"):
     with contextlib.suppress(SystemExit):
         main(arguments)
     assert heavy not in sys.modules, arguments

@@ -84,3 +84,15 @@ def test_hallway_is_littmans_with_the_goal_merged(shared):
     assert_allclose(ours.transitions.toarray()[rows, -1], original[:, 56:].sum(1), atol=1e-9)
     assert_allclose(ours.rewards[:56], theirs.rewards[:56], atol=1e-9)
     assert_allclose(ours.emissions.toarray(), theirs.emissions.toarray()[: 57 * 5], atol=3e-5)
+
+
+def test_a_distractor_changes_what_is_seen_and_nothing_else():
+    env = gym.make("statemetric/XYSquares-v0", distractor=0, positions=3)
+    check_env(env.unwrapped, skip_render_check=True)
+    mdp, buffer = sm.load_mdp(env), sm.collect(env, 200)
+    plain = sm.load_mdp("statemetric/XYSquares-v0", env_args={"positions": 3})
+    other = sm.load_mdp("statemetric/XYSquares-v0", env_args={"positions": 3, "distractor": 1})
+    assert np.array_equal(buffer.observations, mdp.observations[buffer.states])
+    assert not np.array_equal(mdp.observations, other.observations)
+    same = np.tile(sm.bisimulation_metric(plain).distances, (16, 16))
+    assert sm.bisimulation_metric(mdp).distances == pytest.approx(same, abs=2e-6)

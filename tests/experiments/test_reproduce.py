@@ -55,3 +55,12 @@ def test_a_claim_needs_its_whole_interval():
     )
     assert not entry["holds"]
     assert claim("positive", None, values * 4, above=0)["holds"]
+
+
+def test_a_row_of_the_leaderboard_is_repeated_by_its_own_command(cli):
+    only = ("--only", "world=frozenlake", "--only", "method=dbc", "--only", "seed=1")
+    [row] = cli.json("reproduce", "leaderboard", "--scale", "quick", "--seed", 1, *only)["runs"]
+    [again] = cli.json(*row["command"].split()[1:])["runs"]
+    assert again | {"training_seconds": 0} == row | {"training_seconds": 0}
+    assert "torch" in row["versions"]
+    assert "xysquares" in cli.error("reproduce", "leaderboard", "--only", "world=mars")

@@ -4,7 +4,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 import statemetric as sm
-from statemetric.learn import training
+from statemetric.learn import run
 from statemetric.learn.methods import METHODS
 from statemetric.mdp.values import optimal_q
 
@@ -103,11 +103,11 @@ def test_the_papers_network_has_the_authors_size(squares):
 @pytest.mark.parametrize("network", ["small", "paper"])
 def test_a_killed_run_resumes_to_the_same_weights(tmp_path, monkeypatch, squares, network):
     settings = {"steps": 6, "batch": 4, "network": network}
-    monkeypatch.setattr(training, "SECONDS_BETWEEN_CHECKPOINTS", 0)
-    training.Training(squares, "ada-tvae", 0, **settings).advance(4, tmp_path / "c")
+    monkeypatch.setattr(run, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+    run.Run(squares, METHODS["ada-tvae"], 0, "cpu", settings).advance(4, tmp_path / "c")
     with pytest.raises(sm.InputError, match="another seed"):
         sm.train_encoder(squares, seed=1, checkpoint=tmp_path / "c", **settings)
-    resumed = training.Training(squares, "ada-tvae", 0, **settings)
+    resumed = run.Run(squares, METHODS["ada-tvae"], 0, "cpu", settings)
     resumed.advance(1, tmp_path / "c")
     assert resumed.step == 3
     resumed.advance(6)

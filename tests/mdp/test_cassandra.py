@@ -42,7 +42,8 @@ def test_every_form_of_transition_and_later_lines_override(load):
         PREAMBLE
         + "start: 0.5 0 0.5\n"
         + BODY
-        + "T:go\n0 1 0\n0 0 1\n1 0 0\nT: go : b reset\nT: R : 0 uniform\nT: R : b\n.2 .8 0\nT: R : start-c : * 0.0\nT: R : 2 : a\n1.0"
+        + "T:go\n0 1 0\n0 0 1\n1 0 0\nT: go : b reset\nT: R : 0 uniform\n"
+        + "T: R : b\n.2 .8 0\nT: R : start-c : * 0.0\nT: R : 2 : a\n1.0"
     )
     assert_allclose(dense(mdp)[:, 0], [[0, 1, 0], [0.5, 0, 0.5], [1, 0, 0]])
     assert_allclose(dense(mdp)[:, 1], [[1 / 3] * 3, [0.2, 0.8, 0], [1, 0, 0]])
@@ -68,7 +69,8 @@ def test_every_form_of_reward_is_averaged_over_observations(load):
     text = (
         PREAMBLE.replace("rewards", "cost")
         + BODY
-        + "O: go : a\n0.25 0.75\nR: * : * : * : * 1\nR: go : a : * : 1 5\nR: go : b : b\n2 4\nR: R : b\n0 0\n6 8\n0 0\n"
+        + "O: go : a\n0.25 0.75\nR: * : * : * : * 1\nR: go : a : * : 1 5\n"
+        + "R: go : b : b\n2 4\nR: R : b\n0 0\n6 8\n0 0\n"
     )
     assert_allclose(load(text).rewards, [[-4, -1], [-3, -7], [-1, -1]])
 
@@ -81,7 +83,8 @@ def test_an_mdps_rewards_may_have_three_fields_four_or_a_matrix(load):
 
 
 def test_a_wildcard_of_zeros_over_many_states_stays_sparse(load):
-    text = "states: 5000\nactions: 5\nobservations: 30\nT: * : * : * 0.0\nT: * : * : 0 1\nO: * : * : 0 1\nR: * : * : * : * -1"
+    text = "states: 5000\nactions: 5\nobservations: 30\n"
+    text += "T: * : * : * 0.0\nT: * : * : 0 1\nO: * : * : 0 1\nR: * : * : * : * -1"
     assert load(text).transitions.nnz == 25_000
 
 

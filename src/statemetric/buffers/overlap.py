@@ -1,4 +1,4 @@
-"""Whether pixel distance says how far apart two frames are, which is all that a VAE has to go on."""
+"""Whether pixel distance says how far apart two frames are: all that a VAE has to go on."""
 
 from typing import Any
 
@@ -64,7 +64,8 @@ def overlap(buffer: Buffer, *, seed: int = 0, layout: str | None = None) -> dict
     return {
         "verdict": "flat" if flat else "growing",
         "method": method,
-        "advice": f"One step covers {share:.0%} of the largest pixel distance. {advice} Try {method}.",
+        "advice": f"One step covers {share:.0%} of the largest pixel distance. "
+        f"{advice} Try {method}.",
         "first_step_share": share,
         "lags": list(curve),
         "distances": list(curve.values()),

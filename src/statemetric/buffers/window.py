@@ -44,7 +44,7 @@ def _sketch(buffer: Buffer, parts: tuple[Part, ...]) -> NDArray[np.float64]:
 
 
 def choose_window(buffer: Buffer, parts: tuple[Part, ...]) -> int:
-    """Half the relaxation time in steps, from the start of the buffer; no longer than most episodes."""
+    """Half the relaxation time in steps, from the buffer's start; no longer than most episodes."""
     rows = min(MOST_ROWS, max(1000, MOST_BYTES // row_bytes(buffer.observations)))
     buffer = buffer.subset(slice(rows))
     longest = max(SHORTEST, int(np.median(buffer.steps_left)))

@@ -7,7 +7,17 @@ from typing import Annotated, Any
 import typer
 
 import statemetric
-from statemetric.cli import collect, compare, encode, learn_metric, metric, overlap, reproduce, score, train
+from statemetric.cli import (
+    collect,
+    compare,
+    encode,
+    learn_metric,
+    metric,
+    overlap,
+    reproduce,
+    score,
+    train,
+)
 from statemetric.errors import InputError, Notice
 
 app = typer.Typer(

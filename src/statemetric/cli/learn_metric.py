@@ -45,7 +45,11 @@ def command(
             device=device,
         )
         metric.save(out)
-    noise = ", which includes the world's own randomness" if metric.kind == "mico" else ""
+    noise = ""
+    if metric.kind == "mico":
+        noise = ", which includes the world's own randomness"
+    elif metric.estimator == "network":
+        noise = ", which includes the spread between actions"
     options.emit(
         as_json,
         {"out": str(out), "estimate": True, **metric.facts()},

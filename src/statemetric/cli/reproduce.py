@@ -14,16 +14,20 @@ def command(
     scale: Annotated[str, typer.Option(help="quick, standard or paper.")] = "standard",
     out: Annotated[Path | None, typer.Option(help="A folder. [default: out/NAME]")] = None,
     env: Annotated[str | None, typer.Option(help="Run it on another domain.")] = None,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="Repeat and print just these runs; repeatable."),
+    ] = None,
     seed: options.Seed = 0,
     device: options.Device = "cpu",
     workers: options.Workers = None,
     cluster: options.Cluster = None,
     as_json: options.Json = False,
 ) -> None:
-    """Run one of the papers' experiments and test its claims. A killed run resumes."""
+    """Run an experiment and test its claims. A killed run resumes."""
     from statemetric.experiments import MODULES
     from statemetric.experiments.base import Request
-    from statemetric.experiments.reproduce import find, reproduce
+    from statemetric.experiments.reproduce import as_csv, find, repeat, reproduce
     from statemetric.report.words import number, text_table
     from statemetric.runs.jobs import keep_freed_memory
 
@@ -37,9 +41,15 @@ def command(
         )
         return
     keep_freed_memory()
+    request = Request(scale.lower(), seed, env, device)
+    if only:
+        with options.working():
+            wanted = options.key_values(only)
+            runs = repeat(name.lower(), request, wanted, workers=workers, cluster=cluster)
+        options.emit(as_json, {"runs": runs}, as_csv(runs).rstrip())
+        return
     out = out or Path("out", options.file_stem(name))
     with options.working():
-        request = Request(scale.lower(), seed, env, device)
         claims = reproduce(
             name.lower(),
             request,

@@ -14,7 +14,9 @@ def command(
     mdp: Annotated[
         str | None, typer.Option(metavar="SOURCE", help="A Gymnasium id or a model file.")
     ] = None,
-    metric: Annotated[Path | None, typer.Option(help="A saved metric; a learned one needs --buffer.")] = None,
+    metric: Annotated[
+        Path | None, typer.Option(help="A saved metric; a learned one needs --buffer.")
+    ] = None,
     states: Annotated[
         Path | None, typer.Option(help="Each row's state, by number or name.")
     ] = None,

@@ -25,6 +25,10 @@ def command(
     mdp: Annotated[
         str | None, typer.Option(metavar="SOURCE", help="The model, for dqn-bisim.")
     ] = None,
+    metric_file: Annotated[
+        Path | None,
+        typer.Option("--metric", help="A saved metric, for the methods that train on one."),
+    ] = None,
     c_t: Annotated[float, typer.Option(help="That model's metric's weight on transitions.")] = 0.9,
     gamma: Annotated[
         float | None, typer.Option(help="The discount, for methods that have one.")
@@ -50,7 +54,9 @@ def command(
     settings_from(settings)
     checkpoint = out.resolve().with_name(f"{out.resolve().name}.checkpoint")
     with options.working():
-        metric = None
+        if mdp is not None and metric_file is not None:
+            raise sm.InputError("--mdp and --metric each give a metric. Drop one.")
+        metric = None if metric_file is None else sm.load_metric(metric_file)
         if mdp is not None:
             metric = sm.bisimulation_metric(
                 sm.load_mdp(mdp, env_args=options.key_values(env_arg), seed=seed), c_t

@@ -58,8 +58,11 @@ def agent_settings(study: Study) -> DQNSettings:
     if task.tabular and task.mdp is not None:
         deterministic = len(task.mdp.outcomes.choice) == task.mdp.rewards.size
         usual = 500_000 if deterministic else 2_000_000
+        # Where only success pays, standing still costs 1 - gamma of the value: at 0.99, less than
+        # the network's error. Slippery worlds need the longer view for their slow, safe paths.
+        gamma = 0.95 if deterministic and task.mdp.rewards.min() >= 0 else 0.99
         s = DQNSettings(
-            hidden=64, update_every=4, target_every=1000, capacity=usual // 4, exploration=0.5
+            gamma=gamma, update_every=4, target_every=1000, capacity=usual // 4, exploration=0.5
         )
     elif isinstance(task.action_space, gym.spaces.Discrete):
         usual = 10_000 if _is_heavy(study) else 30_000

@@ -40,6 +40,7 @@ def compare(
     steps: int | None = None,
     train_steps: int | None = None,
     agent_steps: int | None = None,
+    exploring_starts: bool = False,
     env_args: Mapping[str, Any] | None = None,
     c_t: float = 0.9,
     gamma: float | None = None,
@@ -55,8 +56,9 @@ def compare(
     `encoders` adds your own by name: functions on batches of observations, torch modules, or saved
     encoders. `buffer` replaces collecting. `evaluate(encoder, seed)` replaces our agents; it gets a
     function on batches and gives a return. `steps` is how many to collect (20,000), and scales the
-    budgets for encoders and agents unless `train_steps` or `agent_steps` set them. With `out`, that
-    folder gets the report, the results as JSON, and the first seed's encoders.
+    budgets for encoders and agents unless `train_steps` or `agent_steps` set them.
+    `exploring_starts` is as in `collect`. With `out`, that folder gets the report, the results as
+    JSON, and the first seed's encoders.
     """
     names = list(
         dict.fromkeys(
@@ -70,6 +72,8 @@ def compare(
         raise InputError(f'"{taken.pop()}" is already a method in this table. Rename your encoder.')
     if env is None and buffer is None:
         raise InputError("Name an environment, give a buffer, or both.")
+    if exploring_starts and buffer is not None:
+        raise InputError("Exploring starts apply to collecting, and a buffer is given. Drop one.")
     budgets = {"steps": steps, "train_steps": train_steps, "agent_steps": agent_steps}
     for name, count in {"seeds": seeds, **budgets}.items():
         check_count(name, 1 if count is None else count)
@@ -85,7 +89,7 @@ def compare(
         _check_actions(task)
     if buffer is None:
         assert task is not None
-        data = studies.collected(task, steps, seed)
+        data = studies.collected(task, steps, seed, exploring_starts)
     else:
         data = studies.split(sources.load_buffer(buffer), task)
     effort = (steps or studies.DEFAULT_STEPS) / studies.DEFAULT_STEPS
@@ -94,6 +98,7 @@ def compare(
     )
     for encode in given.values():  # fail now, not after the other methods have trained
         encode(study.scored_rows.observations[:2])
+    study = studies.with_estimate(study, c_t, seed, "cpu" if cluster else device)
 
     if study.scored_rows.factors is not None and FACTORS not in names and evaluate is None:
         names.append(FACTORS)
@@ -158,6 +163,7 @@ def compare(
         "methods": names,
         "seeds": seeds,
         **budgets,
+        "exploring_starts": exploring_starts or None,
         "env_args": env_args,
         "c_t": c_t,
         "gamma": gamma,
@@ -237,6 +243,8 @@ def _settings(study: Study, env_args: Any, seeds: list[int], with_agents: bool) 
     if metric is not None:
         gamma = metric.c_t if study.gamma is None else study.gamma
         settings |= {"c_t": metric.c_t, "gamma": gamma, "error_bound": metric.error_bound}
+    if study.estimate is not None:
+        settings["estimate"] = study.estimate.facts()
     if task is not None:
         settings["episode_steps"] = task.episode_steps
         if (env := task.make()).has_wrapper_attr("layout_seed"):

@@ -13,6 +13,7 @@ from statemetric.scores.scoring import REFERENCES
 
 Summary = dict[str, Any]
 AVERAGED = (*MEASURES, "spearman_cap", "within_between", "share_below_bound", "window")
+KEPT = ("estimate", "residual")  # the same for every seed
 LEARNED_SHARE = 0.1  # of the way from a random policy to the best possible one
 
 
@@ -28,6 +29,7 @@ def summarise(trials: Sequence[Trial], target: str | None) -> Summary:
         if name in scores[0]:
             keys = [key for key in scores[0][name] if name == "dci" or key in AVERAGED]
             summary[name] = {key: _mean([s[name].get(key) for s in scores]) for key in keys}
+            summary[name] |= {key: scores[0][name][key] for key in KEPT if key in scores[0][name]}
             if "reason" in scores[0][name] and summary[name]["pearson"] is None:
                 summary[name]["reason"] = scores[0][name]["reason"]
     if "mig" in scores[0]:
@@ -106,7 +108,8 @@ def verdict(methods: Mapping[str, Summary], yardsticks: Mapping[str, Any]) -> st
         for n, s in candidates.items()
         if s["rank"] == best["rank"] and n != first and has_learned(s, yardsticks)
     ]
-    text = f"Use {first}: agents that see through it get a return of {number(best['return'])}{context}."
+    value = number(best["return"])
+    text = f"Use {first}: agents that see through it get a return of {value}{context}."
     if tied:
         text += f" It ties with {_listed(tied)}, so return alone does not decide between them."
     if len(best["returns"]) < 3:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from statemetric.learn.encoder import Encoder
-from statemetric.report.words import number, text_table
+from statemetric.report.words import label, number, text_table
 from statemetric.scores.scoring import REFERENCES
 
 LEGEND = (
@@ -45,8 +45,9 @@ def references(result: Comparison) -> list[str]:
 
 def table(result: Comparison) -> list[list[str]]:
     names = references(result)
+    titles = [label(n, next(s[n] for s in result.methods.values() if n in s)) for n in names]
     with_mig = any("mig" in summary for summary in result.methods.values())
-    rows = [["rank", "method", "return", "interval", *names, *["mig"] * with_mig]]
+    rows = [["rank", "method", "return", "interval", *titles, *["mig"] * with_mig]]
     for method, s in result.methods.items():
         scores = [
             number(s.get(n, {}).get("spearman")) + "*" * (s["trained_on"] == n) for n in names

@@ -15,9 +15,12 @@ from statemetric.buffers.collecting import collect_from
 from statemetric.buffers.observations import Rows, categories_of, columns_of, row_bytes, stack, take
 from statemetric.envs.finite import env_name, exploring, is_wrapped, model_of
 from statemetric.errors import InputError, notice
+from statemetric.estimates.learned import LearnedMetric
+from statemetric.learn.estimation import DEFAULT_UPDATES, learn_metric
 from statemetric.mdp.model import MDP
 from statemetric.metrics.metric import Metric
 from statemetric.metrics.solve import bisimulation_metric
+from statemetric.runs.jobs import one_thread
 
 DEFAULT_STEPS, MOST_BUFFER_BYTES = 20_000, 400 << 20
 HELD_OUT_ROWS, MOST_HELD_OUT_BYTES = 2000, 64 << 20
@@ -53,6 +56,7 @@ class Study:
     effort: float  # the budgets, as a multiple of their defaults
     agent_steps: int | None
     train_steps: int | None
+    estimate: LearnedMetric | None = None  # the reference where there is no model
 
     @property
     def table(self) -> Buffer | None:
@@ -93,7 +97,9 @@ def _held_out_rows(observations: Rows, steps: int) -> int:
     )
 
 
-def collected(task: Task, steps: int | None, seed: int, exploring_starts: bool = False) -> tuple[Buffer, Buffer]:
+def collected(
+    task: Task, steps: int | None, seed: int, exploring_starts: bool = False
+) -> tuple[Buffer, Buffer]:
     """Episodes to train on, and others to score on."""
     env = exploring(task.make()) if exploring_starts else task.make()
     first = stack([env.reset(seed=seed)[0]])
@@ -135,3 +141,19 @@ def metric_of(task: Task | None, c_t: float) -> Metric | None:
     except InputError as error:
         notice(f"{error} The comparison goes on without the metric.")
         return None
+
+
+def with_estimate(study: Study, c_t: float, seed: int, device: str) -> Study:
+    """A learned metric stands in for the exact one, where the buffer has rewards to learn from."""
+    if study.metric is not None or study.training.rewards is None:
+        return study
+    steps = 2 * study.train_steps if study.train_steps else round(DEFAULT_UPDATES * study.effort)
+    try:
+        with one_thread():
+            found = learn_metric(
+                study.training, c_t=c_t, steps=max(steps, 1), seed=seed, device=device
+            )
+    except InputError as error:
+        notice(f"{error} The comparison goes on without a bisimulation reference.")
+        return study
+    return replace(study, estimate=found)

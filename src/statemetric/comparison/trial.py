@@ -13,12 +13,14 @@ from statemetric.comparison import agents
 from statemetric.comparison.agents import Encode, Trained
 from statemetric.comparison.study import Study
 from statemetric.errors import InputError
+from statemetric.estimates.learned import LearnedMetric
 from statemetric.learn.dqn.settings import LARGEST_DISTANCE, BisimulationLoss
 from statemetric.learn.encoder import Encoder
 from statemetric.learn.methods import METHODS
 from statemetric.learn.networks import Architecture
 from statemetric.learn.settings import Settings
 from statemetric.learn.training import train_encoder
+from statemetric.metrics.metric import Metric
 from statemetric.report.latents import principal_plane
 from statemetric.scores.scoring import Scored, scored
 
@@ -76,7 +78,9 @@ def _encoded(encode: Encode | None, buffer: Buffer) -> NDArray[Any]:
 
 def _scores(study: Study, encode: Encode | None, latents: NDArray[Any], seed: int) -> Scored:
     rows, held_out = study.scored_rows, study.held_out
+    metric: Metric | LearnedMetric | None
     metric = study.metric if study.table is not None or rows.states is not None else None
+    metric = metric or study.estimate
     dci = latents.shape[1] <= MOST_LATENTS_FOR_DCI
     main = scored(latents, metric=metric, buffer=rows, gamma=study.gamma, dci=dci, seed=seed)
     notes = [note for note in main.scores["notes"] if " need" not in note]
@@ -114,7 +118,7 @@ def run_trial(
             else:
                 steps = training_steps(study, method)
                 encoder = train_encoder(
-                    study.training, method, seed, device=device, steps=steps
+                    study.training, method, seed, device=device, metric=study.estimate, steps=steps
                 ).cpu()
         except InputError as error:
             return str(error)

@@ -46,7 +46,7 @@ def with_superfluous_feature(mdp: MDP, encoding: str, values: int = 5) -> MDP:
 class SuperfluousFeature(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
     """Show a finite environment's state one-hot, followed by a random feature of no consequence.
 
-    `encoding` writes the feature's `values` values as "N" (0 to 1), "OH" (one-hot) or "O" (0, 1, …).
+    `encoding` writes its `values` values as "N" (0 to 1), "OH" (one-hot) or "O" (0, 1, …).
     """
 
     def __init__(self, env: gym.Env[Any, Any], encoding: str = "OH", values: int = 5) -> None:

@@ -28,7 +28,7 @@ def draw_squares(factors: NDArray[Any], step_size: int, positions: int = 8) -> N
 
 
 def draw_distractor(seed: int, side: int) -> NDArray[np.uint8]:
-    """Frames (LOOP, side, side, 1) of a large square on a smooth closed path that the seed picks."""
+    """Frames (LOOP, side, side, 1) of a large square on a smooth, seeded, closed path."""
     rng, time = np.random.default_rng(seed), np.arange(LOOP)[:, None] * 2 * np.pi / LOOP
     path = sum(np.cos(k * time + rng.uniform(0, 2 * np.pi, 2)) / k for k in (1, 2))
     corner = np.round((path - np.min(path, 0)) / np.ptp(path, 0) * (side - DISTRACTOR))
@@ -141,5 +141,7 @@ class XYSquares(gym.Env[NDArray[np.uint8], Any]):
         factors = self._places.flatten()
         info: dict[str, Any] = {"factors": factors}
         if self.agents == 1:
-            info["state"] = int((self._phase * self.positions + factors[1]) * self.positions + factors[0])
+            info["state"] = int(
+                (self._phase * self.positions + factors[1]) * self.positions + factors[0]
+            )
         return self._draw(factors[None], [self._phase])[0], info

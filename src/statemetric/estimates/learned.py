@@ -27,7 +27,7 @@ class Geometry(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class LearnedMetric:
-    """An estimate of behavioural distance, from `learn_metric` or `load_metric`. It has no bound."""
+    """An estimate of behavioural distance, from `learn_metric` or `load_metric`; not proven."""
 
     kind: str  # "standard" or "mico"
     estimator: str  # "table" or "network"

@@ -77,14 +77,3 @@ def shows_randomness(buffer: Buffer, steps: Steps) -> bool:
     outcomes = np.column_stack([np.where(steps.ends, -1, seen[steps.ahead]), steps.rewards])[rows]
     _, first, index = np.unique(causes, return_index=True, return_inverse=True)
     return bool((outcomes != outcomes[first[index]]).any())
-
-
-def alike_pairs(
-    actions: NDArray[Any] | None, size: int, partners: int
-) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """Pairs among `size` shuffled steps; given their `actions`, only pairs that share one."""
-    order = np.arange(size) if actions is None else np.argsort(actions, kind="stable")
-    shifts = range(1, max(2, min(partners + 1, size)))
-    first, second = np.tile(order, len(shifts)), np.concatenate([np.roll(order, s) for s in shifts])
-    same = slice(None) if actions is None else actions[first] == actions[second]
-    return first[same], second[same]

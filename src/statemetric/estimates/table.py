@@ -15,11 +15,12 @@ from scipy import sparse
 
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import Rows, chunks, columns_of, take
-from statemetric.estimates.steps import Steps, alike_pairs
+from statemetric.estimates.steps import Steps
 from statemetric.mdp.model import MDP
 from statemetric.metrics.solve import bisimulation_metric
 
 MOST_OBSERVATIONS, MOST_NOVELTY = 4000, 0.05
+PARTNERS = 32  # of each held-out step
 TOLERANCE = 1e-7  # relative to the largest reward
 
 
@@ -74,6 +75,15 @@ def _sampled_updates(
     return change
 
 
+def _pairs(actions: NDArray[Any] | None, size: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+    """Pairs among `size` shuffled steps; given their `actions`, only pairs that share one."""
+    order = np.arange(size) if actions is None else np.argsort(actions, kind="stable")
+    shifts = range(1, max(2, min(PARTNERS + 1, size)))
+    first, second = np.tile(order, len(shifts)), np.concatenate([np.roll(order, s) for s in shifts])
+    same = slice(None) if actions is None else actions[first] == actions[second]
+    return first[same], second[same]
+
+
 class _Fit:
     """The fixed point of some steps, and its error on others. The last entry absorbs."""
 
@@ -113,7 +123,7 @@ class _Fit:
         """For pairs of steps: the distance that the table expects, and the sampled update's."""
         s, standard = self.steps, self.kind == "standard"
         rows = rows[(self.here[rows] >= 0) & (self.there[rows] >= 0)]
-        pairs = rows[np.stack(alike_pairs(s.actions[rows] if standard else None, len(rows), 32))]
+        pairs = rows[np.stack(_pairs(s.actions[rows] if standard else None, len(rows)))]
         here, future = self.here[pairs], self.c_t * self.d[tuple(self.there[pairs])]
         if not standard:
             return self.d[tuple(here)], np.abs(np.subtract(*self.paid[here])) + future

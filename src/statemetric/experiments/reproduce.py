@@ -3,15 +3,17 @@
 import csv
 import importlib
 import io
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from statemetric.errors import InputError, check_choice, check_count
 from statemetric.experiments import MODULES
-from statemetric.experiments.base import SCALES, Claim, Experiment, Request, Runs
+from statemetric.experiments.base import SCALES, Claim, Experiment, Request, Row, Runs
 from statemetric.files.atomic import atomic_file, check_output, write_json, write_text
 from statemetric.report.figures import png
 from statemetric.report.page import render
-from statemetric.runs.jobs import run_jobs
+from statemetric.runs.jobs import Job, run_jobs
 
 FORMAT_VERSION = 1
 
@@ -27,13 +29,33 @@ def _cell(value: object) -> object:
     return f"{value:.6g}" if isinstance(value, float) else value
 
 
-def _table(runs: Runs) -> str:
+def as_csv(runs: Sequence[Row]) -> str:
     columns = [key for key in dict.fromkeys(key for row in runs for key in row) if key[0] != "_"]
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow([*columns, "format_version"])
     writer.writerows([*(_cell(row.get(key)) for key in columns), FORMAT_VERSION] for row in runs)
     return text.getvalue()
+
+
+def _jobs(name: str, request: Request) -> Sequence[Job]:
+    experiment = find(name)
+    check_choice("scale", request.scale, SCALES)
+    check_count("seed", request.seed, 0)
+    if request.env is not None and not experiment.takes_env:
+        raise InputError(f"{name} has worlds of its own. Leave --env out.")
+    return experiment.jobs(request)
+
+
+def repeat(name: str, request: Request, only: Mapping[str, Any], **where: Any) -> list[Row]:
+    """Run afresh the runs whose arguments have these values, and store nothing."""
+    jobs = _jobs(name, request)
+    for key, value in only.items():
+        check_choice("argument", key, dict.fromkeys(k for job in jobs for k in job.arguments))
+        check_choice(key, str(value), dict.fromkeys(str(job.arguments.get(key)) for job in jobs))
+        jobs = [job for job in jobs if str(job.arguments.get(key)) == str(value)]
+    rows = (row for rows in run_jobs(jobs, name, **where) for row in rows)
+    return [{key: value for key, value in row.items() if key[0] != "_"} for row in rows]
 
 
 def reproduce(
@@ -46,21 +68,15 @@ def reproduce(
     command: str = "",
 ) -> list[Claim]:
     """Runs that `out` already holds are not repeated."""
-    experiment = find(name)
-    check_choice("scale", request.scale, SCALES)
-    check_count("seed", request.seed, 0)
-    if request.env is not None and not experiment.takes_env:
-        raise InputError(f"{name} runs in its own world only. Leave --env out.")
+    experiment, jobs = find(name), _jobs(name, request)
     check_output(out, folder=True)
     if workers is None and request.scale == "quick":
         workers = 1  # starting processes would take longer than the runs
-    results = run_jobs(
-        experiment.jobs(request), name, store=out / "runs", workers=workers, cluster=cluster
-    )
+    results = run_jobs(jobs, name, store=out / "runs", workers=workers, cluster=cluster)
     runs = Runs(row for rows in results for row in rows)
     claims = [entry | {"format_version": FORMAT_VERSION} for entry in experiment.claims(runs)]
     figure = png(experiment.figure(runs))
-    write_text(out / "runs.csv", _table(runs))
+    write_text(out / "runs.csv", as_csv(runs))
     write_json(out / "claims.json", claims)
     with atomic_file(out / "figure.png") as file:
         file.write(figure)

@@ -99,10 +99,10 @@ class ScoreCallback(BaseCallback):
         batch = self.locals["new_obs"] if normaliser is None else normaliser.get_original_obs()
         observation = {key: np.array(value[0]) for key, value in leaves(batch).items()}
         self._seen.append((observation.get("", observation), bool(self.locals["dones"][0])))
-        if len(self._seen) == WATCHED_ROWS or self.num_timesteps >= self._due:
-            if len(self._seen) > 2:
-                observations, starts = zip(*self._seen, strict=True)
-                self._buffer = Buffer(as_batch(list(observations)), np.array(starts))
+        enough = len(self._seen) == WATCHED_ROWS or self.num_timesteps >= self._due
+        if enough and len(self._seen) > 2:
+            observations, starts = zip(*self._seen, strict=True)
+            self._buffer = Buffer(as_batch(list(observations)), np.array(starts))
 
     def _on_step(self) -> bool:
         if self._buffer is None and self._table is None:
@@ -180,7 +180,7 @@ class EncoderExtractor(BaseFeaturesExtractor):
 
 
 def policy_kwargs(encoder: Any, *, frozen: bool = True) -> dict[str, Any]:
-    """`policy_kwargs` for an agent that sees through a copy of `encoder` (an `Encoder` or a path)."""
+    """`policy_kwargs` for an agent that sees through a copy of `encoder` (or of a saved one)."""
     encoder = encoder if isinstance(encoder, Encoder) else load_encoder(encoder)
     state = encoder.state_dict()
     weights = {k: v.cpu().numpy().copy() for k, v in state.items() if not k.startswith("decoder.")}

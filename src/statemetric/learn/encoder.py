@@ -76,7 +76,7 @@ class Encoder(nn.Module):
 
     @torch.no_grad()
     def decode(self, latents: Any) -> NDArray[np.float32]:
-        """A VAE's reconstructions: (n, planes, height, width) with bytes scaled to [0, 1], or vectors."""
+        """A VAE's reconstructions: vectors, or (n, planes, height, width) with bytes as 0 to 1."""
         if self.decoder is None:
             raise InputError("Only the VAE methods have a decoder.")
         decoded = self.decoder(torch.as_tensor(latents).to(self.inputs.mean))
@@ -92,7 +92,7 @@ class Encoder(nn.Module):
         }
 
     def save(self, path: PathLike) -> None:
-        """Write a folder at exactly this path, with the weights as safetensors and the rest as JSON."""
+        """Write a folder at exactly this path: the weights as safetensors, the rest as JSON."""
         weights = {name: value.cpu().contiguous() for name, value in self.state_dict().items()}
         description = json.dumps(self.description(), indent=1).encode()
         write_folder(path, {DESCRIPTION: description, WEIGHTS: safetensors.torch.save(weights)})
@@ -130,7 +130,7 @@ def load_encoder(path: PathLike, *, device: str = "cpu") -> Encoder:
 
 
 def as_function(encoder: Any, name: str = "the encoder") -> Callable[[Any], NDArray[Any]]:
-    """Any encoder as a checked function on batches: ours, its path, a torch module or a callable."""
+    """Any encoder as a checked function on batches: ours, its path, a module or a callable."""
     if isinstance(encoder, str | Path):
         encoder = load_encoder(encoder)
     if isinstance(encoder, Encoder):

@@ -1,7 +1,5 @@
 """Behavioural distance from a buffer alone."""
 
-from typing import Any
-
 import numpy as np
 
 from statemetric.buffers.buffer import Buffer, check_buffer
@@ -13,6 +11,7 @@ from statemetric.learn.metric_network import fit_network
 from statemetric.learn.networks import pick_device
 
 HELD_OUT_SHARE, MOST_HELD_OUT, FEWEST_STEPS = 0.1, 5000, 30
+DEFAULT_UPDATES = 3000
 FEW_TELLING_STEPS, MANY_UNSEEN_ACTIONS = 20, 0.02
 CURE = "Collect with exploring starts, with a better policy, or for longer."
 
@@ -61,7 +60,7 @@ def learn_metric(
             _check_coverage(buffer, recorded)
         geometry, (found, wanted) = table.fit_table(buffer, recorded, held_out, kind, c_t)
     else:
-        settings: dict[str, Any] = {"layout": layout} | ({"steps": steps} if steps else {})
+        settings = {"layout": layout, "steps": steps or DEFAULT_UPDATES}
         geometry, (found, wanted) = fit_network(
             buffer, recorded, held_out, kind, c_t, seed, device, settings
         )

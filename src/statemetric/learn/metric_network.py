@@ -1,32 +1,35 @@
-"""Where observations do not repeat, behavioural distance is the distance between networks' outputs.
+"""Where observations do not repeat, behavioural distance is the distance between network outputs.
 
-For the standard metric each action has its own coordinates, trained on Castro's (2020) sampled
-update, and the largest of their L1 distances is the estimate. Castro takes that maximum against the
-previous estimate instead, from which an error upwards never recovers. MICo has one set of
-coordinates, and two more outputs: the self-distance and the expected reward.
+Castro's (2020) sampled update takes a maximum over actions. A network cannot take one against its
+own previous estimate, as an error upwards would never recover, so it fits an upper expectile of the
+updates instead. MICo's update is a mean, and needs two more outputs: the self-distance and the
+expected reward.
 """
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.nn.functional import mse_loss, pad
 
 from statemetric.buffers.buffer import Buffer, Selected
 from statemetric.buffers.observations import Rows
-from statemetric.estimates.steps import Steps, alike_pairs
+from statemetric.estimates.steps import Steps
 from statemetric.files.atomic import PathLike
 from statemetric.learn.encoder import Encoder, from_description
 from statemetric.learn.methods.base import Batch, Method
 from statemetric.learn.methods.critic import SlowEncoder, step_sampler
 from statemetric.learn.run import Run
 
-COORDINATES, PARTNERS = 16, 8
-DEFAULTS = {"steps": 3000, "batch": 128, "weight_decay": 0.0, "rate": 2e-3}
+COORDINATES, MOST_HELD_OUT = 32, 1000
+EXPECTILE = 0.9  # nearer to 1 is nearer to the maximum, but feeds on the network's own noise
+INITIAL_SCALE = 0.05  # the fixed point is approached from below, as in the table
+DEFAULTS = {"batch": 128, "weight_decay": 0.0, "rate": 2e-3}
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +37,10 @@ class Network:
     encoder: Encoder
 
     def points(self, observations: Rows) -> NDArray[Any]:
-        return _coordinates(self.encoder.encode(observations))
+        return self.encoder.encode(observations)[:, :COORDINATES]
 
     def distance(self, first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
-        return (np.abs(first - second) @ np.ones(COORDINATES, np.float32)).max(-1)
+        return np.linalg.norm(first - second, axis=-1)
 
     def arrays(self) -> dict[str, Any]:
         weights = {f"weights/{k}": v.cpu().numpy() for k, v in self.encoder.state_dict().items()}
@@ -51,55 +54,45 @@ def stored_network(arrays: Mapping[str, Any], source: PathLike) -> Network:
     return Network(encoder.eval())
 
 
-def _coordinates(outputs: Any) -> Any:
-    """(rows, sets, COORDINATES), without MICo's two further outputs."""
-    sets = outputs.shape[1] // COORDINATES
-    return outputs[:, : sets * COORDINATES].reshape(len(outputs), sets, COORDINATES)
-
-
 def _sides(
     kind: str, c_t: float, now: Tensor, then: Tensor, steps: Steps, rows: NDArray[np.int64]
 ) -> tuple[Tensor, Tensor]:
     """For pairs of steps: the network's distance, and what the sampled update makes of it.
 
-    The absorbing state is the origin, and each step is also paired with it.
+    The absorbing state is the origin. It joins the steps as one more, which takes every action.
     """
-    size, standard, device = len(rows), kind == "standard", now.device
-    first, second = alike_pairs(steps.actions[rows] if standard else None, size, PARTNERS)
-    first, second = np.append(first, np.arange(size)), np.append(second, np.full(size, size))
-
-    def ends(values: Tensor) -> tuple[Tensor, Tensor]:
-        padded = torch.cat([values, torch.zeros_like(values[:1])])
-        one, other = (padded.index_select(0, torch.tensor(i, device=device)) for i in (first, second))
-        return one, other
-
-    def apart(values: Tensor) -> Tensor:
-        return torch.sub(*ends(values)).abs()
-
-    then = then * torch.tensor(~steps.ends[rows], device=device)[:, None]
-    future = apart(_coordinates(then)).sum(-1).amax(-1)
-    if standard:
-        own = _coordinates(now)[np.arange(size), steps.actions[rows]]
-        rewards = now.new_tensor(steps.rewards[rows] / steps.reward_scale)
-        return apart(own).sum(-1), apart(rewards) + c_t * future
-    found = apart(now[:, :COORDINATES]).sum(-1) + torch.add(*ends(now[:, -2])) / 2
-    future = future + torch.add(*ends(then[:, -2])) / 2
-    return found, apart(now[:, -1].detach()) + c_t * future
+    paid = now.new_tensor(steps.rewards[rows] / steps.reward_scale)[:, None]
+    then = then * now.new_tensor(~steps.ends[rows])[:, None]
+    now, then, paid = (pad(values, (0, 0, 0, 1)) for values in (now, then, paid))
+    found, future = (torch.cdist(z[:, :COORDINATES], z[:, :COORDINATES]) for z in (now, then))
+    paired = ~np.eye(len(now), dtype=bool)
+    if kind == "standard":
+        actions, idle = steps.actions[rows], steps.ahead[rows] == rows
+        paired[:-1, :-1] &= (actions[:, None] == actions) | idle | idle[:, None]
+    else:
+        found = found + (now[:, -2, None] + now[:, -2]) / 2
+        future = future + (then[:, -2, None] + then[:, -2]) / 2
+        paid = now[:, -1:].detach()
+    largest = 2 / (1 - c_t)  # rewards lie within 1 of 0
+    wanted = ((paid - paid.T).abs() + c_t * future).clamp(max=largest)
+    chosen = torch.from_numpy(paired).to(now.device)
+    return found[chosen], wanted[chosen]
 
 
-def _method(kind: str, held_out: NDArray[np.int64]) -> Method:
+def _method(kind: str, c_t: float, held_out: NDArray[np.int64]) -> Method:
     def loss(batch: Batch) -> dict[str, Tensor]:
-        now, then, steps = batch.latents[0], batch.head(batch), batch.context.steps
-        found, wanted = _sides(kind, batch.settings.gamma, now, then[1], steps, batch.rows[0])
-        terms = {"distance": (found - wanted).square().mean()}
+        now, then, steps = batch.latents[0], batch.head(batch)[1], batch.context.steps
+        found, wanted = _sides(kind, c_t, now, then, steps, batch.rows[0])
+        errors = (wanted - found).square()
         if kind == "mico":
-            terms["reward"] = (now[:, -1] - batch.rewards).square().mean()
-        return terms
+            return {"distance": errors.mean(), "reward": mse_loss(now[:, -1], batch.rewards)}
+        return {"distance": (torch.where(wanted > found, EXPECTILE, 1 - EXPECTILE) * errors).mean()}
 
     def sampler(buffer: Buffer, settings: Any) -> Any:
         return step_sampler(buffer, settings, without=held_out)
 
-    return Method(f"the {kind} metric", "", sampler, loss, DEFAULTS, False, SlowEncoder)
+    defaults = DEFAULTS | {"latents": COORDINATES + 2 * (kind == "mico")}
+    return Method(f"the {kind} metric", "", sampler, loss, defaults, False, SlowEncoder)
 
 
 def fit_network(
@@ -113,9 +106,10 @@ def fit_network(
     settings: Mapping[str, Any],
 ) -> tuple[Network, tuple[NDArray[np.float64], NDArray[np.float64]]]:
     """The network, in units of the largest reward, and both sides of held-out updates."""
-    outputs = steps.n_actions * COORDINATES if kind == "standard" else COORDINATES + 2
-    method = replace(_method(kind, held_out), defaults=DEFAULTS | {"latents": outputs, "gamma": c_t})
-    run = Run(buffer, method, seed, device, settings)
+    held_out = held_out[:MOST_HELD_OUT]
+    run = Run(buffer, _method(kind, c_t, held_out), seed, device, settings)
+    with torch.no_grad():
+        run.encoder.network[-1].get_parameter("weight").mul_(INITIAL_SCALE)
     run.advance()
     encoder = run.result().cpu()
     now, then = (

@@ -28,7 +28,7 @@ class Settings:
     ada: str = "equation"  # or "blend", as in the authors' code, or "actions"
     gamma: float = 0.99  # the discount of values and of learned distances
     value_weight: float = 1.0  # the weight of Q-learning, in the methods that learn from reward
-    power: float = 1.0  # learned-bisim fits this power of the metric; below 1 spreads small distances
+    power: float = 1.0  # Albers' loss fits this power of the metric
     dynamics: str = "probabilistic"  # or "deterministic": the latent model of dbc
 
     def __post_init__(self) -> None:

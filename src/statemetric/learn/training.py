@@ -40,7 +40,7 @@ def train_encoder(
     path = None if checkpoint is None else check_output(checkpoint)
     run = Run(buffer, METHODS[method], seed, device, settings)
     needs = run.method.metric
-    if needs == "exact" and metric is None:
+    if needs == "exact" and not isinstance(metric, Metric):
         raise InputError(
             f"{method} needs a buffer with states, and their metric (metric=, or --mdp on the "
             "command line). Without a model, use learned-bisim."

@@ -243,7 +243,7 @@ def _non_zero(row: NDArray[np.float64]) -> dict[int, float]:
 
 
 def read_cassandra(path: PathLike, unseen: str | None) -> MDP:
-    """The underlying MDP, with a POMDP's observation model beside it. Costs become rewards below 0."""
+    """The underlying MDP, with a POMDP's observation model beside it. Costs are negated."""
     reader = _Reader(path)
     states, actions = tuple(reader.names["states"]), tuple(reader.names["actions"])
     table = reader.probabilities("t", "states")

@@ -46,7 +46,7 @@ def keep_freed_memory() -> None:
 
 
 @contextmanager
-def _one_thread() -> Iterator[None]:
+def one_thread() -> Iterator[None]:
     torch = sys.modules.get("torch")
     threads = torch.get_num_threads() if torch else 1
     try:
@@ -62,7 +62,7 @@ def _one_thread() -> Iterator[None]:
 def execute(number: int, job: Job, in_worker: bool = True) -> tuple[int, Any]:
     if in_worker:
         keep_freed_memory()
-    with _one_thread(), warnings.catch_warnings():
+    with one_thread(), warnings.catch_warnings():
         warnings.simplefilter("ignore", Notice)  # the caller has heard them once already
         return number, job.function(**job.arguments)
 

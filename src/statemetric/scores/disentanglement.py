@@ -55,7 +55,7 @@ def mig(latents: Matrix, factors: NDArray[Any]) -> float:
 
 
 def concentration(importance: Matrix) -> float:
-    """1 if each row has its weight in one column, 0 if spread evenly. Rows count by their weight."""
+    """1 if each row has its weight in one column, 0 if spread evenly. Rows count by weight."""
     if importance.shape[1] == 1:
         return 1.0
     shares = (importance + 1e-11) / (importance + 1e-11).sum(1, keepdims=True)

@@ -67,7 +67,9 @@ def estimated(metric: LearnedMetric, buffer: Buffer, pairs: Pairs) -> Reference:
     distances = metric.among(points, *index.reshape(ends.shape))
     if (known := ~np.isnan(distances)).all():
         return Reference(pairs, distances)
-    return Reference(Pairs(pairs.first[known], pairs.second[known], pairs.sampled), distances[known])
+    return Reference(
+        Pairs(pairs.first[known], pairs.second[known], pairs.sampled), distances[known]
+    )
 
 
 def temporal(buffer: Buffer, window: int, rng: np.random.Generator) -> Reference:

@@ -51,7 +51,7 @@ def score(
     `mdp` or `metric` gives `bisimulation`, `reward` and `q_star`; row i is state i unless `states`
     says otherwise. `factors` gives `factors`, `mig` and `dci`. A `buffer` with one row per latent
     gives `temporal` and `pixels`, and its own states and factors; with a learned `metric`, it gives
-    an estimate of `bisimulation`. The result is plain data, as `statemetric score --json` prints it.
+    an estimate of `bisimulation`. The result is plain data, as `score --json` prints it.
     """
     options: Any = {"norm": norm, "c_t": c_t, "gamma": gamma, "horizon": horizon, "window": window}
     return scored(
@@ -150,7 +150,9 @@ def _check_estimate(
             "A learned metric is between observations. Give the buffer that the latents encode."
         )
     if mdp is not None:
-        raise InputError("A model has an exact metric. Give the model or the learned one, not both.")
+        raise InputError(
+            "A model has an exact metric. Give the model or the learned one, not both."
+        )
     if c_t is not None and c_t != metric.c_t:
         raise InputError(f"The metric was learned with c_t={metric.c_t}, not {c_t}. Leave c_t out.")
 

@@ -146,7 +146,7 @@ def domain(name: str, encoding: str | None, modified: bool = False) -> Domain:
 
 
 def _with_slips(mdp: MDP) -> MDP:
-    """As Gridworld is modified: in a ninth of the states, the last action slips half of the time."""
+    """As Gridworld is modified: in a ninth of the states, the last action slips half the time."""
     rng, live = np.random.default_rng(0), np.flatnonzero(mdp.live)
     choices = (rng.choice(live, max(1, len(live) // 9), replace=False) + 1) * mdp.n_actions - 1
     o = mdp.outcomes

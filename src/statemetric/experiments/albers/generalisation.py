@@ -43,7 +43,7 @@ def run(env: str, hidden: int, loss: str, steps: int, seed: int, pictured: bool)
 
 
 def yardsticks(env: str, steps: int, seed: int) -> list[Row]:
-    """The metric's own embedding, and a layer fitted by Eq. 4 or the direct loss at equal weight."""
+    """The metric's embedding, and a layer fitted by Eq. 4 or the direct loss at equal weight."""
     import torch
 
     from statemetric.learn.losses import bisimulation_loss
@@ -117,7 +117,8 @@ def claims(runs: Runs) -> list[Claim]:
     return [
         *(
             claim(
-                f"Size {h}: the decayed loss helps on intervals 2 to 10 (points of optimal actions)",
+                f"Size {h}: the decayed loss helps on intervals 2 to 10 "
+                "(points of optimal actions)",
                 "better",
                 gain(h, "decayed", MODERATE),
                 above=0,
@@ -149,7 +150,8 @@ def claims(runs: Runs) -> list[Claim]:
             above=0,
         ),
         claim(
-            "Eq. 4 fits the metric better than the direct loss of equal weight (r_dfix, by over 0.001)",
+            "Eq. 4 fits the metric better than the direct loss of equal weight "
+            "(r_dfix, by over 0.001)",
             "better",
             at_ten("targets", "r_dfix") - at_ten("direct", "r_dfix"),
             above=0.001,

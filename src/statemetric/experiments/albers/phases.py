@@ -143,7 +143,8 @@ def claims(runs: Runs) -> list[Claim]:
         misses = np.mean([abs(get(f"horizon_after_{n}") - (n + 1)) for n in range(3)], axis=0)
         found += [
             claim(
-                f"{name}: after n target updates the best-fitting reward horizon is n + 1 (mean miss for n up to 2, under 0.5)",
+                f"{name}: after n target updates the best-fitting reward horizon is n + 1 "
+                "(mean miss for n up to 2, under 0.5)",
                 0,
                 misses,
                 below=0.5,

@@ -61,6 +61,11 @@ def _without_a_model(study: Study, encoder: Encoder, seed: int) -> Row:
     }
 
 
+def share_of_best(row: Row, key: str) -> float:
+    """A return on the scale from a random policy, 0, to the best possible one, 1."""
+    return (row[key] - row["random_policy"]) / (row["best_possible"] - row["random_policy"])
+
+
 def run(
     world: str, method: str, settings: Mapping[str, Any], scale: str, seed: int, device: str
 ) -> list[Row]:
@@ -68,7 +73,7 @@ def run(
     study, start = study_of(world, rows, effort, seed), time.process_time()
     assert study.task is not None
     exact = study.metric if METHODS[method].metric == "exact" else None
-    budget = {"steps": updates, "batch": BATCH}
+    budget: dict[str, Any] = {"steps": updates, "batch": BATCH}
     encoder = train_encoder(
         study.training, method, seed, device=device, metric=exact, **budget, **settings
     ).cpu()

@@ -62,7 +62,7 @@ def _task(name: str) -> tuple[studies.Task, Metric | None]:
 
 @lru_cache(1)
 def study_of(name: str, rows: int, effort: float, seed: int) -> Study:
-    """Each seed has its own buffer of random steps, with exploring starts where there is a model."""
+    """Each seed has its own random steps, with exploring starts where there is a model."""
     task, metric = _task(name)
     data = studies.collected(task, rows, seed, exploring_starts=metric is not None)
     steps = max(100, round(effort * WORLDS[name].agent_steps))

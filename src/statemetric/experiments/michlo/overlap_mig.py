@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from statemetric.buffers.buffer import Buffer
 from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim, matches
 from statemetric.experiments.michlo.world import AUTHORS, model
-from statemetric.learn.training import Training
+from statemetric.learn.methods import METHODS
+from statemetric.learn.run import Run
 from statemetric.report.figures import COLOURS, grid
 from statemetric.runs.jobs import Job
 from statemetric.scores.disentanglement import mig
@@ -62,7 +63,7 @@ def _settings(scale: str, method: str, spacing: int) -> dict[str, Any]:
 def run(method: str, spacing: int, scale: str, seed: int, device: str) -> list[Row]:
     images = ThreeSquares(spacing, 1 if scale == "paper" else SHRINK)
     buffer, settings = Buffer(images, factors=images.factors), _settings(scale, method, spacing)
-    training = Training(buffer, method, seed, device=device, supervised=True, **settings)
+    training = Run(buffer, METHODS[method], seed, device, settings | {"supervised": True})
     rows = np.random.default_rng(seed).integers(
         len(images), size=500 if scale == "quick" else 10_000
     )

@@ -77,5 +77,5 @@ def trained(name: str, scale: str, seed: int, device: str) -> Encoder:
 
 
 def rank_correlation(latents: NDArray[Any], factors: Any) -> float:
-    """Spearman between L1 factor and Euclidean latent distances; 0 where the latents order nothing."""
+    """Spearman between L1 factor and Euclidean latent distances; 0 where it is undefined."""
     return score(latents, factors=np.asarray(factors), dci=False)["factors"]["spearman"] or 0.0

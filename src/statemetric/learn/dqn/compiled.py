@@ -27,7 +27,7 @@ def _aligned_zeros(*shape: int) -> NDArray[np.float32]:
 
 
 class CompiledDQN:
-    """`inputs` has one row per state. `first_layer` starts the hidden layer from another agent's."""
+    """`inputs` has one row per state. `first_layer` copies another agent's hidden layer."""
 
     def __init__(
         self,

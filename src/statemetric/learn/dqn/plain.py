@@ -59,7 +59,7 @@ class Learner:
 
 
 class PlainDQN:
-    """With a `loss`, `state_of(observation, info)` labels the replayed inputs that it is taken on."""
+    """With a `loss`, `state_of(observation, info)` gives the state of each input."""
 
     def __init__(
         self,

@@ -1,6 +1,7 @@
-"""Ada-Triplet on triplets ordered by learned behavioural distance, and by time where that is silent.
+"""Ada-Triplet ordered by learned behavioural distance, and by time where that is silent.
 
-There is no decoder, which would spend latents on whatever moves, relevant or not.
+There is no decoder, which would spend latents on whatever moves, relevant or not. A LayerNorm
+stops the one axis that orders most triplets from growing until an agent sees nothing else.
 """
 
 import numpy as np
@@ -49,9 +50,13 @@ def _terms(batch: Batch) -> dict[str, Tensor]:
     rows, (anchor, _, one, other) = batch.rows, batch.latents
     apart = np.zeros(rows[2:].shape) if distances is None else distances(rows[0], rows[2:])
     swap, keep = (torch.tensor(m, device=anchor.device) for m in behavioural_order(*apart))
-    positive, negative = (torch.where(swap[:, None], *pair) for pair in ((other, one), (one, other)))
+    positive, negative = (
+        torch.where(swap[:, None], *pair) for pair in ((other, one), (one, other))
+    )
     omega = 1 + (batch.settings.omega - 1) * t
-    terms = {"triplet": ada_triplet_loss(anchor[keep], positive[keep], negative[keep], omega, t / 2)}
+    terms = {
+        "triplet": ada_triplet_loss(anchor[keep], positive[keep], negative[keep], omega, t / 2)
+    }
     if isinstance(batch.head, critic.Critic):
         terms |= batch.head(batch, batch.head.slow_encoder(batch))
     return terms
@@ -73,4 +78,5 @@ BISIM_TRIPLET = Method(
     target="bisimulation",
     metric="learned",
     timed=True,
+    normalised=True,
 )

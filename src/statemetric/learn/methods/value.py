@@ -32,7 +32,9 @@ def _albers_loss(batch: Batch) -> Tensor:
     """Eq. 4 among the batch's rows, divided by their number."""
     assert batch.context.distances is not None
     rows = batch.rows[0]
-    distances = torch.from_numpy(batch.context.distances(rows[:, None], rows) ** batch.settings.power)
+    distances = torch.from_numpy(
+        batch.context.distances(rows[:, None], rows) ** batch.settings.power
+    )
     return bisimulation_loss(batch.latents[0], distances, LARGEST_DISTANCE) / len(rows)
 
 
@@ -69,7 +71,9 @@ LEARNED_BISIM = Method(
     "a network pulled towards a bisimulation metric that is learned from the buffer",
     critic.step_sampler,
     lambda batch: _temporal_difference(batch) | {"bisimulation": _albers_loss(batch)},
-    critic.DEFAULTS,
+    # Far from a reward, distances shrink like c_t to the steps, and an agent cannot tell states
+    # apart. A root of a metric is a metric with the same order and zeros, and it spreads them.
+    critic.DEFAULTS | {"power": 0.25},
     variational=False,
     head=critic.Critic,
     target="bisimulation",

@@ -1,0 +1,101 @@
+"""The learned metric against the exact one of the same kind, by estimator and size of buffer."""
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from statemetric import sources
+from statemetric.buffers.buffer import Buffer
+from statemetric.errors import InputError
+from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim
+from statemetric.experiments.buffer_only.worlds import door_and_key, gridworld
+from statemetric.learn.estimation import learn_metric
+from statemetric.metrics.solve import bisimulation_metric
+from statemetric.report.figures import band, grid
+from statemetric.runs.jobs import Job
+from statemetric.scores.agreement import agreement
+from statemetric.scores.references import Reference, estimated, pairs_among
+
+MODELS = {
+    "gridworld": gridworld,
+    "frozenlake": lambda: sources.load_mdp("FrozenLake8x8-v1"),
+    "taxi": lambda: sources.load_mdp("Taxi-v4"),
+    "doorkey": door_and_key,
+}
+SIZES, WITHIN = (2000, 5000, 20_000, 100_000), 0.05
+
+
+def run(world: str, estimator: str, rows: int, updates: int, seed: int, device: str) -> list[Row]:
+    """Scored on the pairs of states that the buffer holds. A refused buffer gives no row."""
+    mdp = MODELS[world]()
+    buffer = sources.collect(mdp, rows, seed, exploring_starts=True)
+    try:
+        learned = learn_metric(buffer, estimator=estimator, steps=updates, seed=seed, device=device)
+    except InputError:
+        return []
+    assert buffer.states is not None
+    assert mdp.observations is not None
+    exact, seen = bisimulation_metric(mdp, kind=learned.kind), np.unique(buffer.states)
+    pairs = pairs_among(seen, np.random.default_rng(seed))
+    found = estimated(learned, Buffer(mdp.observations, categories=buffer.categories), pairs)
+    wanted = exact.between(found.pairs.first, found.pairs.second)
+    reference = Reference(found.pairs, wanted, 2 * exact.error_bound)
+    scores = agreement(found.distances, reference, np.arange(mdp.n_states), False)
+    row = {"world": world, "estimator": estimator, "rows": rows, "seed": seed, "kind": learned.kind}
+    row |= {"spearman": scores["spearman"], "cap": scores["spearman_cap"]}
+    return [
+        row | {"gap": scores["spearman_cap"] - scores["spearman"], "residual": learned.residual}
+    ]
+
+
+def jobs(request: Request) -> list[Job]:
+    sizes = request.pick(SIZES[:1], SIZES, (*SIZES, 1_000_000))
+    shared = {"updates": request.pick(2, 3000, 30_000), "device": request.device}
+    return [
+        Job(run, shared | {"world": world, "estimator": estimator, "rows": rows, "seed": seed})
+        for world in list(MODELS)[: request.pick(2, None, None)]
+        for seed in request.seeds(3, 10)
+        for estimator, chosen in (("table", sizes), ("network", sizes[-1:]))
+        for rows in chosen
+    ]
+
+
+def claims(runs: Runs) -> list[Claim]:
+    largest = runs.where(rows=max(runs.distinct("rows")))
+    return [
+        claim(
+            f"The {estimator}'s Spearman correlation is within {WITHIN} of its cap in {world}",
+            None,
+            largest.where(world=world, estimator=estimator).by_seed("gap"),
+            below=WITHIN,
+        )
+        for estimator in ("table", "network")
+        for world in runs.distinct("world")
+    ]
+
+
+def figure(runs: Runs) -> Figure:
+    worlds = runs.distinct("world")
+    result, axes = grid(1, len(worlds), 2.7, 2.6, sharey=True)
+    for world, panel in zip(worlds, axes.flat, strict=True):
+        for estimator in ("table", "network"):
+            if own := Runs(sorted(runs.where(world=world, estimator=estimator), key=_size)):
+                band(panel, *own.against("rows", "gap"), estimator, marker="o")
+        panel.axhline(WITHIN, color="grey", linestyle=":")
+        panel.set(xscale="log", xlabel="steps in the buffer", title=world)
+    axes[0, 0].set(ylabel="Spearman: gap to the cap", ylim=(-0.05, 0.8))
+    axes[0, 0].legend(fontsize=8)
+    return result
+
+
+def _size(row: Row) -> int:
+    return row["rows"]
+
+
+EXPERIMENT = Experiment(
+    "learned-metric",
+    "statemetric",
+    "How close does a metric learned from a buffer come to the exact one?",
+    jobs,
+    claims,
+    figure,
+)

@@ -1,0 +1,105 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from scipy.stats import spearmanr
+
+import statemetric as sm
+
+GRIDWORLD = "statemetric/Gridworld-v0"
+
+
+@pytest.fixture(scope="module")
+def walk():
+    return sm.collect(GRIDWORLD, 3000, exploring_starts=True)
+
+
+def exact(source, states, **settings):
+    rows = np.unique(states)
+    return rows, sm.bisimulation_metric(sm.load_mdp(source), **settings).between(
+        rows[:, None], rows
+    )
+
+
+def test_a_table_of_a_covered_deterministic_world_is_the_exact_metric(walk):
+    learned = sm.learn_metric(walk, c_t=0.8)
+    states, distances = exact(GRIDWORLD, walk.states, c_t=0.8)
+    assert (learned.kind, learned.estimator) == ("standard", "table")
+    assert_allclose(learned.distances(states), distances, atol=2e-6)
+    assert learned.residual < 1e-5
+
+
+def test_a_random_world_gets_mico_and_comes_close_to_it():
+    buffer = sm.collect("FrozenLake-v1", 30_000, exploring_starts=True)
+    learned = sm.learn_metric(buffer)
+    states, distances = exact("FrozenLake-v1", buffer.states, kind="mico")
+    assert learned.kind == "mico"
+    assert_allclose(learned.distances(states), distances, atol=0.1 * distances.max())
+    with pytest.raises(sm.InputError, match="deterministic worlds only"):
+        sm.learn_metric(buffer, kind="standard")
+
+
+@pytest.mark.parametrize("kind", ["standard", "mico"])
+def test_a_network_follows_the_exact_metric(walk, kind):
+    learned = sm.learn_metric(walk, kind=kind, estimator="network", steps=600)
+    states, distances = exact(GRIDWORLD, walk.states, kind=kind)
+    pairs = np.triu_indices(len(states), 1)
+    assert spearmanr(learned.distances(states)[pairs], distances[pairs])[0] > 0.8
+
+
+@pytest.mark.parametrize("estimator", ["table", "network"])
+def test_an_estimate_is_saved_whole(walk, tmp_path, estimator):
+    learned = sm.learn_metric(walk, estimator=estimator, steps=3)
+    learned.save(tmp_path / "m")
+    loaded = sm.load_metric(tmp_path / "m")
+    assert loaded.facts() == learned.facts()
+    assert np.array_equal(loaded.distances(walk.states[:9]), learned.distances(walk.states[:9]))
+
+
+def test_a_buffer_that_says_too_little_is_told_so(walk):
+    with pytest.raises(sm.InputError, match="never saw a reward"):
+        sm.learn_metric(replace(walk, rewards=0 * walk.rewards))
+    with pytest.raises(sm.InputError, match="lacks them"):
+        sm.learn_metric(replace(walk, rewards=None))
+    with pytest.warns(sm.Notice, match="Only"):
+        sm.learn_metric(sm.collect("FrozenLake-v1", 2000))
+
+
+def test_a_table_leaves_out_what_it_never_saw(walk):
+    learned, every = sm.learn_metric(walk), sm.Buffer(np.arange(40), categories={"": 40})
+    with pytest.raises(sm.InputError, match="was not in the buffer"):
+        learned.distances([39])
+    latents = np.random.default_rng(0).random((40, 2))
+    share = sm.score(latents, metric=learned, buffer=every)["bisimulation"]["share_unknown"]
+    known = len(np.unique(walk.states))
+    assert share == pytest.approx(1 - known * (known - 1) / (40 * 39))
+
+
+def test_the_commands_label_an_estimate(cli, cartpole):
+    cartpole.save("b.npz")
+    facts = cli.json("learn-metric", "b.npz", "--steps", 5, "--out", "m.npz")
+    np.save("z.npy", cartpole.observations)
+    score = ("score", "z.npy", "--buffer", "b.npz", "--metric", "m.npz")
+    assert cli.json(*score)["bisimulation"]["residual"] == facts["residual"]
+    assert "bisimulation (estimate)" in cli.text(*score)
+    assert "Give the buffer" in cli.error("score", "z.npy", "--metric", "m.npz")
+    cli.text(
+        "train",
+        "b.npz",
+        "--method",
+        "learned-bisim",
+        "--metric",
+        "m.npz",
+        "--steps",
+        2,
+        "--out",
+        "e",
+    )
+    assert sm.load_encoder("e").info["metric"]["residual"] == facts["residual"]
+
+
+def test_compare_takes_an_estimate_where_there_is_no_model(cartpole):
+    result = sm.compare(buffer=cartpole, methods=["raw"], seeds=1, train_steps=3)
+    assert result.methods["raw"]["bisimulation"]["estimate"]
+    assert "bisimulation (estimate)" in str(result)

@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+import torch
+from scipy.linalg import sqrtm
+from scipy.spatial.distance import cdist
+
+import statemetric as sm
+from statemetric.learn.methods.bisim_triplet import behavioural_order
+from statemetric.learn.methods.dbc import dbc_loss
+from statemetric.learn.methods.mico import mico_distances
+
+GRIDWORLD = "statemetric/Gridworld-v0"
+
+
+def test_mico_distances_against_scipy():
+    x, y = np.random.default_rng(0).normal(size=(2, 5, 3))
+    wanted = ((x**2).sum(1)[:, None] + (y**2).sum(1)) / 2 + 0.1 * np.arccos(
+        1 - cdist(x, y, "cosine")
+    )
+    assert mico_distances(torch.tensor(x), torch.tensor(y)).numpy() == pytest.approx(wanted)
+
+
+def test_dbc_against_the_general_wasserstein_distance_of_gaussians():
+    z, mean, deviation = np.random.default_rng(0).random((3, 2, 4))
+    a, b = (np.diag(row**2) for row in deviation)
+    bures = np.trace(a + b - 2 * sqrtm(sqrtm(a) @ b @ sqrtm(a)))
+    transport = np.sqrt(np.square(mean[0] - mean[1]).sum() + bures)
+    wanted = (np.abs(z[0] - z[1]).sum() - 0.75 - 0.9 * transport) ** 2
+    loss = dbc_loss(*map(torch.tensor, (z, [1.0, 0.25], mean, deviation)), 0.9)
+    assert loss.item() == pytest.approx(wanted)
+
+
+def test_the_default_of_dbc_equals_that_default_spelled_out(cartpole):
+    def trained(**settings):
+        return sm.train_encoder(cartpole, "dbc", steps=3, **settings)
+
+    default, spelled = trained(), trained(dynamics="probabilistic")
+    assert default.info == spelled.info
+    assert default.info["settings"]["dynamics"] == "probabilistic"
+    assert all(map(torch.equal, default.parameters(), spelled.parameters()))
+    assert trained(dynamics="deterministic").info["curve"] != default.info["curve"]
+    with pytest.raises(sm.InputError, match="dynamics"):
+        trained(dynamics="")
+
+
+def test_behaviour_orders_a_triplet_and_time_decides_where_it_is_silent():
+    swap, keep = behavioural_order(np.array([0.5, 0.1, 0.2, 0.2]), np.array([0.1, 0.5, 0.2, 0.2]))
+    assert swap.tolist() == [True, False, False, False]
+    assert keep.tolist() == [True, True, True, False]
+
+
+def test_without_rewards_bisim_triplet_goes_by_time(squares):
+    with pytest.warns(sm.Notice, match="time alone"):
+        encoder = sm.train_encoder(
+            sm.Buffer(squares.observations, squares.episode_starts), "bisim-triplet", steps=2
+        )
+    assert "metric" not in encoder.info
+
+
+@pytest.mark.parametrize("method", ["learned-bisim", "bisim-triplet"])
+def test_our_methods_recover_the_order_of_the_exact_metric(method):
+    mdp = sm.load_mdp(GRIDWORLD)
+    encoder = sm.train_encoder(sm.collect(GRIDWORLD, 3000), method, steps=400)
+    assert sm.score(encoder.encode(mdp.observations), mdp)["bisimulation"]["spearman"] > 0.8
