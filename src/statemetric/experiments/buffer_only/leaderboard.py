@@ -15,6 +15,8 @@ from statemetric.runs.jobs import Job
 from statemetric.scores.intervals import interquartile_mean, iqm_interval
 
 OURS = ("learned-bisim", "bisim-triplet")
+VIEWS = [(world, "return", world) for world in WORLDS]
+VIEWS.insert(2, ("distractor", "return_unseen", "unseen distractors"))
 LEARNED_SHARE = 0.1  # below it a method has not learned, and its ties do not count
 
 
@@ -87,9 +89,7 @@ def claims(runs: Runs) -> list[Claim]:
 def figure(runs: Runs) -> Figure:
     result, axes = grid(2, 4, 2.8, 3.2, sharey=True)
     names = list(METHODS)
-    views = [(world, "return", world) for world in WORLDS]
-    views.insert(2, ("distractor", "return_unseen", "unseen distractors"))
-    for (world, key, title), panel in zip(views, axes.flat, strict=False):
+    for (world, key, title), panel in zip(VIEWS, axes.flat, strict=False):
         for name, (mean, low, high) in standings(runs, world, key).items():
             panel.plot([low, high], [names.index(name)] * 2, color=COLOURS[name in OURS])
             panel.plot(mean, names.index(name), "o", color=COLOURS[name in OURS], markersize=4)

@@ -1,0 +1,118 @@
+"""Rewrite the manual's generated tables, from the code and the published results.
+
+A block runs from `<!-- generated: NAME ARGUMENT -->` to `<!-- end -->`.
+"""
+
+import csv
+import importlib
+import inspect
+import json
+import re
+from dataclasses import fields, is_dataclass
+from pathlib import Path
+
+import typer
+
+from statemetric.cli import app
+from statemetric.experiments.base import Runs
+from statemetric.experiments.buffer_only.leaderboard import VIEWS, standings
+from statemetric.learn.methods import METHODS
+from statemetric.report.words import number
+
+DOCS = Path(__file__).parent
+BLOCK = re.compile(r"(<!-- generated: ([^>]*) -->\n).*?(<!-- end -->)", re.DOTALL)
+MEMBERS = {
+    "MDP": ("from_arrays", "n_states", "n_actions", "rewards", "transitions"),
+    "Metric": ("states", "between", "aggregate", "embed", "save"),
+    "LearnedMetric": ("distances", "save"),
+    "Buffer": ("subset", "save"),
+    "Encoder": ("n_latents", "encode", "decode", "save"),
+}
+INTERNAL_FIELDS = {"outcomes", "emissions", "origin", "reward_scale", "geometry"}
+
+
+def table(*rows):
+    lines = [rows[0], ["---"] * len(rows[0]), *rows[1:]]
+    return "\n".join(f"| {' | '.join(cell.replace('|', '/') for cell in row)} |" for row in lines)
+
+
+def claims(name):
+    def row(entry):
+        low, high = entry["interval"] or (None, None)
+        spread = f" ({number(low, 3)} to {number(high, 3)})" if low != high else ""
+        ours, holds = number(entry["measured"], 3) + spread, "yes" if entry["holds"] else "**no**"
+        return [entry["claim"].replace("*", r"\*"), number(entry["paper"], 3), ours, holds]
+
+    rows = [["claim", "paper", "ours", "holds"]]
+    rows += map(row, json.loads((DOCS / "results" / name / "claims.json").read_bytes()))
+    if all(row[1] == number(None) for row in rows[1:]):
+        rows = [[row[0], *row[2:]] for row in rows]
+    return f"![{name}](results/{name}/figure.png)\n\n{table(*rows)}"
+
+
+def leaderboard():
+    def value(cell):
+        try:
+            return float(cell or "nan")
+        except ValueError:
+            return cell
+
+    text = (DOCS / "results" / "leaderboard" / "runs.csv").read_text()
+    runs = Runs({k: value(v) for k, v in row.items()} for row in csv.DictReader(text.splitlines()))
+    columns = [standings(runs, world, key) for world, key, _ in VIEWS]
+    cell = "{:.2f} <sub>{:.2f}–{:.2f}</sub>".format
+    rows = ([f"`{m}`", *(cell(*c[m]) if m in c else "–" for c in columns)] for m in METHODS)
+    return table(["method", *(title for *_, title in VIEWS)], *rows)
+
+
+def signature(function):
+    kept = [
+        p.replace(annotation=p.empty)
+        for p in inspect.signature(function).parameters.values()
+        if p.name != "self" and not p.name.startswith("_")
+    ]
+    return str(inspect.Signature(kept))
+
+
+def api(module):
+    home, entries = importlib.import_module(module), []
+    for name in sorted(home.__all__, key=str.lower):
+        thing = getattr(home, name)
+        called = name == "Buffer" or not (name in MEMBERS or name in ("InputError", "Notice"))
+        entries += [f"### {name}", *[f"`{name}{signature(thing)}`"] * called, inspect.getdoc(thing)]
+        if is_dataclass(thing) and not called:
+            names = (f"`{f.name}`" for f in fields(thing) if f.name not in INTERNAL_FIELDS)
+            entries.append(f"Fields: {', '.join(names)}.")
+        for member in MEMBERS.get(name, ()):
+            part = getattr(thing, member)
+            call = signature(part) if inspect.isfunction(part) else ""
+            words = " ".join(((getattr(part, "func", part).__doc__) or "").split())
+            entries.append(f"- `{member}{call}` {words}".rstrip())
+    return "\n\n".join(entries)
+
+
+def commands():
+    def row(p):
+        flag = p.opts[0] if p.opts[0].startswith("-") else p.name.upper()
+        words, _, stated = (p.help or "").partition(" [default: ")
+        usual = "" if p.default is None or p.default is False else str(p.default)
+        return [f"`{flag}`", "required" if p.required else stated.rstrip("]") or usual, words]
+
+    return "\n\n".join(
+        f"## {name}\n\n{c.help}\n\n{table(['', 'default', 'meaning'], *map(row, c.params))}"
+        for name, c in typer.main.get_command(app).commands.items()
+    )
+
+
+def refreshed(text):
+    def fill(block):
+        name, *arguments = block[2].split()
+        maker = {f.__name__: f for f in (claims, leaderboard, api, commands)}[name]
+        return f"{block[1]}{maker(*arguments)}\n{block[3]}"
+
+    return BLOCK.sub(fill, text)
+
+
+if __name__ == "__main__":
+    for page in DOCS.glob("*.md"):
+        page.write_text(refreshed(page.read_text()))
