@@ -79,7 +79,8 @@ def api(module):
     for name in sorted(home.__all__, key=str.lower):
         thing = getattr(home, name)
         called = name == "Buffer" or not (name in MEMBERS or name in ("InputError", "Notice"))
-        entries += [f"### {name}", *[f"`{name}{signature(thing)}`"] * called, inspect.getdoc(thing)]
+        entries += [f"### {name}", *([f"`{name}{signature(thing)}`"] if called else [])]
+        entries.append(inspect.getdoc(thing))
         if is_dataclass(thing) and not called:
             names = (f"`{f.name}`" for f in fields(thing) if f.name not in INTERNAL_FIELDS)
             entries.append(f"Fields: {', '.join(names)}.")

@@ -65,7 +65,7 @@ def agent_settings(study: Study) -> DQNSettings:
             gamma=gamma, update_every=4, target_every=1000, capacity=usual // 4, exploration=0.5
         )
     elif isinstance(task.action_space, gym.spaces.Discrete):
-        usual = 10_000 if _is_heavy(study) else 30_000
+        usual = 10_000 if _is_heavy(study) else 20_000
         s = DQNSettings(
             hidden=128,
             batch=64,
