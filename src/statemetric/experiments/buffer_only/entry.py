@@ -23,6 +23,7 @@ from statemetric.scores.scoring import score
 BUDGETS = {"quick": (400, 2, 0.0, 1), "standard": (40_000, 1000, 1.0, 2)}
 BUDGETS["paper"] = (200_000, 10_000, 3.0, 5)
 BATCH = 128
+START = {"rate": 3e-3, "value_weight": 1}  # for every method, whatever its own defaults
 LIBRARIES = ("torch", "numpy", "numba", "gymnasium")
 
 
@@ -75,7 +76,7 @@ def run(
     exact = study.metric if METHODS[method].metric == "exact" else None
     budget: dict[str, Any] = {"steps": updates, "batch": BATCH}
     encoder = train_encoder(
-        study.training, method, seed, device=device, metric=exact, **budget, **settings
+        study.training, method, seed, device=device, metric=exact, **budget, **{**START, **settings}
     ).cpu()
     seconds = time.process_time() - start
     if study.metric is None:

@@ -27,7 +27,7 @@ def run(
         f"statemetric reproduce leaderboard --scale {scale} --seed {seed} --device {device} "
         f"--only seed={seed} --only world={world} --only method={method}"
     )
-    [row] = entry.run(world, method, settings, scale, seed, device)
+    [row] = entry.run(world, method, entry.START | settings, scale, seed, device)
     return [row | {"command": command}]
 
 

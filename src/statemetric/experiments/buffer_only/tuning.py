@@ -12,7 +12,7 @@ from statemetric.report.figures import grid
 from statemetric.runs.jobs import Job
 
 FIRST_SEED, WORLDS = 101, ("distractor", "gridworld", "frozenlake", "doorkey")
-# Each method tries its defaults, a third of the usual rate, and one change of its own.
+# Each method tries the common start, a third of its rate, and one change of its own.
 OWN_CHANGE: dict[str, dict[str, Any]] = {
     "beta-vae": {"latents": 32},
     "ada-gvae": {"latents": 32},
@@ -26,7 +26,11 @@ OWN_CHANGE: dict[str, dict[str, Any]] = {
     "learned-bisim": {"value_weight": 10},
     "bisim-triplet": {"value_weight": 10},
 }
-CHOSEN: dict[str, dict[str, Any]] = {}
+CHOSEN: dict[str, dict[str, Any]] = {
+    **{name: OWN_CHANGE[name] for name in ("beta-vae", "ada-gvae", "mico")},
+    **{name: {"rate": 1e-3} for name in ("beta-tvae", "ada-tvae", "dqn", "dqn-bisim", "dbc")},
+    **{name: {"rate": 1e-3} for name in ("learned-bisim", "bisim-triplet")},
+}
 
 
 def candidates(method: str) -> list[dict[str, Any]]:
@@ -56,7 +60,7 @@ def claims(runs: Runs) -> list[Claim]:
     for method in OWN_CHANGE:
         merit, chosen = merits(runs, method), CHOSEN.get(method, {})
         own = merit.pop(candidates(method).index(chosen))
-        text = f"{method} is best with {json.dumps(chosen) if chosen else 'its defaults'}"
+        text = f"{method} is best with {json.dumps(chosen) if chosen else 'the common start'}"
         found.append(claim(f"{text} (lead over the next)", None, own - max(merit), above=-1e-9))
     return found
 
@@ -64,7 +68,7 @@ def claims(runs: Runs) -> list[Claim]:
 def figure(runs: Runs) -> Figure:
     result, [[panel]] = grid(1, 1, 6.0, 3.6)
     table = np.array([merits(runs, method) for method in OWN_CHANGE])
-    labels = ("defaults", "a third of the rate", "its own change")
+    labels = ("the common start", "a third of the rate", "its own change")
     for column, label, marker in zip(table.T, labels, "osD", strict=True):
         panel.plot(column, list(OWN_CHANGE), marker, label=label, alpha=0.8)
     panel.set_xlabel("return, from a random policy (0) to the best (1)")

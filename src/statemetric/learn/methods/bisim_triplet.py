@@ -72,7 +72,7 @@ BISIM_TRIPLET = Method(
     "a network that orders triplets by learned behavioural distance, or else by time",
     _sampler,
     _terms,
-    critic.DEFAULTS,
+    critic.DEFAULTS | {"rate": 1e-3},
     variational=False,
     head=_head,
     target="bisimulation",

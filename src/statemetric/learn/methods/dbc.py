@@ -42,8 +42,9 @@ DBC = Method(
     "a network whose distances follow rewards and a learned model of its own latents",
     critic.step_sampler,
     _terms,
-    critic.DEFAULTS,
+    critic.DEFAULTS | {"rate": 1e-3},
     variational=False,
     head=critic.WorldModel,
     target="bisimulation",
+    normalised=True,  # without it, the latent model shrinks the latents to a point
 )

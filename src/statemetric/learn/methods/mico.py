@@ -29,7 +29,7 @@ MICO = Method(
     "a network whose angles follow the MICo distance",
     critic.step_sampler,
     _terms,
-    critic.DEFAULTS,
+    critic.DEFAULTS | {"value_weight": 10.0},
     variational=False,
     head=critic.Critic,
     target="bisimulation",

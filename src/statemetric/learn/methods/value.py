@@ -44,7 +44,7 @@ def _with_exact_metric(batch: Batch) -> dict[str, Tensor]:
 
 
 _LAYER = {"network": "layer", "latents": 64, "steps": 5000, "standardise": False}
-_LAYER |= {"batch": 64, "weight_decay": 0.0}
+_LAYER |= {"batch": 64, "rate": 1e-3, "weight_decay": 0.0}
 DQN = Method(
     "dqn",
     "the hidden layer of a trained DQN",
@@ -73,7 +73,7 @@ LEARNED_BISIM = Method(
     lambda batch: _temporal_difference(batch) | {"bisimulation": _albers_loss(batch)},
     # Far from a reward, distances shrink like c_t to the steps, and an agent cannot tell states
     # apart. A root of a metric is a metric with the same order and zeros, and it spreads them.
-    critic.DEFAULTS | {"power": 0.25},
+    critic.DEFAULTS | {"power": 0.25, "rate": 1e-3},
     variational=False,
     head=critic.Critic,
     target="bisimulation",
