@@ -20,7 +20,7 @@ from statemetric.mdp.values import optimal_return, policy_return
 from statemetric.scores.scoring import score
 
 # Per scale: steps in the buffer, updates of an encoder, the agents' effort, agents per encoder.
-BUDGETS = {"quick": (400, 2, 0.0, 1), "standard": (40_000, 1000, 1.0, 2)}
+BUDGETS = {"quick": (1000, 2, 0.0, 1), "standard": (40_000, 1000, 1.0, 2)}
 BUDGETS["paper"] = (200_000, 10_000, 3.0, 5)
 BATCH = 128
 START = {"rate": 3e-3, "value_weight": 1}  # for every method, whatever its own defaults

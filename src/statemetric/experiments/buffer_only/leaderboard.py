@@ -37,8 +37,8 @@ def jobs(request: Request) -> list[Job]:
         Job(run, shared | {"world": w, "method": m, "settings": CHOSEN.get(m, {}), "seed": seed})
         for seed in request.seeds(5, 10)[: request.pick(1, None, None)]
         for w, world in WORLDS.items()
-        for m, method in METHODS.items()
-        if method.metric != "exact" or not isinstance(world.source, str)
+        for m in request.pick(("dbc", *OURS), (*METHODS,), (*METHODS,))
+        if METHODS[m].metric != "exact" or not isinstance(world.source, str)
     ]
 
 
@@ -88,7 +88,7 @@ def claims(runs: Runs) -> list[Claim]:
 
 def figure(runs: Runs) -> Figure:
     result, axes = grid(2, 4, 2.8, 3.2, sharey=True)
-    names = list(METHODS)
+    names = runs.distinct("method")
     for (world, key, title), panel in zip(VIEWS, axes.flat, strict=False):
         for name, (mean, low, high) in standings(runs, world, key).items():
             panel.plot([low, high], [names.index(name)] * 2, color=COLOURS[name in OURS])
