@@ -62,3 +62,9 @@ def test_our_methods_recover_the_order_of_the_exact_metric(method):
     mdp = sm.load_mdp(GRIDWORLD)
     encoder = sm.train_encoder(sm.collect(GRIDWORLD, 3000), method, steps=400)
     assert sm.score(encoder.encode(mdp.observations), mdp)["bisimulation"]["spearman"] > 0.8
+
+
+def test_the_default_method_follows_what_the_buffer_holds(cartpole):
+    silent = sm.Buffer(cartpole.observations, cartpole.episode_starts)
+    assert sm.train_encoder(cartpole, steps=1).info["method"] == "learned-bisim"
+    assert sm.train_encoder(silent, steps=1).info["method"] == "beta-tvae"

@@ -95,7 +95,10 @@ def test_channels_first_and_last_are_the_same_images():
 
 def test_the_papers_network_has_the_authors_size(squares):
     assert (
-        sum(p.numel() for p in sm.train_encoder(squares, network="paper", steps=1).parameters())
+        sum(
+            p.numel()
+            for p in sm.train_encoder(squares, "ada-tvae", network="paper", steps=1).parameters()
+        )
         == 910_931
     )
 
@@ -106,19 +109,19 @@ def test_a_killed_run_resumes_to_the_same_weights(tmp_path, monkeypatch, squares
     monkeypatch.setattr(run, "SECONDS_BETWEEN_CHECKPOINTS", 0)
     run.Run(squares, METHODS["ada-tvae"], 0, "cpu", settings).advance(4, tmp_path / "c")
     with pytest.raises(sm.InputError, match="another seed"):
-        sm.train_encoder(squares, seed=1, checkpoint=tmp_path / "c", **settings)
+        sm.train_encoder(squares, "ada-tvae", seed=1, checkpoint=tmp_path / "c", **settings)
     resumed = run.Run(squares, METHODS["ada-tvae"], 0, "cpu", settings)
     resumed.advance(1, tmp_path / "c")
     assert resumed.step == 3
     resumed.advance(6)
-    whole = sm.train_encoder(squares, **settings)
+    whole = sm.train_encoder(squares, "ada-tvae", **settings)
     assert resumed.result().info == whole.info
     assert all(map(torch.equal, resumed.result().parameters(), whole.parameters()))
 
 
 def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, cartpole):
     with pytest.raises(sm.InputError, match=r"loss is (nan|inf).*rate below.*last good checkpoint"):
-        sm.train_encoder(cartpole, rate=1e6, checkpoint=tmp_path / "c")
+        sm.train_encoder(cartpole, "ada-tvae", rate=1e6, checkpoint=tmp_path / "c")
     assert (tmp_path / "c").is_file()
 
 

@@ -10,8 +10,12 @@ def command(
     buffer: options.BufferPath,
     out: Annotated[Path, typer.Option(help="The encoder's folder.")],
     method: Annotated[
-        str, typer.Option(help="Such as ada-tvae, beta-tvae, beta-vae or dqn.")
-    ] = "ada-tvae",
+        str | None,
+        typer.Option(
+            help="Such as ada-tvae, beta-vae or mico. "
+            "[default: learned-bisim; beta-tvae without rewards]"
+        ),
+    ] = None,
     steps: Annotated[int | None, typer.Option(help="Updates. [default: the method's own]")] = None,
     supervised: Annotated[
         bool, typer.Option("--supervised", help="Sample by the true factors, not by time.")
@@ -63,7 +67,7 @@ def command(
             )
         encoder = sm.train_encoder(
             sm.load_buffer(buffer),
-            method.lower(),
+            method and method.lower(),
             seed,
             device=device,
             checkpoint=checkpoint,
@@ -73,6 +77,7 @@ def command(
         encoder.save(out)
         checkpoint.unlink(missing_ok=True)
     used, seen = encoder.info["settings"], in_words(encoder.inputs.parts)
+    method = encoder.info["method"]
     window = f", with triplets within {used['window']} steps" if used["window"] else ""
     options.emit(
         as_json,

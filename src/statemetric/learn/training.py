@@ -11,7 +11,7 @@ from statemetric.estimates.learned import LearnedMetric
 from statemetric.estimates.steps import steps_of
 from statemetric.files.atomic import PathLike, check_output
 from statemetric.learn.encoder import Encoder
-from statemetric.learn.estimation import learn_metric
+from statemetric.learn.estimation import FEW_TELLING_STEPS, learn_metric
 from statemetric.learn.methods import METHODS
 from statemetric.learn.methods.base import Distances
 from statemetric.learn.run import Run
@@ -21,7 +21,7 @@ from statemetric.scores.inputs import state_numbers
 
 def train_encoder(
     buffer: Buffer,
-    method: str = "ada-tvae",
+    method: str | None = None,
     seed: int = 0,
     *,
     device: str = "cpu",
@@ -31,11 +31,13 @@ def train_encoder(
 ) -> Encoder:
     """Train an encoder. `settings`, such as `steps` or `latents`, are listed in the manual.
 
+    The default `method` is `learned-bisim` if rewards tell the states apart, else `beta-tvae`.
     With a `checkpoint` path, a killed run resumes from that file and ends with the same weights.
     `dqn-bisim` needs the `metric` between the buffer's states. `learned-bisim` and `bisim-triplet`
     learn their own unless they are given one.
     """
     check_buffer(buffer)
+    method = _default_method(buffer, settings) if method is None else method
     check_choice("method", method, METHODS)
     path = None if checkpoint is None else check_output(checkpoint)
     run = Run(buffer, METHODS[method], seed, device, settings)
@@ -56,11 +58,21 @@ def train_encoder(
     return encoder
 
 
+def _telling_steps(buffer: Buffer) -> int:
+    if buffer.actions is None or buffer.rewards is None or buffer.episode_starts is None:
+        return 0
+    return steps_of(buffer).telling
+
+
+def _default_method(buffer: Buffer, settings: dict[str, Any]) -> str:
+    """The leaderboard's best with rewards, and its best without."""
+    by_reward = not settings.get("supervised") and _telling_steps(buffer) >= FEW_TELLING_STEPS
+    return "learned-bisim" if by_reward else "beta-tvae"
+
+
 def _own_metric(run: Run, device: str) -> LearnedMetric | None:
     buffer, s = run.context.buffer, run.settings
-    if run.method.timed and (
-        buffer.actions is None or buffer.rewards is None or not steps_of(buffer).telling
-    ):
+    if run.method.timed and not _telling_steps(buffer):
         notice(f"No reward tells states apart here, so {run.method.name} goes by time alone.")
         return None
     return learn_metric(
