@@ -60,7 +60,7 @@ def test_without_rewards_bisim_triplet_goes_by_time(squares):
 @pytest.mark.parametrize("method", ["learned-bisim", "bisim-triplet"])
 def test_our_methods_recover_the_order_of_the_exact_metric(method):
     mdp = sm.load_mdp(GRIDWORLD)
-    encoder = sm.train_encoder(sm.collect(GRIDWORLD, 3000), method, steps=400)
+    encoder = sm.train_encoder(sm.collect(GRIDWORLD, 3000), method, steps=400, rate=3e-3, power=1)
     assert sm.score(encoder.encode(mdp.observations), mdp)["bisimulation"]["spearman"] > 0.8
 
 

@@ -39,21 +39,22 @@ def test_time_repairs_a_vae_whose_observations_do_not_overlap():
         sm.collect("statemetric/XYSquares-v0", 10_000),
     )
 
-    def scores(method, **settings):
-        latents = sm.train_encoder(buffer, method, steps=400, **settings).encode(mdp.observations)
+    def scores(method, steps=400, **settings):
+        latents = sm.train_encoder(buffer, method, steps=steps, **settings).encode(mdp.observations)
         return sm.score(latents, factors=mdp.factors, dci=False)
 
     assert scores("beta-vae")["factors"]["spearman"] < 0.4
     assert scores("beta-tvae")["factors"]["spearman"] > 0.85
-    assert scores("ada-tvae", ada="actions")["mig"] > 0.25
+    assert scores("ada-tvae", 900, ada="actions")["mig"] > 0.25
 
 
 def test_offline_dqn_learns_q_star_and_its_loss_pulls_towards_the_metric():
     name = "statemetric/Gridworld-v0"
     buffer, metric = sm.collect(name, 3000), sm.bisimulation_metric(sm.load_mdp(name))
     live = np.flatnonzero(metric.mdp.live)
+    settings = {"steps": 3000, "rate": 3e-3, "gamma": 0.8, "latents": 12}
     plain, pulled = (
-        sm.train_encoder(buffer, m, steps=3000, gamma=0.8, latents=12, metric=metric).encode(live)
+        sm.train_encoder(buffer, m, metric=metric, **settings).encode(live)
         for m in ("dqn", "dqn-bisim")
     )
     q_star, design = optimal_q(metric.mdp, 0.8)[live], np.column_stack([plain, np.ones(len(live))])
