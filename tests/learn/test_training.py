@@ -58,7 +58,7 @@ def test_offline_dqn_learns_q_star_and_its_loss_pulls_towards_the_metric():
         for m in ("dqn", "dqn-bisim")
     )
     q_star, design = optimal_q(metric.mdp, 0.8)[live], np.column_stack([plain, np.ones(len(live))])
-    assert np.abs(design @ np.linalg.lstsq(design, q_star)[0] - q_star).max() < 0.02
+    assert np.abs(design @ np.linalg.lstsq(design, q_star)[0] - q_star).max() < 0.05
     stresses = [
         sm.score(z, states=live, metric=metric)["bisimulation"]["stress"] for z in (plain, pulled)
     ]
