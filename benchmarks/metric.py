@@ -14,7 +14,6 @@ import time
 
 import numba
 import numpy as np
-import ot
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from scipy import sparse
 
@@ -68,6 +67,8 @@ def plain_sweeps(mdp):
 
 
 def pot_seconds(mdp, distances, calls=3000):
+    import ot  # it brings torch, which must not count towards our peak memory
+
     rng, p, d = np.random.default_rng(0), mdp.transitions, np.pad(distances, (0, 1))
     rows = [(p.indices[a:b], p.data[a:b]) for a, b in zip(p.indptr, p.indptr[1:], strict=False)]
     sample = rng.integers(mdp.n_states, size=(calls, 2)) * mdp.n_actions

@@ -16,6 +16,7 @@ from statemetric.files.archives import release_pages
 
 SMALLEST_IMAGE_SIDE = 12
 MOST_CATEGORIES = 100_000
+MAPPED_AT_ONCE = 32  # scattered rows; the system may map megabytes around each one
 
 
 class Rows(Protocol):
@@ -30,6 +31,13 @@ class Rows(Protocol):
 
 
 def take(observations: Rows, rows: NDArray[Any] | slice) -> NDArray[Any]:
+    if (
+        isinstance(observations, np.memmap)
+        and isinstance(rows, np.ndarray)
+        and len(rows) > MAPPED_AT_ONCE
+    ):
+        groups = np.array_split(rows, -(-len(rows) // MAPPED_AT_ONCE))
+        return np.concatenate([take(observations, group) for group in groups])
     taken = np.array(observations[rows], copy=True if isinstance(rows, slice) else None)
     release_pages(observations)
     return taken

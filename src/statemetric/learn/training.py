@@ -65,7 +65,7 @@ def _telling_steps(buffer: Buffer) -> int:
 
 
 def _default_method(buffer: Buffer, settings: dict[str, Any]) -> str:
-    """The leaderboard's best with rewards, and its best without."""
+    """At the top of the leaderboard among the methods that use reward, and among the others."""
     by_reward = not settings.get("supervised") and _telling_steps(buffer) >= FEW_TELLING_STEPS
     return "learned-bisim" if by_reward else "beta-tvae"
 

@@ -13,13 +13,14 @@ from statemetric.metrics.transport import EPSILON, rounding_error
 
 Matrix = NDArray[np.float64]
 Sweep = Callable[[Matrix], float]  # updates the matrix in place and returns the largest change
+SETTLING_SWEEPS = 7
 
 
 @dataclass(frozen=True)
 class Operator:
     exact: Sweep  # contracts by c_t towards the metric
     rounding: float  # of one exact sweep, as a share of the largest distance
-    planned: Sweep | None = None  # cheap, and heads for the fixed point of the last choices made
+    planned: Sweep | None = None  # a short cut that proves nothing; returns 0 once it is done
 
 
 def _staged(stage: Callable[[Matrix, Matrix, int, int], float]) -> Sweep:
@@ -29,6 +30,32 @@ def _staged(stage: Callable[[Matrix, Matrix, int, int], float]) -> Sweep:
         n, rows = len(d), sweeps.STAGE_ROWS
         staged = np.empty((rows, n))
         return max(stage(d, staged, first, min(first + rows, n)) for first in range(0, n, rows))
+
+    return sweep
+
+
+def _extrapolating(exact: Sweep, c_t: float) -> Sweep:
+    """Sweep until what is left is a geometric tail, and jump to its end (Aitken's Δ² process).
+
+    The ratio is taken over two sweeps, since pairs of states often swap places at each step.
+    """
+
+    def sweep(d: Matrix) -> float:
+        if any(exact(d) == 0 for _ in range(SETTLING_SWEEPS)):
+            return 0.0
+        moves = []
+        for _ in range(2):
+            before = d.copy()
+            exact(d)
+            exact(d)
+            moves.append(np.subtract(d, before, out=before))
+        early, late = moves
+        unit = np.abs(early).max()
+        if unit:
+            early /= unit  # or the squares of large distances would overflow
+            ratio = min(max((early * late).sum() / unit / (early * early).sum(), 0), c_t**2)
+            np.maximum(d + ratio / (1 - ratio) * late, 0, out=d)
+        return 0.0
 
     return sweep
 
@@ -58,7 +85,9 @@ def kantorovich(q: Quotient, c_t: float, c_r: float, lax: bool, spare_bytes: flo
         successors = np.ascontiguousarray(p.indices.reshape(q.rewards.shape).T, dtype=np.uint32)
         rewards = np.ascontiguousarray(c_r * q.rewards.T)
         stage = partial(sweeps.deterministic_stage, successors, rewards, c_t)
-        return Operator(_staged(stage), rounding_error(1))
+        exact = _staged(stage)
+        small = len(q.rewards) <= sweeps.CACHED_STATES  # extrapolating takes copies of the matrix
+        return Operator(exact, rounding_error(1), _extrapolating(exact, c_t) if small else None)
     offsets, targets = p.indptr.astype(np.uint64), p.indices.astype(np.uint64)
     model = sweeps.Model(offsets, targets, p.data, c_r * q.rewards, c_t, lax, support)
     plan = _plan(supports, spare_bytes)
