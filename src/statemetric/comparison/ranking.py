@@ -14,6 +14,7 @@ from statemetric.scores.scoring import REFERENCES
 Summary = dict[str, Any]
 AVERAGED = (*MEASURES, "spearman_cap", "within_between", "share_below_bound", "window")
 KEPT = ("estimate", "residual")  # the same for every seed
+TIE_BREAKERS = {"factors": "the true factors", "bisimulation": "the bisimulation metric"}
 LEARNED_SHARE = 0.1  # of the way from a random policy to the best possible one
 
 
@@ -48,17 +49,22 @@ def summarise(trials: Sequence[Trial], target: str | None) -> Summary:
     }
 
 
+def _meaning(summary: Summary) -> tuple[str | None, float]:
+    """The truest reference at hand, and the rank correlation with it."""
+    name = next((name for name in TIE_BREAKERS if name in summary), None)
+    return name, (summary[name]["spearman"] or 0.0) if name else 0.0
+
+
 def ranked(summaries: Mapping[str, Summary]) -> dict[str, Summary]:
     """Best return first. A method shares the rank of the best one whose interval it overlaps."""
     if any(summary["return"] is None for summary in summaries.values()):
         return {name: summary | {"rank": None} for name, summary in summaries.items()}
     result: dict[str, Summary] = {}
 
-    def merit(name: str) -> tuple[float, float]:
-        """Of equal returns, the one reached sooner goes first."""
-        return round(summaries[name]["return"], 9), summaries[name].get(
-            "return_while_learning"
-        ) or 0.0
+    def merit(name: str) -> tuple[float, ...]:
+        """Of equal returns, the more meaningful distances go first, and then the faster learner."""
+        s = summaries[name]
+        return round(s["return"], 9), _meaning(s)[1], s.get("return_while_learning") or 0.0
 
     rank, floor = 0, np.inf
     for name in sorted(summaries, key=merit, reverse=True):
@@ -112,6 +118,9 @@ def verdict(methods: Mapping[str, Summary], yardsticks: Mapping[str, Any]) -> st
     text = f"Use {first}: agents that see through it get a return of {value}{context}."
     if tied:
         text += f" It ties with {_listed(tied)}, so return alone does not decide between them."
+        reference, rank = _meaning(best)
+        if reference and all(_meaning(candidates[name])[1] < rank for name in tied):
+            text += f" Of these, its distances follow {TIE_BREAKERS[reference]} best ({rank:.2f})."
     if len(best["returns"]) < 3:
         text += " With under three seeds, differences may be luck."
     return text
