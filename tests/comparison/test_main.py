@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import statemetric as sm
-from statemetric.comparison import ranking
 from statemetric.comparison.ranking import ranked, verdict
 from statemetric.learn.methods import METHODS
 
@@ -129,10 +128,10 @@ def test_equal_returns_are_ordered_by_what_their_distances_mean():
         tied = {"return": 1.0, "return_interval": [1.0, 1.0], "returns": [1.0] * 3}
         return tied | {"factors": {"spearman": spearman}}
 
-    ranked = ranking.ranked({"noise": summary(0.1), "map": summary(0.9), "point": summary(None)})
-    assert [(name, s["rank"]) for name, s in ranked.items()] == [
+    order = ranked({"noise": summary(0.1), "map": summary(0.9), "point": summary(None)})
+    assert [(name, s["rank"]) for name, s in order.items()] == [
         ("map", 1),
         ("noise", 1),
         ("point", 1),
     ]
-    assert "follow the true factors best (0.90)" in ranking.verdict(ranked, {})
+    assert "follow the true factors best (0.90)" in verdict(order, {})

@@ -22,7 +22,7 @@ from statemetric.mdp.values import policy_return
 
 Encode = Callable[[Any], NDArray[Any]]
 EXACT_CURVE_POINTS, CURVE_POINTS = 25, 10
-TEST_EPISODES, CURVE_EPISODES = 20, 2
+TEST_EPISODES = 20
 LARGE_OBSERVATION = 2000  # bytes
 
 
@@ -65,7 +65,7 @@ def agent_settings(study: Study) -> DQNSettings:
             gamma=gamma, update_every=4, target_every=1000, capacity=usual // 4, exploration=0.5
         )
     elif isinstance(task.action_space, gym.spaces.Discrete):
-        usual = 10_000 if _is_heavy(study) else 20_000
+        usual = 10_000 if _is_heavy(study) else 15_000
         s = DQNSettings(
             hidden=128,
             batch=64,
@@ -168,13 +168,7 @@ def train_in_env(
         returns = []
         for time in times:
             agent.advance(time)
-            episodes = (
-                test_episodes(study)
-                if time == times[-1]
-                else 1
-                if _is_heavy(study)
-                else CURVE_EPISODES
-            )
+            episodes = test_episodes(study) if time == times[-1] else 1
             returns.append(float(np.mean(episode_returns(test, agent.act, episodes, seed + time))))
     return Trained(times, returns, getattr(agent, "weights", None))
 
