@@ -17,9 +17,7 @@ def command(
     ] = None,
     steps: Annotated[int | None, typer.Option(help="A network's updates. [default: 3000]")] = None,
     c_t: Annotated[float, typer.Option(help="The weight on transitions, below 1.")] = 0.9,
-    c_r: Annotated[
-        float | None, typer.Option(help="The weight on rewards. [default: 1 - c_t]")
-    ] = None,
+    c_r: options.RewardWeight = None,
     layout: options.ImageLayout = None,
     seed: options.Seed = 0,
     device: options.Device = "cpu",

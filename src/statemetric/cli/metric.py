@@ -20,9 +20,7 @@ def command(
         str | None, typer.Option(help="For on-policy and mico: uniform, optimal or a file.")
     ] = None,
     c_t: Annotated[float, typer.Option(help="The weight on transitions.")] = 0.9,
-    c_r: Annotated[
-        float | None, typer.Option(help="The weight on rewards. [default: 1 - c_t]")
-    ] = None,
+    c_r: options.RewardWeight = None,
     tol: Annotated[float, typer.Option(help="The largest error allowed in any distance.")] = 1e-6,
     out: Annotated[Path | None, typer.Option(help="Save the metric as .npz.")] = None,
     layout: options.ModelLayout = None,

@@ -17,6 +17,9 @@ Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same numbers.")]
 Device = Annotated[str, typer.Option(help="cpu, cuda or cuda:N.")]
 Gamma = Annotated[float | None, typer.Option(help="The discount of optimal values. [default: c_t]")]
+RewardWeight = Annotated[
+    float | None, typer.Option(help="The weight on rewards. [default: 1 - c_t]")
+]
 EnvArgs = Annotated[
     list[str] | None,
     typer.Option("--env-arg", metavar="KEY=VALUE", help="For gymnasium.make; repeatable."),

@@ -17,14 +17,19 @@ SQUARE, IMAGE, LARGEST_IMAGE = 8, 64, 136
 DISTRACTOR, GREY, LOOP = 24, 160, 16  # its side, its shade, and the frames until it is back
 
 
+def _covered(corners: NDArray[Any], size: int, side: int) -> NDArray[np.uint8]:
+    """1 under each square, as (n, side, side, squares), from rows of (x, y) in pixels."""
+    offset = np.arange(side) - corners[..., None]
+    inside = ((offset >= 0) & (offset < size)).astype(np.uint8)
+    images = inside[:, 1::2, :, None] * inside[:, 0::2, None, :]
+    return np.ascontiguousarray(images.transpose(0, 2, 3, 1))
+
+
 def draw_squares(factors: NDArray[Any], step_size: int, positions: int = 8) -> NDArray[np.uint8]:
     """Images (n, side, side, squares) from rows of (x, y) per square. The grid is centred."""
     extent = SQUARE + step_size * (positions - 1)
     side = max(IMAGE, extent)
-    offset = np.arange(side) - ((side - extent) // 2 + step_size * factors[..., None])
-    inside = ((offset >= 0) & (offset < SQUARE)).astype(np.uint8)
-    images = 255 * inside[:, 1::2, :, None] * inside[:, 0::2, None, :]
-    return np.ascontiguousarray(images.transpose(0, 2, 3, 1))
+    return 255 * _covered((side - extent) // 2 + step_size * factors, SQUARE, side)
 
 
 def draw_distractor(seed: int, side: int) -> NDArray[np.uint8]:
@@ -32,9 +37,7 @@ def draw_distractor(seed: int, side: int) -> NDArray[np.uint8]:
     rng, time = np.random.default_rng(seed), np.arange(LOOP)[:, None] * 2 * np.pi / LOOP
     path = sum(np.cos(k * time + rng.uniform(0, 2 * np.pi, 2)) / k for k in (1, 2))
     corner = np.round((path - np.min(path, 0)) / np.ptp(path, 0) * (side - DISTRACTOR))
-    offset = np.arange(side) - corner[..., None]
-    inside = ((offset >= 0) & (offset < DISTRACTOR)).astype(np.uint8)
-    return GREY * inside[:, 1, :, None, None] * inside[:, 0, None, :, None]
+    return GREY * _covered(corner, DISTRACTOR, side)
 
 
 class XYSquares(gym.Env[NDArray[np.uint8], Any]):

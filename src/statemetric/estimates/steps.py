@@ -20,6 +20,7 @@ class Steps(NamedTuple):
     rewards: NDArray[np.float64]
     ends: NDArray[np.bool_]  # nothing is paid after this step
     n_actions: int  # 0 for actions that are not discrete
+    reward_scale: float  # the largest reward's size, or 1 if there is none
 
     @property
     def taken(self) -> NDArray[np.int64]:
@@ -29,10 +30,6 @@ class Steps(NamedTuple):
     @property
     def absorbing(self) -> NDArray[np.bool_]:
         return self.ahead == np.arange(len(self.ahead))
-
-    @property
-    def reward_scale(self) -> float:
-        return float(np.abs(self.rewards).max()) or 1.0
 
     @property
     def telling(self) -> int:
@@ -61,12 +58,14 @@ def steps_of(buffer: Buffer) -> Steps:
     discrete = actions.shape[1] == 1 and bool((actions % 1 == 0).all())
     if discrete:
         actions = np.unique(actions[:, 0], return_inverse=True)[1]
+    rewards = np.where(taken, buffer.rewards, 0).astype(np.float64)
     return Steps(
         np.select([taken, absorbing], [rows + 1, rows], -1),
         actions,
-        np.where(taken, buffer.rewards, 0).astype(np.float64),
+        rewards,
         ends | absorbing,
         int(actions.max()) + 1 if discrete else 0,
+        float(np.abs(rewards).max()) or 1.0,
     )
 
 

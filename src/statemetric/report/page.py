@@ -6,7 +6,7 @@ import jinja2
 
 import statemetric
 from statemetric.report.figures import data_uri
-from statemetric.report.words import MEANINGS, number
+from statemetric.report.words import MEANINGS, label, number
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("statemetric.report"),
@@ -15,7 +15,7 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters |= {"image": data_uri, "number": number}
+_templates.filters |= {"image": data_uri, "label": label, "number": number}
 
 
 def render(template: str, **values: Any) -> str:

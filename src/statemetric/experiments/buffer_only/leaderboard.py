@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
+from statemetric.comparison.ranking import LEARNED_SHARE
 from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs
 from statemetric.experiments.buffer_only import entry
 from statemetric.experiments.buffer_only.tuning import CHOSEN
@@ -17,7 +18,6 @@ from statemetric.scores.intervals import interquartile_mean, iqm_interval
 OURS = ("learned-bisim", "bisim-triplet")
 VIEWS = [(world, "return", world) for world in WORLDS]
 VIEWS.insert(2, ("distractor", "return_unseen", "unseen distractors"))
-LEARNED_SHARE = 0.1  # below it a method has not learned, and its ties do not count
 
 
 def run(
@@ -63,6 +63,7 @@ def _claim(text: str, values: tuple[float, ...], holds: bool) -> Claim:
 
 
 def _best_or_tied(runs: Runs, method: str, world: str) -> Claim:
+    """A tie does not count for a method that has not learned."""
     table = standings(runs, world)
     best = max(table, key=lambda name: table[name])
     mean, _, high = table[method]

@@ -12,9 +12,9 @@ from torch import Tensor
 from statemetric.buffers import sampling
 from statemetric.buffers.buffer import Buffer
 from statemetric.learn.encoder import Encoder
-from statemetric.learn.losses import ada_triplet_loss
 from statemetric.learn.methods import critic
 from statemetric.learn.methods.base import Batch, Context, Method
+from statemetric.learn.methods.triplet import ramped_ada_triplet
 from statemetric.learn.settings import Settings
 
 SILENT_BELOW = 0.01  # a difference between two distances, as a share of the largest
@@ -46,17 +46,14 @@ def behavioural_order(
 
 
 def _terms(batch: Batch) -> dict[str, Tensor]:
-    distances, t = batch.context.distances, batch.progress
+    distances = batch.context.distances
     rows, (anchor, _, one, other) = batch.rows, batch.latents
     apart = np.zeros(rows[2:].shape) if distances is None else distances(rows[0], rows[2:])
     swap, keep = (torch.tensor(m, device=anchor.device) for m in behavioural_order(*apart))
     positive, negative = (
         torch.where(swap[:, None], *pair) for pair in ((other, one), (one, other))
     )
-    omega = 1 + (batch.settings.omega - 1) * t
-    terms = {
-        "triplet": ada_triplet_loss(anchor[keep], positive[keep], negative[keep], omega, t / 2)
-    }
+    terms = {"triplet": ramped_ada_triplet(batch, anchor[keep], positive[keep], negative[keep])}
     if isinstance(batch.head, critic.Critic):
         terms |= batch.head(batch, batch.head.slow_encoder(batch))
     return terms

@@ -67,7 +67,7 @@ class Critic(nn.Module):
         if not weight or not steps.n_actions:
             return {}
         _follow(self.slow_values, self.values, batch)
-        future = self.slow_values(slow_latents[1]).amax(1) * batch.column(~steps.ends)
+        future = self.slow_values(slow_latents[1]).amax(1) * (1 - batch.column(steps.ends))
         chosen = (self.values(batch.latents[0]) * batch.actions).sum(1)
         error = chosen - batch.rewards - batch.settings.gamma * future
         return {"temporal_difference": weight * error.square().mean()}

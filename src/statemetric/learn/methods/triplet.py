@@ -62,6 +62,13 @@ def _action_terms(batch: Batch) -> dict[str, Tensor]:
     }
 
 
+def ramped_ada_triplet(batch: Batch, anchor: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
+    """Eq. 4, growing from the plain triplet loss to full strength over the run."""
+    t = batch.progress
+    omega = 1 + (batch.settings.omega - 1) * t
+    return ada_triplet_loss(anchor, positive, negative, omega, threshold=t / 2)
+
+
 def _adaptive_terms(batch: Batch) -> dict[str, Tensor]:
     if batch.settings.ada == "actions":
         return _plain_terms(batch) | _action_terms(batch)
@@ -71,9 +78,7 @@ def _adaptive_terms(batch: Batch) -> dict[str, Tensor]:
         hard = ada_triplet_loss(anchor, positive, negative, omega=0.0, threshold=0.4 * t)
         triplet = plain.lerp(hard, 0.8 * t)
     else:
-        triplet = ada_triplet_loss(
-            anchor, positive, negative, omega=1 + (batch.settings.omega - 1) * t, threshold=t / 2
-        )
+        triplet = ramped_ada_triplet(batch, anchor, positive, negative)
     return vae_terms(batch) | {"triplet": batch.settings.alpha * triplet}
 
 
