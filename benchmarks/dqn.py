@@ -12,8 +12,8 @@ import gymnasium as gym
 import joblib
 
 import statemetric as sm
-from statemetric.learn.dqn.compiled import CompiledDQN, train_together
-from statemetric.learn.dqn.settings import DQNSettings
+from statemetric.agents.compiled import CompiledDQN, train_together
+from statemetric.agents.settings import DQNSettings
 
 WORLD, ARGUMENTS = "statemetric/Gridworld-v0", {"encoding": "OH"}
 SETTINGS = DQNSettings(steps=100_000, hidden=50, gamma=0.85, warmup=100)

@@ -16,8 +16,8 @@ from pathlib import Path
 
 import statemetric as sm
 from statemetric.experiments.michlo.world import model, rank_correlation, training
-from statemetric.learn.methods.triplet import BETA_TVAE
 from statemetric.learn.run import Run
+from statemetric.methods.triplet import BETA_TVAE
 from statemetric.runs.jobs import keep_freed_memory
 
 SECONDS, PATIENCE = 15, 240

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from statemetric.learn.methods import METHODS
 from statemetric.learn.settings import Settings
+from statemetric.methods import METHODS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

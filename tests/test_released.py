@@ -6,8 +6,8 @@ import numpy as np
 from numpy.testing import assert_allclose
 
 import statemetric as sm
-from statemetric.learn.methods import METHODS
 from statemetric.learn.run import Run
+from statemetric.methods import METHODS
 
 STORED = Path(__file__).parent / "stored" / "v1"
 

@@ -6,7 +6,7 @@ import pytest
 
 import statemetric as sm
 from statemetric.comparison.ranking import ranked, verdict
-from statemetric.learn.methods import METHODS
+from statemetric.methods import METHODS
 
 TINY = {"steps": 150, "seeds": 1, "workers": 1, "agent_steps": 120, "train_steps": 3}
 

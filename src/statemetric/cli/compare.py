@@ -37,7 +37,7 @@ def command(
 ) -> None:
     """Which representation should I use here? Trains, scores and ranks them."""
     from statemetric.comparison.main import compare
-    from statemetric.learn.methods import METHODS
+    from statemetric.methods import METHODS
     from statemetric.runs.jobs import keep_freed_memory
 
     keep_freed_memory()

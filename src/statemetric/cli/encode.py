@@ -21,8 +21,8 @@ def command(
     """Turn observations into latents."""
     import numpy as np
 
+    from statemetric.encoders.encoder import load_encoder
     from statemetric.files.atomic import atomic_file, check_output
-    from statemetric.learn.encoder import load_encoder
     from statemetric.sources import load_observations
 
     check_output(out)

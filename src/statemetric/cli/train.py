@@ -46,8 +46,8 @@ def command(
     """Train an encoder on a buffer. A killed run resumes when the command is repeated."""
     import statemetric as sm
     from statemetric.buffers.observations import in_words
+    from statemetric.encoders.encoder import DESCRIPTION, WEIGHTS
     from statemetric.files.atomic import check_replaceable
-    from statemetric.learn.encoder import DESCRIPTION, WEIGHTS
     from statemetric.learn.settings import settings_from
     from statemetric.runs.jobs import keep_freed_memory
 

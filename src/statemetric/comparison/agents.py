@@ -11,13 +11,13 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from statemetric.agents.compiled import CompiledDQN
+from statemetric.agents.plain import PlainDQN
+from statemetric.agents.settings import BisimulationLoss, DQNSettings, Weights
 from statemetric.buffers.observations import row_bytes, stack
 from statemetric.comparison.study import Study, Task
 from statemetric.envs.finite import current_state
 from statemetric.errors import import_extra
-from statemetric.learn.dqn.compiled import CompiledDQN
-from statemetric.learn.dqn.plain import PlainDQN
-from statemetric.learn.dqn.settings import BisimulationLoss, DQNSettings, Weights
 from statemetric.mdp.values import policy_return
 
 Encode = Callable[[Any], NDArray[Any]]

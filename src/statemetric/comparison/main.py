@@ -16,12 +16,12 @@ from statemetric.comparison.page import comparison_page
 from statemetric.comparison.result import Comparison
 from statemetric.comparison.study import Study
 from statemetric.comparison.trial import ACTING, FACTORS, Trial, run_trial
+from statemetric.encoders.encoder import as_function
+from statemetric.encoders.networks import pick_device
 from statemetric.errors import InputError, check_choice, check_count, check_number, import_extra
 from statemetric.files.atomic import PathLike, check_output, write_json, write_text
-from statemetric.learn.encoder import as_function
-from statemetric.learn.methods import METHODS
-from statemetric.learn.networks import pick_device
 from statemetric.mdp.values import optimal_return
+from statemetric.methods import METHODS
 from statemetric.runs.jobs import Job, run_jobs
 from statemetric.scores.intervals import mean_interval
 from statemetric.scores.references import TEMPORAL_WINDOW

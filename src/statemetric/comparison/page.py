@@ -10,8 +10,8 @@ from statemetric.buffers.observations import take
 from statemetric.comparison.result import LEGEND, Comparison, references, table
 from statemetric.comparison.study import Study
 from statemetric.comparison.trial import FACTORS, Trial
-from statemetric.learn.encoder import Encoder
-from statemetric.learn.methods import METHODS
+from statemetric.encoders.encoder import Encoder
+from statemetric.methods import METHODS
 from statemetric.report import latents as pictures
 from statemetric.report.page import render
 

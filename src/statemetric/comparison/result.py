@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from statemetric.learn.encoder import Encoder
+from statemetric.encoders.encoder import Encoder
 from statemetric.report.words import label, number, text_table
 from statemetric.scores.scoring import REFERENCES
 

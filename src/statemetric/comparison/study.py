@@ -15,12 +15,12 @@ from statemetric.buffers.collecting import collect_from
 from statemetric.buffers.observations import Rows, categories_of, columns_of, row_bytes, stack, take
 from statemetric.envs.finite import env_name, exploring, is_wrapped, model_of
 from statemetric.errors import InputError, notice
-from statemetric.estimates.learned import LearnedMetric
-from statemetric.learn.estimation import DEFAULT_UPDATES, learn_metric
+from statemetric.estimates.learning import DEFAULT_UPDATES, learn_metric
 from statemetric.mdp.model import MDP
 from statemetric.metrics.metric import Metric
 from statemetric.metrics.solve import bisimulation_metric
 from statemetric.runs.jobs import one_thread
+from statemetric.scores.learned import LearnedMetric
 
 DEFAULT_STEPS, MOST_BUFFER_BYTES = 20_000, 400 << 20
 HELD_OUT_ROWS, MOST_HELD_OUT_BYTES = 2000, 64 << 20

@@ -7,21 +7,21 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from statemetric.agents.settings import LARGEST_DISTANCE, BisimulationLoss
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import chunks, describe, take
 from statemetric.comparison import agents
 from statemetric.comparison.agents import Encode, Trained
 from statemetric.comparison.study import Study
+from statemetric.encoders.encoder import Encoder
+from statemetric.encoders.networks import Architecture
 from statemetric.errors import InputError
-from statemetric.estimates.learned import LearnedMetric
-from statemetric.learn.dqn.settings import LARGEST_DISTANCE, BisimulationLoss
-from statemetric.learn.encoder import Encoder
-from statemetric.learn.methods import METHODS
-from statemetric.learn.networks import Architecture
 from statemetric.learn.settings import Settings
-from statemetric.learn.training import train_encoder
+from statemetric.methods import METHODS
+from statemetric.methods.training import train_encoder
 from statemetric.metrics.metric import Metric
 from statemetric.report.latents import principal_plane
+from statemetric.scores.learned import LearnedMetric
 from statemetric.scores.scoring import Scored, scored
 
 FACTORS = "factors"

@@ -15,7 +15,7 @@ from scipy import sparse
 
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import Rows, chunks, columns_of, take
-from statemetric.estimates.steps import Steps
+from statemetric.buffers.steps import Steps
 from statemetric.mdp.model import MDP
 from statemetric.metrics.solve import bisimulation_metric
 

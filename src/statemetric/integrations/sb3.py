@@ -14,10 +14,10 @@ from torch import Tensor
 
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import Part, as_batch, chunks, columns_of, leaves, take
+from statemetric.encoders.encoder import Encoder, from_description, load_encoder
+from statemetric.encoders.layers import find_layer, layer_output
 from statemetric.envs.finite import model_of
 from statemetric.errors import InputError, check_count
-from statemetric.learn.encoder import Encoder, from_description, load_encoder
-from statemetric.learn.layers import find_layer, layer_output
 from statemetric.mdp.model import MDP
 from statemetric.metrics.metric import Metric
 from statemetric.metrics.solve import bisimulation_metric

@@ -9,7 +9,7 @@ from gymnasium.vector.utils import batch_space, create_empty_array
 from numpy.typing import NDArray
 
 from statemetric.buffers.observations import from_columns, leaves, stack
-from statemetric.learn.encoder import as_function
+from statemetric.encoders.encoder import as_function
 
 
 class _Encoding:

@@ -17,13 +17,13 @@ from statemetric import progress
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import Part, chunks, describe, row_bytes, take
 from statemetric.buffers.window import choose_window
+from statemetric.encoders.encoder import Encoder
+from statemetric.encoders.inputs import Columns, to_tensors
+from statemetric.encoders.networks import NETWORKS, Architecture, initialised, pick_device
 from statemetric.errors import InputError, check_choice, check_count
 from statemetric.learn import checkpoints
-from statemetric.learn.encoder import Encoder
-from statemetric.learn.inputs import Columns, to_tensors
-from statemetric.learn.methods.base import Batch, Context, Method
-from statemetric.learn.networks import NETWORKS, Architecture, initialised, pick_device
 from statemetric.learn.settings import settings_from
+from statemetric.methods.base import Batch, Context, Method
 
 SECONDS_BETWEEN_CHECKPOINTS = 10.0
 CURVE_POINTS = 50

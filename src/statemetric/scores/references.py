@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from statemetric.buffers.buffer import Buffer, Selected
 from statemetric.buffers.observations import columns_of, describe, row_bytes, take
-from statemetric.estimates.learned import LearnedMetric
+from statemetric.scores.learned import LearnedMetric
 
 ALL_PAIRS_UP_TO_ROWS = 2000
 SAMPLED_PAIRS = 1_000_000

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from statemetric.buffers.buffer import Buffer
 from statemetric.errors import InputError, check_choice, check_count
-from statemetric.estimates.learned import LearnedMetric
 from statemetric.mdp.model import MDP
 from statemetric.mdp.values import optimal_q
 from statemetric.metrics.metric import Metric
 from statemetric.scores import disentanglement, references
 from statemetric.scores.agreement import Values, agreement, tied_ranks
 from statemetric.scores.inputs import as_table, state_numbers
+from statemetric.scores.learned import LearnedMetric
 from statemetric.scores.references import Indices, Pairs, Reference, pair_distances
 
 REFERENCES = ("bisimulation", "reward", "q_star", "factors", "pixels", "temporal")

@@ -42,7 +42,7 @@ def _subject(env: str, d: Domain, steps: int, seed: int) -> Subject:
         return Subject(
             agent, d.mdp.observations, states, lambda a: (d.reaches_goal(a), d.is_optimal(a))
         )
-    from statemetric.learn.dqn.plain import PlainDQN
+    from statemetric.agents.plain import PlainDQN
 
     def make() -> gym.Env[Any, Any]:
         return History(gym.make("statemetric/Hallway-v0"), HISTORY)

@@ -3,10 +3,10 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from statemetric.agents.compiled import CompiledDQN
 from statemetric.envs.wrappers import ENCODINGS
 from statemetric.experiments.albers.domains import chosen, correlations, domain, training_steps
 from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim
-from statemetric.learn.dqn.compiled import CompiledDQN
 from statemetric.report.figures import band, grid
 from statemetric.runs.jobs import Job
 

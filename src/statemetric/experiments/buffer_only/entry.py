@@ -11,12 +11,12 @@ import numpy as np
 import statemetric
 from statemetric.comparison import agents
 from statemetric.comparison.study import Study
+from statemetric.encoders.encoder import Encoder
 from statemetric.experiments.base import Row
 from statemetric.experiments.buffer_only.worlds import UNSEEN_DISTRACTORS, squares, study_of
-from statemetric.learn.encoder import Encoder
-from statemetric.learn.methods import METHODS
-from statemetric.learn.training import train_encoder
 from statemetric.mdp.values import optimal_return, policy_return
+from statemetric.methods import METHODS
+from statemetric.methods.training import train_encoder
 from statemetric.scores.scoring import score
 
 # Per scale: steps in the buffer, updates of an encoder, the agents' effort, agents per encoder.

@@ -10,7 +10,7 @@ from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs
 from statemetric.experiments.buffer_only import entry
 from statemetric.experiments.buffer_only.tuning import CHOSEN
 from statemetric.experiments.buffer_only.worlds import WORLDS
-from statemetric.learn.methods import METHODS
+from statemetric.methods import METHODS
 from statemetric.report.figures import COLOURS, grid
 from statemetric.runs.jobs import Job
 from statemetric.scores.intervals import interquartile_mean, iqm_interval

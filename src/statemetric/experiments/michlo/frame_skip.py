@@ -9,7 +9,7 @@ from statemetric.buffers.overlap import FLAT_ABOVE, overlap
 from statemetric.envs.wrappers import FrameSkip
 from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim
 from statemetric.experiments.michlo.world import rank_correlation
-from statemetric.learn.training import train_encoder
+from statemetric.methods.training import train_encoder
 from statemetric.report.figures import band, grid
 from statemetric.runs.jobs import Job
 

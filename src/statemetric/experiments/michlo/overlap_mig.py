@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from statemetric.buffers.buffer import Buffer
 from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim, matches
 from statemetric.experiments.michlo.world import AUTHORS, model
-from statemetric.learn.methods import METHODS
 from statemetric.learn.run import Run
+from statemetric.methods import METHODS
 from statemetric.report.figures import COLOURS, grid
 from statemetric.runs.jobs import Job
 from statemetric.scores.disentanglement import mig

@@ -3,11 +3,11 @@
 import numpy as np
 from matplotlib.figure import Figure
 
+from statemetric.agents.compiled import CompiledDQN
+from statemetric.agents.settings import DQNSettings
 from statemetric.comparison.agents import normalised
 from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim
 from statemetric.experiments.michlo.world import IN_THE_PAPER, model, trained
-from statemetric.learn.dqn.compiled import CompiledDQN
-from statemetric.learn.dqn.settings import DQNSettings
 from statemetric.mdp.values import policy_return
 from statemetric.report.figures import grid
 from statemetric.runs.jobs import Job

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.collecting import collect_from
+from statemetric.encoders.encoder import Encoder
 from statemetric.envs.xysquares import XYSquares
-from statemetric.learn.encoder import Encoder
-from statemetric.learn.training import train_encoder
 from statemetric.mdp.model import MDP
+from statemetric.methods.training import train_encoder
 from statemetric.scores.scoring import score
 
 # The authors draw Ada-GVAE's pairs from the true factors, so it is supervised here too.

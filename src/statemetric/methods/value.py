@@ -3,15 +3,15 @@
 import torch
 from torch import Tensor
 
+from statemetric.agents.settings import LARGEST_DISTANCE, BisimulationLoss
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.sampling import Sampler
+from statemetric.buffers.steps import steps_of
 from statemetric.errors import InputError
-from statemetric.estimates.steps import steps_of
-from statemetric.learn.dqn.settings import LARGEST_DISTANCE, BisimulationLoss
 from statemetric.learn.losses import bisimulation_loss
-from statemetric.learn.methods import critic
-from statemetric.learn.methods.base import Batch, Method
 from statemetric.learn.settings import Settings
+from statemetric.methods import critic
+from statemetric.methods.base import Batch, Method
 
 
 def _discrete_steps(buffer: Buffer, settings: Settings) -> Sampler:

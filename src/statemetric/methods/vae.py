@@ -6,7 +6,7 @@ from torch.nn.functional import mse_loss
 
 from statemetric.buffers import sampling
 from statemetric.learn.losses import average_shared_units, gaussian_kl
-from statemetric.learn.methods.base import Batch, Method
+from statemetric.methods.base import Batch, Method
 
 
 def _evidence_terms(

@@ -10,9 +10,9 @@ from statemetric.buffers import sampling
 from statemetric.buffers.buffer import Buffer
 from statemetric.errors import InputError
 from statemetric.learn.losses import ada_triplet_loss, soft_triplet_loss
-from statemetric.learn.methods.base import Batch, Method
-from statemetric.learn.methods.vae import vae_terms
 from statemetric.learn.settings import Settings
+from statemetric.methods.base import Batch, Method
+from statemetric.methods.vae import vae_terms
 
 UNEVEN_WEIGHT, OFF_AXIS_WEIGHT = 0.5, 0.05  # at the end of the run, relative to the triplet term
 

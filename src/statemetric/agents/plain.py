@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import linear, mse_loss
 
-from statemetric.learn.dqn.settings import BisimulationLoss, DQNSettings, Weights
+from statemetric.agents.settings import BisimulationLoss, DQNSettings, Weights
 from statemetric.learn.losses import bisimulation_loss
 
 MOST_REPLAY_BYTES = 512 << 20

@@ -3,12 +3,12 @@
 import numpy as np
 
 from statemetric.buffers.buffer import Buffer, check_buffer
+from statemetric.buffers.steps import Steps, shows_randomness, steps_of
+from statemetric.encoders.networks import pick_device
 from statemetric.errors import InputError, check_choice, check_count, check_number, notice
 from statemetric.estimates import table
-from statemetric.estimates.learned import Geometry, LearnedMetric
-from statemetric.estimates.steps import Steps, shows_randomness, steps_of
-from statemetric.learn.metric_network import fit_network
-from statemetric.learn.networks import pick_device
+from statemetric.estimates.network import fit_network
+from statemetric.scores.learned import Geometry, LearnedMetric
 
 HELD_OUT_SHARE, MOST_HELD_OUT, FEWEST_STEPS = 0.1, 5000, 30
 DEFAULT_UPDATES = 3000

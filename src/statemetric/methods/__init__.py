@@ -1,14 +1,14 @@
 """Every way to make an encoder. A new method is one small file and one entry here."""
 
 from statemetric.buffers.sampling import single_rows
-from statemetric.learn.methods.base import Method
-from statemetric.learn.methods.bisim_triplet import BISIM_TRIPLET
-from statemetric.learn.methods.dbc import DBC
-from statemetric.learn.methods.mico import MICO
-from statemetric.learn.methods.self_predictive import SELF_PREDICTIVE
-from statemetric.learn.methods.triplet import ADA_TVAE, BETA_TVAE
-from statemetric.learn.methods.vae import ADA_GVAE, BETA_VAE
-from statemetric.learn.methods.value import DQN, DQN_BISIM, LEARNED_BISIM
+from statemetric.methods.base import Method
+from statemetric.methods.bisim_triplet import BISIM_TRIPLET
+from statemetric.methods.dbc import DBC
+from statemetric.methods.mico import MICO
+from statemetric.methods.self_predictive import SELF_PREDICTIVE
+from statemetric.methods.triplet import ADA_TVAE, BETA_TVAE
+from statemetric.methods.vae import ADA_GVAE, BETA_VAE
+from statemetric.methods.value import DQN, DQN_BISIM, LEARNED_BISIM
 
 
 def _untrained(name: str, summary: str, **defaults: object) -> Method:

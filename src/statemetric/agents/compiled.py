@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from scipy import sparse
 from threadpoolctl import threadpool_limits
 
-from statemetric.learn.dqn import kernel
-from statemetric.learn.dqn.settings import BisimulationLoss, DQNSettings, Weights
+from statemetric.agents import kernel
+from statemetric.agents.settings import BisimulationLoss, DQNSettings, Weights
 from statemetric.mdp.model import MDP
 from statemetric.mdp.values import start_distribution
 

@@ -12,8 +12,8 @@ from torch import Tensor, nn
 
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.sampling import Sampler
-from statemetric.estimates.steps import Steps, steps_of
-from statemetric.learn.encoder import Encoder
+from statemetric.buffers.steps import Steps, steps_of
+from statemetric.encoders.encoder import Encoder
 from statemetric.learn.settings import Settings
 
 Distances = Callable[[NDArray[np.int64], NDArray[np.int64]], NDArray[np.float64]]

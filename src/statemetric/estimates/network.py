@@ -19,12 +19,12 @@ from torch.nn.functional import mse_loss, pad
 
 from statemetric.buffers.buffer import Buffer, Selected
 from statemetric.buffers.observations import Rows
-from statemetric.estimates.steps import Steps
+from statemetric.buffers.steps import Steps
+from statemetric.encoders.encoder import Encoder, from_description
 from statemetric.files.atomic import PathLike
-from statemetric.learn.encoder import Encoder, from_description
-from statemetric.learn.methods.base import Batch, Method
-from statemetric.learn.methods.critic import SlowEncoder, step_sampler
 from statemetric.learn.run import Run
+from statemetric.methods.base import Batch, Method
+from statemetric.methods.critic import SlowEncoder, step_sampler
 
 COORDINATES, MOST_HELD_OUT = 32, 1000
 EXPECTILE = 0.9  # nearer to 1 is nearer to the maximum, but feeds on the network's own noise

@@ -3,8 +3,8 @@
 from torch import Tensor
 from torch.nn.functional import mse_loss
 
-from statemetric.learn.methods import critic
-from statemetric.learn.methods.base import Batch, Method
+from statemetric.methods import critic
+from statemetric.methods.base import Batch, Method
 
 
 def _terms(batch: Batch) -> dict[str, Tensor]:

@@ -5,8 +5,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import statemetric as sm
 from statemetric.learn import run
-from statemetric.learn.methods import METHODS
 from statemetric.mdp.values import optimal_q
+from statemetric.methods import METHODS
 
 
 def frames(shape, dtype=np.uint8, rows=12):

@@ -3,8 +3,8 @@
 from torch import Tensor
 from torch.nn.functional import huber_loss, normalize
 
-from statemetric.learn.methods import critic
-from statemetric.learn.methods.base import Batch, Method
+from statemetric.methods import critic
+from statemetric.methods.base import Batch, Method
 
 ANGLE_WEIGHT = 0.1  # the paper's β
 

@@ -6,17 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statemetric.buffers.buffer import Buffer, Selected, check_buffer
+from statemetric.buffers.steps import steps_of
+from statemetric.encoders.encoder import Encoder
 from statemetric.errors import InputError, check_choice, notice
-from statemetric.estimates.learned import LearnedMetric
-from statemetric.estimates.steps import steps_of
+from statemetric.estimates.learning import FEW_TELLING_STEPS, learn_metric
 from statemetric.files.atomic import PathLike, check_output
-from statemetric.learn.encoder import Encoder
-from statemetric.learn.estimation import FEW_TELLING_STEPS, learn_metric
-from statemetric.learn.methods import METHODS
-from statemetric.learn.methods.base import Distances
 from statemetric.learn.run import Run
+from statemetric.methods import METHODS
+from statemetric.methods.base import Distances
 from statemetric.metrics.metric import Metric
 from statemetric.scores.inputs import state_numbers
+from statemetric.scores.learned import LearnedMetric
 
 
 def train_encoder(

@@ -4,10 +4,10 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import statemetric as sm
-from statemetric.learn.dqn import kernel
-from statemetric.learn.dqn.compiled import CompiledDQN, train_together
-from statemetric.learn.dqn.plain import Learner, PlainDQN
-from statemetric.learn.dqn.settings import BisimulationLoss, DQNSettings
+from statemetric.agents import kernel
+from statemetric.agents.compiled import CompiledDQN, train_together
+from statemetric.agents.plain import Learner, PlainDQN
+from statemetric.agents.settings import BisimulationLoss, DQNSettings
 from statemetric.mdp.values import optimal_q, policy_return
 
 MDP = sm.load_mdp("statemetric/Gridworld-v0", env_args={"encoding": "O", "modified": True})

@@ -13,11 +13,8 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from statemetric.buffers.observations import Part, as_batch, chunks, columns_of, take
-from statemetric.errors import InputError
-from statemetric.files.archives import check_version
-from statemetric.files.atomic import PathLike, write_folder
-from statemetric.learn.inputs import Inputs
-from statemetric.learn.networks import (
+from statemetric.encoders.inputs import Inputs
+from statemetric.encoders.networks import (
     Architecture,
     decoder_network,
     encoder_network,
@@ -25,6 +22,9 @@ from statemetric.learn.networks import (
     pick_device,
     undisturbed,
 )
+from statemetric.errors import InputError
+from statemetric.files.archives import check_version
+from statemetric.files.atomic import PathLike, write_folder
 from statemetric.scores.inputs import as_table
 
 FORMAT_VERSION = 1

@@ -5,8 +5,8 @@ from torch import Tensor
 from torch.linalg import vector_norm
 from torch.nn.functional import mse_loss
 
-from statemetric.learn.methods import critic
-from statemetric.learn.methods.base import Batch, Method
+from statemetric.methods import critic
+from statemetric.methods.base import Batch, Method
 
 SMALLEST_DEVIATION, LARGEST_DEVIATION = 1e-2, 10.0
 

@@ -6,9 +6,9 @@ from typing import Any
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from statemetric.encoders.encoder import as_function
+from statemetric.encoders.networks import undisturbed
 from statemetric.errors import InputError
-from statemetric.learn.encoder import as_function
-from statemetric.learn.networks import undisturbed
 
 
 def find_layer(module: nn.Module, name: str) -> nn.Module:

@@ -7,11 +7,11 @@ from torch import Tensor, nn
 
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.sampling import Sampler
-from statemetric.estimates.steps import steps_of
-from statemetric.learn.encoder import Encoder
-from statemetric.learn.methods.base import Batch, Context
-from statemetric.learn.networks import encoder_network, mlp
+from statemetric.buffers.steps import steps_of
+from statemetric.encoders.encoder import Encoder
+from statemetric.encoders.networks import encoder_network, mlp
 from statemetric.learn.settings import Settings
+from statemetric.methods.base import Batch, Context
 
 TARGET_RATE, HEAD_WIDTH = 0.05, 64
 DEFAULTS = {"latents": 32, "batch": 128, "gamma": 0.9, "weight_decay": 0.1}

@@ -11,7 +11,7 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from statemetric.learn.dqn.settings import DQNSettings
+from statemetric.agents.settings import DQNSettings
 
 Floats = NDArray[np.float32]
 Whole = NDArray[np.int64]

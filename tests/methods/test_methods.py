@@ -5,9 +5,9 @@ from scipy.linalg import sqrtm
 from scipy.spatial.distance import cdist
 
 import statemetric as sm
-from statemetric.learn.methods.bisim_triplet import behavioural_order
-from statemetric.learn.methods.dbc import dbc_loss
-from statemetric.learn.methods.mico import mico_distances
+from statemetric.methods.bisim_triplet import behavioural_order
+from statemetric.methods.dbc import dbc_loss
+from statemetric.methods.mico import mico_distances
 
 GRIDWORLD = "statemetric/Gridworld-v0"
 

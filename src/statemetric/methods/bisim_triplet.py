@@ -11,11 +11,11 @@ from torch import Tensor
 
 from statemetric.buffers import sampling
 from statemetric.buffers.buffer import Buffer
-from statemetric.learn.encoder import Encoder
-from statemetric.learn.methods import critic
-from statemetric.learn.methods.base import Batch, Context, Method
-from statemetric.learn.methods.triplet import ramped_ada_triplet
+from statemetric.encoders.encoder import Encoder
 from statemetric.learn.settings import Settings
+from statemetric.methods import critic
+from statemetric.methods.base import Batch, Context, Method
+from statemetric.methods.triplet import ramped_ada_triplet
 
 SILENT_BELOW = 0.01  # a difference between two distances, as a share of the largest
 

@@ -1,0 +1,1 @@
+"""The agents that judge a representation by learning on it."""

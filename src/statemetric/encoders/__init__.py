@@ -1,0 +1,1 @@
+"""Networks from observations to latents: ours, the user's, and layers of live modules."""

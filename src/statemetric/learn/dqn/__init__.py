@@ -1,1 +1,0 @@
-"""A two-layer DQN, twice: in torch for any environment, and compiled for finite ones."""

@@ -1,0 +1,56 @@
+"""From a Gymnasium id to an environment."""
+
+import os
+import re
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from statemetric.errors import InputError, import_extra
+
+# Ids that exist once a package has been imported: (pattern, package, extra).
+PLUGINS = (
+    ("MiniGrid-|BabyAI-", "minigrid", "minigrid"),
+    ("ALE/|.*NoFrameskip-", "ale_py", "atari"),
+)
+MODEL_SUFFIXES = {".npz", ".csv", ".tsv", ".txt", ".pomdp", ".mdp"}
+
+
+def is_model_path(source: Any) -> bool:
+    if isinstance(source, str) and source not in gym.registry:
+        return Path(source).suffix.lower() in MODEL_SUFFIXES or os.path.exists(source)
+    return isinstance(source, os.PathLike)
+
+
+def _make_registered(name: str, env_args: Mapping[str, Any]) -> gym.Env[Any, Any]:
+    for pattern, package, extra in PLUGINS:
+        if re.match(pattern, name):
+            import_extra(package, extra)
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)
+            return gym.make(name, **env_args)
+    except InputError:
+        raise
+    except (gym.error.Error, ImportError) as error:
+        raise InputError(
+            f"{name} is neither a file nor an environment that can be made. {error}"
+        ) from error
+    except (TypeError, ValueError, KeyError, AssertionError) as error:
+        if not env_args:
+            raise
+        cause = str(error).partition(" was raised from")[0]
+        raise InputError(f"{name} refused the arguments {dict(env_args)}: {cause}") from error
+
+
+def named_environment(source: Any, env_args: Mapping[str, Any] | None) -> Any:
+    if isinstance(source, str):
+        return _make_registered(source, env_args or {})
+    if not isinstance(source, gym.Env | gym.vector.VectorEnv):
+        raise InputError(f"Expected a Gymnasium id, an environment or a model, not {source!r:.60}.")
+    if env_args:
+        raise InputError("env_args apply to a Gymnasium id, not to an environment that exists.")
+    return source
