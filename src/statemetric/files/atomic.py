@@ -4,53 +4,121 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from statemetric.errors import InputError
+from statemetric.files.marks import is_litter, written_by_us
 
 PathLike = str | os.PathLike[str]
 
 
-def check_output(path: PathLike, *, folder: bool = False) -> Path:
-    """Refuse an output path before the work starts, not after."""
+class WriteError(OSError):
+    def __str__(self) -> str:
+        return f"Cannot write {self.filename}: {self.strerror}. Make room, or choose another path."
+
+
+def _check_place(path: PathLike, folder: bool) -> Path:
+    if not os.fspath(path):
+        raise InputError("The output's path is empty. Give a name.")
     path = Path(path)
-    if path.exists() and path.is_dir() != folder:
-        found, wanted = ("file", "folder") if folder else ("folder", "file")
-        raise InputError(f"{path} is a {found}, but the output is a {wanted}. Choose another path.")
-    parent = next(p for p in path.absolute().parents if p.exists())
+    if path.exists():
+        found = "folder" if path.is_dir() else "file" if path.is_file() else "pipe or device"
+        if found != (wanted := "folder" if folder else "file"):
+            raise InputError(
+                f"{path} is a {found}, but the output is a {wanted}. Choose another path."
+            )
+    real = Path(os.path.realpath(path))
+    if real.is_symlink():
+        raise InputError(f"{path} is a link that leads in a circle. Choose another path.")
+    parent = real if real.is_dir() else next(p for p in real.parents if p.exists())
     if not parent.is_dir() or not os.access(parent, os.W_OK):
         raise InputError(f"Cannot write {path}: {parent} is not a writable folder.")
+    if real.is_file() and not os.access(real, os.W_OK):
+        raise InputError(f"{path} is write-protected. Choose another path.")
+    return path
+
+
+def _lies_in(inner: PathLike, outer: PathLike) -> bool:
+    """By the file system's own account, so that links and letter case cannot hide it."""
+    real = Path(os.path.realpath(inner))
+    around = (p for p in (real, *real.parents) if p.exists())
+    return os.path.exists(outer) and any(p.samefile(outer) for p in around)
+
+
+def check_output(
+    path: PathLike,
+    *,
+    folder: bool = False,
+    inputs: Iterable[object] = (),
+    ours: Callable[[Path], bool] = written_by_us,
+) -> Path:
+    """Refuse an output before the work starts, if it cannot be written or would destroy something.
+
+    Those `inputs` that name nothing on disk are passed over. A file is replaced only if it is empty
+    or `ours`. What a folder already holds is not looked at: check each file that is to go there.
+    """
+    path = _check_place(path, folder)
+    for given in inputs:
+        if isinstance(given, str | os.PathLike) and os.path.exists(given):
+            inside, around = _lies_in(path, given), _lies_in(given, path)
+            if inside or around:
+                relation = "is" if inside and around else "lies inside" if inside else "contains"
+                raise InputError(
+                    f"The output {path} {relation} the input {given}. Choose another path."
+                )
+    if path.is_file() and path.stat().st_size and not ours(path):
+        raise InputError(
+            f"{path} exists, and statemetric did not write it. Remove it, or choose another path."
+        )
     return path
 
 
 def _sibling(path: Path) -> Path:
     path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.partial")
+    return path.with_name(f".{path.name[:50]}.{secrets.token_hex(4)}.partial")
+
+
+@contextmanager
+def writing(path: PathLike) -> Iterator[None]:
+    """The system reports a full disk without saying where."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename and not is_litter(Path(error.filename).name):
+            raise
+        # NumPy drops the error's number, and says only how many bytes were written.
+        cause = error.strerror or f"the disk is full ({error})"
+        raise WriteError(error.errno, cause, os.fspath(path)) from error
 
 
 @contextmanager
 def atomic_file(path: PathLike) -> Iterator[BinaryIO]:
-    path = check_output(path).resolve()
-    partial = _sibling(path)
+    real = _check_place(path, folder=False).resolve()
+    partial = _sibling(real)
     try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
+        with writing(path):
+            with partial.open("wb") as file:
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            if real.exists():
+                shutil.copymode(real, partial)
+            partial.replace(real)
     finally:
         partial.unlink(missing_ok=True)
 
 
-def check_replaceable(path: PathLike, members: set[str]) -> Path:
-    """Refuse a folder that holds anything but the files we are about to write."""
-    path = check_output(path, folder=True)
-    if path.exists() and (others := sorted({p.name for p in path.iterdir()} - members)):
+def check_replaceable(path: PathLike, members: set[str], *, inputs: Iterable[object] = ()) -> Path:
+    """Refuse a folder that holds anything but an earlier write of these `members`."""
+    path = check_output(path, folder=True, inputs=inputs)
+    held = {p.name for p in path.iterdir() if not is_litter(p.name)} if path.exists() else set()
+    marked = any(written_by_us(path / name) for name in held & members if (path / name).is_file())
+    if lost := sorted(held - members if marked else held):
         raise InputError(
-            f"{path} holds other files ({others[0]}), which would be lost. Choose a new folder."
+            f"{path} holds other files ({lost[0]}), which would be lost. Choose a new folder."
         )
     return path
 
@@ -59,9 +127,12 @@ def write_folder(path: PathLike, files: dict[str, bytes]) -> None:
     path = check_replaceable(path, set(files)).resolve()
     partial, previous = _sibling(path), _sibling(path)
     try:
+        partial.mkdir()
         for name, content in files.items():
-            with atomic_file(partial / name) as file:
+            with writing(path / name), (partial / name).open("wb") as file:
                 file.write(content)
+                file.flush()
+                os.fsync(file.fileno())
         if path.exists():
             path.rename(previous)
         partial.rename(path)

@@ -1,0 +1,38 @@
+"""Telling the files that statemetric wrote, in any release, from everybody else's."""
+
+import json
+import re
+import struct
+import zipfile
+from pathlib import Path
+
+HEAD_BYTES = 1 << 16
+# Our figures name no software, and are drawn at 110 dots an inch, which is 4,331 a metre.
+_OUR_RESOLUTION = b"pHYs" + struct.pack(">II", 4331, 4331)
+
+
+def is_litter(name: str) -> bool:
+    """What systems and notebooks leave in a folder that was looked at, and our own cut writes."""
+    known = (".ds_store", "thumbs.db", "desktop.ini", ".directory", "__macosx")
+    return name.lower() in known or bool(re.fullmatch(r"\._.+|\..+\.[0-9a-f]{8}\.partial", name))
+
+
+def written_by_us(path: Path) -> bool:
+    """Whether an `.npz`, JSON, safetensors, HTML or PNG file bears our mark, whatever its name."""
+    try:
+        with path.open("rb") as file:
+            head = file.read(HEAD_BYTES)
+        if head.startswith(b"PK"):
+            with zipfile.ZipFile(path) as archive:
+                return "format_version.npy" in archive.namelist()
+        if head.startswith(b"\x89PNG"):
+            return _OUR_RESOLUTION in head and b"tEXt" not in head.partition(b"IDAT")[0]
+        if head[8:].startswith(b'{"__metadata__"'):
+            return b"format_version" in head
+        if head.startswith((b"{", b"[")):
+            value = json.loads(path.read_bytes())
+            record = value[0] if isinstance(value, list) and value else value
+            return isinstance(record, dict) and "format_version" in record
+        return b'<meta name="generator" content="statemetric' in head
+    except (OSError, ValueError, zipfile.BadZipFile):
+        return False
