@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from statemetric.buffers.factors import Words, read_factors
 from statemetric.buffers.observations import Rows, as_batch, chunks, row_bytes, take
 from statemetric.errors import InputError
 from statemetric.files.archives import write_npz
@@ -17,6 +18,7 @@ from statemetric.files.atomic import PathLike
 
 FORMAT_VERSION = 1
 COLUMNS = ("episode_starts", "actions", "rewards", "terminations", "factors", "states")
+LABELS = ("factor_names", "factor_words")
 MOST_BYTES_COMPARED = 1 << 30
 
 
@@ -26,6 +28,9 @@ class Buffer:
 
     Action, reward and termination `i` describe the step from row `i` to row `i + 1`. In an
     episode's last row they are padding. Without `episode_starts` the rows have no known order.
+
+    `factors` may be an array, a data frame or a dict of columns. A column of words becomes codes:
+    code `c` of column `j` stands for `factor_words[j][c]`.
     """
 
     observations: Rows
@@ -36,6 +41,8 @@ class Buffer:
     factors: NDArray[Any] | None = None
     states: NDArray[Any] | None = None
     categories: Mapping[str, int] = field(default_factory=dict)  # sizes of Discrete parts, by key
+    factor_words: Words | None = field(default=None, kw_only=True)
+    factor_names: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "observations", as_batch(self.observations))
@@ -43,6 +50,11 @@ class Buffer:
             raise InputError("The buffer is empty. It needs one row per observation.")
         if self.observations.dtype.kind not in "biufV":
             raise InputError(f"The observations are {self.observations.dtype}, not numbers.")
+        factors: tuple[Any, ...] = (None, None, None)
+        if self.factors is not None:
+            factors = read_factors(self.factors, self.factor_names, self.factor_words)
+        for name, value in zip(("factors", *LABELS), factors, strict=True):
+            object.__setattr__(self, name, value)
         for name, given in self._columns().items():
             column = np.asarray(given)
             if column.shape[:1] != (len(self),):
@@ -50,9 +62,8 @@ class Buffer:
                     f"{name} has shape {column.shape}, but there are {len(self)} observations. "
                     "Give one row each, with padding in an episode's last row."
                 )
-            if name == "factors":
-                column = column.reshape(len(self), -1)
-            elif column.size == len(self) and not (name == "actions" and column.dtype.kind == "f"):
+            wide = name == "factors" or (name == "actions" and column.dtype.kind == "f")
+            if column.size == len(self) and not wide:
                 column = column.reshape(-1)
             if name in ("episode_starts", "terminations"):
                 if column.ndim != 1 or not np.isin(column, (0, 1)).all():
@@ -110,7 +121,8 @@ class Buffer:
         if not isinstance(observations, np.ndarray):
             observations = take(observations, slice(None))
         arrays = {"observations": observations, "categories": json.dumps(dict(self.categories))}
-        write_npz(path, FORMAT_VERSION, arrays | self._columns())
+        labels = {name: json.dumps(value) for name in LABELS if (value := getattr(self, name))}
+        write_npz(path, FORMAT_VERSION, arrays | labels | self._columns())
 
 
 def check_buffer(buffer: object) -> None:
@@ -144,7 +156,7 @@ def from_episodes(episodes: Sequence[Mapping[str, Any]], categories: Mapping[str
     """Join episodes of n + 1 observations (and factors, states) and n steps, adding the padding."""
     if not episodes:
         raise InputError("There are no steps to make a buffer from.")
-    columns = {}
+    columns: dict[str, Any] = {}
     for name in ("observations", *COLUMNS[1:]):
         if all(episode.get(name) is not None for episode in episodes):
             parts = [np.asarray(episode[name]) for episode in episodes]

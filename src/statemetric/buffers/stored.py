@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from statemetric.buffers.buffer import COLUMNS, FORMAT_VERSION, Buffer
+from statemetric.buffers.buffer import COLUMNS, FORMAT_VERSION, LABELS, Buffer
 from statemetric.buffers.transitions import from_transitions
 from statemetric.errors import InputError, notice
 from statemetric.files.archives import check_version, require_keys
@@ -19,7 +19,7 @@ SPELLINGS = {
     "truncations": ("timeouts", "truncated"),
     "factors": ("labels", "latents_classes"),
 }
-KEYS = {"format_version", "categories", *COLUMNS, *SPELLINGS}.union(*SPELLINGS.values())
+KEYS = {"format_version", "categories", *COLUMNS, *LABELS, *SPELLINGS}.union(*SPELLINGS.values())
 
 
 def from_arrays(source: str, given: Mapping[str, Any]) -> Buffer:
@@ -32,9 +32,10 @@ def from_arrays(source: str, given: Mapping[str, Any]) -> Buffer:
     if "format_version" in arrays:  # a file that the user wrote needs none
         check_version(source, np.asarray(arrays["format_version"]).tolist(), FORMAT_VERSION)
         categories = json.loads(str(arrays.get("categories", "{}")))
-    columns = {name: np.asarray(arrays[name]) for name in COLUMNS if name in arrays}
+    columns: dict[str, Any] = {name: np.asarray(arrays[name]) for name in COLUMNS if name in arrays}
     try:
-        buffer = Buffer(arrays["observations"], categories=categories, **columns)
+        labels = {name: json.loads(str(arrays[name])) for name in LABELS if name in arrays}
+        buffer = Buffer(arrays["observations"], categories=categories, **labels, **columns)
         flags = [
             np.asarray(arrays[k]).ravel() for k in ("terminations", "truncations") if k in arrays
         ]

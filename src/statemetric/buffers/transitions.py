@@ -61,7 +61,9 @@ def from_transitions(
     """
     if next_observations is None:
         starts = np.append(True, ends[:-1])
-        kept = {name: _padded(np.array(column), ends) for name, column in steps.items()}
+        kept: dict[str, Any] = {
+            name: _padded(np.array(column), ends) for name, column in steps.items()
+        }
         return Buffer(observations, starts, categories=categories, **kept)
     if next_observations.shape != observations.shape:
         raise InputError(
@@ -74,7 +76,9 @@ def from_transitions(
     joined: Any = Selected(_Joined(observations, next_observations), step + last * len(ends))
     if type(observations) is np.ndarray:
         joined = joined[:]
-    columns = {name: _padded(np.asarray(column)[step], last) for name, column in steps.items()}
+    columns: dict[str, Any] = {
+        name: _padded(np.asarray(column)[step], last) for name, column in steps.items()
+    }
     return Buffer(joined, np.append(True, last[:-1]), categories=categories, **columns)
 
 

@@ -1,0 +1,82 @@
+"""True factors: named columns of numbers, or of words that become codes."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statemetric.errors import InputError
+
+Words = tuple[tuple[str, ...], ...]  # per column, what each code stands for; () for numbers
+
+
+class Factors(NamedTuple):
+    values: NDArray[Any]  # (rows, factors)
+    names: tuple[str, ...] | None
+    words: Words | None  # None if every column holds numbers
+
+
+def _named_columns(given: Any) -> dict[str, NDArray[Any]] | None:
+    if isinstance(given, Mapping):
+        keys = list(given)
+    elif hasattr(given, "columns"):  # a data frame
+        keys = list(given.columns)
+    elif not (keys := list(getattr(getattr(given, "dtype", None), "names", None) or [])):
+        return None
+    columns = {}
+    for key in keys:
+        block = _as_table(given[key])
+        for i, column in enumerate(block.T):
+            columns[f"{key}[{i}]" if block.shape[1] > 1 else str(key)] = column
+    if len({len(column) for column in columns.values()}) != 1:
+        raise InputError("Each factor needs one value per row.")
+    return columns
+
+
+def _as_table(given: Any) -> NDArray[Any]:
+    try:
+        table = np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
+    except ValueError as error:
+        raise InputError("The rows of factors differ in length. Give each every factor.") from error
+    if not table.ndim or not table.size:
+        raise InputError(f"The factors have shape {table.shape}. Give one row per observation.")
+    return table.reshape(len(table), -1)
+
+
+def _coded(column: NDArray[Any]) -> tuple[NDArray[Any], tuple[str, ...]]:
+    if column.dtype.kind in "biuf":
+        return column, ()
+    if column.dtype.kind not in "OSTU":
+        raise InputError(f"A factor is {column.dtype}. Give real numbers or words.")
+    cells = [c.decode(errors="replace") if isinstance(c, bytes) else c for c in column.tolist()]
+    try:  # beside a column of words, NumPy makes text of the numbers too
+        return np.array(cells, np.float64), ()
+    except (TypeError, ValueError):
+        words, codes = np.unique([str(cell) for cell in cells], return_inverse=True)
+        return codes, tuple(words.tolist())
+
+
+def read_factors(
+    given: Any, names: Sequence[str] | None = None, words: Sequence[Sequence[str]] | None = None
+) -> Factors:
+    """From an array, a data frame or a dict of columns. `words` explains codes made earlier."""
+    named = _named_columns(given)
+    values = _as_table(given) if named is None else None
+    if values is None or values.dtype.kind not in "biuf":
+        columns = named.values() if named else _as_table(given).T
+        coded, found = zip(*map(_coded, columns), strict=True)
+        values, words = np.column_stack(coded), found if any(found) else words
+    if names is None and named:
+        names = list(named)
+    for label, listed in (("factor_names", names), ("factor_words", words)):
+        if listed is not None and (np.isscalar(listed) or len(listed) != values.shape[1]):
+            raise InputError(
+                f"{label} must have one entry for each of the {values.shape[1]} factors, "
+                f"not {listed!r:.60}."
+            )
+    return Factors(
+        values,
+        None if names is None else tuple(map(str, names)),
+        tuple(tuple(map(str, column)) for column in words) if words and any(words) else None,
+    )
