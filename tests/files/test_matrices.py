@@ -4,7 +4,7 @@ import safetensors.torch
 import torch
 from numpy.testing import assert_array_equal
 
-from statemetric import InputError
+from statemetric import InputError, Notice
 from statemetric.files import archives
 from statemetric.files.matrices import read_labels, read_matrix
 
@@ -92,3 +92,9 @@ def test_large_members_are_mapped_not_read(tmp_path, monkeypatch, save):
     arrays = archives.read_npz(tmp_path / "a.npz")
     assert isinstance(arrays["large"], np.memmap)
     assert_array_equal(arrays["large"], large)
+
+
+def test_an_index_is_named_and_a_grids_row_is_not_one(tmp_path):
+    (tmp_path / "z.csv").write_text("id,row,col\n5,0,2\n6,1,2\n7,2,0")
+    with pytest.warns(Notice, match='column "id" was read as an index'):
+        assert read_matrix(tmp_path / "z.csv", "latents").columns == ["row", "col"]

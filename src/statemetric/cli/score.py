@@ -20,7 +20,9 @@ def command(
     states: Annotated[
         Path | None, typer.Option(help="Each row's state, by number or name.")
     ] = None,
-    factors: Annotated[Path | None, typer.Option(help="Each row's true factors.")] = None,
+    factors: Annotated[
+        Path | None, typer.Option(help="Each row's true factors: numbers or words.")
+    ] = None,
     buffer: Annotated[str | None, typer.Option(help="The buffer that the rows encode.")] = None,
     report: Annotated[Path | None, typer.Option(help="Write an HTML page here.")] = None,
     norm: Annotated[str, typer.Option(help="Of latent distance: l2 or l1.")] = "l2",
@@ -41,13 +43,18 @@ def command(
 ) -> None:
     """Do distances between these latents follow any distance that matters?"""
     from statemetric import sources
+    from statemetric.errors import notice
     from statemetric.files.atomic import check_output, write_text
     from statemetric.files.matrices import read_labels, read_matrix
+    from statemetric.scores.factors import as_factors
     from statemetric.scores.inputs import as_table
     from statemetric.scores.scoring import scored
+    from statemetric.sources.factors import load_factors
 
     if report:
-        check_output(report)
+        check_output(report, inputs=[latents, mdp, metric, states, factors, buffer])
+    if mdp is None and (env_arg or layout or unseen):
+        notice("--env-arg, --layout and --unseen describe --mdp, and did nothing without it.")
     with options.working():
         env_args = options.key_values(env_arg)
         model = (
@@ -60,7 +67,11 @@ def command(
         table = read_matrix(latents, "latents", len(rows) if rows else None)
         values = as_table(f"latents in {latents}", table.values)
         labels = table.states if states is None else read_labels(states, "states", len(values))
-        truth = None if factors is None else read_matrix(factors, "factors", len(values)).values
+        if states is not None and table.states is not None:
+            notice(f"The states are those in {states}, not the names in {latents}.")
+        truth = None
+        if factors is not None:
+            truth = as_factors(load_factors(factors, len(values), labels), len(values))
         result = scored(
             values,
             model,
@@ -80,7 +91,7 @@ def command(
             from statemetric.report.latents import score_figures, worst_pairs
             from statemetric.report.page import render
 
-            colours = truth if truth is not None or rows is None else rows.factors
+            colours = truth[0].values if truth else None if rows is None else rows.factors
             page = render(
                 "score",
                 name=latents.name,
@@ -108,6 +119,7 @@ def _in_words(scores: dict[str, Any]) -> str:
     if scores["collapsed"]:
         lines.append("The encoder is collapsed: it gives every row the same latent.")
     if "mig" in scores:
+        lines.append(f"Factors: {', '.join(scores['factors']['names'])}.")
         parts = [f"DCI {key} {number(value, 3)}" for key, value in scores.get("dci", {}).items()]
         lines.append(", ".join([f"MIG {number(scores['mig'], 3)}", *parts]) + ".")
     if (ratio := scores.get("bisimulation", {}).get("within_between")) is not None:

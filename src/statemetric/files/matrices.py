@@ -2,7 +2,7 @@
 
 import contextlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,13 +37,13 @@ class Matrix(NamedTuple):
 
 def read_matrix(path: PathLike, name: str, rows: int | None = None) -> Matrix:
     """`name` picks among several arrays; `rows`, where known, settles what a header is."""
-    array = _read_binary(existing_file(path), name)
+    array = read_binary(existing_file(path), name)
     return _read_table(path, rows) if array is None else Matrix(array)
 
 
 def read_labels(path: PathLike, name: str, rows: int) -> NDArray[Any]:
     """One name or number per row, for `rows` rows."""
-    array = _read_binary(existing_file(path), name)
+    array = read_binary(existing_file(path), name)
     if array is not None:
         return array
     text = read_text(path)
@@ -61,7 +61,7 @@ def read_labels(path: PathLike, name: str, rows: int) -> NDArray[Any]:
     return np.array([row.cells[-1] for row in table])
 
 
-def _read_binary(path: Path, name: str) -> NDArray[Any] | None:
+def read_binary(path: Path, name: str) -> NDArray[Any] | None:
     suffix = path.suffix.lower()
     if suffix in _PICKLES:
         raise InputError(f"{path} is a pickle, which is never loaded. Save it with numpy.save.")
@@ -69,7 +69,7 @@ def _read_binary(path: Path, name: str) -> NDArray[Any] | None:
         return read_npy(path)
     if suffix == ".npz":
         arrays = read_npz(path, only={name})
-        arrays = arrays if name in arrays else read_npz(path)
+        arrays = read_npz(path) if name not in arrays and len(arrays) == 1 else arrays
     elif suffix == ".safetensors":
         arrays = _read_safetensors(path)
     else:
@@ -116,15 +116,22 @@ def _all_whole(rows: list[Row], skip: int = 0) -> bool:
     return all(cell.lstrip("+-").isdigit() for row in rows[:1000] for cell in row.cells[skip:])
 
 
-def _split_header(rows: list[Row], expected: int | None) -> tuple[list[str] | None, list[Row]]:
+def _split_header(
+    rows: list[Row], expected: int | None, words: bool
+) -> tuple[list[str] | None, list[Row]]:
     width = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
 
     def is_data(row: Row) -> bool:
         values = row.cells[1:] or row.cells  # the first cell may be a name
+        if words and len(row.cells) == width and is_number(row.cells[0]):
+            return True
         # A row of numbers with one bad cell is data, so that its error is reported.
         return any(map(is_number, values)) and (len(row.cells) == width or is_number(row.cells[0]))
 
     start = next((i for i, row in enumerate(rows) if is_data(row)), len(rows))
+    if words and start == len(rows):  # nothing but their count tells words from a header
+        full = next(i for i, row in enumerate(rows) if len(row.cells) == width)
+        start = full + (len(rows) - full != expected)
     body = rows[start:]
     if len(body) > 1:
         # pandas names unnamed columns 0, 1, 2, ...
@@ -145,34 +152,43 @@ def _split_header(rows: list[Row], expected: int | None) -> tuple[list[str] | No
     return None, body
 
 
-def _roles(
-    path: PathLike, header: list[str] | None, rows: list[Row]
-) -> tuple[list[int], int | None]:
-    """The columns that hold the values, and the one that names each row's state."""
-    columns = list(zip(*(row.cells for row in rows[:1000]), strict=True))
-    names = [plain_name(cell) for cell in header] if header else ["?"] * len(columns)
-    if len(columns) == 1:
-        return [0], None
-    index = {i for i, name in enumerate(names) if name in INDEX_HEADERS and (name or i == 0)}
-    if not header and len(rows) > 2 and _counts_up(columns[0]) and not _all_whole(rows, skip=1):
-        notice(f"{path}: the first column counts the rows, so it was read as an index.")
-        index = {0}
-    text = {i for i, cells in enumerate(columns) if any(cells) and not any(map(is_number, cells))}
-    label = next(
-        (i for i, name in enumerate(names) if name in STATE_HEADERS), 0 if 0 in text else None
-    )
-    kept = [i for i in range(len(columns)) if i not in index | text and i != label]
-    for i in sorted(text - {label}):
-        notice(f"{path}: column {i + 1} holds text, not numbers, and was left out.")
-    if not kept:
-        raise InputError(f"{path} has no column of numbers.")
-    return kept, label
+class Cells(NamedTuple):
+    """A table's rows, all of one width, under its header."""
+
+    path: PathLike
+    separator: str | None
+    header: list[str] | None
+    rows: list[Row]
+
+    @property
+    def names(self) -> list[str]:
+        return (
+            list(map(plain_name, self.header)) if self.header else ["?"] * len(self.rows[0].cells)
+        )
+
+    def column(self, i: int) -> list[str]:
+        return [row.cells[i] for row in self.rows]
+
+    def title(self, i: int) -> str:
+        return f'column "{self.header[i]}"' if self.header else f"column {i + 1}"
+
+    def numbers(self, kept: list[int]) -> NDArray[np.float64]:
+        def place(i: int) -> str:
+            row, column = divmod(i, len(kept))
+            return f"{self.path}, line {self.rows[row].line}, column {kept[column] + 1}"
+
+        cells = [row.cells[i] for row in self.rows for i in kept]
+        values = parse_numbers(cells, self.separator, place)
+        for bad in np.flatnonzero(~np.isfinite(values))[:1]:
+            raise InputError(f"{place(bad)}: {values[bad]} is not a finite number. Fix the row.")
+        return values.reshape(len(self.rows), len(kept))
 
 
-def _read_table(path: PathLike, expected: int | None) -> Matrix:
+def read_cells(path: PathLike, expected: int | None, words: bool = False) -> Cells:
+    """`expected` rows settle what a header is. With `words`, a row need not hold a number."""
     text = read_text(path)
-    separator = sniff_separator(path, text)
-    header, rows = _split_header(_without_comments(path, text, separator), expected)
+    separator = sniff_separator(path, text, words)
+    header, rows = _split_header(_without_comments(path, text, separator), expected, words)
     if not rows:
         raise InputError(f"{path} has no rows of numbers.")
     width = len(header or rows[0].cells)
@@ -182,15 +198,49 @@ def _read_table(path: PathLike, expected: int | None) -> Matrix:
                 f"{path}, line {row.line}: {len(row.cells)} cells where {width} are expected. "
                 "Complete or remove the row, and put quotes around decimal commas."
             )
-    kept, label = _roles(path, header, rows)
+    return Cells(path, separator, header, rows)
 
-    def place(i: int) -> str:
-        return f"{path}, line {rows[i // len(kept)].line}, column {kept[i % len(kept)] + 1}"
 
-    values = parse_numbers([row.cells[i] for row in rows for i in kept], separator, place)
-    if (bad := np.flatnonzero(~np.isfinite(values))).size:
-        raise InputError(f"{place(bad[0])}: {values[bad[0]]} is not a finite number. Fix the row.")
-    states = None if label is None else [row.cells[label] for row in rows]
-    return Matrix(
-        values.reshape(len(rows), len(kept)), states, header and [header[i] for i in kept]
-    )
+def index_columns(table: Cells, repeating: Container[str]) -> set[int]:
+    """Columns that only number the rows. Those headed as in `repeating` may hold a value twice."""
+    names, rows = table.names, table.rows
+    if table.header is None:
+        if len(rows) > 2 and _counts_up(table.column(0)) and not _all_whole(rows, skip=1):
+            notice(f"{table.path}: the first column counts the rows, so it was read as an index.")
+            return {0}
+        return set()
+    index = set()
+    for i, name in enumerate(names):
+        if name == "unnamed0" or (i == 0 and not table.header[0].strip("#")):  # as pandas writes
+            index.add(i)
+        elif name and name in INDEX_HEADERS:
+            in_a_grid = name == "row" and not {"col", "column"}.isdisjoint(names)
+            if not in_a_grid and (name in repeating or len(set(table.column(i))) == len(rows)):
+                notice(
+                    f"{table.path}: {table.title(i)} was read as an index, and left out. "
+                    "Rename it if it holds values."
+                )
+                index.add(i)
+    return index
+
+
+def state_column(table: Cells) -> int | None:
+    return next((i for i, name in enumerate(table.names) if name in STATE_HEADERS), None)
+
+
+def _read_table(path: PathLike, expected: int | None) -> Matrix:
+    table = read_cells(path, expected)
+    kept, label = list(range(len(table.names))), None
+    if len(kept) > 1:
+        columns = zip(*(row.cells for row in table.rows[:1000]), strict=True)
+        text = {i for i, c in enumerate(columns) if any(c) and not any(map(is_number, c))}
+        if (label := state_column(table)) is None and 0 in text:
+            label = 0
+        index = index_columns(table, ("index", "idx", "id"))
+        kept = [i for i in kept if i not in index | text and i != label]
+        for i in sorted(text - index - {label}):
+            notice(f"{path}: {table.title(i)} holds text, not numbers, and was left out.")
+    if not kept:
+        raise InputError(f"{path} has no column of numbers.")
+    states = None if label is None else table.column(label)
+    return Matrix(table.numbers(kept), states, table.header and [table.header[i] for i in kept])

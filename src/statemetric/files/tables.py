@@ -60,8 +60,8 @@ def is_comment(row: Row, width: float = math.inf) -> bool:
     return len(row.cells) < width or first[1:2] in ("", " ")
 
 
-def sniff_separator(path: PathLike, text: str) -> str | None:
-    """The separator of a table of numbers that may have no header."""
+def sniff_separator(path: PathLike, text: str, words: bool = False) -> str | None:
+    """The separator of a table that may have no header. With `words`, it may have no numbers."""
     head = "\n".join(itertools.islice(filter(str.strip, io.StringIO(text)), SNIFFED_ROWS))
     numeric: dict[str | None, float] = {}
     for separator in SEPARATORS:
@@ -74,7 +74,9 @@ def sniff_separator(path: PathLike, text: str) -> str | None:
                 return separator
             cells = [cell for row in rows[-20:] for cell in row[:50]]
             numeric[separator] = sum(map(is_number, cells)) / len(cells)
-    return max(numeric, key=numeric.__getitem__) if any(numeric.values()) else "\t"
+    if any(numeric.values()):
+        return max(numeric, key=numeric.__getitem__)
+    return "," if words and "," in numeric else "\t"
 
 
 @dataclass(frozen=True)

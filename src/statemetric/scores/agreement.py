@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from statemetric.scores.jackknife import interval
 from statemetric.scores.references import Indices, Reference
 
 Values = NDArray[np.float64]
@@ -46,35 +47,13 @@ def stress(latent: Values, reference: Values) -> float:
     return float(np.linalg.norm(scaled - reference) / np.linalg.norm(reference))
 
 
-def _left_out(x: Values, y: Values, first: Indices, second: Indices, centre: bool) -> Values:
-    """The cosine, or with `centre` Pearson's r, without each unit's pairs in turn."""
-    n, crossing = max(first.max(), second.max()) + 1, first != second
-
-    def rest(terms: Values) -> Values:
-        return terms.sum() - np.bincount(first, terms, n) - np.bincount(second, terms * crossing, n)
-
-    count = rest(np.ones(len(x)))
-    x, y = (x - x.mean(), y - y.mean()) if centre else (x, y)
-    xy, xx, yy = rest(x * y), rest(x * x), rest(y * y)
-    with np.errstate(all="ignore"):
-        if centre:
-            sx, sy = rest(x), rest(y)
-            xy, xx, yy = xy - sx * sy / count, xx - sx * sx / count, yy - sy * sy / count
-        return (xy / np.sqrt(xx * yy))[count < len(x)]
-
-
-def _interval(value: float, left_out: Values, lowest: float) -> list[float] | None:
-    """A 95% jackknife interval. Pairs that share a state are not independent; states are."""
-    if len(left_out) < 4 or not np.isfinite(left_out).all():
-        return None
-    half = 1.96 * float(np.sqrt((len(left_out) - 1) * left_out.var()))
-    return [max(value - half, lowest), min(value + half, 1.0)]
-
-
 def agreement(
-    latent: Values, reference: Reference, units: Indices, collapsed: bool = False
+    latent: Values, reference: Reference, groups: Indices, collapsed: bool = False
 ) -> dict[str, Any]:
-    """Score latent distances against a reference. `units` gives each row's state."""
+    """Score latent distances against a reference.
+
+    `groups` numbers each row's independent unit, such as its state. It may hold several such lists.
+    """
     truth, pairs = reference.distances, reference.pairs
     result: dict[str, Any] = dict.fromkeys(MEASURES) | {
         "pairs": len(truth),
@@ -98,14 +77,13 @@ def agreement(
         "spearman": pearson(x_ranks, y_ranks),
         "stress": stress(x, y),
     }
-    ends = units[pairs.first], units[pairs.second]
-    stresses = np.sqrt(np.maximum(1 - _left_out(x, y, *ends, centre=False) ** 2, 0))
+    groupings = list(np.atleast_2d(groups))
+    cosines = interval(cosine(x, y), x, y, pairs, groupings, centre=False)
+    stresses = [result["stress"], *np.sqrt(1 - np.clip(cosines or [], 0, 1) ** 2).tolist()]
     result["intervals"] = {
-        "pearson": _interval(result["pearson"], _left_out(x, y, *ends, centre=True), -1.0),
-        "spearman": _interval(
-            result["spearman"], _left_out(x_ranks, y_ranks, *ends, centre=True), -1.0
-        ),
-        "stress": _interval(result["stress"], stresses, 0.0),
+        "pearson": interval(result["pearson"], x, y, pairs, groupings, centre=True),
+        "spearman": interval(result["spearman"], x_ranks, y_ranks, pairs, groupings, centre=True),
+        "stress": cosines and [min(stresses), max(stresses)],
     }
     # What latents that order every pair correctly would get, if they tie nothing themselves.
     result["spearman_cap"] = min(float(np.sqrt(y_ranks.var() * 12 / (len(y) ** 2 - 1))), 1.0)

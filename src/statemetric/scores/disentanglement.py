@@ -1,31 +1,27 @@
 """Whether each true factor lives in one latent: MIG (Chen et al. 2018) and DCI (Eastwood and
 Williams 2018), computed as Michlo et al.'s library does."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import entr
 
+from statemetric.scores.factors import MOST_CLASSES, Factor, Factors, as_factors
+
 Matrix = NDArray[np.float64]
 BINS = 20
-MOST_CLASSES = 50
-TRAINING_ROWS, TEST_ROWS = 1000, 500
-
-
-def is_discrete(factor: NDArray[Any]) -> bool:
-    """Whole numbers with few values, or a few values that each come up again and again."""
-    count = len(np.unique(factor))
-    whole = bool((factor == np.round(factor)).all())
-    return count <= MOST_CLASSES and (whole or 5 * count <= len(factor))
+TRAINING_ROWS, TEST_ROWS, FEWEST_ROWS_FOR_DCI = 1000, 500, 10
 
 
 def _binned(values: NDArray[Any]) -> NDArray[np.int64]:
     return np.digitize(values, np.linspace(values.min(), values.max(), BINS + 1)[1:-1])
 
 
-def _classes(factor: NDArray[Any]) -> NDArray[np.int64]:
-    return np.unique(factor, return_inverse=True)[1] if is_discrete(factor) else _binned(factor)
+def _classes(factor: Factor) -> NDArray[np.int64]:
+    values = factor.values
+    return np.unique(values, return_inverse=True)[1] if factor.is_discrete else _binned(values)
 
 
 def _entropy(labels: NDArray[np.int64]) -> float:
@@ -36,9 +32,13 @@ def varying(table: NDArray[Any]) -> NDArray[Any]:
     return table[:, table.max(0) > table.min(0)]
 
 
-def mutual_information(latents: Matrix, factors: NDArray[Any]) -> Matrix:
+def _changing(factors: Any, rows: int) -> list[Factor]:
+    return [factor for factor in as_factors(factors, rows) if factor.count > 1]
+
+
+def mutual_information(latents: Matrix, factors: Any) -> Matrix:
     """(latents, factors), in nats."""
-    classes = [(labels := _classes(factor), _entropy(labels)) for factor in factors.T]
+    classes = [(c, _entropy(c)) for c in map(_classes, as_factors(factors, len(latents)))]
     rows = []
     for latent in latents.T:
         bins = _binned(latent.astype(np.float64))
@@ -47,11 +47,11 @@ def mutual_information(latents: Matrix, factors: NDArray[Any]) -> Matrix:
     return np.array(rows)
 
 
-def mig(latents: Matrix, factors: NDArray[Any]) -> float:
-    latents, factors = varying(latents), varying(factors)
-    information = np.vstack([mutual_information(latents, factors), np.zeros(factors.shape[1])])
+def mig(latents: Matrix, factors: Any) -> float:
+    latents, factors = varying(latents), tuple(_changing(factors, len(latents)))
+    information = np.vstack([mutual_information(latents, factors), np.zeros(len(factors))])
     second, first = np.sort(information, axis=0)[-2:]
-    return float(np.mean((first - second) / [_entropy(_classes(f)) for f in factors.T]))
+    return float(np.mean((first - second) / [_entropy(_classes(f)) for f in factors]))
 
 
 def concentration(importance: Matrix) -> float:
@@ -63,19 +63,20 @@ def concentration(importance: Matrix) -> float:
     return float(np.average(focus, weights=importance.sum(1) if importance.any() else None))
 
 
-def dci(latents: Matrix, factors: NDArray[Any], seed: int) -> dict[str, float]:
+def dci(latents: Matrix, factors: Any, seed: int) -> dict[str, float]:
     """Informativeness is accuracy on held-out rows, or R² (at least 0) for a real-valued factor."""
     from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 
-    latents, factors = varying(latents), varying(factors)
+    latents, factors = varying(latents), _changing(factors, len(latents))
     rows = np.random.default_rng(seed).permutation(len(latents))[: TRAINING_ROWS + TEST_ROWS]
     train, test = np.split(rows, [len(rows) * TRAINING_ROWS // (TRAINING_ROWS + TEST_ROWS)])
     # Trees work in single precision, and take values within 1e-7 of each other for equal.
     latents = (latents - latents.mean(0)) / latents.std(0)
-    importance, accuracy = np.zeros((latents.shape[1], factors.shape[1])), []
-    for column, factor in enumerate(factors.T):
-        discrete = is_discrete(factor) and 2 * len(np.unique(factor)) <= len(train)
-        target = _classes(factor) if discrete else (factor - factor.mean()) / factor.std()
+    importance, accuracy = np.zeros((latents.shape[1], len(factors))), []
+    for column, factor in enumerate(factors):
+        discrete = bool(factor.words) or (factor.is_discrete and 2 * factor.count <= len(train))
+        values = factor.values
+        target = _classes(factor) if discrete else (values - values.mean()) / values.std()
         if np.ptp(target[train]) == 0:
             accuracy.append(float(np.mean(target[test] == target[train][0])))
             continue
@@ -88,3 +89,39 @@ def dci(latents: Matrix, factors: NDArray[Any], seed: int) -> dict[str, float]:
         "completeness": concentration(importance.T),
         "informativeness": float(np.mean(accuracy)),
     }
+
+
+def _listed(factors: Iterable[Factor]) -> str:
+    return ", ".join(factor.name for factor in factors)
+
+
+def scores_and_notes(
+    latents: Matrix, factors: Factors, with_dci: bool, seed: int
+) -> tuple[dict[str, Any], list[str]]:
+    """`mig` and `dci` as `score` reports them, and how each factor was treated."""
+    result: dict[str, Any] = {"mig": None}
+    if with_dci:
+        result["dci"] = dict.fromkeys(("disentanglement", "completeness", "informativeness"))
+    changing = _changing(factors, len(latents))
+    if not latents.size or not changing:
+        return result, ["MIG and DCI are undefined: the latents or the factors never change."]
+    notes = []
+    if constant := _listed(factor for factor in factors if factor.count == 1):
+        notes.append(f"Factors that never change are left out of MIG and DCI: {constant}.")
+    if real := _listed(factor for factor in changing if not factor.is_discrete):
+        notes.append(
+            f"Factors {real} are real-valued: MIG cuts each into {BINS} bins, "
+            "and DCI uses regression."
+        )
+    result["mig"] = mig(latents, factors)
+    if with_dci and len(latents) < FEWEST_ROWS_FOR_DCI:
+        notes.append(f"DCI needs at least {FEWEST_ROWS_FOR_DCI} rows.")
+    elif with_dci:
+        # Words cannot be regressed on, and boosting grows a hundred trees for every class.
+        most = min(MOST_CLASSES, len(latents) // 2)
+        many = [factor for factor in changing if factor.words and factor.count > most]
+        if many:
+            notes.append(f"Factors of over {most} words are left out of DCI: {_listed(many)}.")
+        if kept := tuple(factor for factor in changing if factor not in many):
+            result["dci"] = dci(latents, kept, seed)
+    return result, notes

@@ -35,6 +35,14 @@ def as_table(name: str, values: Any, rows: int | None = None) -> NDArray[Any]:
     return table
 
 
+def buffer_states(states: NDArray[Any], mdp: MDP | None) -> NDArray[Any]:
+    """A buffer holds rows of the model, which a model of numbered states would take for names."""
+    if mdp is None or states.dtype.kind not in "iu":
+        return states
+    are_rows = states.min() >= 0 and states.max() < mdp.n_states
+    return np.array(mdp.states, object)[states] if are_rows else states
+
+
 def state_numbers(states: Any, rows: int, mdp: MDP | None) -> NDArray[np.int64]:
     """Each row's state, from numbers or names. Without a model, any labels will do."""
     if states is None:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from statemetric.buffers.buffer import Buffer, Selected
 from statemetric.buffers.observations import columns_of, describe, row_bytes, take
+from statemetric.errors import InputError
 from statemetric.scores.learned import LearnedMetric
 
 ALL_PAIRS_UP_TO_ROWS = 2000
@@ -67,6 +68,11 @@ def estimated(metric: LearnedMetric, buffer: Buffer, pairs: Pairs) -> Reference:
     distances = metric.among(points, *index.reshape(ends.shape))
     if (known := ~np.isnan(distances)).all():
         return Reference(pairs, distances)
+    if np.isnan(metric.geometry.distance(points, points)).all():
+        raise InputError(
+            "The learned metric knows none of the buffer's observations, so it is of another "
+            "environment. Learn a metric from this buffer, or leave it out."
+        )
     return Reference(
         Pairs(pairs.first[known], pairs.second[known], pairs.sampled), distances[known]
     )

@@ -1,0 +1,66 @@
+"""What goes with the scores: notes in words, and the pairs that an encoder confuses."""
+
+from typing import Any
+
+import numpy as np
+
+from statemetric.mdp.model import MDP
+from statemetric.scores.agreement import Values, tied_ranks
+from statemetric.scores.factors import Factors
+from statemetric.scores.references import Indices, Reference
+
+WORST_PAIRS, WORDS_SHOWN = 5, 4
+
+
+def notes_on(scores: dict[str, Any], factors: Factors, has_buffer: bool) -> list[str]:
+    notes = [f"{name}: no score, as {s['reason']}." for name, s in scores.items() if "reason" in s]
+    if sampled := [name for name, s in scores.items() if s["sampled"]]:
+        notes.append(f"Scored on a seeded sample of the pairs: {', '.join(sampled)}.")
+    if "bisimulation" not in scores:
+        notes.append(
+            "bisimulation, reward and q_star need an MDP or a metric, and each row's state."
+        )
+    elif (s := scores["bisimulation"]).get("estimate"):
+        notes.append(
+            f"bisimulation is an estimate of the {s['kind']} metric, learned from a buffer. "
+            f"Its held-out residual is {s['residual']:.2f}."
+        )
+        if s["share_unknown"]:
+            notes.append(
+                f"{s['share_unknown']:.1%} of the pairs were left out of bisimulation: they hold "
+                "an observation that the estimate never saw."
+            )
+    elif (share := scores["bisimulation"]["share_below_bound"] or 0) > 0.25:
+        notes.append(
+            f"{share:.0%} of the pairs are closer than the metric's error bound, and count as "
+            "tied. Unless those states are bisimilar, a larger c_t tells them apart."
+        )
+    if "factors" not in scores:
+        notes.append("factors, mig and dci need each row's true factors.")
+    for factor in factors:
+        if factor.words:
+            some = ", ".join(factor.words[:WORDS_SHOWN]) + ", …" * (len(factor.words) > WORDS_SHOWN)
+            notes.append(f"Factor {factor.name} is a category ({some}): two words are 1 apart.")
+    if has_buffer and "temporal" not in scores:
+        notes.append("temporal needs episode boundaries, and the buffer has none.")
+    return notes
+
+
+def worst_pairs(
+    name: str, reference: Reference, latent: Values, units: Indices, mdp: MDP | None
+) -> list[dict[str, Any]]:
+    """Pairs that rank far by the reference and near in latent space, each state once."""
+    ranks = tied_ranks(reference.distances, 2 * reference.error_bound)
+    gap = ranks - tied_ranks(latent, 0.0)
+    worst: list[dict[str, Any]] = []
+    used: set[int] = set()
+    for pair in np.argsort(-gap, kind="stable")[:5000]:
+        rows = [int(reference.pairs.first[pair]), int(reference.pairs.second[pair])]
+        if gap[pair] <= 0 or len(worst) == WORST_PAIRS:
+            break
+        if used.isdisjoint(units[rows].tolist()):
+            used.update(units[rows].tolist())
+            entry = {"rows": rows, "reference": name, "latent_distance": float(latent[pair])}
+            entry["reference_distance"] = float(reference.distances[pair])
+            worst.append(entry | ({"states": [mdp.states[s] for s in units[rows]]} if mdp else {}))
+    return worst
