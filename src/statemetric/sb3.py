@@ -4,6 +4,7 @@ from statemetric.errors import import_extra
 
 import_extra("stable_baselines3", "sb3")
 
-from statemetric.integrations.sb3 import ScoreCallback, agent_encoder, policy_kwargs  # noqa: E402
+from statemetric.integrations.sb3 import agent_encoder, policy_kwargs  # noqa: E402
+from statemetric.integrations.watching import ScoreCallback  # noqa: E402
 
 __all__ = ["ScoreCallback", "agent_encoder", "policy_kwargs"]

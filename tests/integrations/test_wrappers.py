@@ -37,3 +37,44 @@ def test_reading_a_layer_leaves_the_module_and_the_generator_alone(cartpole):
     assert network.training
     assert network[2].num_batches_tracked == 0
     assert torch.equal(before, torch.get_rng_state())
+
+
+class TwoHeads(nn.Module):
+    """Has no forward, like CleanRL's agents."""
+
+    def __init__(self):
+        super().__init__()
+        self.trunk = nn.Sequential(nn.Linear(4, 4), nn.Tanh())
+        self.actor = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 2))
+        self.critic = nn.Sequential(nn.Linear(4, 8), nn.Tanh(), nn.Linear(8, 1))
+
+
+class Scaling(TwoHeads):
+    def get_action_and_value(self, x, action=None):
+        hidden = self.trunk(x / 255)
+        return self.actor(hidden), self.critic(hidden)
+
+
+@torch.no_grad()
+def test_a_module_without_forward_is_run_as_its_agent_runs_it(cartpole):
+    agent, x = Scaling(), torch.tensor(cartpole.observations)
+    hidden = agent.trunk(x / 255)
+    assert_allclose(sm.layer_encoder(agent, "trunk")(x), hidden)
+    assert_allclose(sm.layer_encoder(agent)(x), agent.actor[:2](hidden))
+    agent = TwoHeads()
+    with pytest.warns(sm.Notice, match="straight to its part critic"):
+        assert_allclose(sm.layer_encoder(agent, "critic.1")(x), agent.critic[:2](x))
+
+
+@pytest.mark.parametrize(
+    ("module", "cause"),
+    [
+        (nn.Sequential(nn.Linear(3, 2)), "cannot be run on these observations"),
+        (nn.Bilinear(4, 4, 1), "cannot be run on these observations"),
+        (nn.ModuleDict({"body": nn.Linear(4, 2)}), "one of its parts: body"),
+        (print, "no layers to read"),
+    ],
+)
+def test_a_module_that_cannot_be_run_is_named(cartpole, module, cause):
+    with pytest.raises(sm.InputError, match=cause):
+        sm.layer_encoder(module)(cartpole.observations)

@@ -1,176 +1,145 @@
 """Running a policy in an environment, and keeping what happened."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-import psutil
-from gymnasium.vector import AutoresetMode, VectorEnv
-from gymnasium.vector.utils import concatenate, create_empty_array, iterate
+from numpy.typing import NDArray
 
 from statemetric import progress
 from statemetric.buffers.buffer import Buffer, from_episodes
 from statemetric.buffers.observations import categories_of, stack
-from statemetric.envs.finite import current_state
-from statemetric.errors import InputError, check_count
+from statemetric.envs.checks import check_space, check_step, holds_nan
+from statemetric.envs.groups import Event, Group, Seen, group_of
+from statemetric.errors import InputError, check_count, notice
+from statemetric.limits import check_memory
 
-Policy = Callable[[Any], Any]
+# From what a group shows, and which of its members are in an episode's first step, to actions.
+Actor = Callable[[Any, NDArray[np.bool_]], Any]
 
 
 class _Recorder:
     """One environment's episodes, until it has made its share of the steps."""
 
-    def __init__(
-        self, action_space: gym.Space[Any], seed: np.random.SeedSequence, share: int
-    ) -> None:
-        self.action_space, self.left = copy.deepcopy(action_space), share
+    def __init__(self, group: Group, seed: np.random.SeedSequence, share: int) -> None:
+        self.name, self.action_space, self.left = (
+            group.name,
+            copy.deepcopy(group.action_space),
+            share,
+        )
         self.action_space.seed(int(seed.generate_state(1)[0]))
         self.episodes: list[dict[str, list[Any]]] = []
+        self.labels: list[tuple[Any, int | None]] = []  # each row's factors and state
 
-    def begin(self, observation: Any, factors: Any, state: Any) -> None:
-        if self.left:
-            names = ("observations", "factors", "states", "actions", "rewards", "terminations")
-            self.episodes.append({name: [] for name in names})
-            self._add(observations=observation, factors=factors, states=state)
+    def random_action(self) -> Any:
+        action = self.action_space.sample()
+        return int(action) if isinstance(self.action_space, gym.spaces.Discrete) else action
 
-    def record(self, action: Any, reward: Any, terminated: Any, *seen: Any) -> None:
-        if self.left:
+    def record(self, action: Any, event: Event) -> None:
+        # An environment may hand out the same array again with new contents.
+        if event.reached is not None and self.left:
             self.left -= 1
-            self._add(actions=action, rewards=float(reward), terminations=bool(terminated))
-            self._add(**dict(zip(("observations", "factors", "states"), seen, strict=True)))
+            episode = self.episodes[-1]
+            episode["actions"].append(copy.deepcopy(action))
+            episode["terminations"].append(bool(event.terminated))
+            episode["rewards"].append(self._see(event.reached, event.reward))
+        if event.begun is not None and self.left:
+            names = ("observations", "actions", "rewards", "terminations")
+            self.episodes.append({name: [] for name in names})
+            self._see(event.begun)
 
-    def _add(self, **values: Any) -> None:
-        for name, value in values.items():
-            # An environment may hand out the same array again with new contents.
-            self.episodes[-1][name].append(copy.deepcopy(value))
+    def _see(self, seen: Seen, reward: Any = 0.0) -> float:
+        observations = self.episodes[-1]["observations"]
+        when = f" after {len(observations)} steps of episode {len(self.episodes)}"
+        observations.append(copy.deepcopy(seen.observation))
+        self.labels.append((copy.deepcopy(seen.factors), seen.state))
+        return check_step(self.name, seen.observation, reward, when)
 
     def finished(self) -> list[dict[str, Any]]:
         done: list[dict[str, Any]] = []
         while self.episodes:  # one at a time, so that the frames are never held three times
             episode = self.episodes.pop()
-            known = {name: v for name, v in episode.items() if all(x is not None for x in v)}
             done.append(
-                known | {name: stack(episode[name]) for name in ("observations", "actions")}
+                episode | {name: stack(episode[name]) for name in ("observations", "actions")}
             )
         return done[::-1]
 
 
-def _as_function(policy: Any) -> Policy | None:
-    if hasattr(policy, "predict"):  # Stable-Baselines3; sampling would use NumPy's global generator
-        return lambda observation: policy.predict(observation, deterministic=True)[0]
-    if policy is None or callable(policy):
-        return policy
+def labelled(buffer: Buffer, name: str, labels: list[tuple[Any, int | None]]) -> Buffer:
+    """With each row's factors and state, if the environment `name` always told them."""
+    columns: dict[str, Any] = {}
+    for kind, rows in zip(("factors", "states"), zip(*labels, strict=True), strict=True):
+        given = sum(row is not None for row in rows)
+        if given == len(rows):
+            columns[kind] = rows
+        elif given:
+            notice(f"{name} told its {kind} in {given:,} of {len(rows):,} rows; none were kept.")
+    if isinstance((rows := columns.get("factors", [None]))[0], Mapping):
+        columns["factors"] = {key: [row.get(key) for row in rows] for key in rows[0]}
+    return replace(buffer, **columns)
+
+
+def as_actor(policy: Any) -> Actor | None:
+    if hasattr(policy, "predict"):  # sampling would use NumPy's global generator
+        return lambda shown, _: policy.predict(shown, deterministic=True)[0]
+    if callable(policy):
+        return lambda shown, _: policy(shown)
+    if policy is None:
+        return None
     raise InputError(f"policy must be a function or have a predict method; got {policy!r:.60}.")
 
 
-def _check_fits(observation: Any, steps: int) -> None:
-    needed, free = (
-        2 * steps * (stack([observation]).nbytes + 200),
-        psutil.virtual_memory().available,
-    )
-    if needed > free:
-        raise InputError(
-            f"Collecting {steps:,} steps needs {needed / 1e9:,.1f} GB of memory, and "
-            f"{free / 1e9:,.1f} GB is free. Collect fewer steps."
-        )
+def _checked(action: Any, space: gym.Space[Any]) -> Any:
+    if hasattr(action, "detach"):
+        action = action.detach().cpu().numpy()
+    if discrete := isinstance(space, gym.spaces.Discrete):
+        action = np.asarray(action).tolist()
+    if holds_nan(action) or (discrete and not space.contains(action)):
+        raise InputError(f"The policy gave {action!r:.60}, not in {space}.")
+    return action
 
 
-def _run_single(
-    env: gym.Env[Any, Any],
-    recorder: _Recorder,
-    policy: Policy | None,
-    seed: int,
-    report: Callable[[float], None],
-) -> None:
-    def seen(observation: Any, info: dict[str, Any]) -> tuple[Any, Any, Any]:
-        return observation, info.get("factors"), current_state(env, observation, info)
-
-    options = {"exploring_start": True} if env.metadata.get("exploring_starts") else None
-    steps, discrete = recorder.left, isinstance(env.action_space, gym.spaces.Discrete)
-    while recorder.left:
-        observation, info = env.reset(seed=None if recorder.episodes else seed, options=options)
-        if not recorder.episodes:
-            _check_fits(observation, steps)
-        recorder.begin(*seen(observation, info))
-        ended = False
-        while recorder.left and not ended:
-            action = recorder.action_space.sample() if policy is None else policy(observation)
-            if discrete:
-                action = np.asarray(action).tolist()
-                if not env.action_space.contains(action):
-                    raise InputError(f"The policy gave {action!r:.60}, not in {env.action_space}.")
-            observation, reward, terminated, truncated, info = env.step(action)
-            recorder.record(action, reward, terminated, *seen(observation, info))
-            ended = terminated or truncated
-            report(steps - recorder.left)
+def check_fits(row_bytes: int, steps: int) -> None:
+    check_memory(2 * steps * (row_bytes + 200), f"Collecting {steps:,} steps", "Collect fewer.")
 
 
-def _run_vector(
-    env: VectorEnv[Any, Any, Any],
-    recorders: list[_Recorder],
-    policy: Policy | None,
-    seed: int,
-    report: Callable[[float], None],
-) -> None:
-    def labels(info: dict[str, Any], i: int) -> list[Any]:
-        return [info[key][i] if key in info else None for key in ("factors", "state")]
-
-    def each(observations: Any) -> list[Any]:
-        return list(iterate(env.observation_space, observations))
-
-    mode = AutoresetMode(env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP))
-    steps, space = sum(r.left for r in recorders), env.single_action_space
-    observations, info = env.reset(seed=seed)
-    _check_fits(each(observations)[0], steps)
-    for i, observation in enumerate(each(observations)):
-        recorders[i].begin(observation, *labels(info, i))
-    resetting, actions = np.zeros(env.num_envs, bool), [None] * env.num_envs
-    while any(r.left for r in recorders):
-        if policy is None:  # a step that only resets draws nothing, so all modes act alike
-            pairs = zip(recorders, resetting, actions, strict=True)
-            actions = [last if idle else r.action_space.sample() for r, idle, last in pairs]
-        else:
-            actions = list(iterate(env.action_space, policy(observations)))
-        empty: Any = create_empty_array(space, env.num_envs)
-        batch = concatenate(space, actions, empty)
-        observations, rewards, terminated, truncated, info = env.step(batch)
-        ended = terminated | truncated
-        for i, (recorder, observation) in enumerate(
-            zip(recorders, each(observations), strict=True)
-        ):
-            step, now = (actions[i], rewards[i], terminated[i]), (observation, *labels(info, i))
-            if resetting[i]:
-                recorder.begin(*now)
-            elif ended[i] and mode is AutoresetMode.SAME_STEP:
-                recorder.record(*step, info["final_obs"][i], *labels(info["final_info"], i))
-                recorder.begin(*now)
-            else:
-                recorder.record(*step, *now)
-        if mode is AutoresetMode.NEXT_STEP:
-            resetting = ended
-        elif mode is AutoresetMode.DISABLED and ended.any():
-            observations, info = env.reset(options={"reset_mask": ended})
-            for i in np.flatnonzero(ended).tolist():
-                recorders[i].begin(each(observations)[i], *labels(info, i))
-        report(steps - sum(r.left for r in recorders))
-
-
-def collect_from(env: Any, steps: int, seed: int, policy: Any = None) -> Buffer:
-    """`steps` transitions in all. A vector environment's members take equal shares."""
+def run(group: Group, steps: int, seed: int, actor: Actor | None) -> Buffer:
+    """`steps` transitions in all, of which the members take equal shares."""
     check_count("steps", steps)
     check_count("seed", seed, 0)
-    vector = isinstance(env, VectorEnv)
-    n = env.num_envs if vector else 1
-    action_space = env.single_action_space if vector else env.action_space
+    check_space(group.name, "observation", group.observation_space)
+    check_space(group.name, "action", space := group.action_space)
+    steps, seed, n = int(steps), int(seed), group.size  # Gymnasium refuses NumPy's integers
     seeds = np.random.SeedSequence(seed).spawn(n)
-    recorders = [_Recorder(action_space, seeds[i], len(range(i, steps, n))) for i in range(n)]
+    recorders = [_Recorder(group, seeds[i], len(range(i, steps, n))) for i in range(n)]
+    first = group.reset(seed)
+    check_fits(stack([first[0].observation]).nbytes, steps)
+    events, actions = [Event(begun=seen) for seen in first], [None] * n
     with progress.task("Collecting", steps) as report:
-        if vector:
-            _run_vector(env, recorders, _as_function(policy), seed, report)
-        else:
-            _run_single(env, recorders[0], _as_function(policy), seed, report)
+        while True:
+            for recorder, action, event in zip(recorders, actions, events, strict=True):
+                recorder.record(action, event)
+            report(steps - (left := sum(recorder.left for recorder in recorders)))
+            if not left:
+                break
+            if actor is None:  # a step that only resets draws nothing, so all modes act alike
+                members = zip(recorders, group.idle, actions, strict=True)
+                actions = [last if idle else r.random_action() for r, idle, last in members]
+            elif not all(group.idle):
+                starts = np.array([event.begun is not None for event in events])
+                actions = [
+                    _checked(a, space) for a in group.each_action(actor(group.shown, starts))
+                ]
+            events = group.step(actions)
     episodes = [episode for recorder in recorders for episode in recorder.finished()]
-    space = env.single_observation_space if vector else env.observation_space
-    return from_episodes(episodes, categories_of(space))
+    buffer = from_episodes(episodes, categories_of(group.observation_space))
+    return labelled(buffer, group.name, [row for r in recorders for row in r.labels])
+
+
+def collect_from(
+    env: Any, steps: int, seed: int, policy: Any = None, own_starts: bool = False
+) -> Buffer:
+    return run(group_of(env, own_starts), steps, seed, as_actor(policy))

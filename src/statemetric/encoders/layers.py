@@ -1,14 +1,25 @@
 """Any layer of any torch module as an encoder."""
 
-from collections.abc import Callable
+import contextlib
+import inspect
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.jit import ScriptModule
 
 from statemetric.encoders.encoder import as_function
 from statemetric.encoders.networks import undisturbed
-from statemetric.errors import InputError
+from statemetric.errors import InputError, notice
+
+# What agents without a `forward` are called by. CleanRL's scale their frames inside these.
+ENTRIES = ("get_action_and_value", "get_action", "act", "get_value")
+
+
+class _DidNotRunError(InputError):
+    pass
 
 
 def find_layer(module: nn.Module, name: str) -> nn.Module:
@@ -39,8 +50,33 @@ def layer_output(module: nn.Module, layer: str | None, run: Callable[[], object]
     if not seen or not isinstance(seen[-1], Tensor):
         name = "No linear layer" if layer is None else f"The layer {layer!r}"
         problem = "ran" if layer is None else "gives no single tensor" if seen else "did not run"
-        raise InputError(f"{name} {problem} on these observations. Name another layer.")
-    return seen[-1].flatten(1)
+        kind = InputError if seen else _DidNotRunError
+        raise kind(f"{name} {problem} on these observations. Name another layer.")
+    return seen[-1].reshape(len(seen[-1]), -1)
+
+
+def _has_forward(module: nn.Module) -> bool:
+    return getattr(module.forward, "__func__", None) is not nn.Module.forward
+
+
+def _takes_one_argument(method: Any) -> bool:
+    try:
+        inspect.signature(method).bind(None)
+    except (TypeError, ValueError):
+        return False
+    return True
+
+
+def _ways_in(module: nn.Module, layer: str) -> Iterator[tuple[str, Any]]:
+    """What may run `layer` of a module without `forward`: its methods, then the parts around it."""
+    for name in ENTRIES:
+        if _takes_one_argument(method := getattr(module, name, None)):
+            yield name, method
+    path = layer.split(".") if layer else []
+    for name in (".".join(path[: i + 1]) for i in range(len(path))):
+        if _has_forward(part := module.get_submodule(name)):
+            yield name, part
+            return
 
 
 class _Tapped(nn.Module):
@@ -49,14 +85,46 @@ class _Tapped(nn.Module):
         self.module, self.layer = module, layer
 
     def forward(self, observations: Any) -> Tensor:
-        return layer_output(self.module, self.layer, lambda: self.module(observations))
+        try:
+            if _has_forward(self.module):
+                return layer_output(self.module, self.layer, lambda: self.module(observations))
+            return self._without_forward(observations)
+        except (RuntimeError, TypeError) as error:
+            raise InputError(
+                f"{type(self.module).__name__} cannot be run on these observations ({error}). "
+                "Give a module whose forward takes a batch of them, and nothing else."
+            ) from error
+
+    def _without_forward(self, observations: Any) -> Tensor:
+        module, layer, parts = self.module, self.layer, dict(self.module.named_children())
+        actor = next((name for name in parts if name.startswith(("actor", "pi", "policy"))), "")
+        watched = parts[actor] if layer is None and actor else module
+        for name, call in _ways_in(module, layer or actor):
+            with contextlib.suppress(_DidNotRunError):
+                output = layer_output(watched, layer, partial(call, observations))
+                if name not in ENTRIES:
+                    notice(
+                        f"{type(module).__name__} has no forward, so the observations went "
+                        f"straight to its part {name}. Scale them first, if the agent does."
+                    )
+                return output
+        raise InputError(
+            f"{type(module).__name__} has no forward, nor a method that runs this layer on "
+            f"observations alone. Name a layer, or give one of its parts: {', '.join(parts)}."
+        )
 
 
 def layer_encoder(module: nn.Module, layer: str | None = None) -> Callable[[Any], NDArray[Any]]:
     """An encoder that reads one layer of a live module: by default, the last hidden one.
 
-    Using it changes neither the module's weights, nor its mode, nor torch's random numbers.
+    Using it changes neither the module's weights, nor its mode, nor torch's random numbers. A
+    module without `forward` is run by a method such as `get_value`, or by the layer's own part.
     """
+    if not isinstance(module, nn.Module) or isinstance(module, ScriptModule):
+        raise InputError(
+            f"A {type(module).__name__} has no layers to read. Give a torch module that is not "
+            "scripted, or use statemetric.sb3.agent_encoder for a Stable-Baselines3 agent."
+        )
     if layer is not None:
         find_layer(module, layer)
     return as_function(_Tapped(module, layer), layer or "the last hidden layer")

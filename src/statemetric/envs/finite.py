@@ -1,5 +1,6 @@
 """Any finite model as an environment, and the finite model of any environment that has one."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -11,10 +12,14 @@ from numpy.typing import NDArray
 
 from statemetric.errors import InputError, notice
 from statemetric.mdp.model import MDP
-from statemetric.mdp.toy_text import read_p_table
+from statemetric.mdp.toy_text import first_index, read_p_table
 from statemetric.mdp.values import start_distribution
 
 EXPLORING_STEPS = 20  # per episode: short, so that there are many starts
+HARMLESS = {
+    *("TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics", "Monitor"),
+    *("RecordVideo", "RenderCollection", "HumanRendering"),
+}
 
 Step = tuple[Any, float, bool, bool, dict[str, Any]]
 
@@ -26,7 +31,8 @@ def table_space(observations: NDArray[Any]) -> spaces.Space[Any]:
             {key: table_space(observations[key]) for key in observations.dtype.names}
         )
     if observations.ndim == 1:
-        return spaces.Discrete(int(observations.max()) + 1)
+        start = min(int(observations.min()), 0)
+        return spaces.Discrete(int(observations.max()) + 1 - start, start=start)
     high = 255 if observations.dtype == np.uint8 else max(observations.max(), 1)
     return spaces.Box(
         min(observations.min(), 0), high, observations.shape[1:], observations.dtype.type
@@ -106,21 +112,45 @@ def p_table(mdp: MDP) -> dict[int, dict[int, list[tuple[float, int, float, bool]
 
 
 def env_name(env: Any) -> str:
-    spec = env.unwrapped.spec
+    env = getattr(env.unwrapped, "envs", [env])[0] if not isinstance(env, gym.Env) else env
+    spec = getattr(env.unwrapped, "spec", None)
     return type(env.unwrapped).__name__ if spec is None else str(spec.id)
+
+
+def wrappers_of(env: gym.Env[Any, Any]) -> list[Any]:
+    """From the outside in."""
+    return [env, *wrappers_of(env.env)] if isinstance(env, gym.Wrapper) else []
+
+
+def is_harmless(wrapper: Any) -> bool:
+    """Whether it only watches, or limits time."""
+    return type(wrapper).__name__ in HARMLESS
+
+
+def changes_task(wrapper: Any) -> bool:
+    """Whether it may change more than what the agent sees: actions, rewards, starts or endings."""
+    shows = isinstance(wrapper, gym.ObservationWrapper | gym.wrappers.FrameStackObservation)
+    return not shows and not is_harmless(wrapper)
+
+
+def names_of(wrappers: Iterable[Any]) -> str:
+    return ", ".join(type(wrapper).__name__ for wrapper in wrappers)
+
+
+def notice_bare_model(wrappers: Iterable[Any]) -> None:
+    if changing := names_of(filter(changes_task, wrappers)):
+        notice(f"The model is that of the bare environment, without {changing}.")
 
 
 def _wrappers_above_model(env: gym.Env[Any, Any]) -> tuple[list[Any], Any]:
     """The wrappers that change what the agent meets, and the layer that owns the model."""
-    from gymnasium import wrappers as w
-
-    harmless = (w.TimeLimit, w.OrderEnforcing, w.PassiveEnvChecker, w.RecordEpisodeStatistics)
-    above = []
-    while isinstance(env, gym.Wrapper) and not hasattr(type(env), "mdp"):
-        if not isinstance(env, harmless) and type(env).__name__ != "Monitor":
-            above.append(env)
-        env = env.env
-    return above, env
+    above: list[Any] = []
+    for wrapper in wrappers_of(env):
+        if hasattr(type(wrapper), "mdp"):
+            return above, wrapper
+        if not is_harmless(wrapper):
+            above.append(wrapper)
+    return above, env.unwrapped
 
 
 def model_of(env: gym.Env[Any, Any], unseen: str = "omit") -> MDP | None:
@@ -131,13 +161,13 @@ def model_of(env: gym.Env[Any, Any], unseen: str = "omit") -> MDP | None:
         if not hasattr(owner, "P") or not isinstance(owner.action_space, spaces.Discrete):
             return None
         mdp = read_p_table(owner, env_name(env), unseen)
-    if changing := [type(w).__name__ for w in above if not isinstance(w, gym.ObservationWrapper)]:
-        notice(f"The model is that of the bare environment, without {', '.join(changing)}.")
+    notice_bare_model(above)
     if above:
         return replace(mdp, observations=None, emissions=None)
-    shows_state = env.observation_space == spaces.Discrete(mdp.n_states) and mdp.emissions is None
-    if mdp.observations is None and shows_state:
-        return replace(mdp, observations=np.arange(mdp.n_states))
+    first = first_index(env.observation_space)
+    shows_state = env.observation_space == spaces.Discrete(mdp.n_states, start=first)
+    if mdp.observations is None and mdp.emissions is None and shows_state:
+        return replace(mdp, observations=first + np.arange(mdp.n_states))
     return mdp
 
 
@@ -156,7 +186,10 @@ def exploring(env: Any) -> gym.Env[Any, Any]:
             f"{env_name(env)} has no finite model of its observations, so its episodes cannot be "
             "started anywhere. Collect without exploring starts."
         )
-    return gym.wrappers.TimeLimit(FiniteEnv(starting_anywhere(mdp)), EXPLORING_STEPS)
+    anywhere: gym.Env[Any, Any] = FiniteEnv(starting_anywhere(mdp))
+    if first := first_index(env.action_space):
+        anywhere = gym.wrappers.TransformAction(anywhere, lambda a: a - first, env.action_space)
+    return gym.wrappers.TimeLimit(anywhere, EXPLORING_STEPS)
 
 
 def has_model_layer(env: gym.Env[Any, Any]) -> bool:
@@ -169,9 +202,15 @@ def is_wrapped(env: gym.Env[Any, Any]) -> bool:
     return bool(_wrappers_above_model(env)[0])
 
 
+def state_in(info: Mapping[str, Any], member: Any, space: spaces.Space[Any]) -> int | None:
+    """A model's row: `info["state"]`, or else the place of `member` in a space of states."""
+    told = info.get("state")
+    state, first = (member, first_index(space)) if told is None else (told, 0)
+    return int(state) - first if isinstance(state, int | np.integer) else None
+
+
 def current_state(env: gym.Env[Any, Any], observation: Any, info: dict[str, Any]) -> int | None:
     """The model's row for where the environment is now."""
-    state = info.get("state")
-    if state is None and hasattr(env.unwrapped, "P"):
-        state = getattr(env.unwrapped, "s", observation)
-    return int(state) if isinstance(state, int | np.integer) else None
+    bare = env.unwrapped
+    asks = info.get("state") is None and hasattr(bare, "P")
+    return state_in(info, getattr(bare, "s", observation) if asks else None, bare.observation_space)

@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 from statemetric.envs.finite import Step, current_state, env_name, model_of, table_space
 from statemetric.errors import InputError, check_choice, check_count
+from statemetric.limits import check_memory
 from statemetric.mdp.model import MDP
 from statemetric.mdp.outcomes import Outcomes
 
 ENCODINGS = ("N", "OH", "O")
-MOST_TABLE_BYTES = 2 << 30
 
 
 def with_superfluous_feature(mdp: MDP, encoding: str, values: int = 5) -> MDP:
@@ -21,8 +21,8 @@ def with_superfluous_feature(mdp: MDP, encoding: str, values: int = 5) -> MDP:
     check_choice("encoding", encoding, ENCODINGS)
     check_count("values", values, 2)
     o, n, each = mdp.outcomes, mdp.n_states, np.arange(values)
-    if 4 * n * values * (n + values) > MOST_TABLE_BYTES:
-        raise InputError(f"One-hot observations of {n:,} states take over 2 GB. Use fewer states.")
+    needed = 8 * n * values * (n + values) + 100 * len(o.choice) * values**2
+    check_memory(needed, f"A feature of {values:,} values on {n:,} states", "Use fewer of either.")
     state, action = np.divmod(o.choice, mdp.n_actions)
     outcomes = Outcomes.of(
         (state * values + each[:, None, None]) * mdp.n_actions + action,

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from statemetric import progress
 from statemetric.buffers.observations import stack
-from statemetric.envs.finite import Step, env_name
+from statemetric.envs.finite import Step, env_name, is_harmless, notice_bare_model, wrappers_of
 from statemetric.errors import InputError
 from statemetric.mdp.model import MDP
 from statemetric.mdp.outcomes import Outcomes, checked
@@ -61,6 +61,17 @@ def _restore(level: Any, snapshot: Any) -> None:
     level.step_count = 0
 
 
+def _timeless(level: Any, reward: Any) -> float:
+    """1 for success, which MiniGrid pays less for as time passes. Other rewards stay."""
+    return 1.0 if reward and reward == level._reward() else float(reward)
+
+
+def _is_memoryless(wrapper: Any) -> bool:
+    """Whether its `observation` method is all that it does to a step, and learns nothing."""
+    plain = type(wrapper).step is gym.ObservationWrapper.step
+    return plain and not getattr(wrapper, "update_running_mean", False)
+
+
 def _refusal(level: Any, reason: str) -> InputError:
     return InputError(
         f"The dynamics of {env_name(level)} cannot be enumerated: {reason}. "
@@ -87,7 +98,8 @@ def _enumerate(level: Any) -> tuple[MDP, list[Any]]:
                 if not terminated and ahead not in entered:
                     entered.add(ahead)
                     waiting.append(ahead)
-                rows.append((state * n_actions + action, ahead, 1, np.sign(reward), terminated))
+                paid = _timeless(level, reward)
+                rows.append((state * n_actions + action, ahead, 1, paid, terminated))
             if level.np_random.bit_generator.state != randomness:
                 raise _refusal(level, "things in it move at random")
             if len(names) > MOST_STATES:
@@ -109,36 +121,35 @@ class Level(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
     def __init__(self, env: gym.Env[Any, Any], layout_seed: int = 0) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, layout_seed=layout_seed)
         gym.Wrapper.__init__(self, env)
-        self.layout_seed = layout_seed
+        self.layout_seed = int(layout_seed)
         self._level: Any = copy.deepcopy(env.unwrapped)
         self._level.render_mode = None
-        self._level.reset(seed=layout_seed)
+        self._level.reset(seed=self.layout_seed)
         self._model, self._snapshots = _enumerate(self._level)
         self._rows = {name: row for row, name in enumerate(self._model.states)}
 
     @cached_property
     def mdp(self) -> MDP:
         """With the observations as the wrappers under this one show them, where that is known."""
-        wrappers, env = [], self.env
-        while isinstance(env, gym.Wrapper):
-            wrappers.append(env)
-            env = env.env
-        changing = [w for w in reversed(wrappers) if w.observation_space != w.env.observation_space]
-        if not changing:
+        wrappers = [w for w in reversed(wrappers_of(self.env)) if not is_harmless(w)]
+        notice_bare_model(wrappers)
+        if not wrappers:
             return self._model
-        if not all(isinstance(wrapper, gym.ObservationWrapper) for wrapper in changing):
+        if not all(map(_is_memoryless, wrappers)):
             return replace(self._model, observations=None)
-        level: Any = env
-        level.reset(seed=self.layout_seed)
+        level: Any = self.unwrapped  # wrappers read the live level, not only its observation
+        self.env.reset(seed=self.layout_seed)
         observations = []
-        for snapshot in self._snapshots:
+        for snapshot in [*self._snapshots, self._snapshots[0]]:
             _restore(level, snapshot)
             observation = level.gen_obs()
-            for wrapper in changing:
-                observation = wrapper.observation(observation)  # type: ignore[attr-defined]
-            observations.append(observation)
-        level.reset(seed=self.layout_seed)
-        return replace(self._model, observations=stack(observations))
+            for wrapper in wrappers:
+                observation = wrapper.observation(observation)
+            observations.append(copy.deepcopy(observation))
+        self.env.reset(seed=self.layout_seed)
+        table = stack(observations)
+        repeats = np.array_equal(table[0], table[-1])  # noise does not
+        return replace(self._model, observations=table[:-1] if repeats else None)
 
     def row(self, env: gym.Env[Any, Any] | None = None) -> int:
         """Of this environment, or of another one that was reset with the same seed."""
@@ -157,5 +168,5 @@ class Level(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
 
     def step(self, action: Any) -> Step:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        paid = float(np.sign(float(reward)))
+        paid = _timeless(self.unwrapped, reward)
         return observation, paid, terminated, truncated, info | {"state": self.row()}

@@ -1,4 +1,4 @@
-"""An encoder as a Gymnasium observation wrapper."""
+"""An encoder as an observation wrapper."""
 
 from typing import Any
 
@@ -8,28 +8,56 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space, create_empty_array
 from numpy.typing import NDArray
 
-from statemetric.buffers.observations import from_columns, leaves, stack
-from statemetric.encoders.encoder import as_function
+from statemetric.buffers.observations import columns_of, from_columns, leaves, stack
+from statemetric.encoders.encoder import Encoder, as_function
+from statemetric.envs.checks import check_space
+from statemetric.envs.finite import env_name
+from statemetric.envs.groups import is_environment, is_sb3
+from statemetric.errors import InputError
 
 
-class _Encoding:
-    def __init__(self, encoder: Any, space: gym.Space[Any]) -> None:
+def _channel_moves(encoder: Any, space: gym.Space[Any]) -> dict[str, tuple[int, int]]:
+    """For images whose channels our encoder has at the other end: where they move from and to."""
+    shapes = {key: part.shape for key, part in leaves(space).items()}
+    moves = {}
+    for part in encoder.inputs.parts if isinstance(encoder, Encoder) else ():
+        if part.layout in ("HWC", "CHW") and (shape := shapes.get(part.key)) != part.shape:
+            sizes, last = dict(zip(part.layout, part.shape, strict=True)), part.layout == "HWC"
+            if shape == tuple(sizes[axis] for axis in ("CHW" if last else "HWC")):
+                moves[part.key] = (1, -1) if last else (-1, 1)
+    return moves
+
+
+class Encoding:
+    def __init__(self, encoder: Any, env: Any, space: gym.Space[Any]) -> None:
+        check_space(env_name(env), "observation", space)
         self._encode = as_function(encoder)
-        size = self.batch(create_empty_array(space, 1)).shape[1]
-        self.space = gym.spaces.Box(-np.inf, np.inf, (size,), np.float32)
+        self._moves = _channel_moves(getattr(self._encode, "__self__", None), space)
+        blank = from_columns(leaves(create_empty_array(space, 1)))
+        for key, part in leaves(space).items():
+            if isinstance(part, gym.spaces.Discrete | gym.spaces.MultiDiscrete):
+                columns_of(blank)[key][:] = part.start  # 0 need not be a member
+        self.space = gym.spaces.Box(-np.inf, np.inf, self._latents(blank).shape[1:], np.float32)
+
+    def _latents(self, batch: NDArray[Any]) -> NDArray[np.float32]:
+        if self._moves:
+            columns = columns_of(batch)
+            moved = {key: np.moveaxis(columns[key], *move) for key, move in self._moves.items()}
+            batch = from_columns(columns | moved)
+        return self._encode(batch).astype(np.float32)
 
     def batch(self, observations: Any) -> NDArray[np.float32]:
-        return self._encode(from_columns(leaves(observations))).astype(np.float32)
+        return self._latents(from_columns(leaves(observations)))
 
     def one(self, observation: Any) -> NDArray[np.float32]:
-        return self._encode(stack([observation]))[0].astype(np.float32)
+        return self._latents(stack([observation]))[0]
 
 
 class _Single(gym.ObservationWrapper[Any, Any, Any], gym.utils.RecordConstructorArgs):
     def __init__(self, env: gym.Env[Any, Any], encoder: Any) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, encoder=encoder, _disable_deepcopy=True)
         gym.ObservationWrapper.__init__(self, env)
-        self._encoding = _Encoding(encoder, env.observation_space)
+        self._encoding = Encoding(encoder, env, env.observation_space)
         self.observation_space = self._encoding.space
 
     def observation(self, observation: Any) -> NDArray[np.float32]:
@@ -41,7 +69,7 @@ class _Vector(VectorWrapper):
 
     def __init__(self, env: VectorEnv[Any, Any, Any], encoder: Any) -> None:
         super().__init__(env)
-        self._encoding = _Encoding(encoder, env.single_observation_space)
+        self._encoding = Encoding(encoder, env, env.single_observation_space)
         self.single_observation_space = self._encoding.space
         self.observation_space = batch_space(self._encoding.space, env.num_envs)
 
@@ -51,14 +79,27 @@ class _Vector(VectorWrapper):
 
     def step(self, actions: Any) -> Any:
         observations, rewards, terminated, truncated, info = self.env.step(actions)
-        for i in np.flatnonzero(info.get("_final_obs", ())):
-            info["final_obs"][i] = self._encoding.one(info["final_obs"][i])
+        if isinstance(info, list):  # after DictInfoToList
+            for own in filter(lambda own: "final_obs" in own, info):
+                own["final_obs"] = self._encoding.one(own["final_obs"])
+        elif "final_obs" in info:  # ALE gives a batch of frames here, and no mask
+            last = np.full(self.num_envs, None)
+            for i in np.flatnonzero(np.logical_or(terminated, truncated)):
+                last[i] = self._encoding.one(info["final_obs"][i])
+            info = info | {"final_obs": last}
         return self._encoding.batch(observations), rewards, terminated, truncated, info
 
 
 def encode_observations(env: Any, encoder: Any) -> Any:
     """Wrap a single or vector environment so that it shows latents.
 
-    `encoder` is an `Encoder`, the path of one, a torch module, or any function on batches.
+    The vector may be Gymnasium's or Stable-Baselines3's. `encoder` is an `Encoder`, the path of
+    one, a torch module, or any function on batches.
     """
+    if not is_environment(env):
+        raise InputError(f"Expected an environment, not {env!r:.60}. See make_env.")
+    if is_sb3(env, "VecEnv"):
+        from statemetric.integrations.vec_encoded import VecEncoded
+
+        return VecEncoded(env, Encoding(encoder, env, env.observation_space))
     return (_Vector if isinstance(env, VectorEnv) else _Single)(env, encoder)

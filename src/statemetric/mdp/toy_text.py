@@ -4,14 +4,20 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Discrete
 
 from statemetric.errors import InputError
 from statemetric.mdp.model import MDP, Names
 from statemetric.mdp.outcomes import Outcomes, checked
 
 
-def _items(table: Any) -> list[tuple[int, Any]]:
-    return list(table.items() if isinstance(table, Mapping) else enumerate(table))
+def first_index(space: Any) -> int:
+    """Where a Discrete space starts counting."""
+    return int(space.start) if isinstance(space, Discrete) else 0
+
+
+def _items(table: Any, first: int) -> list[tuple[int, Any]]:
+    return list(table.items() if isinstance(table, Mapping) else enumerate(table, first))
 
 
 def read_p_table(env: Any, name: str, unseen: str = "omit") -> MDP:
@@ -21,23 +27,33 @@ def read_p_table(env: Any, name: str, unseen: str = "omit") -> MDP:
             f"{name} with fickle_passenger changes the destination outside its P table, "
             "so the table is not its model. Set fickle_passenger=False."
         )
+    first_state = first_index(getattr(env, "observation_space", None))
+    first_action = first_index(env.action_space)
     try:
         rows = np.array(
             [
                 (state, action, *outcome)
-                for state, actions in _items(env.P)
-                for action, outcomes in _items(actions)
+                for state, actions in _items(env.P, first_state)
+                for action, outcomes in _items(actions, first_action)
                 for outcome in outcomes
             ],
             dtype=np.float64,
         )
         state, action, probability, next_state, reward, terminated = rows.T
+        state, next_state = state - first_state, next_state - first_state
+        action = action - first_action
+        numbers = np.concatenate([state, action, next_state])
+        if (numbers % 1).any() or min(state.min(), action.min()) < 0:
+            raise ValueError("not numbered")
     except (TypeError, ValueError) as error:
         raise InputError(
             f"{name}: P[state][action] must list (probability, next_state, reward, terminated), "
-            "with states and actions numbered from 0."
+            "with states and actions numbered as in the environment's Discrete spaces."
         ) from error
-    names = Names.numbered(int(state.max()) + 1, int(action.max()) + 1)
+    names = Names(
+        tuple(str(first_state + i) for i in range(int(state.max()) + 1)),
+        tuple(str(first_action + i) for i in range(int(action.max()) + 1)),
+    )
     choice = state * len(names.actions) + action
     outcomes = Outcomes.of(choice, next_state, probability, reward, terminated)
     start = getattr(env, "initial_state_distrib", None)

@@ -4,10 +4,19 @@ from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.wrappers import TimeLimit
 
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.collecting import collect_from
-from statemetric.envs.finite import FiniteEnv, exploring, has_model_layer
+from statemetric.envs.finite import (
+    FiniteEnv,
+    changes_task,
+    exploring,
+    has_model_layer,
+    names_of,
+    wrappers_of,
+)
+from statemetric.envs.groups import is_environment, is_sb3
 from statemetric.errors import InputError, check_count, notice
 from statemetric.integrations.minigrid import Level, is_level
 from statemetric.mdp.model import MDP
@@ -25,10 +34,13 @@ def make_env(source: Any, *, env_args: Mapping[str, Any] | None = None, seed: in
         others = dict(env_args or {})
         steps = others.pop("max_episode_steps", None)
         env = FiniteEnv(load_mdp(source, env_args=others))
-        return env if steps is None else gym.wrappers.TimeLimit(env, steps)
+        return env if steps is None else TimeLimit(env, steps)
     made = named_environment(source, env_args)
     if isinstance(made, gym.Env) and is_level(made) and not has_model_layer(made):
         check_count("seed", seed, 0)
+        if changing := names_of(filter(changes_task, wrappers_of(made))):
+            notice(f"{changing} may change the level, so it runs as it is, without a model.")
+            return made
         try:
             return Level(made, seed)
         except InputError as error:
@@ -37,11 +49,20 @@ def make_env(source: Any, *, env_args: Mapping[str, Any] | None = None, seed: in
 
 
 def episode_limit(env: Any) -> int | None:
-    while isinstance(env, gym.Wrapper):
-        if isinstance(env, gym.wrappers.TimeLimit):
-            return int(env._max_episode_steps)
-        env = env.env
-    return int(env.max_steps) if isinstance(env, gym.Env) and is_level(env) else None  # type: ignore[attr-defined]
+    """The shortest of the limits on an episode's steps, which is the one that ends it."""
+    limits = [w._max_episode_steps for w in wrappers_of(env) if isinstance(w, TimeLimit)]
+    if isinstance(env, gym.Env) and is_level(env):
+        limits.append(env.unwrapped.max_steps)  # type: ignore[attr-defined]
+    return min(map(int, limits), default=None)
+
+
+def _collect(env: Any, steps: int, seed: int, policy: Any, own_starts: bool) -> Buffer:
+    is_agent = is_sb3(policy, "BaseAlgorithm") or is_sb3(policy, "BasePolicy")
+    if not is_agent and not is_sb3(env, "VecEnv"):
+        return collect_from(env, steps, seed, policy, own_starts)
+    from statemetric.integrations.acting import collect_with_sb3
+
+    return collect_with_sb3(env, steps, seed, policy, own_starts)
 
 
 def collect(
@@ -51,6 +72,7 @@ def collect(
     *,
     policy: Any = None,
     exploring_starts: bool = False,
+    own_starts: bool = False,
     env_args: Mapping[str, Any] | None = None,
 ) -> Buffer:
     """Take `steps` steps in anything that `make_env` accepts, or in a vector environment.
@@ -58,13 +80,17 @@ def collect(
     `policy` is a Stable-Baselines3 agent or a function from an observation (for a vector
     environment, a batch) to an action. By default actions are uniformly random. An environment
     that you made yourself is stepped as it is. With `exploring_starts`, short episodes start in
-    any state of the environment's finite model, so that rare rewards are seen.
+    any state of the environment's finite model, so that rare rewards are seen. A single XYSquares
+    starts its episodes anywhere even without that; `own_starts` starts them where agents do.
     """
     check_count("steps", steps)
+    check_count("seed", seed, 0)
+    if exploring_starts and own_starts:
+        raise InputError("Ask for exploring starts or for the environment's own, not both.")
     if exploring_starts:
         anywhere = exploring(make_env(env, env_args=env_args, seed=seed))
-        return collect_from(anywhere, steps, seed, policy)
-    if isinstance(env, gym.Env | gym.vector.VectorEnv):
-        return collect_from(named_environment(env, env_args), steps, seed, policy)
+        return _collect(anywhere, steps, seed, policy, own_starts)
+    if is_environment(env):
+        return _collect(named_environment(env, env_args), steps, seed, policy, own_starts)
     with make_env(env, env_args=env_args, seed=seed) as made:
-        return collect_from(made, steps, seed, policy)
+        return _collect(made, steps, seed, policy, own_starts)

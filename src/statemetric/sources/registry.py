@@ -1,5 +1,6 @@
 """From a Gymnasium id to an environment."""
 
+import importlib.util
 import os
 import re
 import warnings
@@ -9,6 +10,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from statemetric.envs.groups import is_environment
 from statemetric.errors import InputError, import_extra
 
 # Ids that exist once a package has been imported: (pattern, package, extra).
@@ -29,6 +31,8 @@ def _make_registered(name: str, env_args: Mapping[str, Any]) -> gym.Env[Any, Any
     for pattern, package, extra in PLUGINS:
         if re.match(pattern, name):
             import_extra(package, extra)
+    if name not in gym.registry and importlib.util.find_spec("ale_py"):
+        import_extra("ale_py", "atari")  # ids such as Pong-v4 do not say whose they are
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)
@@ -49,7 +53,7 @@ def _make_registered(name: str, env_args: Mapping[str, Any]) -> gym.Env[Any, Any
 def named_environment(source: Any, env_args: Mapping[str, Any] | None) -> Any:
     if isinstance(source, str):
         return _make_registered(source, env_args or {})
-    if not isinstance(source, gym.Env | gym.vector.VectorEnv):
+    if not is_environment(source):
         raise InputError(f"Expected a Gymnasium id, an environment or a model, not {source!r:.60}.")
     if env_args:
         raise InputError("env_args apply to a Gymnasium id, not to an environment that exists.")

@@ -1,0 +1,51 @@
+"""What is asked of other people's environments."""
+
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from statemetric.errors import InputError
+
+
+def _members(value: Any) -> Iterator[Any]:
+    if isinstance(value, Mapping | tuple | spaces.Tuple):
+        for part in value.values() if isinstance(value, Mapping) else value:
+            yield from _members(part)
+    else:
+        yield value
+
+
+def check_space(name: str, kind: str, space: spaces.Space[Any]) -> None:
+    """Refuse a space whose members do not stack into arrays."""
+    parts = list(_members(space))
+    varies = any(isinstance(p, spaces.Sequence | spaces.Graph | spaces.OneOf) for p in parts)
+    if varies or all(isinstance(part, spaces.Text) for part in parts):
+        raise InputError(
+            f"The {kind}s of {name}, {space!r:.80}, are not numbers in a fixed shape. "
+            f"Wrap it in gymnasium.wrappers.Transform{kind.title()}, to make them so."
+        )
+
+
+def holds_nan(value: Any) -> bool:
+    arrays = map(np.asarray, _members(value))
+    return any(array.dtype.kind == "f" and np.isnan(array).any() for array in arrays)
+
+
+def check_step(name: str, observation: Any, reward: Any = 0.0, when: str = "") -> float:
+    """The reward as a float. `when` continues the sentence, as in " in step 3"."""
+    cure = "Fix the environment, or end its episodes before that happens."
+    if holds_nan(observation):
+        raise InputError(f"{name} gave an observation that holds NaN{when}. {cure}")
+    try:
+        paid = float(np.asarray(reward).item())
+    except (TypeError, ValueError):
+        raise InputError(
+            f"{name} gave the reward {reward!r:.60}{when}, which is not one number. "
+            "Wrap it in gymnasium.wrappers.TransformReward, to make it one."
+        ) from None
+    if not math.isfinite(paid):
+        raise InputError(f"{name} gave the reward {paid}{when}. {cure}")
+    return paid

@@ -1,0 +1,218 @@
+"""Each stack of Stable-Baselines3's wrappers, held against what those wrappers really show."""
+
+import copy
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from sb3_contrib import MaskablePPO, RecurrentPPO
+from sb3_contrib.common.wrappers import ActionMasker
+from stable_baselines3 import PPO, SAC
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import (
+    VecExtractDictObs,
+    VecFrameStack,
+    VecMonitor,
+    VecNormalize,
+    VecTransposeImage,
+)
+
+import statemetric as sm
+from statemetric.sb3 import ScoreCallback, agent_encoder, policy_kwargs
+
+pytestmark = pytest.mark.filterwarnings("error::statemetric.Notice")
+
+SPACES = {
+    "vector": gym.spaces.Box(20, 50, (3,)),
+    "image": gym.spaces.Box(0, 255, (36, 38, 3), np.uint8),
+}
+SPACES["dict"] = gym.spaces.Dict(SPACES)
+
+
+class Slides(gym.Env):
+    """Shows seeded noise for five steps, and pays the number of the step."""
+
+    action_space = gym.spaces.Box(-3, 5, (2,))
+
+    def __init__(self, kind):
+        self.observation_space = copy.deepcopy(SPACES[kind])
+
+    def reset(self, *, seed=None, options=None):
+        if seed is not None:
+            self.observation_space.seed(seed)
+        self.time = 0
+        return self.observation_space.sample(), {"factors": [0]}
+
+    def step(self, action):
+        self.time, self.received = self.time + 1, [*getattr(self, "received", ()), action]
+        info = {"factors": [self.time]}
+        return self.observation_space.sample(), self.time, self.time == 5, False, info
+
+
+def slides(kind, n=1):
+    return make_vec_env(lambda: Slides(kind), n)
+
+
+def small(env, kind=PPO, policy=None, **more):
+    policy = (
+        policy
+        or ("MultiInput" if isinstance(env.observation_space, gym.spaces.Dict) else "Mlp")
+        + "Policy"
+    )
+    more.setdefault("policy_kwargs", {"net_arch": [8]})
+    return kind(policy, env, n_steps=8, batch_size=8, n_epochs=1, seed=0, **more)
+
+
+STACKS = {
+    "normalised": ("vector", VecNormalize),
+    "stacked": ("vector", lambda env: VecFrameStack(env, 3)),
+    "normalised, stacked": ("vector", lambda env: VecFrameStack(VecNormalize(env), 3)),
+    "stacked, normalised": ("vector", lambda env: VecMonitor(VecNormalize(VecFrameStack(env, 3)))),
+    "images stacked": ("image", lambda env: VecFrameStack(env, 2)),
+    "images turned, stacked": ("image", lambda env: VecFrameStack(VecTransposeImage(env), 2)),
+    "images turned, normalised": ("image", lambda env: VecNormalize(VecTransposeImage(env))),
+    "dict": ("dict", lambda env: VecFrameStack(VecNormalize(env, norm_obs_keys=["vector"]), 2)),
+    "one key": ("dict", lambda env: VecNormalize(VecExtractDictObs(env, "vector"))),
+}
+
+
+@pytest.mark.filterwarnings("ignore:The environment is already wrapped")
+@pytest.mark.parametrize("name", STACKS)
+def test_an_agent_gets_what_its_wrappers_show_and_the_buffer_what_the_environment_gave(name):
+    kind, wrap = STACKS[name]
+    callback = ScoreCallback(every=8)
+    agent = small(wrap(slides(kind))).learn(16, callback)
+    assert all("factors" in scores for _, scores in callback.history)
+    assert len(callback.history) == 2
+    env, normaliser = agent.get_env(), agent.get_vec_normalize_env()
+    frames = sm.collect(Slides(kind), 12, 7, policy=agent)
+    given = sm.collect(env, 12, 7, policy=agent)
+    acting = frames.steps_left > 0
+    latents = [agent_encoder(agent)(rows)[acting] for rows in (frames, given.observations)]
+
+    if normaliser is not None:  # until now it was learning, so any use of it would show
+        normaliser.training = False
+    env.seed(7)
+    shown, actions, hidden = env.reset(), [], []
+    agent.policy.action_net.register_forward_pre_hook(lambda _, x: hidden.append(x[0][0]))
+    for _ in range(12):
+        actions.append(agent.predict(shown, deterministic=True)[0])
+        shown = env.step(actions[-1])[0]
+    for buffer, found in zip((frames, given), latents, strict=True):
+        assert_allclose(buffer.actions[acting], np.concatenate(actions), atol=1e-6)
+        assert_allclose(found, torch.stack(hidden), atol=1e-4)
+        assert_array_equal(buffer.rewards[acting], buffer.factors[acting, 0] + 1)
+        assert np.flatnonzero(buffer.terminations).tolist() == [4, 10]
+    assert_array_equal(frames.observations, sm.collect(Slides(kind), 12, 7).observations)
+    if kind != "dict":
+        assert_array_equal(given.observations[..., -3:], frames.observations)
+
+
+def test_a_function_is_given_what_the_environment_shows():
+    env, given = VecNormalize(slides("vector", 2), training=False), []
+    env.obs_rms.mean += 100
+    sm.collect(env, 2, policy=lambda batch: given.append(batch) or np.zeros((2, 2)))
+    assert_array_equal(given, np.full((1, 2, 3), -10))
+
+
+def test_a_vector_of_either_library_gives_the_same_buffer():
+    ours, theirs = (
+        sm.collect(env, 80, 3)
+        for env in (gym.make_vec("FrozenLake-v1", 2), make_vec_env("FrozenLake-v1", 2))
+    )
+    for column in ("observations", "actions", "rewards", "terminations", "states"):
+        assert_array_equal(getattr(ours, column), getattr(theirs, column))
+    assert_array_equal(theirs.states, theirs.observations)
+    with pytest.raises(sm.InputError, match="CartPole-v1 has no finite model"):
+        sm.load_mdp(make_vec_env("CartPole-v1"))
+
+
+def test_a_recurrent_agent_keeps_its_memory_within_each_episode():
+    agent = small(
+        slides("vector"), RecurrentPPO, "MlpLstmPolicy", policy_kwargs={"lstm_hidden_size": 4}
+    )
+    buffer = sm.collect(gym.vector.SyncVectorEnv([lambda: Slides("vector")] * 2), 16, policy=agent)
+    assert agent.policy.training
+    memory = None
+    for row in np.flatnonzero(buffer.steps_left):
+        start = buffer.episode_starts[[row]]
+        action, memory = agent.predict(buffer.observations[row], memory, start, deterministic=True)
+        assert_allclose(buffer.actions[row], action, atol=1e-6)
+
+
+def test_a_masked_agent_is_given_its_masks():
+    env = ActionMasker(gym.make("FrozenLake-v1"), lambda e: np.arange(4) == e.unwrapped.s % 4)
+    buffer = sm.collect(env, 40, policy=small(env, MaskablePPO))
+    acting = buffer.steps_left > 0
+    assert_array_equal(buffer.actions[acting], buffer.states[acting] % 4)
+
+
+def test_what_a_loaded_agent_has_lost_is_named(tmp_path):
+    env = VecNormalize(slides("vector"))
+    trained = small(env).learn(8)
+    trained.save(tmp_path / "a")
+    with pytest.warns(sm.Notice, match="loaded without it"):
+        agent_encoder(PPO.load(tmp_path / "a"))
+    assert_array_equal(
+        *(sm.collect(env, 5, policy=a).actions for a in (PPO.load(tmp_path / "a"), trained))
+    )
+    SAC("MlpPolicy", env, buffer_size=30).learn(20).save(tmp_path / "b")
+    with pytest.warns(sm.Notice, match="loaded without it"):
+        sm.collect(Slides("vector"), 5, policy=SAC.load(tmp_path / "b"))
+    small(VecFrameStack(slides("vector"), 2)).save(tmp_path / "c")
+    with pytest.raises(sm.InputError, match=r"\(3,\), but the agent reads \(6,\)"):
+        sm.collect(Slides("vector"), 5, policy=PPO.load(tmp_path / "c"))
+
+
+def test_a_gymnasium_wrapper_that_the_agent_misses_is_named():
+    agent = small(gym.wrappers.NormalizeObservation(gym.make("CartPole-v1")))
+    with pytest.warns(sm.Notice, match="trained under NormalizeObservation,"):
+        sm.collect("CartPole-v1", 5, policy=agent)
+    with pytest.raises(sm.InputError, match="acts in Box"):
+        sm.collect("Pendulum-v1", 5, policy=small(slides("vector")))
+
+
+def test_stacked_frames_of_a_finite_model_are_scored_by_their_states():
+    callback = ScoreCallback(every=30)
+    env = VecFrameStack(make_vec_env("statemetric/Gridworld-v0", env_kwargs={"encoding": "N"}), 2)
+    small(env).learn(32, callback)
+    assert callback.history[0][1]["bisimulation"]["spearman"] is not None
+    other = ScoreCallback(mdp=sm.load_mdp("FrozenLake-v1", env_args={"is_slippery": False}))
+    with pytest.warns(sm.Notice, match="not that of FrozenLake-v1"):
+        small(gym.make("FrozenLake-v1")).learn(8, other)
+
+
+@pytest.mark.parametrize("scaled", [True, False])
+@pytest.mark.parametrize("brightest", [1, 255])
+def test_the_extractor_undoes_scaling_only_where_there_is_any(tmp_path, scaled, brightest):
+    buffer = sm.collect(Slides("image"), 5)
+    encoder, frames = sm.train_encoder(buffer, "random"), buffer.observations // 128 * brightest
+    arguments = policy_kwargs(encoder) | {"normalize_images": scaled}
+    small(slides("image"), policy_kwargs=arguments).save(tmp_path / "a")
+    policy = PPO.load(tmp_path / "a", policy_kwargs=arguments).policy
+    found = policy.extract_features(policy.obs_to_tensor(frames)[0])
+    assert_allclose(found, encoder.encode(frames), atol=1e-5)
+    with pytest.raises(ValueError, match="do not equal"):
+        PPO.load(
+            tmp_path / "a",
+            policy_kwargs=arguments | policy_kwargs(sm.train_encoder(buffer, "random", 1)),
+        )
+
+
+def test_an_encoder_under_a_normaliser_is_noticed():
+    encoder = sm.train_encoder(sm.collect(Slides("vector"), 9), "random")
+    with pytest.warns(sm.Notice, match="Under VecNormalize"):
+        small(VecNormalize(slides("vector")), policy_kwargs=policy_kwargs(encoder))
+    with pytest.warns(sm.Notice, match="Under VecNormalize"):
+        sm.encode_observations(VecNormalize(slides("vector")), encoder)
+    small(VecNormalize(slides("vector"), norm_obs=False), policy_kwargs=policy_kwargs(encoder))
+
+
+def test_an_encoded_vector_shows_latents_even_as_episodes_end():
+    env = sm.encode_observations(slides("vector", 2), lambda batch: 2 * batch[:, :2])
+    plain = sm.collect(slides("vector", 2), 24)
+    assert_array_equal(sm.collect(env, 24).observations, 2 * plain.observations[:, :2])
+    small(env).learn(16, callback := ScoreCallback(every=16))
+    assert callback.history
