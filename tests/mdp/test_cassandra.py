@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import statemetric as sm
+from statemetric import limits
 
 PREAMBLE = "actions: go R\nvalues : rewards\nstates: a b # a comment\n start-c\nobservations: 2\n"
 BODY = "T: * identity\nO: * uniform\n"
@@ -102,6 +103,31 @@ def test_a_wildcard_of_zeros_over_many_states_stays_sparse(load):
 def test_a_fault_is_named_with_its_line(load, line, cause):
     with pytest.raises(sm.InputError, match=cause):
         load(PREAMBLE + BODY + line)
+
+
+def test_a_sign_may_stand_apart_from_its_number_and_may_be_a_name(load):
+    text = "discount: + 0.9\nstates: 2\nactions: - +\nT: * identity\nT: + : 0\n+ 0 + 1\n"
+    mdp = load(text + "R: - : * : * : * - 1.5\nR: + : 1 : * -\n.5")
+    assert_allclose(mdp.rewards, [[-1.5, 0], [-1.5, -0.5]])
+    assert_allclose(dense(mdp)[0, 1], [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("states: 10000000\nactions: 2", "limit is 1,000,000 states"),
+        ("states: 2\nactions: " + "9" * 5000, "limit is 1,000,000 actions"),
+        ("states: 9000\nactions: 9000", "10,000,000 pairs"),
+        ("states: 9000\nactions: 1\nT: * uniform", "line 3: the model passes the limit"),
+        ("states: 2000\nactions: 1\nT: * uniform", "line 3: a model of 4,000,000 entries needs"),
+        ("states: 2\nactions: 1\nstates: 3", 'line 3: a second "states:"'),
+    ],
+    ids=range(6),
+)
+def test_a_model_past_a_limit_is_refused_before_it_is_built(load, monkeypatch, text, cause):
+    monkeypatch.setattr(limits, "available_memory", lambda: 10**8)
+    with pytest.raises(sm.InputError, match=cause):
+        load(text)
 
 
 def test_a_pomdp_runs_with_its_observations(load):

@@ -1,8 +1,8 @@
 """Cassandra's `.pomdp` and `.mdp` files. A later line overrides an earlier one."""
 
-import itertools
+import math
 import re
-from collections import defaultdict
+from array import array
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,12 +12,14 @@ from scipy import sparse
 from statemetric.errors import InputError
 from statemetric.files.atomic import PathLike
 from statemetric.files.text import read_text
+from statemetric.limits import check_memory
 from statemetric.mdp.model import MDP
 from statemetric.mdp.outcomes import RENORMALISE_WITHIN, Outcomes, checked
 
 SETS = ("states", "actions", "observations")
 KEYWORDS = {*SETS, "discount", "values", "start", "t", "o", "r"}
-MOST_NAMES, MOST_ENTRIES = 10_000_000, 50_000_000
+MOST_NAMES, MOST_PAIRS, MOST_ENTRIES = 1_000_000, 10_000_000, 50_000_000
+BYTES_PER_ENTRY = 200  # at the peak of reading and checking
 ANY = -1
 
 
@@ -25,6 +27,13 @@ class _Statement(NamedTuple):
     keyword: str
     words: list[str]
     lines: list[int]  # of the keyword, then of each word
+
+
+def _follows_a_sign(s: _Statement, word: str) -> bool:
+    """The grammar makes a sign a token of its own. Among names, or after a colon, it is a name."""
+    if s.keyword in SETS or s.words[-1:] not in (["+"], ["-"]) or not re.match(r"[\d.]", word):
+        return False
+    return s.words[-2:-1] != [":"] or s.keyword in ("discount", "start")
 
 
 def _statements(path: PathLike) -> list[_Statement]:
@@ -46,6 +55,8 @@ def _statements(path: PathLike) -> list[_Statement]:
                 f'{path}, line {line}: expected a line such as "states: 4", but found {word!r}. '
                 "Start a comment with #."
             )
+        elif _follows_a_sign(statements[-1], word):
+            statements[-1].words[-1] += word
         else:
             statements[-1].words.append(word)
             statements[-1].lines.append(line)
@@ -55,28 +66,50 @@ def _statements(path: PathLike) -> list[_Statement]:
 class _Table:
     """Sparse rows of probabilities, one per choice, with the line that last wrote to each."""
 
-    def __init__(self, rows: int) -> None:
-        self.rows: defaultdict[int, dict[int, float]] = defaultdict(dict)
-        self.lines, self.written = np.zeros(rows, np.int64), 0
+    def __init__(self, rows: int, width: int) -> None:
+        self.lines, self._width = np.zeros(rows, np.int64), width
+        self._cells, self._values = array("q"), array("d")  # every write, in order
+        self._void_before = np.zeros(rows, np.int64)
+
+    def __len__(self) -> int:
+        return len(self._cells)
+
+    def clear(self, rows: NDArray[np.int64]) -> None:
+        self._void_before[rows] = len(self)
+
+    def write(self, rows: Any, columns: Any, values: Any) -> None:
+        cells = rows * self._width + columns
+        if isinstance(cells, int):
+            self._cells.append(cells)
+            self._values.append(values)
+        else:
+            self._cells.frombytes(cells.astype(np.int64).tobytes())
+            self._values.frombytes(np.full(cells.shape, values, np.float64).tobytes())
 
     def entries(self) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]:
-        rows = np.repeat(list(self.rows), [len(row) for row in self.rows.values()]).astype(np.int64)
-        columns = np.fromiter(itertools.chain(*self.rows.values()), np.int64)
-        values = itertools.chain.from_iterable(row.values() for row in self.rows.values())
-        return rows, columns, np.fromiter(values, np.float64)
+        cells, latest = np.unique(np.asarray(self._cells)[::-1], return_index=True)
+        (rows, columns), latest = np.divmod(cells, self._width), len(self) - 1 - latest
+        kept = latest >= self._void_before[rows]
+        return rows[kept], columns[kept], np.asarray(self._values)[latest[kept]]
 
 
 class _Reader:
     def __init__(self, path: PathLike) -> None:
         self.path, self.statements = path, _statements(path)
-        given = {s.keyword: s for s in self.statements}
+        given: dict[str, _Statement] = {}
+        for s in self.statements:
+            if s.keyword in (*SETS, "values") and given.get(s.keyword, s).words != s.words:
+                raise self.error(s, -1, f'a second "{s.keyword}:" line differs. Remove one.')
+            given[s.keyword] = s
         for keyword in SETS[:2]:
             if keyword not in given:
                 raise InputError(f'{path} has no "{keyword}:" line. Add their number or names.')
         self.names = {key: self._names(given[key]) if key in given else {} for key in SETS}
         self.n_states, self.n_actions, self.n_symbols = (len(self.names[key]) for key in SETS)
-        if self.n_states * self.n_actions > MOST_ENTRIES:
-            raise InputError(f"{path} has over {MOST_ENTRIES:,} pairs of state and action.")
+        if self.n_states * self.n_actions > MOST_PAIRS:
+            raise InputError(
+                f"{path} passes the limit of {MOST_PAIRS:,} pairs of state and action."
+            )
         self.start = self._start(given["start"]) if "start" in given else None
         self.sign = self._sign(given["values"]) if "values" in given else 1
         if "discount" in given:
@@ -88,8 +121,8 @@ class _Reader:
     def _names(self, s: _Statement) -> dict[str, int]:
         names = s.words[1:]
         if len(names) == 1 and names[0].isdecimal():
-            if int(names[0]) > MOST_NAMES:
-                raise self.error(s, 1, f"over {MOST_NAMES:,} {s.keyword} are not supported.")
+            if float(names[0]) > MOST_NAMES:
+                raise self.error(s, 1, f"the limit is {MOST_NAMES:,} {s.keyword}.")
             names = [str(i) for i in range(int(names[0]))]
         if not names or len(set(names)) < len(names) or ":" in names:
             raise self.error(s, 0, f"give the number of {s.keyword}, or a distinct name for each.")
@@ -105,7 +138,7 @@ class _Reader:
         word, names = s.words[at] if at < len(s.words) else "", self.names[kind]
         if word == "*":
             return ANY
-        if word in names or (word.isdecimal() and int(word) < len(names)):
+        if word in names or (word.isdecimal() and float(word) < len(names)):
             return names[word] if word in names else int(word)
         raise self.error(
             s, at, f"{word!r} is not one of the {len(names)} {kind}. Check its spelling."
@@ -118,7 +151,7 @@ class _Reader:
                 values.append(float(re.sub(r"^([+-]?\d+),(?!\d{3}$)|^(0),", r"\1\2.", word)))
             except ValueError:
                 raise self.error(s, i, f"expected a number, but found {word!r}.") from None
-        if len(values) != (count := int(np.prod(shape))):
+        if len(values) != (count := math.prod(shape)):
             raise self.error(s, at, f"this entry needs {count} numbers, but has {len(values)}.")
         return np.reshape(values, shape)
 
@@ -146,44 +179,62 @@ class _Reader:
             fields.append(self._index(s, 2 * len(fields) + 1, kinds[len(fields)]))
         return fields, 2 * len(fields)
 
+    def _check_room(self, s: _Statement, held: int, more: int) -> None:
+        if held + more > MOST_ENTRIES:
+            raise self.error(s, -1, f"the model passes the limit of {MOST_ENTRIES:,} entries.")
+        if held >> 16 != (held + more) >> 16:  # not at every line of a long file
+            what = f"{self.path}, line {s.lines[0]}: a model of {held + more:,} entries"
+            check_memory(BYTES_PER_ENTRY * (held + more), what, "Use a smaller model.")
+
+    def _whole_rows(self, s: _Statement, fields: int, at: int, width: int) -> sparse.coo_array:
+        """What an entry makes of its rows: one row for all states, or a row for each."""
+        word = " ".join(s.words[at : at + 2]).lower()
+        if fields == 3:
+            if not (value := self._numbers(s, at, ())):
+                return sparse.coo_array((1, width))
+            rows = np.full(width, value)
+        elif word == "uniform":
+            rows = np.full(width, 1 / width)
+        elif word == "identity" and width == self.n_states:
+            return sparse.eye_array(width, format="coo")
+        elif word == "reset" and s.keyword == "t":
+            rows = np.full(width, 1 / width) if self.start is None else self.start
+        else:
+            rows = self._numbers(s, at, (width,) if fields == 2 else (self.n_states, width))
+        return sparse.coo_array(rows.reshape(-1, width))
+
     def probabilities(self, keyword: str, kind: str) -> _Table:
-        table, width = _Table(self.n_states * self.n_actions), len(self.names[kind])
+        width, n_actions = len(self.names[kind]), self.n_actions
+        table = _Table(self.n_states * n_actions, width)
         for s in (s for s in self.statements if s.keyword == keyword):
             fields, at = self._fields(s, ("actions", "states", kind))
             action, state, column = [*fields, ANY, ANY][:3]
-            actions = range(self.n_actions) if action == ANY else [action]
-            states = range(self.n_states) if state == ANY else [state]
-            word = " ".join(s.words[at : at + 2]).lower()
-            rows: Any  # one row for every state, or a list with a row for each
-            if len(fields) == 3:
-                value = float(self._numbers(s, at, ()))
-                rows = (
-                    {column: value}
-                    if column != ANY
-                    else dict.fromkeys(range(width * bool(value)), value)
-                )
-            elif word == "uniform":
-                rows = dict.fromkeys(range(width), 1 / width)
-            elif word == "identity" and width == self.n_states:
-                rows = [{i: 1.0} for i in range(width)]
-            elif word == "reset" and keyword == "t":
-                rows = _non_zero(np.full(width, 1 / width) if self.start is None else self.start)
-            elif len(fields) == 2:
-                rows = _non_zero(self._numbers(s, at, (width,)))
-            else:
-                rows = [_non_zero(row) for row in self._numbers(s, at, (self.n_states, width))]
-            table.written += (
-                len(actions) * len(states) * (len(rows) if isinstance(rows, dict) else 1)
-            )
-            if table.written > MOST_ENTRIES:
-                raise self.error(s, -1, f"the model passes the limit of {MOST_ENTRIES:,} entries.")
-            in_matrix = len(fields) == 1 and len(s.words) > at + 1
-            for i, a in itertools.product(states, actions):
-                choice, row = i * self.n_actions + a, rows if isinstance(rows, dict) else rows[i]
-                if column == ANY:
-                    table.rows[choice].clear()
-                table.rows[choice].update(row)
-                table.lines[choice] = s.lines[1 + at + (i * width if in_matrix else 0)]
+            line = s.lines[min(1 + at, len(s.words))]
+            if ANY not in (action, state, column):
+                self._check_room(s, len(table), 1)
+                table.write(state * n_actions + action, column, float(self._numbers(s, at, ())))
+                table.lines[state * n_actions + action] = line
+                continue
+            actions = np.arange(n_actions) if action == ANY else np.array([action])
+            states = np.arange(self.n_states) if state == ANY else np.array([state])
+            choices = states[:, None] * n_actions + actions
+            table.lines[choices] = line
+            if column != ANY:
+                self._check_room(s, len(table), choices.size)
+                table.write(choices, column, self._numbers(s, at, ()))
+                continue
+            rows = self._whole_rows(s, len(fields), at, width)
+            table.clear(choices)
+            if rows.shape[0] == 1:
+                self._check_room(s, len(table), choices.size * rows.nnz)
+                table.write(choices[..., None], rows.col, rows.data)
+                continue
+            mine = (state == ANY) | (rows.row == state)
+            self._check_room(s, len(table), len(actions) * int(mine.sum()))
+            firsts = rows.row[mine].astype(np.int64) * n_actions
+            table.write(firsts + actions[:, None], rows.col[mine], rows.data[mine])
+            if len(s.words) > at + 1:  # a matrix, whose rows may have lines of their own
+                table.lines[choices] = np.array(s.lines[1 + at :: width])[:, None]
         return table
 
     def emissions(self) -> sparse.csr_array | None:
@@ -218,6 +269,9 @@ class _Reader:
             if s.keyword == "r"
         ]
         varies = emissions is not None and any([*f, 0, 0, 0][3] != ANY for _, f, _ in entries)
+        if varies:
+            what = f"{self.path}: a reward for each outcome and observation"
+            check_memory(24 * len(state) * self.n_symbols, what, "Give * for the observation.")
         values = np.zeros((len(state), self.n_symbols if varies else 1))
         for s, fields, at in entries:
             shape = (self.n_states, self.n_states, max(self.n_symbols, 1), 1)[len(fields) - 1 :]
@@ -236,10 +290,6 @@ class _Reader:
         if varies and emissions is not None:
             values = emissions[o.next_state * self.n_actions + action].multiply(values)
         return self.sign * values.sum(1) + 0.0
-
-
-def _non_zero(row: NDArray[np.float64]) -> dict[int, float]:
-    return {i: value for i, value in enumerate(row.tolist()) if value}
 
 
 def read_cassandra(path: PathLike, unseen: str | None) -> MDP:
