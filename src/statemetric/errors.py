@@ -20,6 +20,12 @@ def notice(message: str) -> None:
     warnings.warn(message, Notice, stacklevel=3)
 
 
+def listed(names: Iterable[object], most: int = 30) -> str:
+    """Names for a message, which stays readable however many there are."""
+    words = list(map(str, names))
+    return ", ".join(words[:most]) + (f" and {len(words) - most:,} more" if words[most:] else "")
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     try:
         return importlib.import_module(module)

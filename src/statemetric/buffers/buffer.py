@@ -1,25 +1,27 @@
 """The buffer type and its file."""
 
-import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from hashlib import sha256
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from statemetric import progress
 from statemetric.buffers.factors import Words, read_factors
-from statemetric.buffers.observations import Rows, as_batch, chunks, row_bytes, take
-from statemetric.errors import InputError
+from statemetric.buffers.observations import Rows, as_batch, chunks, note_text, row_bytes, take
+from statemetric.buffers.rows import Selected, as_array
+from statemetric.errors import InputError, check_count, notice
 from statemetric.files.archives import write_npz
 from statemetric.files.atomic import PathLike
 
 FORMAT_VERSION = 1
 COLUMNS = ("episode_starts", "actions", "rewards", "terminations", "factors", "states")
 LABELS = ("factor_names", "factor_words")
-MOST_BYTES_COMPARED = 1 << 30
+SAMPLED_ABOVE_BYTES, SAMPLED_ROWS = 1 << 30, 5000
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +47,20 @@ class Buffer:
     factor_names: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "observations", as_batch(self.observations))
+        given: Any = self.observations
+        object.__setattr__(self, "observations", as_batch(given))
+        note_text(given[0] if isinstance(given, Sequence) else given)
         if not self.observations.shape or not len(self):
             raise InputError("The buffer is empty. It needs one row per observation.")
-        if self.observations.dtype.kind not in "biufV":
-            raise InputError(f"The observations are {self.observations.dtype}, not numbers.")
+        kind = self.observations.dtype
+        if any(k.base.kind not in "biuf" for k in [kind[n] for n in kind.names or ()] or [kind]):
+            raise InputError(f"The observations are {kind}, not numbers.")
+        if not row_bytes(self.observations):
+            raise InputError(
+                f"The observations are empty: their shape is {self.observations.shape}."
+            )
+        for key, count in self.categories.items():
+            check_count(f"categories[{key!r}]", count, 0)
         factors: tuple[Any, ...] = (None, None, None)
         if self.factors is not None:
             factors = read_factors(self.factors, self.factor_names, self.factor_words)
@@ -66,9 +77,7 @@ class Buffer:
             if column.size == len(self) and not wide:
                 column = column.reshape(-1)
             if name in ("episode_starts", "terminations"):
-                if column.ndim != 1 or not np.isin(column, (0, 1)).all():
-                    raise InputError(f"{name} must be one true or false value per row.")
-                column = column.astype(bool)
+                column = as_flags(name, column)
                 column[0] |= name == "episode_starts"
             object.__setattr__(self, name, column)
 
@@ -95,14 +104,18 @@ class Buffer:
 
     @cached_property
     def first_alike(self) -> NDArray[np.int64]:
-        """Per row, the first row with the same observation. Rows on disk are not compared."""
-        size = len(self) * row_bytes(self.observations)
-        if not isinstance(self.observations, np.ndarray) or size > MOST_BYTES_COMPARED:
-            return np.arange(len(self))
-        seen: dict[bytes, int] = {}
-        rows = (row for part in chunks(self.observations) for row in take(self.observations, part))
-        digests = (hashlib.sha256(row.tobytes()).digest() for row in rows)
-        return np.array([seen.setdefault(digest, i) for i, digest in enumerate(digests)])
+        """Per row, the first row with the same observation, wherever the rows are stored.
+
+        A large buffer is not read through if a sample of it shows that observations do not repeat.
+        """
+        if len(self) * row_bytes(self.observations) > SAMPLED_ABOVE_BYTES:
+            rows = np.sort(np.random.default_rng(0).permutation(len(self))[:SAMPLED_ROWS])
+            if len(np.unique(_digests(Selected(self.observations, rows)))) == len(rows):
+                return np.arange(len(self))
+        _, first, index = np.unique(
+            _digests(self.observations), return_index=True, return_inverse=True
+        )
+        return first[index]
 
     def subset(self, rows: slice) -> "Buffer":
         """Consecutive rows, without reading any."""
@@ -117,10 +130,8 @@ class Buffer:
 
     def save(self, path: PathLike) -> None:
         """Write an `.npz` file, without pickles, at exactly this path."""
-        observations = self.observations
-        if not isinstance(observations, np.ndarray):
-            observations = take(observations, slice(None))
-        arrays = {"observations": observations, "categories": json.dumps(dict(self.categories))}
+        sizes = {key: int(count) for key, count in self.categories.items()}
+        arrays = {"observations": as_array(self.observations), "categories": json.dumps(sizes)}
         labels = {name: json.dumps(value) for name in LABELS if (value := getattr(self, name))}
         write_npz(path, FORMAT_VERSION, arrays | labels | self._columns())
 
@@ -130,26 +141,21 @@ def check_buffer(buffer: object) -> None:
         raise InputError(f"Expected a Buffer, not a {type(buffer).__name__}. See load_buffer.")
 
 
-@dataclass(frozen=True)
-class Selected:
-    """Some rows of a source, read when they are asked for."""
+def as_flags(name: str, column: NDArray[Any]) -> NDArray[np.bool_]:
+    if column.size != len(column) or not np.isin(column, (0, 1)).all():
+        raise InputError(f"{name} must be one true or false value per row.")
+    return column.astype(bool).ravel()
 
-    source: Rows
-    rows: NDArray[np.int64]
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self), *self.source.shape[1:])
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.source.dtype
-
-    def __len__(self) -> int:
-        return len(self.rows)
-
-    def __getitem__(self, rows: Any) -> NDArray[Any]:
-        return take(self.source, self.rows[rows])
+def _digests(observations: Rows) -> NDArray[np.void]:
+    found = np.empty(len(observations), "V16")
+    with progress.task("Comparing observations", len(found)) as report:
+        for part in chunks(observations):
+            block = np.ascontiguousarray(take(observations, part))
+            rows = block.reshape(len(block), -1).view(np.uint8)
+            found[part] = np.frombuffer(b"".join(sha256(r.data).digest()[:16] for r in rows), "V16")
+            report(part.stop)
+    return found
 
 
 def from_episodes(episodes: Sequence[Mapping[str, Any]], categories: Mapping[str, int]) -> Buffer:
@@ -158,7 +164,12 @@ def from_episodes(episodes: Sequence[Mapping[str, Any]], categories: Mapping[str
         raise InputError("There are no steps to make a buffer from.")
     columns: dict[str, Any] = {}
     for name in ("observations", *COLUMNS[1:]):
-        if all(episode.get(name) is not None for episode in episodes):
+        held = [episode.get(name) is not None for episode in episodes]
+        if any(held) and not all(held):
+            notice(
+                f"Only {sum(held):,} of {len(held):,} episodes have {name}, so all were left out."
+            )
+        elif all(held):
             parts = [np.asarray(episode[name]) for episode in episodes]
             if name in ("actions", "rewards", "terminations"):
                 parts = [np.concatenate([part, np.zeros_like(part[:1])]) for part in parts]

@@ -1,6 +1,6 @@
 """True factors: named columns of numbers, or of words that become codes."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -57,6 +57,10 @@ def _coded(column: NDArray[Any]) -> tuple[NDArray[Any], tuple[str, ...]]:
         return codes, tuple(words.tolist())
 
 
+def _is_list(value: object) -> bool:
+    return isinstance(value, Collection) and not isinstance(value, str)
+
+
 def read_factors(
     given: Any, names: Sequence[str] | None = None, words: Sequence[Sequence[str]] | None = None
 ) -> Factors:
@@ -70,11 +74,14 @@ def read_factors(
     if names is None and named:
         names = list(named)
     for label, listed in (("factor_names", names), ("factor_words", words)):
-        if listed is not None and (np.isscalar(listed) or len(listed) != values.shape[1]):
+        if listed is not None and (not _is_list(listed) or len(listed) != values.shape[1]):
             raise InputError(
                 f"{label} must have one entry for each of the {values.shape[1]} factors, "
                 f"not {listed!r:.60}."
             )
+    for codes, listed in zip(values.T, words or (), strict=False):
+        if not _is_list(listed) or (len(listed) and not np.isin(codes, range(len(listed))).all()):
+            raise InputError(f"factor_words needs a word for each code, not {listed!r:.60}.")
     return Factors(
         values,
         None if names is None else tuple(map(str, names)),

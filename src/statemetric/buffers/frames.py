@@ -1,79 +1,153 @@
-"""Folders of images, one folder per episode."""
+"""Folders of images, one folder or one animation per episode."""
 
+import itertools
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
 from statemetric.buffers.buffer import Buffer
-from statemetric.errors import InputError, notice
-from statemetric.files.archives import MAP_ABOVE_BYTES
+from statemetric.buffers.observations import row_bytes
+from statemetric.buffers.rows import Lazy, settled
+from statemetric.errors import InputError, listed, notice
+from statemetric.files.folders import in_natural_order
 
 SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".ppm", ".pgm"}
+ANIMATION_BYTES = 64 << 20  # decoded in one go, since a frame builds on all those before it
 
 
-def _in_natural_order(folder: Path) -> list[Path]:
-    """2.png before 10.png, without the hidden files that systems leave behind."""
-
-    def key(path: Path) -> list[Any]:
-        pieces = re.split(r"(\d+)", path.name.casefold())
-        return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
-
-    return sorted((p for p in folder.iterdir() if not p.name.startswith((".", "__"))), key=key)
+def is_image(path: Path) -> bool:
+    return path.suffix.lower() in SUFFIXES and path.is_file()
 
 
-def _images(folder: Path) -> list[Path]:
-    return [path for path in _in_natural_order(folder) if path.suffix.lower() in SUFFIXES]
+@contextmanager
+def _opened(path: Path) -> Iterator[Image.Image]:
+    try:
+        with Image.open(path) as image:
+            yield image
+    except InputError:
+        raise
+    except (OSError, ValueError, EOFError, SyntaxError, Image.DecompressionBombError) as error:
+        raise InputError(f"{path} is not a readable image ({error}). Remove it.") from error
 
 
-class Frames:
-    """Image files, decoded when asked for. The first decides between grey and colour."""
+class _File(NamedTuple):
+    path: Path
+    mode: str  # L for grey bytes, F for deeper grey, or RGB
+    shape: tuple[int, int]
+    frames: int
+    deep_colour: bool
 
-    def __init__(self, paths: list[Path]) -> None:
-        self._paths, self._mode = [path.absolute() for path in paths], ""
-        first = self._decode(paths[0])
-        self.shape, self.dtype = (len(paths), *first.shape), first.dtype
 
-    def _decode(self, path: Path) -> NDArray[Any]:
-        try:
-            with Image.open(path) as image:
-                grey = {"1": "L", "L": "L", "LA": "L", "I;16": "F", "I": "F", "F": "F"}
-                self._mode = self._mode or grey.get(image.mode, "RGB")
-                return np.asarray(image.convert(self._mode))
-        except (OSError, Image.DecompressionBombError) as error:
-            raise InputError(f"{path} is not a readable image ({error}). Remove it.") from error
+def _mode(image: Image.Image) -> str:
+    if image.mode.startswith(("I", "F")):
+        return "F"
+    return "L" if image.mode in ("1", "L", "LA") else "RGB"
 
-    def __len__(self) -> int:
-        return len(self._paths)
 
-    def __getitem__(self, rows: Any) -> NDArray[Any]:
-        paths = self._paths[rows] if isinstance(rows, slice) else [self._paths[i] for i in rows]
-        frames = np.empty((len(paths), *self.shape[1:]), self.dtype)
-        for i, path in enumerate(paths):
-            frame = self._decode(path)
-            if frame.shape != self.shape[1:]:
-                raise InputError(
-                    f"{path} has shape {frame.shape}, but {self._paths[0]} has {self.shape[1:]}. "
-                    "Bring all frames to one size."
-                )
-            frames[i] = frame
+def _header(path: Path) -> _File:
+    with _opened(path) as image:
+        deep = _mode(image) != "F" and ";16" in str(getattr(image, "tile", "")[:1])
+        # A phone's JPEG holds a preview as its second frame.
+        frames = 1 if image.format == "MPO" else getattr(image, "n_frames", 1)
+        return _File(path.absolute(), _mode(image), (image.height, image.width), frames, deep)
+
+
+class Frames(Lazy):
+    """Image files, decoded when asked for, in a mode that loses nothing of any of them."""
+
+    def __init__(self, files: list[_File]) -> None:
+        modes = {file.mode: file.path for file in files}
+        if modes.keys() >= {"F", "RGB"}:
+            raise InputError(
+                f"{modes['F']} is deep grey, but {modes['RGB']} is in colour. Keep one kind."
+            )
+        self._files, self._firsts = files, np.cumsum([0, *(file.frames for file in files)])
+        self._mode = next(mode for mode in ("RGB", "F", "L") if mode in modes)
+        self._told_of_alpha = False
+        self.shape = (int(self._firsts[-1]), *files[0].shape, *[3] * (self._mode == "RGB"))
+        self.dtype = np.dtype(np.float32 if self._mode == "F" else np.uint8)
+        if len(self) > len(files):
+            self.packed_rows = max(1, ANIMATION_BYTES // row_bytes(self))
+        for file in files:
+            self._check_shape(file.path, file.shape)
+
+    def _check_shape(self, path: Path, shape: tuple[int, int]) -> None:
+        if shape != (first := self._files[0]).shape:
+            raise InputError(
+                f"{path} has shape {shape}, but {first.path} has {first.shape}. "
+                "Bring all frames to one size."
+            )
+
+    def _pixels(self, path: Path, image: Image.Image) -> NDArray[Any]:
+        self._check_shape(path, (image.height, image.width))
+        if _mode(image) not in (self._mode, "L"):
+            raise InputError(f"The frames of {path} differ in colour or depth. Keep one kind.")
+        if _mode(image) == "F":  # Pillow's own conversion clips big-endian values at 255
+            return np.asarray(image)
+        if image.has_transparency_data:
+            image = image.convert("RGBA")
+            if not self._told_of_alpha and np.asarray(image)[..., 3].min() < 255:
+                self._told_of_alpha = True
+                notice(f"{path} is partly transparent. The frames' alpha channel was left out.")
+        return np.asarray(image.convert(self._mode))
+
+    def read(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+        frames = np.empty((len(rows), *self.shape[1:]), self.dtype)
+        owners = np.searchsorted(self._firsts, rows, "right") - 1
+        for owner, places in itertools.groupby(np.argsort(rows), owners.__getitem__):
+            with _opened(path := self._files[owner].path) as image:
+                for place in places:
+                    image.seek(int(rows[place] - self._firsts[owner]))
+                    frames[place] = self._pixels(path, image)
         return frames
 
 
-def read_frames(folder: Path) -> Buffer:
-    episodes = [paths for p in _in_natural_order(folder) if p.is_dir() and (paths := _images(p))]
-    if loose := _images(folder):
-        if episodes:
-            notice(f"{folder}: {len(loose)} images outside the episodes' folders were left out.")
-        else:
-            episodes = [loose]
-            notice(f"{folder} has no subfolders, so its frames were read as one episode.")
+def _episodes(paths: list[Path]) -> list[list[_File]]:
+    """A folder's stills are one episode, and each of its animations is another."""
+    files = [_header(path) for path in paths]
+    stills = [file for file in files if file.frames == 1]
+    return [stills] * bool(stills) + [[file] for file in files if file.frames > 1]
+
+
+def _remarks(episodes: list[list[_File]]) -> Iterator[str]:
+    files = [file for episode in episodes for file in episode]
+    if animations := sum(file.frames > 1 for file in files):
+        yield f"Each of {animations:,} files with several frames was read as an episode."
+    if deep := [file.path.name for file in files if file.deep_colour]:
+        yield f"Pillow reads only the upper 8 bits of 16-bit colour, as in {deep[0]}."
+    for episode in episodes:
+        if len(forms := {re.sub(r"\d+", "#", file.path.stem.casefold()) for file in episode}) > 1:
+            yield f"Frames named {listed(sorted(forms), 3)} were read as one sequence, by name."
+            break
+
+
+def read_frames(source: Path) -> Buffer:
+    """From a folder of episodes' folders, a folder of images, or one animation."""
+    entries = in_natural_order(source) if source.is_dir() else [source]
+    inner = [in_natural_order(entry) for entry in entries if entry.is_dir()]
+    groups = [images for paths in inner if (images := list(filter(is_image, paths)))]
+    words = []
+    if not groups:
+        groups, inner = [list(filter(is_image, entries))], []
+    episodes = [episode for paths in groups for episode in _episodes(paths)]
     if not episodes:
-        raise InputError(f"{folder} holds no images. Give a folder of frames for each episode.")
-    frames = Frames([path for episode in episodes for path in episode])
-    starts = np.concatenate([np.arange(len(episode)) == 0 for episode in episodes])
-    small = np.prod(frames.shape) * frames.dtype.itemsize <= MAP_ABOVE_BYTES
-    return Buffer(frames[:] if small else frames, starts)
+        raise InputError(
+            f"{source} holds no images or episodes. Give a folder with a folder of frames, "
+            "or an .npz or HDF5 file, for each episode."
+        )
+    if not inner and episodes[0][0].frames == 1:
+        words.append("It has no subfolders of images, so its frames were read as one episode.")
+    used = {path for paths in groups for image in paths for path in (image, image.parent)}
+    if unused := [path for path in itertools.chain(entries, *inner) if path not in used]:
+        words.append(f"Left out: {listed((path.relative_to(source) for path in unused), 10)}.")
+    frames = settled(Frames([file for episode in episodes for file in episode]))
+    if words := [*words, *_remarks(episodes)]:
+        notice(f"{source}: {' '.join(words)}")
+    lengths = [sum(file.frames for file in episode) for episode in episodes]
+    return Buffer(frames, np.concatenate([np.arange(length) == 0 for length in lengths]))

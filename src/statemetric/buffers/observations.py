@@ -11,7 +11,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from statemetric.errors import InputError
+from statemetric.errors import InputError, listed, notice
 from statemetric.files.archives import release_pages
 
 SMALLEST_IMAGE_SIDE = 12
@@ -90,8 +90,19 @@ def from_columns(columns: Mapping[str, Any]) -> NDArray[Any]:
     return batch
 
 
+def note_text(observation: Any) -> None:
+    """Name the parts that `from_columns` leaves out."""
+    parts = leaves(observation)
+    if text := [
+        key for key, part in parts.items() if key and np.asarray(part).dtype.kind not in "biuf"
+    ]:
+        notice(f"Parts of the observations are not numbers, and were left out: {listed(text)}.")
+
+
 def stack(observations: Sequence[Any]) -> NDArray[Any]:
     rows = [leaves(observation) for observation in observations]
+    if any(row.keys() != rows[0].keys() for row in rows):
+        raise InputError("The observations differ in their keys. Give each the same parts.")
     return from_columns({key: [row[key] for row in rows] for key in rows[0]})
 
 
@@ -141,6 +152,25 @@ def _guess_layout(shape: tuple[int, ...]) -> str:
     return layout if min(sides) >= SMALLEST_IMAGE_SIDE else ""
 
 
+def _span(observations: Rows, key: str) -> tuple[Any, Any]:
+    blocks = (columns_of(take(observations, part))[key] for part in chunks(observations))
+    least, most = zip(*((block.min(), block.max()) for block in blocks), strict=True)
+    return min(least), max(most)
+
+
+def check_categories(observations: Rows, categories: Mapping[str, int]) -> None:
+    """Hold a file's word on its Discrete parts against them, where that reads nothing from disk."""
+    if type(observations) is not np.ndarray:
+        return
+    for key, column in columns_of(observations).items():
+        count = categories.get(key, 0)
+        if count and (column.size != len(column) or not 0 <= column.min() <= column.max() < count):
+            raise InputError(
+                f"categories says that {key or 'each observation'} is one number from 0 to "
+                f"{count - 1}, which is not so. Correct or remove categories."
+            )
+
+
 def describe(
     observations: Rows, categories: Mapping[str, int], layout: str | None = None
 ) -> tuple[Part, ...]:
@@ -149,8 +179,8 @@ def describe(
     for key, column in columns_of(take(observations, slice(1))).items():
         shape, count = column.shape[1:], categories.get(key, 0)
         if not count and not shape and column.dtype.kind in "iu":
-            values = columns_of(take(observations, slice(None)))[key]
-            count = int(values.max()) + 1 if values.min() >= 0 else 0
+            least, most = _span(observations, key)
+            count = int(most) + 1 if least >= 0 else 0
         if count > MOST_CATEGORIES:
             raise InputError(
                 f"The observations are {count:,} categories; the limit is {MOST_CATEGORIES:,}. "

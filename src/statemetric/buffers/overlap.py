@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import Part, columns_of, describe, row_bytes, take
 from statemetric.buffers.sampling import rows_with_future
-from statemetric.errors import InputError, check_count
+from statemetric.errors import InputError, check_count, notice
 
 LAGS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 FLAT_ABOVE = 0.75
@@ -41,6 +41,8 @@ def overlap(buffer: Buffer, *, seed: int = 0, layout: str | None = None) -> dict
     rows_with_future(buffer, 2, "an overlap check")
     parts = describe(buffer.observations, buffer.categories, layout)
     part = max(parts, key=lambda p: np.prod(p.shape))
+    if len(parts) > 1:
+        notice(f"Of the observation's {len(parts)} parts, the largest was checked: {part.key}.")
     size = min(MOST_PAIRS, max(100, MOST_BYTES // row_bytes(buffer.observations)))
     curve = {}
     for lag in LAGS:

@@ -1,51 +1,32 @@
 """Buffers from rows of transitions, as D4RL's files and replay buffers keep them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from statemetric.buffers.buffer import Buffer, Selected
-from statemetric.buffers.observations import Rows, chunks, take
+from statemetric.buffers.buffer import Buffer
+from statemetric.buffers.observations import Rows, chunks, columns_of, take
+from statemetric.buffers.rows import Joined, Selected, settled
 from statemetric.errors import InputError
-
-
-@dataclass(frozen=True)
-class _Joined:
-    """Two sources, one after the other."""
-
-    first: Rows
-    second: Rows
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self), *self.first.shape[1:])
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self.first.dtype
-
-    def __len__(self) -> int:
-        return len(self.first) + len(self.second)
-
-    def __getitem__(self, rows: NDArray[np.int64]) -> NDArray[Any]:
-        joined, late = np.empty((len(rows), *self.shape[1:]), self.dtype), rows >= len(self.first)
-        for source, mine, shift in ((self.first, ~late, 0), (self.second, late, len(self.first))):
-            if mine.any():
-                joined[mine] = take(source, rows[mine] - shift)
-        return joined
 
 
 def _jumps(observations: Rows, following: Rows) -> NDArray[np.bool_]:
     """Where the next row does not begin with this row's next observation: an unmarked reset."""
-    jumps = np.ones(len(observations), bool)
+    jumps = np.arange(len(observations)) == len(observations) - 1
     for part in chunks(observations):
-        begun = take(observations, slice(part.start + 1, part.stop + 1))
-        differs = take(following, part)[: len(begun)] != begun
-        jumps[part.start : part.start + len(begun)] = differs.any(tuple(range(1, differs.ndim)))
+        begun = columns_of(take(observations, slice(part.start + 1, part.stop + 1)))
+        for key, reached in columns_of(take(following, part)).items():
+            a, b = begun[key], reached[: len(begun[key])]
+            differs = (a != b) & ~(np.isnan(a) & np.isnan(b)) if a.dtype.kind == "f" else a != b
+            jumps[part.start : part.start + len(a)] |= differs.any(tuple(range(1, a.ndim)))
     return jumps
+
+
+def _form(rows: Rows) -> object:
+    parts = rows.dtype.names
+    return {key: (len(rows), *rows.dtype[key].shape) for key in parts} if parts else rows.shape
 
 
 def from_transitions(
@@ -54,34 +35,30 @@ def from_transitions(
     steps: Mapping[str, Any],
     ends: NDArray[np.bool_],
     categories: Mapping[str, int],
+    *,
+    repeated: NDArray[np.bool_] | None = None,
 ) -> Buffer:
     """`steps` holds actions, rewards and terminations; `ends` marks each episode's last step.
 
-    Without `next_observations`, an episode's last observation is unknown, so its last step is lost.
+    Without `next_observations`, an episode's last step leads nowhere and is lost, but for those
+    marked `repeated`, which lead to a copy of their own observation.
     """
     if next_observations is None:
-        starts = np.append(True, ends[:-1])
-        kept: dict[str, Any] = {
-            name: _padded(np.array(column), ends) for name, column in steps.items()
-        }
-        return Buffer(observations, starts, categories=categories, **kept)
-    if next_observations.shape != observations.shape:
+        source, longer = observations, np.zeros_like(ends) if repeated is None else repeated
+    elif _form(next_observations) != _form(observations):
         raise InputError(
-            f"next_observations has shape {next_observations.shape}, "
-            f"but observations has {observations.shape}."
+            f"next_observations has shape {_form(next_observations)}, "
+            f"but observations has {_form(observations)}."
         )
-    ends = ends | _jumps(observations, next_observations)
-    step = np.repeat(np.arange(len(ends)), 1 + ends)
-    last = np.append(False, step[1:] == step[:-1])
-    joined: Any = Selected(_Joined(observations, next_observations), step + last * len(ends))
-    if type(observations) is np.ndarray:
-        joined = joined[:]
-    columns: dict[str, Any] = {
-        name: _padded(np.asarray(column)[step], last) for name, column in steps.items()
-    }
-    return Buffer(joined, np.append(True, last[:-1]), categories=categories, **columns)
-
-
-def _padded(column: NDArray[Any], last: NDArray[np.bool_]) -> NDArray[Any]:
-    column[last] = 0
-    return column
+    else:
+        source = Joined([observations, next_observations])
+        ends = longer = ends | _jumps(observations, next_observations)
+    step = np.repeat(np.arange(len(ends)), 1 + longer)
+    last = ends[step] & np.append(step[1:] != step[:-1], True)
+    if longer.any():
+        source = Selected(source, step + last * (len(source) - len(ends)))
+        source = source[:] if type(observations) is np.ndarray else settled(source)
+    columns: dict[str, Any] = {name: np.asarray(column)[step] for name, column in steps.items()}
+    for column in columns.values():
+        column[last] = 0
+    return Buffer(source, np.append(True, last[:-1]), categories=categories, **columns)

@@ -1,58 +1,94 @@
 """HDF5 datasets, read a few rows at a time."""
 
-from functools import cached_property
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from statemetric.errors import InputError, import_extra
-from statemetric.files.archives import MAP_ABOVE_BYTES, existing_file
+from statemetric.files.archives import existing_file
 from statemetric.files.atomic import PathLike
 
+MOST_BYTES_FOR_A_ROW = 256 << 10  # of other rows, read along with it because they share its chunks
 
-def _open(path: PathLike) -> Any:
-    h5py = import_extra("h5py", "hdf5")
-    try:
-        return h5py.File(existing_file(path), "r", rdcc_nbytes=32 << 20)
-    except OSError as error:
-        raise InputError(f"{path} is damaged or is not an HDF5 file ({error}).") from error
+
+class _File:
+    """Open while it is in use. It travels to another process as a path."""
+
+    def __init__(self, path: Path) -> None:
+        self.path, self._handle = path, None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _File, (self.path,)
+
+    @contextmanager
+    def reading(self) -> Iterator[Any]:
+        try:
+            self._handle = self._handle or import_extra("h5py", "hdf5").File(self.path, "r")
+            yield self._handle
+        except (OSError, KeyError, RuntimeError) as error:
+            raise InputError(f"{self.path} is damaged or is not an HDF5 file ({error}).") from error
+
+    def close(self) -> None:
+        if self._handle:
+            self._handle.close()
 
 
 class Dataset:
-    """Rows of a dataset, in any order. It holds a path, so it can be sent to another process."""
+    """Rows of a dataset, in any order."""
 
-    def __init__(self, path: PathLike, key: str) -> None:
-        self._path, self._key = existing_file(path).absolute(), key
-        self.shape: tuple[int, ...] = self._data.shape
-        self.dtype: np.dtype[Any] = self._data.dtype
-
-    @cached_property
-    def _data(self) -> Any:
-        return _open(self._path)[self._key]
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Dataset, (self._path, self._key)
+    def __init__(self, file: _File, key: str, data: Any) -> None:
+        self._file, self._key = file, key
+        self.shape: tuple[int, ...] = data.shape
+        self.dtype: np.dtype[Any] = data.dtype
+        together = data.chunks[0] if data.chunks else 1
+        wasted = (together - 1) * math.prod(self.shape[1:]) * self.dtype.itemsize
+        self.packed_rows = together if wasted > MOST_BYTES_FOR_A_ROW else 0
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray[Any]:
-        return np.asarray(self._data[()], dtype)
+        with self._file.reading() as file:
+            return np.asarray(file[self._key][()], dtype)
 
     def __getitem__(self, rows: Any) -> NDArray[Any]:
-        if isinstance(rows, slice):
-            return self._data[rows]
-        distinct, index = np.unique(rows, return_inverse=True)
-        # One read per row: h5py's own indexing by a list is quadratic on chunked files.
-        return np.stack([self._data[row] for row in distinct])[index]
+        with self._file.reading() as file:
+            data = file[self._key]
+            if isinstance(rows, slice | int | np.integer):
+                return data[rows]
+            rows = np.flatnonzero(rows) if np.asarray(rows).dtype == bool else rows
+            distinct, index = np.unique(rows, return_inverse=True)
+            if not distinct.size:
+                return data[:0]
+            # One read per run of rows: h5py's own indexing by a list is quadratic on chunked files.
+            runs = np.split(
+                distinct, np.flatnonzero((np.diff(distinct) > 1) | (distinct[1:] == 0)) + 1
+            )
+            return np.concatenate([data[run[0] : run[-1] + 1 or None] for run in runs])[index]
 
 
-def read_hdf5(path: PathLike) -> dict[str, Any]:
-    """The datasets at the top level: small ones as arrays, large ones left on disk."""
-    with _open(path) as file:
-        found = {key: item for key, item in file.items() if getattr(item, "shape", None)}
-        return {
-            key: item[()] if item.nbytes <= MAP_ABOVE_BYTES else Dataset(path, key)
-            for key, item in found.items()
-        }
+@contextmanager
+def open_hdf5(path: PathLike) -> Iterator[dict[str, Any]]:
+    """Every dataset by its path, unread, and the file's own attributes as "@name"."""
+    file = _File(existing_file(path).absolute())
+
+    def found(group: Any, prefix: str, around: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
+        for name in group:  # h5py's visit passes over links, and arrays are often shared by one
+            item = group[name]
+            if not hasattr(item, "dtype"):
+                if item not in around:
+                    yield from found(item, f"{prefix}{name}/", (*around, item))
+            elif getattr(item, "shape", None) is not None:
+                yield prefix + name, Dataset(file, prefix + name, item)
+
+    try:
+        with file.reading() as root:
+            arrays = dict(found(root, "", (root,))) | {f"@{k}": v for k, v in root.attrs.items()}
+        yield arrays
+    finally:
+        file.close()

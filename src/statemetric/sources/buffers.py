@@ -4,27 +4,39 @@ import importlib.util
 import os
 import re
 from collections.abc import Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from statemetric.buffers import stored
 from statemetric.buffers.buffer import Buffer
-from statemetric.errors import InputError
-from statemetric.files.archives import read_npy, read_npz
+from statemetric.buffers.episodes import read_episodes
+from statemetric.buffers.layouts import Arrays, chained
+from statemetric.errors import InputError, listed, notice
+from statemetric.files.archives import existing_file, list_npz, read_npy
+from statemetric.files.folders import in_natural_order
+from statemetric.files.hdf5 import open_hdf5
 from statemetric.files.matrices import read_matrix
 from statemetric.integrations import minari
 
+HDF5 = (".h5", ".hdf5", ".hdf")
+PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
+TABLES = (".csv", ".tsv", ".txt", ".safetensors")
+
 
 def load_buffer(source: Any) -> Buffer:
-    """A buffer from `.npz`, `.npy`, HDF5, folders of frames, Minari or Stable-Baselines3.
+    """A buffer from arrays, `.npz`, `.npy`, HDF5, a folder, Minari or Stable-Baselines3.
 
-    A Minari dataset may be an object, a folder or a local id. For Stable-Baselines3, give the agent
-    or its replay buffer. Large arrays stay on disk.
+    Arrays are a dict, or a list with a dict for each episode. A folder holds frames, or a file for
+    each episode. A Minari dataset may be an object, a folder or a local id. For Stable-Baselines3,
+    give the agent or its replay buffer. Large arrays stay on disk.
     """
     if isinstance(source, Buffer):
         return source
     if isinstance(source, Mapping):
-        return stored.from_arrays("The buffer", source)
+        return read_episodes("The buffer", {"": _by_name(source)})
+    if isinstance(source, list | tuple) and source and all(isinstance(e, Mapping) for e in source):
+        episodes = {f"episode {i}": _by_name(episode) for i, episode in enumerate(source)}
+        return read_episodes("The buffer", episodes)
     if hasattr(source, "iterate_episodes"):
         return minari.read_dataset(source)
     if hasattr(replay := getattr(source, "replay_buffer", source), "optimize_memory_usage"):
@@ -38,36 +50,74 @@ def load_buffer(source: Any) -> Buffer:
         )
     path = Path(source)
     if path.is_dir():
-        from statemetric.buffers.frames import read_frames
-
-        dataset = minari.find_dataset(path)
-        return minari.read_dataset(minari.open_dataset(dataset)) if dataset else read_frames(path)
+        return _read_folder(path)
     if (
         not path.exists()
         and re.search(r"-v\d+$", str(source))
         and importlib.util.find_spec("minari")
     ):
         return minari.read_dataset(minari.open_dataset(str(source)))
-    match path.suffix.lower():
-        case ".h5" | ".hdf5" | ".hdf":
-            from statemetric.files.hdf5 import read_hdf5
+    from statemetric.buffers import frames
 
-            return stored.from_arrays(str(path), read_hdf5(path))
-        case ".npy":
-            return stored.from_arrays(str(path), {"observations": read_npy(path)})
-        case ".pkl" | ".pickle":
-            raise InputError(
-                f"{path} is a pickle, which is never loaded unasked. If you trust it, load it "
-                "in Python and call load_buffer(replay_buffer).save('buffer.npz')."
-            )
-    return stored.from_arrays(str(path), read_npz(path, only=stored.KEYS))
+    if frames.is_image(path) and _form(path) is None:
+        return frames.read_frames(path)
+    return _read_files(path, [path])
+
+
+def _by_name(arrays: Mapping[Any, Any]) -> Arrays:
+    return {str(name): array for name, array in arrays.items()}
+
+
+def _form(path: Path) -> str | None:
+    """By its first bytes, since `save` writes an `.npz` under any name."""
+    with existing_file(path).open("rb") as file:
+        head = file.read(4)
+    return {b"PK\3\4": ".npz", b"\x93NUM": ".npy", b"\x89HDF": ".h5"}.get(head)
+
+
+def _read_files(source: Path, paths: list[Path]) -> Buffer:
+    with ExitStack() as opened:
+
+        def arrays(path: Path) -> Arrays:
+            if path.suffix.lower() in PICKLES:
+                raise InputError(
+                    f"{path} is a pickle, which is never loaded unasked. If you trust it, load it "
+                    "in Python and call load_buffer(loaded).save('buffer.npz')."
+                )
+            form = _form(path) or path.suffix.lower()
+            if form in HDF5:
+                return opened.enter_context(open_hdf5(path))
+            return {"observations": read_npy(path)} if form == ".npy" else list_npz(path)
+
+        files = chained({path.name: arrays(path) for path in paths})
+        return read_episodes(str(source), files if source.is_dir() else {"": files[source.name]})
+
+
+def _read_folder(folder: Path) -> Buffer:
+    from statemetric.buffers import frames
+
+    if dataset := minari.find_dataset(folder):
+        return minari.read_dataset(minari.open_dataset(dataset))
+    if (folder / "dataset_info.json").is_file() and any(folder.glob("*.arrow")):
+        raise InputError(
+            f"{folder} is a Hugging Face dataset, which is not read. For imitation's, call "
+            "load_buffer([vars(t) for t in imitation.data.serialize.load(folder)]) in Python."
+        )
+    entries = in_natural_order(folder)
+    files = [path for path in entries if path.suffix.lower() in (".npz", *HDF5)]
+    inner = [path for entry in entries if entry.is_dir() for path in in_natural_order(entry)]
+    if len(files) <= sum(map(frames.is_image, entries + inner)):
+        return frames.read_frames(folder)
+    buffer = _read_files(folder, files)
+    if others := sorted(path.name for path in set(entries) - set(files)):
+        notice(f"{folder}: Left out: {listed(others, 10)}.")
+    return buffer
 
 
 def load_observations(source: str) -> Any:
     """The observations of a buffer, or an array or table with one per row."""
     path = Path(source)
-    if path.suffix.lower() in (".csv", ".tsv", ".txt", ".safetensors"):
-        return read_matrix(path, "observations").values
-    if path.suffix.lower() == ".npz" and len(read_npz(path, only=set())) == 1:
+    suffix = "" if path.is_dir() else path.suffix.lower()
+    if suffix in TABLES or (suffix == ".npz" and len(list_npz(path)) == 1):
         return read_matrix(path, "observations").values
     return load_buffer(source).observations

@@ -1,0 +1,355 @@
+"""The one reader of episodes: from named arrays, in any of the `LAYOUTS`, to a buffer."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statemetric.buffers.buffer import FORMAT_VERSION, LABELS, Buffer, as_flags
+from statemetric.buffers.layouts import (
+    LAYOUTS,
+    NOT_OBSERVED,
+    OURS,
+    PLAIN,
+    Arrays,
+    Layout,
+    Stretches,
+)
+from statemetric.buffers.observations import Rows, as_batch, check_categories, leaves, row_bytes
+from statemetric.buffers.rows import Joined, Parts, as_array, settled
+from statemetric.buffers.transitions import from_transitions
+from statemetric.errors import InputError, listed, notice
+from statemetric.files.archives import Member, check_version
+from statemetric.limits import check_memory
+
+OBSERVED = ("observations", "next_observations")
+STEPS = ("actions", "rewards", "terminations")
+FLAGS = ("episode_starts", "terminations", "truncations", "dones")
+TRUTH = ("factors", "states")
+FACTS = ("format_version", "categories", *LABELS)
+Columns = dict[str, Any]  # by role
+
+
+def read_episodes(source: str, files: Stretches) -> Buffer:
+    """`files` holds one set of arrays under "", or several by name, each ending an episode."""
+    first = next(iter(files.values()))
+    layout = next(layout for layout in LAYOUTS if layout.fits(first))
+    if "format_version" in first:
+        check_version(source, np.asarray(first["format_version"]).tolist(), FORMAT_VERSION)
+    bounded = "" not in files or layout.split is not None
+    with _at(source):
+        stretches, unused = [], set()
+        for place, arrays in _stretches(files, layout):
+            with _at(place):
+                columns, left = _by_role(arrays, layout)
+                stretches.append(_evened(columns, bounded))
+                _check_alike(stretches[-1], stretches[0])
+            unused |= left
+        facts = _facts(files, unused)
+        buffer, words = _assembled(stretches, layout, facts, bounded)
+        check_categories(buffer.observations, buffer.categories)
+    if unused := {name for name in unused if not re.fullmatch(f"@.*|{layout.private}", name)}:
+        words.append(f"Not used: {listed(sorted(unused))}.")
+    if layout.note or words:
+        known = "" if layout in (OURS, PLAIN) else f" (as {layout.name} stores episodes)"
+        notice(f"{source}{known}: {' '.join([layout.note, *words]).strip()}")
+    return buffer
+
+
+@contextmanager
+def _at(place: str) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        if not place or place in str(error).partition(" ")[0]:
+            raise
+        raise InputError(f"{place}: {error}") from error
+
+
+def _stretches(files: Stretches, layout: Layout) -> Iterator[tuple[str, Arrays]]:
+    for name, arrays in files.items():
+        with _at(name):
+            if not layout.fits(arrays):
+                raise InputError(f"it holds {listed(arrays)}, unlike the first. Move it away.")
+            if not (pieces := layout.split(arrays) if layout.split else {"": arrays}):
+                raise InputError("it holds no steps.")
+        yield from ((f"{name} {place}".strip(), piece) for place, piece in pieces.items())
+
+
+def _by_role(arrays: Arrays, layout: Layout) -> tuple[Columns, set[str]]:
+    """The arrays that have a role, and the names of those that have none."""
+    left, columns = dict(arrays), {}
+    for role, spellings in layout.names.items():
+        for name in spellings:
+            members = [key for key in left if key.startswith(f"{name}/")]
+            if left.get(name) is not None:
+                columns[role] = left.pop(name)
+            elif members:
+                columns[role] = {key.removeprefix(f"{name}/"): left.pop(key) for key in members}
+            if role in columns:
+                break
+    if layout.others_observed:
+        skipped = f"@.*|{layout.private}|{NOT_OBSERVED}"
+        if parts := {key: left.pop(key) for key in list(left) if not re.fullmatch(skipped, key)}:
+            columns["observations"] = parts if len(parts) > 1 else parts.popitem()[1]
+    if "observations" not in columns:
+        raise InputError(
+            f"there is no array named observations. It holds: {listed(arrays) or 'nothing'}."
+        )
+    unused = {name for name, array in left.items() if array is not None}
+    for role, column in columns.items():
+        if role in OBSERVED:
+            columns[role], text = _observed(role, column)
+            unused |= text
+        elif role != "factors":
+            columns[role] = _in_memory(role, column)
+    return columns, unused
+
+
+def _observed(role: str, given: Any) -> tuple[Rows, set[str]]:
+    """The rows, and the names of those of their parts that are not numbers."""
+    if not isinstance(given, Mapping):
+        rows = as_batch(given)
+        if not rows.shape or (isinstance(rows, Member) and rows.dtype.hasobject):
+            raise InputError(f"{role} is {np.asarray(rows)!r:.40}. Give one observation per row.")
+        return rows, set()
+    parts = {
+        key: p if hasattr(p, "packed_rows") else np.asarray(p) for key, p in leaves(given).items()
+    }
+    numeric = {key: part for key, part in parts.items() if part.dtype.kind in "biuf"}
+    if len(lengths := {part.shape[:1] for part in numeric.values()}) != 1 or () in lengths:
+        raise InputError(f"Each part of {role} needs one row of numbers per observation.")
+    stored = any(hasattr(part, "packed_rows") for part in numeric.values())
+    return Parts(numeric) if stored else Parts(numeric)[:], {
+        f"{role}/{key}" for key in parts.keys() - numeric.keys()
+    }
+
+
+def _in_memory(role: str, given: Any) -> NDArray[Any]:
+    if isinstance(given, Mapping):
+        return as_array(_observed(role, given)[0])
+    if hasattr(given, "packed_rows") and given.shape and len(given) * row_bytes(given) > 1e8:
+        check_memory(3 * len(given) * row_bytes(given), f"Reading {role}", "Use fewer episodes.")
+    try:
+        return np.asarray(given)
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"The rows of {role} differ in length. Give one value each.") from error
+
+
+def _evened(columns: Columns, bounded: bool) -> Columns:
+    """One row of each column per observation, and under "whole" whether the last is no step."""
+    size = len(columns["observations"])
+    counted = [columns[role] for role in STEPS if role in columns and columns[role].ndim]
+    whole = bool(counted) and all(len(column) == size - 1 for column in counted)
+    whole &= bounded or bool(columns.keys() & FLAGS)
+    whole &= not columns.keys() & {"next_observations", "episode_starts"}
+    evened = {"whole": np.array([whole])}
+    for role, column in columns.items():
+        if role in OBSERVED or role in TRUTH:
+            evened[role] = column
+            continue
+        if not column.ndim and role in FLAGS:  # said of the episode, so of its last step
+            column = (np.arange(size - whole) == size - whole - 1) & as_flags(role, column[None])
+        if column.shape[:1] != (size - whole,):
+            raise InputError(
+                f"{role} has shape {column.shape}, but there are {size} observations. "
+                "Give one row each, with padding in an episode's last row."
+            )
+        column = as_flags(role, column) if role in FLAGS else column
+        if whole and role in FLAGS and column[:-1].any():
+            raise InputError(
+                f"{role} ends several episodes, but only one has a last observation. "
+                "Give next_observations, or one row of each array per observation."
+            )
+        padding = np.full((int(whole), *column.shape[1:]), role == "discounts", column.dtype)
+        evened[role] = np.concatenate([column, padding]) if whole else column
+    return evened
+
+
+def _check_alike(columns: Columns, first: Columns) -> None:
+    def form(role: str, column: Any) -> object:
+        if role in ("whole", "factors"):
+            return role == "factors" or ("one step fewer" if column[0] else "one row each")
+        parts = column.dtype.names or ()
+        return {key: column.dtype[key].shape for key in parts} or column.shape[1:]
+
+    if odd := columns.keys() ^ first.keys():
+        raise InputError(f"it differs from the first episode in having {listed(odd)} or not.")
+    for role in columns:
+        if (found := form(role, columns[role])) != (wanted := form(role, first[role])):
+            name = "steps" if role == "whole" else role
+            raise InputError(f"the rows of {name} are {found}, but the first episode's {wanted}.")
+
+
+def _facts(files: Stretches, unused: set[str]) -> dict[str, Any]:
+    """What our format says of the arrays. In others' files, these names may mean other things."""
+
+    def read(arrays: Arrays, name: str) -> Any:
+        value = arrays.get(name)
+        if value is not None and not isinstance(value, Mapping | tuple | list):
+            value = np.asarray(value).astype(str).tolist()
+        return json.loads(value) if isinstance(value, str) else value
+
+    first, facts = next(iter(files.values())), {}
+    for name in unused & {"categories", *LABELS}:
+        try:
+            value, *others = (read(arrays, name) for arrays in files.values())
+            if name == "categories" and not isinstance(value, Mapping):
+                raise ValueError("it is not a JSON object")
+        except ValueError as error:
+            if "format_version" in first:
+                raise InputError(f"{name} is damaged ({error}). Save the buffer again.") from error
+            continue
+        if any(other != value for other in others):
+            raise InputError(f"The files differ in their {name}. Load them one at a time.")
+        facts[name] = value
+    unused -= {"format_version", *facts}
+    return facts
+
+
+def _joined(stretches: list[Columns], role: str) -> Any:
+    pieces = [stretch[role] for stretch in stretches]
+    if role in OBSERVED:
+        return settled(pieces[0] if len(pieces) == 1 else Joined(pieces))
+    if len(pieces) == 1:
+        return pieces[0]
+    try:
+        if isinstance(pieces[0], Mapping):
+            return {key: np.concatenate([piece[key] for piece in pieces]) for key in pieces[0]}
+        return np.concatenate(pieces)
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"The episodes differ in the form of their {role}.") from error
+
+
+def _assembled(
+    stretches: list[Columns], layout: Layout, facts: dict[str, Any], bounded: bool
+) -> tuple[Buffer, list[str]]:
+    """The buffer, and sentences on what was lost or assumed on the way."""
+    columns = {role: _joined(stretches, role) for role in stretches[0]}
+    observations, following = columns["observations"], columns.get("next_observations")
+    whole, words = layout.whole or columns["whole"].any(), list[str]()
+    truth = {role: columns[role] for role in TRUTH if role in columns}
+    plain = Buffer(observations, **truth, **facts)
+    flagged = columns.keys() & {*FLAGS, *OBSERVED[1:]}
+    ends = _ends(columns, layout, [len(stretch["observations"]) for stretch in stretches])
+    steps = _steps(columns, words)
+    starts = np.append(True, ends[:-1])
+    unbounded = layout is OURS and "episode_starts" not in columns
+    if unbounded or not (flagged or whole or bounded):
+        return replace(plain, **steps), words
+    if layout.late and not columns["whole"].any():
+        return replace(
+            plain, episode_starts=starts, **_earlier(steps, starts, layout, words)
+        ), words
+    if whole:
+        if "rewards" in steps and _any(steps["rewards"][ends]).any():
+            words.append("An episode's last row is padding, so the rewards there are not used.")
+        elif "terminations" in steps and (steps["terminations"] & ends).any():
+            words.append("An episode's last row is padding, so the endings there are not used.")
+        return replace(plain, episode_starts=starts, **steps), words
+    if not flagged and not layout.split:
+        if steps:
+            words.append(
+                f"Nothing says which row the {listed(steps)} belong to, so they were left out. "
+                "Give each episode one more observation than steps, or add terminations."
+            )
+        return replace(plain, episode_starts=starts), words
+    if following is None:
+        return _without_outcomes(plain, steps, ends, words), words
+    if truth:
+        words.append("Factors and states were left out, as last observations have none.")
+    return from_transitions(observations, following, steps, ends, plain.categories), words
+
+
+def _ends(columns: Columns, layout: Layout, lengths: list[int]) -> NDArray[np.bool_]:
+    """Which rows are the last of their episodes."""
+    ends = np.zeros(sum(lengths), bool)
+    if "episode_starts" in columns:
+        ends[:-1] = columns["episode_starts"][1:]
+    elif not layout.one_episode and not columns["whole"].any():
+        for role in columns.keys() & FLAGS:
+            ends |= columns[role]
+    ends[np.cumsum(lengths) - 1] = True
+    return ends
+
+
+def _steps(columns: Columns, words: list[str]) -> Columns:
+    steps = {role: columns[role] for role in STEPS if role in columns}
+    if "dones" in columns:
+        steps.setdefault("terminations", columns["dones"] & ~columns.get("truncations", np.False_))
+    if (discounts := columns.get("discounts")) is not None:
+        if discounts.dtype.kind not in "biuf" or discounts.size != len(discounts):
+            raise InputError("discount must be one number per row.")
+        steps.setdefault("terminations", discounts.ravel() == 0)
+        if ((discounts > 0) & (discounts < 1)).any():
+            words.append("A discount of 0 ends an episode; other discounts are not used.")
+    return steps
+
+
+def _any(column: NDArray[Any]) -> NDArray[np.bool_]:
+    """Per row, whether it holds anything but zeros and NaN."""
+    if column.dtype.kind not in "biuf":
+        return np.ones(len(column), bool)
+    return np.nan_to_num(column).any(tuple(range(1, column.ndim)))
+
+
+def _earlier(
+    steps: Columns, starts: NDArray[np.bool_], layout: Layout, words: list[str]
+) -> Columns:
+    """Move what is stored with a step's outcome to the row that the step left."""
+    if layout.zero_first and _any(steps["actions"][starts]).any():
+        raise InputError(
+            f"its names are {layout.name}'s, whose episodes begin with an action of zeros, and "
+            "these do not. So it is unclear which row an action belongs to. Save observations, "
+            "episode_starts, and the actions and rewards of the step that leaves each row."
+        )
+    if "rewards" in steps and _any(steps["rewards"][starts]).any():
+        words.append("No step leads to an episode's first row, so its reward was left out.")
+    moved = {role: np.roll(c, -1 if role in layout.late else 0, 0) for role, c in steps.items()}
+    for column in moved.values():
+        column[np.roll(starts, -1)] = 0
+    return moved
+
+
+def _without_outcomes(
+    plain: Buffer, steps: Columns, ends: NDArray[np.bool_], words: list[str]
+) -> Buffer:
+    """Transitions that lack next observations. A step that terminates needs none."""
+    starts = np.append(True, ends[:-1])
+    if (actions := steps.get("actions")) is not None and actions.dtype.kind == "f":
+        real = _any(actions % 1)
+        if starts.sum() > 1 and real[~starts].any() and np.array_equal(_any(actions), ~starts):
+            raise InputError(
+                "every episode begins with an action of zeros, as if each row held the step that "
+                "led to it. Add next_observations or episode_starts, and put each action and "
+                "reward in the row that its step leaves."
+            )
+    ended = ends & steps.get("terminations", np.False_)
+    words.append(
+        "There are no next_observations, and each row was read as the step that leaves it."
+    )
+    if ended.any():
+        words.append(
+            f"Each of the {ended.sum():,} episodes that terminate got one more row, which repeats "
+            "its last observation, so that its last step is kept."
+        )
+    if (cut := ends & ~ended).any():
+        paid = _any(steps["rewards"][cut]).sum() if "rewards" in steps else 0
+        words.append(
+            f"In the {cut.sum():,} that were cut off, the last step has no outcome and was left out"
+            + (f", with {paid:,} rewards." if paid else ".")
+        )
+    buffer = from_transitions(
+        plain.observations, None, steps, ends, plain.categories, repeated=ended
+    )
+    truth = {name: getattr(plain, name) for name in (*TRUTH, *LABELS)}
+    for role in TRUTH:
+        truth[role] = None if truth[role] is None else truth[role].repeat(1 + ended, 0)
+    return replace(buffer, **truth)

@@ -1,0 +1,305 @@
+"""Three episodes, written as each library writes them, must come back as the same steps."""
+
+import contextlib
+import pickle
+import warnings
+
+import h5py
+import numpy as np
+import pytest
+
+import statemetric as sm
+
+pytestmark = [
+    pytest.mark.usefixtures("_either_place"),
+    pytest.mark.filterwarnings("ignore::statemetric.Notice"),
+]
+
+
+class Episode:
+    def __init__(self, number, steps, terminated):
+        self.seen = (10.0 * number + np.arange(1, steps + 2))[:, None] * [1, -1]
+        self.now, self.then = self.seen[:-1], self.seen[1:]
+        self.actions, self.rewards = self.now / 100, self.now[:, 0] * 2
+        self.done = np.arange(steps) == steps - 1
+        self.ended, self.cut = self.done & terminated, self.done & (not terminated)
+        self.first = np.arange(steps + 1) == 0
+
+
+EPISODES = [Episode(0, 3, True), Episode(1, 4, False), Episode(2, 2, True)]
+STEPS = [
+    (now, then, now / 100, 2 * now, ended)
+    for e in EPISODES
+    for now, then, ended in zip(e.now[:, 0], e.then[:, 0], e.ended, strict=True)
+]
+# With no next observations, an ending leads to a copy of its own, and a time-out is lost.
+WITHOUT_OUTCOMES = [(s[0], s[0] if s[4] else s[1], *s[2:]) for s in STEPS if s[0] != 14]
+
+
+def steps_in(buffer, part=None):
+    seen = np.asarray(buffer.observations)
+    seen = (seen[part] if part else seen)[:, 0]
+    rewards = buffer.rewards
+    return [
+        (seen[i], seen[i + 1], buffer.actions[i, 0], rewards[i], buffer.terminations[i])
+        for i in np.flatnonzero(buffer.steps_left)
+    ]
+
+
+def flat(**names):
+    return {key: np.concatenate([getattr(e, n) for e in EPISODES]) for key, n in names.items()}
+
+
+def late(column):
+    return np.concatenate([np.zeros_like(column[:1]), column])
+
+
+def padded(column):
+    return np.roll(late(column), -1, 0)
+
+
+def hdf5(path, arrays, **attributes):
+    with h5py.File(path, "w") as file:
+        file.update(arrays)
+        file.attrs.update(attributes)
+    return path
+
+
+def folder_of(path, episodes, name="20300101T000000_{}_9.npz"):
+    for number, arrays in enumerate(episodes, 9):  # 9 comes before 10
+        np.savez_compressed(path / name.format(number), **arrays)
+    return path
+
+
+D4RL = flat(
+    observations="now", actions="actions", rewards="rewards", terminals="ended", timeouts="cut"
+)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "observations actions rewards next_observations terminals timeouts",
+        "obs act rew obs_next terminated truncated",
+        "observation action reward next_observation terminal timeout",
+    ],
+)
+def test_transitions_under_their_usual_names(tmp_path, names):
+    columns = ("now", "actions", "rewards", "then", "ended", "cut")
+    arrays = flat(**dict(zip(names.split(), columns, strict=True)))
+    np.savez(tmp_path / "a.npz", **arrays)
+    for source in (arrays, tmp_path / "a.npz", hdf5(tmp_path / "a.h5", arrays)):
+        with warnings.catch_warnings(action="error"):
+            assert steps_in(sm.load_buffer(source)) == STEPS
+
+
+def test_done_is_no_ending_where_a_timeout_is_marked():
+    arrays = flat(obs="now", action="actions", reward="rewards", done="done", timeouts="cut")
+    assert steps_in(sm.load_buffer(arrays)) == WITHOUT_OUTCOMES
+
+
+def test_a_reset_that_no_flag_marks_still_ends_an_episode_but_nan_does_not():
+    arrays = flat(obs="now", next_obs="then")
+    arrays["obs"][:, 1] = arrays["next_obs"][:, 1] = np.nan
+    assert np.flatnonzero(sm.load_buffer(arrays).episode_starts).tolist() == [0, 4, 9]
+
+
+def test_d4rl_keeps_its_endings_and_names_what_it_loses(tmp_path):
+    extra = {"infos/qpos": np.zeros(9), "labels": np.arange(9)}
+    with pytest.warns(sm.Notice, match=r"2 episodes that term.*with 1 rewards.*used: infos/qpos"):
+        buffer = sm.load_buffer(hdf5(tmp_path / "a.hdf5", D4RL | extra))
+    assert steps_in(buffer) == WITHOUT_OUTCOMES
+    assert buffer.factors[:, 0].tolist() == [0, 1, 2, 2, 3, 4, 5, 6, 7, 8, 8]
+
+
+def test_a_reward_paid_only_on_the_ending_step_gives_the_right_distance():
+    cell = np.tile(np.arange(5), 30)
+    arrays = {"obs": np.eye(5)[cell], "actions": cell * 0, "rewards": cell // 4, "dones": cell == 4}
+    distances = sm.learn_metric(sm.load_buffer(arrays)).distances(np.eye(5))
+    assert distances[3, 4] == pytest.approx(0.1 + 0.9 * 0.1, abs=1e-4)
+
+
+def test_d3rlpy_in_each_of_its_formats(tmp_path):
+    second = {"num_episodes": 3, "version": "2.1", "columns": ["observations"]}
+    for i, e in enumerate(EPISODES):
+        second |= {f"observations_{i}_0": e.now, f"observations_{i}_1": e.now[:, :1]}
+        second |= {f"actions_{i}": e.actions, f"rewards_{i}": e.rewards[:, None]}
+        second[f"terminated_{i}"] = e.ended.any()
+    assert steps_in(sm.load_buffer(hdf5(tmp_path / "2.h5", second)), "0") == WITHOUT_OUTCOMES
+    first = flat(observations="now", actions="actions", rewards="rewards", terminals="ended")
+    first |= flat(episode_terminals="done") | {"discrete_action": False}
+    with pytest.warns(sm.Notice, match="one row late"):
+        assert steps_in(sm.load_buffer(hdf5(tmp_path / "x.h5", first))) == WITHOUT_OUTCOMES
+    first["version"] = "1.0"
+    assert steps_in(sm.load_buffer(hdf5(tmp_path / "1.h5", first))) == WITHOUT_OUTCOMES
+    old = flat(observations="seen") | {"discrete_action": False, "create_mask": False}
+    for key, name, shift in (
+        ("actions", "actions", padded),
+        ("rewards", "rewards", late),
+        ("terminals", "ended", late),
+        ("episode_terminals", "done", late),
+    ):
+        old[key] = np.concatenate([shift(getattr(e, name)) for e in EPISODES])
+    assert steps_in(sm.load_buffer(hdf5(tmp_path / "0.h5", old))) == STEPS
+
+
+def test_imitation_as_a_file_and_as_trajectories(tmp_path):
+    arrays = flat(obs="seen", acts="actions", rews="rewards")
+    arrays |= {"terminal": [True, False, True], "infos": np.array([{}] * 9)}
+    np.savez(tmp_path / "a.npz", indices=[3, 7], **arrays)
+    with pytest.warns(sm.Notice, match="Not used: infos"):
+        assert steps_in(sm.load_buffer(tmp_path / "a.npz")) == STEPS
+    with pytest.raises(sm.InputError, match="indices must rise"):
+        sm.load_buffer(arrays | {"indices": [7, 3]})
+    trajectories = [
+        {"obs": e.seen, "acts": e.actions, "rews": e.rewards, "terminal": e.ended.any()}
+        for e in EPISODES
+    ]
+    assert steps_in(sm.load_buffer(trajectories)) == STEPS
+
+
+def test_robomimic_whose_demonstrations_go_on_after_a_success(tmp_path):
+    arrays = {"mask/train": [b"demo_2"]}
+    for i, e in zip((2, 10, 11), EPISODES, strict=True):
+        demo = {"obs/hand": e.now, "next_obs/hand": e.then, "obs/cube": e.now[:, 0]}
+        demo |= {"next_obs/cube": e.then[:, 0], "actions": e.actions, "rewards": e.rewards}
+        demo |= {"dones": (e.ended | (e.now[:, 0] == 2)).astype(int), "states": e.now}
+        arrays |= {f"data/demo_{i}/{key}": array for key, array in demo.items()}
+    with pytest.warns(sm.Notice, match="Not used: mask/train, states"):
+        buffer = sm.load_buffer(hdf5(tmp_path / "a.hdf5", arrays))
+    assert steps_in(buffer, "hand") == [(*s[:4], s[4] or s[0] == 2) for s in STEPS]
+    assert steps_in(pickle.loads(pickle.dumps(buffer)), "hand") == steps_in(buffer, "hand")
+
+
+def test_tianshou_rings_that_wrapped_around_or_are_not_full(tmp_path):
+    names = {"obs": "now", "obs_next": "then", "act": "actions", "rew": "rewards"}
+    arrays = flat(**names, terminated="ended", truncated="cut", done="done")
+    ring = {f"_meta/{key}": np.roll(a, 2, 0) for key, a in arrays.items()} | {"last_index": [1]}
+    path = hdf5(tmp_path / "one.h5", ring, maxsize=9, _size=9, _insertion_idx=2)
+    assert steps_in(sm.load_buffer(path)) == STEPS
+    places = [6, 0, 1, 2, 3, 4, 5, 7, 8, *[0] * 5]
+    rings = {f"_meta/{key}": a[places] for key, a in arrays.items()}
+    rings |= {"_offset": [0, 7], "_lengths": [7, 2], "last_index": [0, 8]}
+    assert steps_in(sm.load_buffer(hdf5(tmp_path / "two.h5", rings, maxsize=14, _size=0))) == STEPS
+
+
+def stored_late(e, **observed):
+    return observed | {"action": late(e.actions), "reward": late(e.rewards)}
+
+
+def test_drq_and_exorl_folders(tmp_path):
+    episodes = [
+        stored_late(e, observation=e.seen, physics=e.seen, discount=1.0 - late(e.ended)[:, None])
+        for e in EPISODES
+    ]
+    (tmp_path / "notes.txt").touch()
+    with pytest.warns(sm.Notice) as heard:
+        assert steps_in(sm.load_buffer(folder_of(tmp_path, episodes))) == STEPS
+    assert all(name in str([str(w.message) for w in heard]) for name in ("physics", "notes.txt"))
+    assert steps_in(sm.load_buffer(episodes[0])) == STEPS[:3]
+
+
+@pytest.mark.parametrize("version", [1, 2])
+def test_dreamer_folders(tmp_path, version):
+    def flags(e):
+        if version == 1:
+            return {"discount": 1.0 - late(e.ended)}
+        return {"is_first": e.first, "is_last": late(e.done), "is_terminal": late(e.ended)}
+
+    episodes = [
+        stored_late(e, image=e.seen, height=e.seen[:, 0], log_x=e.seen, **flags(e))
+        for e in EPISODES
+    ]
+    buffer = sm.load_buffer(folder_of(tmp_path, episodes))
+    assert steps_in(buffer, "image") == STEPS
+    assert buffer.observations.dtype.names == ("height", "image")
+
+
+def test_dreamer_3_chunks_whose_actions_are_on_time_and_rewards_late(tmp_path):
+    stream = flat(image="seen", is_first="first")
+    for key, name, shift in (
+        ("action", "actions", padded),
+        ("reward", "rewards", late),
+        ("is_terminal", "ended", late),
+    ):
+        stream[key] = np.concatenate([shift(getattr(e, name)) for e in EPISODES])
+    # The last chunk is not full, and the second was once saved before it was.
+    for name, first in (("1-z-y-5", 0), ("2-y-0-2", 5), ("2-y-x-5", 5), ("3-x-0-2", 10)):
+        chunk = {key: np.roll(a, -first, 0)[:5] for key, a in stream.items()}
+        np.savez_compressed(tmp_path / f"20300101T000000F{name}.npz", **chunk)
+    assert steps_in(sm.load_buffer(tmp_path)) == STEPS
+
+
+def test_a_folder_of_saved_buffers_or_of_episodes_with_a_last_observation(tmp_path):
+    episodes = [
+        {"obs": e.seen, "actions": e.actions, "rewards": e.rewards, "terminated": e.ended}
+        for e in EPISODES
+    ]
+    assert steps_in(sm.load_buffer(folder_of(tmp_path, episodes, "{}.npz"))) == STEPS
+    for path in list(tmp_path.iterdir()):
+        sm.load_buffer(path).save(path)
+    assert steps_in(sm.load_buffer(tmp_path)) == STEPS
+
+
+def test_where_rewards_could_be_off_by_a_row_nothing_is_guessed(tmp_path):
+    unmarked = [stored_late(e, obs=e.seen) for e in EPISODES]
+    with pytest.warns(sm.Notice, match="which row the actions, rewards belong"):
+        assert sm.load_buffer(unmarked).rewards is None
+    with pytest.raises(sm.InputError, match="begins with an action of zeros"):
+        sm.load_buffer([stored_late(e, obs=e.seen, done=late(e.done)) for e in EPISODES])
+    e = EPISODES[0]
+    rlds = {"observation": e.seen, "action": padded(e.actions), "reward": padded(e.rewards)}
+    with pytest.raises(sm.InputError, match="unclear which row"):
+        sm.load_buffer(rlds | {"is_first": e.first, "discount": np.ones(4)})
+
+
+def test_a_reward_in_the_padding_is_named():
+    with pytest.warns(sm.Notice, match="rewards there are not used"):
+        sm.load_buffer({"obs": np.eye(3), "episode_starts": [1, 0, 0], "rewards": [0, 0, 1]})
+
+
+@pytest.mark.parametrize(
+    ("arrays", "cause"),
+    [
+        ({"actions": np.zeros(4)}, r"b\.npz: actions has shape \(4,\), but there are 5"),
+        ({"dones": np.zeros((5, 2))}, "one true or false value per row"),
+        ({"rewards": np.zeros(4), "dones": [0, 1, 0, 1]}, "ends several episodes"),
+        ({"next_obs": np.eye(5)[:, :2]}, "next_observations has shape"),
+        ({"rewards": np.array([{}] * 5)}, "rewards holds pickled"),
+        ({"observations": np.array([{}] * 5)}, "observations holds pickled"),
+        ({"observations": np.float64(1)}, "one observation per row"),
+        ({"observations": np.zeros((0, 3))}, "empty"),
+        ({"observations": np.zeros((5, 0))}, "empty"),
+        ({"observations": np.array(["a", "b"])}, "not numbers"),
+        ({"format_version": 9}, "Upgrade"),
+        ({"format_version": 1, "categories": "{bad"}, "categories is damaged"),
+        ({"format_version": 1, "categories": "[1]"}, "categories is damaged"),
+        ({"format_version": 1, "categories": '{"": "x"}'}, "whole number"),
+        ({"observations": np.uint8(range(5)), "categories": '{"": 2}'}, "from 0 to 1"),
+        ({"factors": np.zeros((5, 2)), "factor_names": ["a"]}, "each of the 2 factors"),
+        ({"factors": np.zeros((5, 1)), "factor_words": "[3]"}, "factor_words"),
+        ({"factors": np.full((5, 1), 2), "factor_words": '[["a"]]'}, "factor_words"),
+    ],
+)
+def test_a_bad_array_is_named(tmp_path, arrays, cause):
+    np.savez(tmp_path / "b.npz", **{"observations": np.eye(5)} | arrays)
+    with pytest.raises(sm.InputError, match=cause):
+        sm.load_buffer(tmp_path / "b.npz")
+
+
+def test_an_episode_that_differs_from_the_first_is_named(tmp_path):
+    folder_of(tmp_path, [{"obs": np.eye(3)}, {"obs": np.eye(4)}], "{}.npz")
+    with pytest.raises(sm.InputError, match=r"10\.npz: the rows of observations are \(4,\)"):
+        sm.load_buffer(tmp_path)
+
+
+def test_a_file_cut_short_or_with_a_byte_changed_loads_or_is_refused(tmp_path):
+    np.savez_compressed(tmp_path / "a.npz", **D4RL)
+    whole, rng = (tmp_path / "a.npz").read_bytes(), np.random.default_rng(0)
+    for at in rng.integers(len(whole), size=60):
+        (tmp_path / "b.npz").write_bytes(whole[:at])
+        with pytest.raises(sm.InputError, match=r"b\.npz"):
+            sm.load_buffer(tmp_path / "b.npz")
+        (tmp_path / "b.npz").write_bytes(whole[:at] + rng.bytes(1) + whole[at + 1 :])
+        with contextlib.suppress(sm.InputError):
+            sm.load_buffer(tmp_path / "b.npz")
