@@ -115,6 +115,45 @@ def test_bad_input_exits_with_two_and_writes_nothing(cli, tmp_path, arguments, c
     assert len(list(tmp_path.iterdir())) == 3
 
 
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("collect m.csv --out ./m.csv", "is the input"),
+        ("collect CartPole-v1 --out m.csv", "did not write"),
+        ("collect CartPole-v1 --out theirs.npz", "did not write"),
+        ("learn-metric b.npz --out b.npz", "is the input"),
+        ("overlap b.npz --out b.npz", "is the input"),
+        ("overlap frames --out frames/0.png", "lies inside"),
+        ("encode enc b.npz --out b.npz", "is the input"),
+        ("encode enc b.npz --out enc/z.npy", "lies inside"),
+        ("encode enc b.npz --out labels.npy", "did not write"),
+    ],
+)
+def test_no_output_destroys_anything(cli, tmp_path, cartpole, arguments, cause):
+    cartpole.save("b.npz")
+    sm.train_encoder(cartpole, "random").save("enc")
+    np.savez("theirs.npz", x=1)
+    np.save("labels.npy", np.arange(3))
+    (tmp_path / "m.csv").write_text("state,action,next_state,reward\na,x,a,0")
+    (tmp_path / "frames").mkdir()
+    assert cause in cli.error(*arguments.split())
+
+
+def test_a_command_replaces_its_own_earlier_output(cli, cartpole):
+    sm.train_encoder(cartpole, "random").save("enc")
+    for _ in range(2):
+        cli.text("collect", "CartPole-v1", "--steps", 50, "--out", "b.npz")
+        cli.text("overlap", "b.npz", "--out", "curve.png")
+        cli.text("encode", "enc", "b.npz", "--out", "z.npy")
+
+
+def test_names_in_errors_and_notes_cannot_drive_the_terminal(cli, tmp_path):
+    np.savez("b.npz", observations=np.eye(3), **{"\x1b]0;title\x07\u202e": 1})
+    said = cli.error("overlap", "b.npz") + cli.error("overlap", "\x1b[2J.npz")
+    assert "Note: b.npz: Not used: ?]0;title??" in said
+    assert said.replace("\n", "").isprintable()
+
+
 def test_help_metric_and_score_stay_light(tmp_path):
     np.save(tmp_path / "z.npy", np.arange(16))
     script = """

@@ -1,7 +1,14 @@
+import os
+import resource
+from pathlib import Path
+
+import numpy as np
 import pytest
 
 from statemetric import InputError
-from statemetric.files.atomic import atomic_file, write_folder
+from statemetric.files.archives import write_npz
+from statemetric.files.atomic import atomic_file, check_output, write_folder
+from statemetric.files.marks import written_by_us
 
 
 def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -20,6 +27,63 @@ def test_a_folder_is_replaced_only_if_nothing_else_would_be_lost(tmp_path):
     for content in (b'{"format_version": 1}', b'{"format_version": 2}'):
         write_folder(tmp_path / "f", {"a": content})
     assert (tmp_path / "f" / "a").read_bytes() == content
+    (tmp_path / "f" / ".DS_Store").touch()
+    write_folder(tmp_path / "f", {"a": content})
     (tmp_path / "f" / "thesis.tex").touch()
     with pytest.raises(InputError, match=r"thesis\.tex"):
         write_folder(tmp_path / "f", {"a": b"3"})
+
+
+def test_a_folder_whose_files_only_share_our_names_is_kept(tmp_path):
+    (tmp_path / "a").write_text('{"mine": 1}')
+    with pytest.raises(InputError, match="would be lost"):
+        write_folder(tmp_path, {"a": b"1"})
+
+
+@pytest.mark.parametrize(
+    ("out", "given", "relation"),
+    [
+        ("data/../data/a", "data/a", "is"),
+        ("soft", "data/a", "is"),
+        ("data/a", "hard", "is"),
+        ("linked/new/b", "data", "lies inside"),
+        ("linked", "soft", "contains"),
+    ],
+)
+def test_no_link_or_spelling_hides_an_input(tmp_path, monkeypatch, out, given, relation):
+    monkeypatch.chdir(tmp_path)
+    os.mkdir("data")
+    Path("data/a").touch()
+    os.symlink("data/a", "soft")
+    os.link("data/a", "hard")
+    os.symlink("data", "linked")
+    folder = relation == "contains"
+    with pytest.raises(InputError, match=f"{relation} the input"):
+        check_output(out, folder=folder, inputs=[given])
+    assert check_output(out, folder=folder, inputs=[None, "Taxi-v4", "hf:a/b", "x" * 999, 3])
+
+
+def test_a_pipe_is_never_replaced(tmp_path):
+    os.mkfifo(tmp_path / "pipe")
+    with pytest.raises(InputError, match="pipe or device"):
+        write_npz(tmp_path / "pipe", 1, {})
+
+
+def test_what_earlier_releases_wrote_is_known_as_ours():
+    stored = Path(__file__).parents[1] / "stored" / "v1"
+    assert all(
+        written_by_us(stored / name) for name in ("dict.npz", "checkpoint", "mlp/encoder.json")
+    )
+    assert not written_by_us(stored / "latents.npz")
+
+
+def test_a_write_that_finds_no_room_names_its_path_and_keeps_the_old_file(tmp_path):
+    (tmp_path / "b.npz").write_text("old")
+    before = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, before[1]))
+    try:
+        with pytest.raises(OSError, match=r"Cannot write .*b\.npz: File too large"):
+            write_npz(tmp_path / "b.npz", 1, {"a": np.zeros(1 << 18)})
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

@@ -13,12 +13,14 @@ from statemetric.cli import (
     encode,
     learn_metric,
     metric,
+    options,
     overlap,
     reproduce,
     score,
     train,
 )
 from statemetric.errors import InputError, Notice
+from statemetric.files.atomic import WriteError
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -45,8 +47,20 @@ def _root(
     """Do distances between your latent states mean anything, and can you get better ones?"""
 
 
+def _say(label: str, message: object) -> None:
+    print(f"{label}: {options.printable(message, sys.stderr)}", file=sys.stderr)
+
+
 def _print_warning(message: Warning | str, category: type[Warning], *_: Any, **__: Any) -> None:
-    print(f"{'Note' if issubclass(category, Notice) else 'Warning'}: {message}", file=sys.stderr)
+    _say("Note" if issubclass(category, Notice) else "Warning", message)
+
+
+def _in_words(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return f"Out of memory{f' ({error})' if str(error) else ''}. Use a smaller input."
+    if isinstance(error, OSError) and error.filename and not isinstance(error, WriteError):
+        return f"{error.filename}: {error.strerror}."
+    return str(error)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -61,5 +75,5 @@ def main(arguments: list[str] | None = None) -> None:
                 obj=sys.argv[1:] if arguments is None else arguments,
             )
     except (InputError, OSError, MemoryError) as error:
-        print(f"Error: {str(error) or 'out of memory. Use a smaller input.'}", file=sys.stderr)
+        _say("Error", _in_words(error))
         sys.exit(2)

@@ -1,9 +1,11 @@
+import contextlib
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from statemetric.cli import options
+from statemetric.errors import InputError
 
 
 def command(
@@ -20,12 +22,14 @@ def command(
     from statemetric.files.atomic import check_output
     from statemetric.sources import collect
 
-    check_output(out)
+    check_output(out, inputs=[env])
     with options.working():
         env_args = options.key_values(env_arg)
         buffer = collect(env, steps, seed, exploring_starts=exploring_starts, env_args=env_args)
         buffer.save(out)
-    episodes, seen = len(buffer) - steps, in_words(describe(buffer.observations, buffer.categories))
+    episodes, seen = len(buffer) - steps, f"of shape {buffer.observations.shape[1:]}"
+    with contextlib.suppress(InputError):  # too many categories to train on, but they can be scored
+        seen = in_words(describe(buffer.observations, buffer.categories))
     data = {"out": str(out), "steps": steps, "episodes": episodes, "rows": len(buffer)}
     options.emit(
         as_json,

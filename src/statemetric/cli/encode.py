@@ -4,6 +4,18 @@ from typing import Annotated
 import typer
 
 from statemetric.cli import options
+from statemetric.errors import InputError
+
+
+def _holds_latents(path: Path) -> bool:
+    """An `.npy` has no room for a mark, so any table of float32 passes for an earlier output."""
+    from statemetric.files.archives import read_npy
+
+    try:
+        held = read_npy(path)
+    except InputError:
+        return False
+    return held.ndim == 2 and held.dtype == "float32"
 
 
 def command(
@@ -25,9 +37,10 @@ def command(
     from statemetric.files.atomic import atomic_file, check_output
     from statemetric.sources import load_observations
 
-    check_output(out)
     with options.working():
-        latents = load_encoder(encoder, device=device).encode(load_observations(observations))
+        loaded = load_encoder(encoder, device=device)
+        check_output(out, inputs=[encoder, observations], ours=_holds_latents)
+        latents = loaded.encode(load_observations(observations))
         with atomic_file(out) as file:
             np.save(file, latents)
     rows, width = latents.shape

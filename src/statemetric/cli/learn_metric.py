@@ -29,7 +29,7 @@ def command(
     from statemetric.runs.jobs import keep_freed_memory
 
     keep_freed_memory()
-    check_output(out)
+    check_output(out, inputs=[buffer])
     with options.working():
         metric = sm.learn_metric(
             sm.load_buffer(buffer),

@@ -7,11 +7,11 @@ import re
 import shlex
 import sys
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, TextIO
 
 import typer
 
-from statemetric.errors import InputError
+from statemetric.errors import InputError, notice
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same numbers.")]
@@ -43,13 +43,15 @@ Cluster = Annotated[
 ]
 BufferPath = Annotated[
     str,
-    typer.Argument(metavar="BUFFER", help=".npz, HDF5, a folder of frames, or a Minari dataset."),
+    typer.Argument(
+        metavar="BUFFER", help=".npz, HDF5, a folder of frames or episodes, or a Minari dataset."
+    ),
 ]
 
 
 def key_values(pairs: list[str] | None) -> dict[str, Any]:
     """Values are read as Python literals where they are one, and are text otherwise."""
-    values = {}
+    values: dict[str, Any] = {}
     for pair in pairs or []:
         key, equals, text = (part.strip() for part in pair.partition("="))
         if not equals or not key:
@@ -58,9 +60,11 @@ def key_values(pairs: list[str] | None) -> dict[str, Any]:
         literal = words.get(text.lower(), re.sub(r"^(-?\d+),(?!\d{3}$)(\d+)$", r"\1.\2", text))
         try:
             value = ast.literal_eval(literal)
-        except (ValueError, SyntaxError):
+        except (ValueError, SyntaxError, TypeError, RecursionError):
             value = text
-        values[key.replace("-", "_")] = value
+        if (name := key.replace("-", "_")) in values and values[name] != value:
+            notice(f"{key} was given twice. The last value counts: {text}.")
+        values[name] = value
     return values
 
 
@@ -81,9 +85,14 @@ def emit(as_json: bool, data: Any, text: str) -> None:
     if as_json:
         print(json.dumps(data, allow_nan=False))
         return
-    text = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", text)  # a name must not drive the terminal
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "replace").decode(encoding))
+    print(printable(text, sys.stdout))
+
+
+def printable(text: object, stream: TextIO) -> str:
+    """A name in a user's file must not drive the terminal, or turn the line around."""
+    tame = re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]", "?", str(text))
+    encoding = stream.encoding or "utf-8"
+    return tame.encode(encoding, "replace").decode(encoding)
 
 
 def file_stem(text: str) -> str:

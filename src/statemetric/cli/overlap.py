@@ -22,7 +22,7 @@ def command(
     from statemetric.sources import load_buffer
 
     if out:
-        check_output(out)
+        check_output(out, inputs=[buffer])
     with options.working():
         result = overlap(load_buffer(buffer), seed=seed, layout=layout)
         lags, distances = result["lags"], result["distances"]

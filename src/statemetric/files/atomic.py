@@ -127,7 +127,8 @@ def write_folder(path: PathLike, files: dict[str, bytes]) -> None:
     path = check_replaceable(path, set(files)).resolve()
     partial, previous = _sibling(path), _sibling(path)
     try:
-        partial.mkdir()
+        with writing(path):
+            partial.mkdir()
         for name, content in files.items():
             with writing(path / name), (partial / name).open("wb") as file:
                 file.write(content)

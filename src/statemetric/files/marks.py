@@ -7,8 +7,8 @@ import zipfile
 from pathlib import Path
 
 HEAD_BYTES = 1 << 16
-# Our figures name no software, and are drawn at 110 dots an inch, which is 4,331 a metre.
-_OUR_RESOLUTION = b"pHYs" + struct.pack(">II", 4331, 4331)
+# Our figures name no software, and have 90 or 110 dots an inch, which a PNG counts by the metre.
+_RESOLUTIONS = [b"pHYs" + struct.pack(">II", dots, dots) for dots in (3543, 4331)]
 
 
 def is_litter(name: str) -> bool:
@@ -26,7 +26,8 @@ def written_by_us(path: Path) -> bool:
             with zipfile.ZipFile(path) as archive:
                 return "format_version.npy" in archive.namelist()
         if head.startswith(b"\x89PNG"):
-            return _OUR_RESOLUTION in head and b"tEXt" not in head.partition(b"IDAT")[0]
+            facts = head.partition(b"IDAT")[0]
+            return any(dots in facts for dots in _RESOLUTIONS) and b"tEXt" not in facts
         if head[8:].startswith(b'{"__metadata__"'):
             return b"format_version" in head
         if head.startswith((b"{", b"[")):
