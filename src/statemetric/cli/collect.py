@@ -13,6 +13,12 @@ def command(
     out: Annotated[Path, typer.Option(help="The buffer to write, as .npz.")],
     steps: Annotated[int, typer.Option(help="Steps to take.")] = 20_000,
     exploring_starts: options.ExploringStarts = False,
+    own_starts: Annotated[
+        bool,
+        typer.Option(
+            "--own-starts", help="Start XYSquares bottom right, as agents do, and not anywhere."
+        ),
+    ] = False,
     env_arg: options.EnvArgs = None,
     seed: options.Seed = 0,
     as_json: options.Json = False,
@@ -25,7 +31,14 @@ def command(
     check_output(out, inputs=[env])
     with options.working():
         env_args = options.key_values(env_arg)
-        buffer = collect(env, steps, seed, exploring_starts=exploring_starts, env_args=env_args)
+        buffer = collect(
+            env,
+            steps,
+            seed,
+            exploring_starts=exploring_starts,
+            own_starts=own_starts,
+            env_args=env_args,
+        )
         buffer.save(out)
     episodes, seen = len(buffer) - steps, f"of shape {buffer.observations.shape[1:]}"
     with contextlib.suppress(InputError):  # too many categories to train on, but they can be scored

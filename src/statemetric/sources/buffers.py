@@ -39,10 +39,10 @@ def load_buffer(source: Any) -> Buffer:
         return read_episodes("The buffer", episodes)
     if hasattr(source, "iterate_episodes"):
         return minari.read_dataset(source)
-    if hasattr(replay := getattr(source, "replay_buffer", source), "optimize_memory_usage"):
+    if hasattr(getattr(source, "replay_buffer", source), "optimize_memory_usage"):
         from statemetric.integrations.replay import read_replay_buffer
 
-        return read_replay_buffer(replay)
+        return read_replay_buffer(source)
     if not isinstance(source, str | os.PathLike):
         raise InputError(
             f"A {type(source).__name__} is not a buffer and holds no replay buffer. "
