@@ -1,5 +1,4 @@
 import gymnasium as gym
-import numba
 import numpy as np
 import oracles
 import pytest
@@ -9,7 +8,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import statemetric as sm
-from statemetric.metrics import solve
+from statemetric import limits
+from statemetric.metrics import deterministic, lanes
 
 KINDS = ["standard", "lax", "on-policy", "mico"]
 
@@ -123,16 +123,46 @@ def test_rounding_alone_does_not_split_classes():
     assert metric_of(P, np.array([0.1 + 0.2, 0.3, 0.3 + 1e-9])).classes.tolist() == [0, 0, 1]
 
 
-def test_the_result_depends_on_neither_threads_nor_room_for_couplings(monkeypatch):
-    mdp = sm.MDP.from_arrays(*oracles.random_arrays(1, 70, 2, 4))
-    usual, threads = sm.bisimulation_metric(mdp), numba.get_num_threads()
-    numba.set_num_threads(1)
-    try:
-        assert_array_equal(sm.bisimulation_metric(mdp).distances, usual.distances)
-    finally:
-        numba.set_num_threads(threads)
-    monkeypatch.setattr(solve, "available_bytes", lambda: 12 * 70**2 + 10)
-    assert_allclose(sm.bisimulation_metric(mdp).distances, usual.distances, atol=2e-6)
+@pytest.fixture
+def in_lanes(monkeypatch):
+    """Treat small models as large ones are treated."""
+    monkeypatch.setattr(lanes, "LEAST_SHARED_WORK", 0)
+    monkeypatch.setattr(lanes, "MOST_BLOCK_ENTRIES", 30)
+
+
+@pytest.mark.parametrize("kind", KINDS[:2])
+@pytest.mark.parametrize("room", [True, False])
+def test_dense_rows_and_repeated_actions_with_and_without_room(kind, room, in_lanes, monkeypatch):
+    P, R = oracles.random_arrays(1, 14, 3, 14)
+    P[::2, 2], R[::2, 2], P[::3, 1], P[5] = P[::2, 0], R[::2, 0], P[::3, 0], P[4]
+    if not room:
+        monkeypatch.setattr(limits, "available_memory", lambda: 12 * 14**2 + 10)
+    d = metric_of(P, R, kind=kind, tol=1e-9).distances
+    assert_allclose(oracles.pot_sweep(P, R, d, 0.9, 0.1, kind == "lax"), d, atol=2e-10, rtol=0)
+
+
+@given(st.integers(0, 10**6), st.sampled_from([0.5, 0.9, 0.999]), st.booleans(), st.booleans())
+def test_deterministic_models_are_fixed_points_in_numpy(in_lanes, seed, c_t, single, sparse_pay):
+    rng = np.random.default_rng(seed)
+    ahead = rng.integers(40, size=(40, rng.integers(1, 4)))
+    R = rng.normal(size=ahead.shape) * (rng.random(ahead.shape) < (0.1 if sparse_pay else 1))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(deterministic, "LARGE_STATES", 0 if single else 100)
+        metric = metric_of(np.eye(40)[ahead], R, c_t=c_t, tol=1e-8)
+    d = metric.distances
+    swept = ((1 - c_t) * np.abs(R[:, None] - R) + c_t * d[ahead[:, None], ahead]).max(2)
+    assert np.abs(swept - d).max() <= (1 + c_t) * metric.error_bound + 1e-15
+    assert metric.error_bound <= 1e-8
+
+
+def test_a_long_chain_at_a_long_horizon_takes_few_sweeps(monkeypatch):
+    n, sweep, calls = 600, lanes.Lanes.sweep, []
+    monkeypatch.setattr(lanes.Lanes, "sweep", lambda *given: calls.append(1) or sweep(*given))
+    P = sparse.csr_array((np.ones(n), (np.arange(n), np.maximum(np.arange(n) - 1, 0))), (n, n))
+    d = sm.bisimulation_metric(sm.MDP.from_arrays([P], np.arange(n) == 0), 0.999).distances
+    values = 0.999 ** np.arange(n)
+    assert_allclose(d, np.abs(values[:, None] - values), atol=1e-6)
+    assert len(calls) < 20
 
 
 def test_a_huge_sparse_model_loads_and_its_metric_is_refused_with_the_size():

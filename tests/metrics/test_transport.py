@@ -3,18 +3,29 @@ import ot
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numba import njit
 from numpy.testing import assert_allclose
 
 from statemetric.metrics import transport
+from statemetric.metrics.simplex import simplex
 
 
-def solved(p, q, cost, enough=-1.0):
+@njit
+def solve(w, costs, m, n, enough, basis):
+    if transport.has_closed_form(w, m, n):
+        return transport.closed_form(w, costs, m, n)
+    return simplex(w, costs, m, n, enough, basis)
+
+
+def solved(p, q, cost, enough=-1.0, basis=None):
     m, n = cost.shape
     w = transport.workspace(max(m, n))
-    w.cost[: m * n], w.mass[: m + n] = cost.ravel(), np.concatenate([p, q])
-    value, length = transport.solve(w, m, n, enough)
-    coupling = np.zeros((m, n))
-    np.add.at(coupling, (w.row[:length], w.column[:length]), w.flow[:length])
+    w.at["source"][:m], w.at["sink"][:n] = np.arange(m) * n, np.arange(n)
+    w.at["mass"][: m + n] = np.concatenate([p, q])
+    basis = np.zeros(0, np.uint16) if basis is None else basis
+    value, length = solve(w, cost.ravel(), m, n, enough, basis)
+    coupling, arcs = np.zeros((m, n)), w.at[:length]
+    np.add.at(coupling, (arcs["row"], arcs["column"]), arcs["flow"])
     return value, coupling, length
 
 
@@ -43,15 +54,15 @@ COSTS = {
 def test_the_coupling_is_feasible_and_as_cheap_as_pots(masses, costs, seed, m, n):
     rng = np.random.default_rng(seed)
     p, q = (w / w.sum() for w in (MASSES[masses](rng, m), MASSES[masses](rng, n)))
-    cost = COSTS[costs](rng, (m, n))
-    value, coupling, length = solved(p, q, cost)
-    assert value == pytest.approx(ot.emd2(p, q, cost), abs=1e-12)
-    assert length <= m + n - 1
-    assert coupling.min() >= 0
-    assert_allclose(
-        np.concatenate([coupling.sum(1), coupling.sum(0)]), np.concatenate([p, q]), atol=1e-14
-    )
-    assert (coupling * cost).sum() == pytest.approx(value, abs=1e-14)
+    basis = np.zeros(m + n, np.uint16)
+    for _ in range(3):  # afresh, then from the basis of other costs
+        cost = COSTS[costs](rng, (m, n))
+        value, coupling, length = solved(p, q, cost, basis=basis)
+        assert value == pytest.approx(ot.emd2(p, q, cost), abs=1e-12)
+        assert length <= m + n - 1
+        assert coupling.min() >= 0
+        assert_allclose(np.r_[coupling.sum(1), coupling.sum(0)], np.r_[p, q], atol=1e-14)
+        assert (coupling * cost).sum() == pytest.approx(value, abs=1e-14)
 
 
 @given(st.integers(0, 10**6), st.floats(0, 0.5))

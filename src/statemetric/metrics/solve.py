@@ -1,21 +1,24 @@
 """From a model to its metric."""
 
-import contextlib
-from pathlib import Path
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
-import psutil
 from numpy.typing import NDArray
 
+from statemetric import limits
 from statemetric.errors import InputError, check_choice, check_number
 from statemetric.mdp.model import MDP
 from statemetric.mdp.values import resolve_policy, under_policy
-from statemetric.metrics import operators
+from statemetric.metrics.deterministic import best_paths
 from statemetric.metrics.fixed_point import iterate
+from statemetric.metrics.kantorovich import kantorovich
 from statemetric.metrics.metric import KINDS, Metric
+from statemetric.metrics.mico import independent
 from statemetric.metrics.partition import by_first_appearance, quotient
 from statemetric.metrics.transport import EPSILON
+
+TILE = 256
 
 
 def bisimulation_metric(
@@ -60,12 +63,13 @@ def bisimulation_metric(
 
     merged = quotient(model, lax=kind == "lax")
     if kind == "mico":
-        operator = operators.independent(merged, c_t, c_r)
+        operator = independent(merged, c_t, c_r, spare_bytes)
+    elif kind != "lax" and merged.transitions.nnz == merged.rewards.size:
+        operator = best_paths(merged, c_t, c_r, spare_bytes)
     else:
-        operator = operators.kantorovich(merged, c_t, c_r, kind == "lax", spare_bytes)
-    d = np.zeros((len(merged.rewards),) * 2)
+        operator = kantorovich(merged, c_t, c_r, kind == "lax", spare_bytes)
     absolute = 2 * c_r * merged.reward_defect + 2 * EPSILON * largest_reward
-    bound = iterate(operator, d, c_t, tol, (absolute, 2 * merged.mass_defect))
+    d, bound = iterate(operator, c_t, tol, (absolute, 2 * merged.mass_defect))
 
     # Going through the triangle keeps the peak at one and a half matrices.
     del operator
@@ -77,26 +81,23 @@ def bisimulation_metric(
 
 
 def _expanded(triangle: NDArray[np.float64], labels: NDArray[np.int64]) -> NDArray[np.float64]:
-    distances = np.empty((len(labels), len(labels)))
-    starts = labels * (labels + 1) // 2
-    for row, label, start in zip(distances, labels, starts, strict=True):
-        triangle.take(np.where(labels > label, starts + label, start + labels), out=row)
+    """Each row takes what its own row of the triangle holds, and the rest from its mirror image."""
+    n = len(labels)
+    distances, own = np.empty((n, n)), np.zeros(labels.max() + 1)
+    for state in np.argsort(labels):  # rising, so that `own` ends in zeros
+        width = labels[state] + 1
+        own[:width] = triangle[width * (width - 1) // 2 :][:width]
+        own.take(labels, out=distances[state], mode="clip")
+    tiles = [slice(first, first + TILE) for first in range(0, n, TILE)]
+    for rows, columns in combinations_with_replacement(tiles, 2):
+        tile = np.maximum(distances[rows, columns], distances[columns, rows].T)
+        distances[rows, columns], distances[columns, rows] = tile, tile.T
     return distances
 
 
-def available_bytes() -> int:
-    available = int(psutil.virtual_memory().available)
-    with contextlib.suppress(OSError, ValueError):  # a container may have less than its host
-        available = min(available, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    return available
-
-
 def _spare_bytes(states: int, kind: str) -> float:
-    """The memory that couplings may take, after refusing a metric that cannot fit at all."""
-    needed, available = 8 * states**2 * (3 if kind == "mico" else 1.5), available_bytes()
-    if needed > available:
-        raise InputError(
-            f"A metric on {states:,} states needs {needed / 1e9:,.1f} GB of memory, and "
-            f"{available / 1e9:,.1f} GB is free. Use a smaller model or a larger machine."
-        )
-    return (available - needed) / 2
+    """The memory that short cuts may take, after refusing a metric that cannot fit at all."""
+    needed = 8 * states**2 * (3 if kind == "mico" else 1.5)
+    cure = "Use a smaller model or a larger machine."
+    limits.check_memory(needed, f"A metric on {states:,} states", cure)
+    return (limits.available_memory() - needed) / 2

@@ -1,34 +1,28 @@
-"""Compiled passes over the pairs of states, in place on a symmetric matrix.
-
-A pass works through *stages* of consecutive rows of the lower triangle. A stage's rows are computed
-in parallel from the matrix as it stands and only then written back. Later stages thus see fresh
-values, as in Gauss-Seidel, while the result does not depend on the number of threads.
-"""
+"""Compiled passes over one block of the pairs of states, for models with chance in them."""
 
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit, prange
 from numpy.typing import NDArray
 
-from statemetric.metrics.transport import Workspace, inlined, leaf, solve, workspace
+from statemetric.compiling import helper, kernel
+from statemetric.metrics.lanes import Block
+from statemetric.metrics.simplex import simplex
+from statemetric.metrics.transport import Workspace, closed_form, has_closed_form
 
 Matrix = NDArray[np.float64]
-STAGE_ROWS = 32
-TILE_COLUMNS = 64
-CACHED_STATES = 2000  # a larger matrix does not stay in the processor's cache
-
-threaded = njit(cache=True, parallel=True, nogil=True, error_model="numpy")
+SMALL_SUPPORT = 3  # up to here, a problem is solved afresh faster than it is shrunk or resumed
 
 
 class Model(NamedTuple):
     offsets: NDArray[np.uint64]  # of each choice's successors
-    successors: NDArray[np.uint64]
+    successors: NDArray[np.uint64]  # in rising order within a choice
     masses: NDArray[np.float64]
-    rewards: Matrix  # (states, actions), times c_r
+    rewards: NDArray[np.float64]  # per choice, times c_r
+    twins: NDArray[np.uint64]  # per choice, a bit for each earlier action that does the same
+    n_actions: int
+    n_states: int
     c_t: float
-    lax: bool
-    support: int  # the most successors of any choice
 
 
 class Plan(NamedTuple):
@@ -38,52 +32,102 @@ class Plan(NamedTuple):
     """
 
     starts: NDArray[np.int64]  # of each row's terms; empty if no plan is kept
+    winners: NDArray[np.uint8]  # per pair, the action to try first
     lengths: NDArray[np.uint16]  # per pair
     constants: NDArray[np.float64]  # per pair
     targets: NDArray[np.uint32]  # per term, into the flat matrix
     weights: NDArray[np.float32]  # per term
 
 
-@inlined
+class Bases(NamedTuple):
+    """The last simplex basis of every pair and distinct action, end to end."""
+
+    starts: NDArray[np.int64]  # of each row's; empty if none are kept
+    trees: NDArray[np.uint16]
+
+
+@helper(forceinline=True)
+def _support(model: Model, choice: int) -> int:
+    return int(np.int64(model.offsets[choice + 1] - model.offsets[choice]))
+
+
+@helper(forceinline=True)
+def _row_start(model: Model, block: Block, state: np.uint64) -> np.uint64:
+    """In the flat matrix. A block reads its own rows from their copies."""
+    row = np.int64(state)
+    return np.uint64((row + block.shift * (block.first <= row < block.last)) * model.n_states)
+
+
+@helper()
+def _pose_difference(model: Model, w: Workspace, block: Block, p: int, q: int) -> tuple[int, int]:
+    """Under a metric, mass that both choices put on a state stays there for nothing.
+
+    Iterates need not be metrics. But with this mass left out the operator still contracts by c_t,
+    and the metric is still its fixed point, so the bound holds.
+    """
+    x, x_end = np.int64(model.offsets[p]), np.int64(model.offsets[p + 1])
+    y, y_end = np.int64(model.offsets[q]), np.int64(model.offsets[q + 1])
+    m, n, beyond = 0, 0, np.uint64(model.n_states)
+    while x < x_end or y < y_end:
+        mine = model.successors[x] if x < x_end else beyond
+        theirs = model.successors[y] if y < y_end else beyond
+        state = min(mine, theirs)
+        excess = model.masses[x] if mine == state else 0.0
+        excess -= model.masses[y] if theirs == state else 0.0
+        x, y = x + (mine == state), y + (theirs == state)
+        w.at[m].source, w.at[m].mass = _row_start(model, block, state), excess
+        w.at[n].sink, w.at[n].flow = state, -excess
+        m, n = m + (excess > 0), n + (excess < 0)
+    for k in range(n):
+        w.at[m + k].mass = w.at[k].flow
+    return m, n
+
+
+@helper(forceinline=True)
+def _pose(model: Model, w: Workspace, block: Block, p: int, q: int) -> None:
+    """Put the transport problem between two choices into the workspace."""
+    x, y = model.offsets[p], model.offsets[q]
+    m, n = model.offsets[p + 1] - x, model.offsets[q + 1] - y
+    for k in range(m):
+        w.at[k].source = _row_start(model, block, model.successors[x + k])
+        w.at[k].mass = model.masses[x + k]
+    for k in range(n):
+        w.at[k].sink, w.at[m + k].mass = model.successors[y + k], model.masses[y + k]
+
+
+@helper(forceinline=True)
 def _delta(
-    model: Model, d: Matrix, w: Workspace, i: int, a: int, j: int, b: int, floor: float
+    model: Model,
+    w: Workspace,
+    flat: Matrix,
+    block: Block,
+    p: int,
+    q: int,
+    floor: float,
+    bases: Bases | None,
+    slot: tuple[int, int],
 ) -> tuple[float, int]:
-    """δ(i, a; j, b) with its coupling's length, or any value up to `floor` if δ is no more."""
-    n_actions = model.rewards.shape[1]
-    p, q = model.offsets[i * n_actions + a], model.offsets[j * n_actions + b]
-    m = np.int64(model.offsets[i * n_actions + a + 1] - p)
-    n = np.int64(model.offsets[j * n_actions + b + 1] - q)
-    gap = abs(model.rewards[i, a] - model.rewards[j, b])
-    for x in range(np.uint64(m)):
-        w.mass[x] = model.masses[p + x]
-        for y in range(np.uint64(n)):
-            w.cost[x * np.uint64(n) + y] = d[model.successors[p + x], model.successors[q + y]]
-    for y in range(np.uint64(n)):
-        w.mass[np.uint64(m) + y] = model.masses[q + y]
-    enough = (floor - gap) / model.c_t
-    cost, length = solve(w, m, n, enough)
-    return (floor if cost <= enough else gap + model.c_t * cost), length
+    """δ between two choices with its coupling's length, or `floor` if δ is no more."""
+    gap = abs(model.rewards[p] - model.rewards[q])
+    m, n = _support(model, p), _support(model, q)
+    if bases is not None and min(m, n) > SMALL_SUPPORT:
+        m, n = _pose_difference(model, w, block, p, q)
+    else:
+        _pose(model, w, block, p, q)
+    if bases is not None and not has_closed_form(w, m, n):
+        enough = (floor - gap) / model.c_t
+        cost, length = simplex(w, flat, m, n, enough, bases.trees[slot[0] : slot[1]])
+        return (floor if cost <= enough else gap + model.c_t * cost), length
+    cost, length = closed_form(w, flat, m, n)
+    return max(floor, gap + model.c_t * cost), length
 
 
-@inlined
-def _record(
-    model: Model, d: Matrix, w: Workspace, plan: Plan, p: int, q: int, length: int, at: int
-) -> float:
-    """Store the coupling between choices p and q as terms from `at`, and return their sum."""
-    total = 0.0
-    for k in range(length):
-        x = model.successors[np.int64(model.offsets[p]) + w.row[k]]
-        y = model.successors[np.int64(model.offsets[q]) + w.column[k]]
-        plan.targets[at + k] = x * np.uint64(len(d)) + y
-        plan.weights[at + k] = model.c_t * w.flow[k]
-        total += plan.weights[at + k] * d[x, y]
-    return total
-
-
-@leaf
-def _hausdorff_choices(model: Model, d: Matrix, w: Workspace, i: int, j: int) -> tuple[int, int]:
-    """The actions (a, b) that attain the lax distance between i and j."""
-    n_actions = model.rewards.shape[1]
+@helper()
+def _hausdorff_choices(
+    model: Model, w: Workspace, flat: Matrix, block: Block, i: int, j: int, bases: Bases | None
+) -> tuple[int, int]:
+    """The two choices that attain the lax distance between i and j."""
+    n_actions = model.n_actions
     best, winner = -1.0, (0, 0)
     for flipped in range(2):
         for outer in range(n_actions):
@@ -92,15 +136,15 @@ def _hausdorff_choices(model: Model, d: Matrix, w: Workspace, i: int, j: int) ->
                 inner = (outer + shift) % n_actions
                 a, b = (inner, outer) if flipped else (outer, inner)
                 p, q = i * n_actions + a, j * n_actions + b
-                lacking = (
-                    model.offsets[p] == model.offsets[p + 1]
-                    or model.offsets[q] == model.offsets[q + 1]
-                )
-                if lacking or abs(model.rewards[i, a] - model.rewards[j, b]) >= nearest:
+                if (
+                    not (_support(model, p) and _support(model, q))
+                    or model.twins[p] | model.twins[q]
+                    or abs(model.rewards[p] - model.rewards[q]) >= nearest
+                ):
                     continue
-                value, _ = _delta(model, d, w, i, a, j, b, best)
+                value, _ = _delta(model, w, flat, block, p, q, best, bases, (0, 0))
                 if value < nearest:
-                    nearest, partner = value, (a, b)
+                    nearest, partner = value, (p, q)
                 if nearest <= best:
                     break
             if best < nearest < np.inf:
@@ -108,120 +152,103 @@ def _hausdorff_choices(model: Model, d: Matrix, w: Workspace, i: int, j: int) ->
     return winner
 
 
-@leaf
-def _exact_row(
-    model: Model, d: Matrix, w: Workspace, plan: Plan, i: int, out: NDArray[np.float64]
-) -> None:
-    n_actions = model.rewards.shape[1]
-    keep = len(plan.starts) > 0
-    at = plan.starts[i] if keep else 0
-    for j in range(i):
-        best, kept, linear = -1.0, 0, 0.0
-        for action in range(1 if model.lax else n_actions):
-            a, b = _hausdorff_choices(model, d, w, i, j) if model.lax else (action, action)
-            value, length = _delta(model, d, w, i, a, j, b, best)
-            if value > best:
-                best = value
-                if keep:
-                    p, q = i * n_actions + a, j * n_actions + b
-                    kept, linear = length, _record(model, d, w, plan, p, q, length, at)
-        out[j] = best
-        if keep:
+@helper(forceinline=True)
+def _find_slots(model: Model, slots: NDArray[np.int64], i: int, j: int) -> None:
+    """Move on from the last pair's bases to those of this one."""
+    slots[0] = slots[model.n_actions]
+    for a in range(model.n_actions):
+        p, q = i * model.n_actions + a, j * model.n_actions + a
+        nodes = _support(model, p) + _support(model, q)
+        slots[a + 1] = slots[a] + (0 if model.twins[p] & model.twins[q] else nodes)
+
+
+@helper(forceinline=True)
+def _record(w: Workspace, flat: Matrix, plan: Plan, c_t: float, length: int, at: int) -> float:
+    """Store the workspace's coupling as terms from `at`, and return their sum."""
+    total = 0.0
+    for k in range(np.uint64(length)):
+        target = w.at[np.uint64(w.at[k].row)].source + w.at[np.uint64(w.at[k].column)].sink
+        weight = np.float32(c_t * w.at[k].flow)
+        plan.targets[np.uint64(at) + k], plan.weights[np.uint64(at) + k] = target, weight
+        total += weight * flat[target]
+    return total
+
+
+@helper()
+def _copy_rows(flat: Matrix, n: int, block: Block) -> None:
+    rows, copies = flat[block.first * n :], flat[(block.first + block.shift) * n :]
+    for k in range(np.uint64((block.last - block.first) * n)):
+        copies[k] = rows[k]
+
+
+@helper(forceinline=True)
+def _store(flat: Matrix, n: int, block: Block, i: int, j: int, value: float) -> float:
+    """Write a distance into the block's copy, and return how far it is from the matrix's."""
+    flat[np.uint64((i + block.shift) * n + j)] = value
+    if j >= block.first:
+        flat[(j + block.shift) * n + i] = value
+    return abs(value - flat[np.uint64(i * n + j)])
+
+
+@kernel(_nrt=False)
+def exact_block(
+    model: Model,
+    plan: Plan,
+    bases: Bases | None,
+    lax: bool | None,
+    w: Workspace,
+    slots: NDArray[np.int64],
+    flat: Matrix,
+    block: Block,
+) -> float:
+    """Apply the operator itself, and note the plan.
+
+    What is None is not compiled: `lax`, and `bases` if every problem has a closed form.
+    """
+    n_actions, keep, change = model.n_actions, len(plan.starts) > 0, 0.0
+    _copy_rows(flat, model.n_states, block)
+    for i in range(block.first, block.last):
+        at = plan.starts[i] if keep else 0
+        if bases is not None and len(bases.starts):
+            slots[n_actions] = bases.starts[i]
+        for j in range(i):
+            if bases is not None and len(bases.starts):
+                _find_slots(model, slots, i, j)
             pair = i * (i - 1) // 2 + j
-            plan.lengths[pair], plan.constants[pair] = kept, best - linear
-            at += kept
-
-
-@leaf
-def _planned_row(plan: Plan, flat: NDArray[np.float64], i: int, out: NDArray[np.float64]) -> None:
-    at, first = np.uint64(plan.starts[i]), np.uint64(i * (i - 1) // 2)
-    for j in range(np.uint64(i)):
-        total, end = plan.constants[first + j], at + np.uint64(plan.lengths[first + j])
-        while at < end:
-            total += plan.weights[at] * flat[plan.targets[at]]
-            at += np.uint64(1)
-        out[j] = max(total, 0.0)
-
-
-@njit(cache=True)
-def _deterministic_row(
-    successors: NDArray[np.uint32],
-    rewards: Matrix,
-    c_t: float,
-    d: Matrix,
-    i: int,
-    out: NDArray[np.float64],
-) -> None:
-    gathered, width = np.zeros(i + 1), np.uint64(i)
-    for j in range(width):
-        out[j] = 0.0
-    for a in range(len(rewards)):
-        ahead, paid, following = d[successors[a, i]], rewards[a], successors[a]
-        if len(d) > CACHED_STATES and 8 * i > len(d):
-            # The processor prefetches a row that is read in order; random reads would each wait.
-            for j in range(np.uint64(len(d) // 8)):
-                gathered[j] = ahead[np.uint64(8) * j]
-        for j in range(width):  # a loop of its own, so that the next one vectorises
-            gathered[j] = ahead[following[j]]
-        reward = paid[i]
-        for j in range(width):
-            out[j] = max(out[j], abs(reward - paid[j]) + c_t * gathered[j])
-
-
-@leaf
-def _write_back(d: Matrix, staged: Matrix, first: int, last: int, left: int) -> float:
-    """Store one tile of a stage and its mirror image, and return the largest change."""
-    # Floats from 0 up are ordered as their bits are, and an integer maximum vectorises.
-    bits = np.int64(0)
-    for i in range(first, last):
-        new, old = staged[i - first], d[i]
-        for j in range(np.uint64(left), np.uint64(min(left + TILE_COLUMNS, i))):
-            bits = max(bits, np.float64(abs(new[j] - old[j])).view(np.int64))
-            old[j] = new[j]
-    for j in range(left, min(left + TILE_COLUMNS, last)):
-        for i in range(np.uint64(max(first, j + 1)), np.uint64(last)):
-            d[j, i] = staged[i - np.uint64(first), j]
-    return np.int64(bits).view(np.float64)
-
-
-@threaded
-def _commit(d: Matrix, staged: Matrix, first: int, last: int) -> float:
-    change = 0.0
-    for tile in prange((last + TILE_COLUMNS - 1) // TILE_COLUMNS):
-        change = max(change, _write_back(d, staged, first, last, np.int64(tile) * TILE_COLUMNS))
+            # The last winner mostly wins again, and then the others need only an upper bound.
+            a = np.int64(plan.winners[pair]) if keep else 0
+            best, winner, kept, linear = -1.0, a, 0, 0.0
+            for _ in range(n_actions if lax is None else 1):
+                p, q = i * n_actions + a, j * n_actions + a
+                if lax is not None:
+                    p, q = _hausdorff_choices(model, w, flat, block, i, j, bases)
+                if not model.twins[p] & model.twins[q]:
+                    slot = slots[a], slots[a + 1]
+                    value, length = _delta(model, w, flat, block, p, q, best, bases, slot)
+                    if value > best:
+                        best, winner, kept = value, a, length if keep else 0
+                        linear = _record(w, flat, plan, model.c_t, kept, at)
+                a = a + 1 if a + 1 < n_actions else 0
+            change = max(change, _store(flat, model.n_states, block, i, j, best))
+            if keep:
+                plan.winners[pair], plan.lengths[pair] = winner, kept
+                plan.constants[pair] = best - linear
+                at += kept
     return change
 
 
-@threaded
-def exact_stage(
-    model: Model, plan: Plan, d: Matrix, staged: Matrix, first: int, last: int
-) -> float:
-    """Apply the operator itself to the rows from `first` up to `last`, and note the plan."""
-    for i in prange(first, last):
-        _exact_row(model, d, workspace(model.support), plan, np.int64(i), staged[i - first])
-    return _commit(d, staged, first, last)
-
-
-@threaded
-def planned_stage(plan: Plan, d: Matrix, staged: Matrix, first: int, last: int) -> float:
+@kernel(_nrt=False)
+def planned_block(plan: Plan, n: int, flat: Matrix, block: Block) -> float:
     """Apply the last exact pass's actions and couplings again, solving no transport problem."""
-    flat = d.reshape(d.size)
-    for i in prange(first, last):
-        _planned_row(plan, flat, np.int64(i), staged[i - first])
-    return _commit(d, staged, first, last)
-
-
-@threaded
-def deterministic_stage(
-    successors: NDArray[np.uint32],
-    rewards: Matrix,
-    c_t: float,
-    d: Matrix,
-    staged: Matrix,
-    first: int,
-    last: int,
-) -> float:
-    """The operator where every choice has one successor. Both tables are (actions, states)."""
-    for i in prange(first, last):
-        _deterministic_row(successors, rewards, c_t, d, np.int64(i), staged[i - first])
-    return _commit(d, staged, first, last)
+    _copy_rows(flat, n, block)
+    change = 0.0
+    for i in range(block.first, block.last):
+        at, first = np.uint64(plan.starts[i]), i * (i - 1) // 2
+        for j in range(i):
+            pair = np.uint64(first + j)
+            total, end = plan.constants[pair], at + np.uint64(plan.lengths[pair])
+            while at < end:
+                total += plan.weights[at] * flat[plan.targets[at]]
+                at += np.uint64(1)
+            change = max(change, _store(flat, n, block, i, j, max(total, 0.0)))
+    return change
