@@ -14,7 +14,7 @@ from statemetric.metrics.simplex import simplex
 def solve(w, costs, m, n, enough, basis):
     if transport.has_closed_form(w, m, n):
         return transport.closed_form(w, costs, m, n)
-    return simplex(w, costs, m, n, enough, basis)
+    return simplex(w, costs, m, n, enough, basis, False)
 
 
 def solved(p, q, cost, enough=-1.0, basis=None):

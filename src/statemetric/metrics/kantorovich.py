@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -14,6 +15,8 @@ from statemetric.metrics.lanes import Block, Lanes
 from statemetric.metrics.partition import Quotient
 from statemetric.metrics.transport import all_closed_form, rounding_error, workspace
 
+ROUGH_SWEEPS = 2
+ROUGH_SUPPORT = 10  # the mean number of successors from which they pay
 MOST_KEPT_SUPPORT = 2**15 - 2  # so that a node's number fits in 16 bits
 
 
@@ -102,12 +105,27 @@ def kantorovich(q: Quotient, c_t: float, c_r: float, lax: bool, spare_bytes: flo
     rewards = c_r * q.rewards.ravel()
     model = sweeps.Model(offsets, successors, p.data, rewards, twins.ravel(), n_actions, n, c_t)
 
-    def exact(d: Matrix, block: Block) -> float:
+    def exact(d: Matrix, block: Block, model: sweeps.Model = model) -> float:
         w, slots = workspace(support), np.zeros(n_actions + 1, np.int64)
         return sweeps.exact_block(model, plan, bases, lax or None, w, slots, d.ravel(), block)
 
     def planned(d: Matrix, block: Block) -> float:
         return sweeps.planned_block(plan, n, d.ravel(), block)
 
-    shortcut = _Planned(lambda d: lanes.sweep(planned, d)) if len(plan.starts) else None
-    return Operator(lanes.shape, lambda d: lanes.sweep(exact, d), rounding_error(support), shortcut)
+    shortcut = _Planned(partial(lanes.sweep, planned)) if len(plan.starts) else None
+
+    def guess(d: Matrix, goal: float) -> None:
+        """Greedy couplings cost a tenth of the best and come within a few percent. They find most
+        winners, and spare the simplex method the bases of costs that are still far off."""
+        for _ in range(ROUGH_SWEEPS):
+            change = lanes.sweep(partial(exact, model=model._replace(rough=True)), d)
+            _Planned(partial(lanes.sweep, planned), 16)(d, change, goal)
+
+    dense = len(plan.starts) and supports.mean() > ROUGH_SUPPORT
+    return Operator(
+        lanes.shape,
+        partial(lanes.sweep, exact),
+        rounding_error(support),
+        shortcut,
+        guess if dense else None,
+    )

@@ -23,16 +23,25 @@ def _arc(m: int, n: int, node: int, other: int) -> int:
 
 @helper()
 def _greedy_tree(w: Workspace, m: int, n: int) -> float:
-    """Ship each row to its cheapest open columns. A node that runs out hangs under its partner."""
+    """Ship each row to its cheapest open columns. A node that runs out hangs under its partner.
+
+    Every column must be filled by someone, so its costs count by how they differ from its mean.
+    """
+    mean, whole = w.potential, 0.0
     for j in range(n):
-        w.at[j].stack = j
+        w.at[j].stack, mean[j], whole = j, 0.0, whole + w.at[m + j].mass
+    for i in range(m):
+        share, start = w.at[i].mass / whole, np.uint64(i * n)
+        for column in range(np.uint64(n)):
+            mean[column] += share * w.cost[start + column]
     total, still_open, root = 0.0, n, m
     for i in range(m):
         while True:
-            at = 0
-            for k in range(1, still_open):
-                if w.cost[i * n + w.at[k].stack] < w.cost[i * n + w.at[at].stack]:
-                    at = k
+            at, least = 0, np.inf
+            for k in range(still_open):
+                column = np.uint64(w.at[k].stack)
+                cost = w.cost[np.uint64(i * n) + column] - mean[column]
+                at, least = k if cost < least else at, min(cost, least)
             j = m + w.at[at].stack
             flow = min(w.at[i].mass, w.at[j].mass)
             total += flow * w.cost[i * n + j - m]
@@ -186,12 +195,14 @@ def simplex(
     n: int,
     enough: float,
     basis: NDArray[np.uint16],
+    rough: bool,
 ) -> tuple[float, int]:
     """The least cost and the coupling's length. Any cost down to `enough` may end the search.
 
     `basis` keeps the tree for the next call with the same masses. It starts as zeros, or is empty.
+    With `rough`, the coupling is the greedy one.
     """
-    total, kept = np.nan, m + n if len(basis) else 0
+    total, kept = np.nan, m + n if len(basis) and not rough else 0
     if kept and basis[0]:
         for node in range(kept):
             w.at[node].parent = np.int64(basis[node]) - 2
@@ -201,7 +212,7 @@ def simplex(
     gather(w, costs, m, n)
     if np.isnan(total):
         total = _greedy_tree(w, m, n)
-    if total > enough:
+    if total > enough and not rough:
         total = _improve(w, m, n, total, enough)
     for node in range(kept):
         basis[node] = w.at[node].parent + 2

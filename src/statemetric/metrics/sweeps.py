@@ -23,6 +23,7 @@ class Model(NamedTuple):
     n_actions: int
     n_states: int
     c_t: float
+    rough: bool = False  # take greedy couplings for the best, which proves nothing
 
 
 class Plan(NamedTuple):
@@ -116,7 +117,7 @@ def _delta(
         _pose(model, w, block, p, q)
     if bases is not None and not has_closed_form(w, m, n):
         enough = (floor - gap) / model.c_t
-        cost, length = simplex(w, flat, m, n, enough, bases.trees[slot[0] : slot[1]])
+        cost, length = simplex(w, flat, m, n, enough, bases.trees[slot[0] : slot[1]], model.rough)
         return (floor if cost <= enough else gap + model.c_t * cost), length
     cost, length = closed_form(w, flat, m, n)
     return max(floor, gap + model.c_t * cost), length
