@@ -7,12 +7,14 @@ from numpy.testing import assert_array_equal
 from statemetric import InputError, Notice
 from statemetric.files import archives
 from statemetric.files.matrices import read_labels, read_matrix
+from statemetric.files.tables import read_columns
 
 VALUES = np.array([[0.5, -1.25], [2.0, 0.125], [1.5, 3.0]])
 TABLES = [
     "x,y\n,cm\n0.5,-1.25\n2,0.125\n1.5,3",
     "x,y,note\n0.5,-1.25,ok\n2,0.125,ok\n1.5,3,new",
     "0.5,-1.25\n2,0.125\n1.5,3",
+    "state,x,y\na,0.5,-1.25\nb,2,0.125\nc,1.5,3\nTotal,4,1.875",
     "z0,z1\n0.5,-1.25\n2,0.125\n1.5,3\n\n",
     ",0,1\n0,0.5,-1.25\n1,2,0.125\n2,1.5,3",
     "0,1\n0.5,-1.25\n2,0.125\n1.5,3",
@@ -58,6 +60,7 @@ def test_faults_are_named(tmp_path, text, cause):
     [
         "NA\nb c\n",
         "state\nNA\nb c",
+        "state,\nNA,\nb c,\n",
         "state,note\nNA,x\nb c,y",
         ",0\n0,NA\n1,b c",
         "Run 3\n\nState;step\nNA;0\nb c;1",
@@ -98,3 +101,9 @@ def test_an_index_is_named_and_a_grids_row_is_not_one(tmp_path):
     (tmp_path / "z.csv").write_text("id,row,col\n5,0,2\n6,1,2\n7,2,0")
     with pytest.warns(Notice, match='column "id" was read as an index'):
         assert read_matrix(tmp_path / "z.csv", "latents").columns == ["row", "col"]
+
+
+def test_a_column_that_is_not_read_is_named(tmp_path):
+    (tmp_path / "m.csv").write_text(",state,cost\n0,a,1")
+    with pytest.warns(Notice, match="not used: .?cost"):
+        read_columns(tmp_path / "m.csv", {"state": ()}, ["state"])

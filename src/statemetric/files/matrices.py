@@ -14,6 +14,7 @@ from statemetric.files.archives import existing_file, read_npy, read_npz
 from statemetric.files.atomic import PathLike
 from statemetric.files.numbers import is_number, parse_numbers
 from statemetric.files.tables import (
+    INDEX_HEADERS,
     MissingColumnError,
     Row,
     is_comment,
@@ -24,7 +25,7 @@ from statemetric.files.tables import (
 )
 from statemetric.files.text import read_text
 
-INDEX_HEADERS = ("", "index", "idx", "id", "row", "unnamed0")
+SUMMARIES = ("total", "grandtotal", "sum", "mean", "average")
 STATE_HEADERS = ("state", "states", "stateid", "statename")
 _PICKLES = {".pkl", ".pickle", ".pt", ".pth", ".joblib"}
 
@@ -123,7 +124,7 @@ def _split_header(
 
     def is_data(row: Row) -> bool:
         values = row.cells[1:] or row.cells  # the first cell may be a name
-        if words and len(row.cells) == width and is_number(row.cells[0]):
+        if words and is_number(row.cells[0]):
             return True
         # A row of numbers with one bad cell is data, so that its error is reported.
         return any(map(is_number, values)) and (len(row.cells) == width or is_number(row.cells[0]))
@@ -228,6 +229,14 @@ def state_column(table: Cells) -> int | None:
     return next((i for i, name in enumerate(table.names) if name in STATE_HEADERS), None)
 
 
+def _ends_in_summary(values: NDArray[np.float64], label: str) -> bool:
+    """Whether the last row is a spreadsheet's sum or mean of the others, by name and by value."""
+    if plain_name(label) not in SUMMARIES or len(values) < 3:
+        return False
+    total = values[:-1].sum(0)
+    return any(np.allclose(values[-1], total / n, 0.01, 0.01) for n in (1, len(values) - 1))
+
+
 def _read_table(path: PathLike, expected: int | None) -> Matrix:
     table = read_cells(path, expected)
     kept, label = list(range(len(table.names))), None
@@ -242,5 +251,8 @@ def _read_table(path: PathLike, expected: int | None) -> Matrix:
             notice(f"{path}: {table.title(i)} holds text, not numbers, and was left out.")
     if not kept:
         raise InputError(f"{path} has no column of numbers.")
-    states = None if label is None else table.column(label)
-    return Matrix(table.numbers(kept), states, table.header and [table.header[i] for i in kept])
+    values, states = table.numbers(kept), None if label is None else table.column(label)
+    if states and _ends_in_summary(values, states[-1]):
+        notice(f'{path}, line {table.rows[-1].line}: the row "{states[-1]}" was left out.')
+        values, states = values[:-1], states[:-1]
+    return Matrix(values, states, table.header and [table.header[i] for i in kept])

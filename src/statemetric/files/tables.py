@@ -13,13 +13,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from statemetric.errors import InputError
+from statemetric.errors import InputError, listed, notice
 from statemetric.files.atomic import PathLike
 from statemetric.files.numbers import is_number, parse_numbers
 from statemetric.files.text import read_text
 
 SEPARATORS = ("\t", ";", "|", ",", None)  # None: runs of white space
 SNIFFED_ROWS = 200
+INDEX_HEADERS = ("", "index", "idx", "id", "row", "unnamed0")
 
 
 class MissingColumnError(InputError):
@@ -62,13 +63,16 @@ def is_comment(row: Row, width: float = math.inf) -> bool:
 
 def sniff_separator(path: PathLike, text: str, words: bool = False) -> str | None:
     """The separator of a table that may have no header. With `words`, it may have no numbers."""
-    head = "\n".join(itertools.islice(filter(str.strip, io.StringIO(text)), SNIFFED_ROWS))
+    lines = list(itertools.islice(filter(str.strip, io.StringIO(text)), SNIFFED_ROWS))
+    head = "\n".join(lines)
     numeric: dict[str | None, float] = {}
     for separator in SEPARATORS:
         rows = [r.cells for r in split_rows(path, head, separator) if not is_comment(r)]
         width, count = max(
             Counter(map(len, rows)).items(), key=lambda item: item[::-1], default=(0, 0)
         )
+        if width == 1 and separator and all(s.strip().endswith(separator) for s in lines):
+            return separator  # one column, and an empty one after it
         if width > 1 and 2 * count >= len(rows):
             if separator not in (",", None):  # these never occur inside a number
                 return separator
@@ -113,7 +117,7 @@ def read_columns(
             for separator in SEPARATORS
             for row in itertools.islice(split_rows(path, text[:100_000], separator), SNIFFED_ROWS)
         ),
-        key=lambda candidate: candidate[0],
+        key=lambda found: (found[0], found[2].cells[-1][-1] not in ",;|"),
         default=(0, None, Row(0, [])),
     )
     names = [known.get(plain_name(cell)) for cell in header.cells]
@@ -138,6 +142,11 @@ def read_columns(
                 f"{path}, line {row.line}: {len(row.cells)} cells under a header of {len(names)}. "
                 "Put quotes around a name or a decimal number that holds the separator."
             )
+    pairs = zip(header.cells, names, strict=True)
+    if unused := [
+        cell for cell, name in pairs if not name and plain_name(cell) not in INDEX_HEADERS
+    ]:
+        notice(f"{path}: not used: {listed(unused)}. The columns read are {', '.join(spellings)}.")
     cells = {
         name: [row.cells[i] if i < len(row.cells) else "" for row in rows]
         for i, name in enumerate(names)
