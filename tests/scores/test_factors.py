@@ -22,10 +22,11 @@ RIGHT = stats.pearsonr(pdist(NOISY), pdist(PERFECT, "cityblock"))[0]
         GRID,
         GRID.astype({"shape": "category"}),
         GRID.to_dict("list"),
+        GRID.to_dict("records"),
         GRID.to_records(index=False),
         sm.Buffer(PERFECT, factors=GRID),
     ],
-    ids=["frame", "categorical", "dict", "records", "buffer"],
+    ids=["frame", "categorical", "dict", "rows", "records", "buffer"],
 )
 def test_factors_keep_their_names_and_words_are_categories(factors):
     scores = sm.score(NOISY, factors=factors, dci=False)
@@ -114,6 +115,7 @@ def test_archives_give_their_factors_and_no_pickle_is_read(cli):
         ("x,y\n1,2\n2,two\n3,4", "line 3, column 2"),
         ("x,y\n1,NA\n2,NA\n3,4", "line 2, column 2"),
         ("x,y\na,2\n,2\na,4", "line 3, column 1: the cell is empty"),
+        ("x,y,z\n0,a,\n1,b,2\n2,a,3", "line 2: 2 cells"),
         ("x,x\n1,2\n2,2\n3,4", 'two columns named "x"'),
         ("x,y\n1,2\n2,2", "need 3 rows"),
     ],

@@ -5,20 +5,27 @@ import pytest
 from scipy.signal import lfilter
 
 import statemetric as sm
+from statemetric.scores import references
 from statemetric.scores.agreement import MEASURES
 from statemetric.scores.jackknife import NO_GROUP, episodes_or_blocks, sole_groups
 
 
-def coverage(draw, rows, references, samples):
+@pytest.fixture(autouse=True)
+def fewer_pairs(monkeypatch):
+    monkeypatch.setattr(references, "SAMPLED_PAIRS", 200_000)
+    monkeypatch.setattr(references, "ALL_PAIRS_UP_TO_ROWS", 1000)
+
+
+def coverage(draw, rows, names, samples):
     def scores(buffer):
         weights = np.random.default_rng(0).normal(size=(buffer.observations.shape[1], 3))
         return sm.score(np.tanh(buffer.observations @ weights), buffer=buffer, window=16)
 
-    truth = scores(draw(10**6, 30_000))
+    truth = scores(draw(10**6, 20_000))
     found = [scores(draw(seed, rows)) for seed in range(samples)]
-    ends = np.array([[s[r]["intervals"][m] for s in found] for r in references for m in MEASURES])
-    values = np.array([[s[r][m] for s in found] for r in references for m in MEASURES])
-    right = np.array([[truth[r][m]] for r in references for m in MEASURES])
+    ends = np.array([[s[r]["intervals"][m] for s in found] for r in names for m in MEASURES])
+    values = np.array([[s[r][m] for s in found] for r in names for m in MEASURES])
+    right = np.array([[truth[r][m]] for r in names for m in MEASURES])
     widths = np.median(np.ptp(ends, axis=2), 1) / (3.92 * values.std(1))
     return ((ends[..., 0] <= right) & (right <= ends[..., 1])).mean(), widths.max()
 
@@ -40,6 +47,15 @@ def test_intervals_cover_within_one_long_episode():
     covered, width = coverage(draw, 200, ("pixels", "temporal"), 60)
     assert covered >= 0.92
     assert width < 2.5
+
+
+def test_intervals_cover_where_a_few_episodes_keep_apart():
+    def draw(seed, rows):
+        rng = np.random.default_rng(seed)
+        places = rng.normal(size=(rows // 40, 1, 3)) + rng.normal(size=(rows // 40, 40, 3)) / 2
+        return sm.Buffer(places.reshape(rows, 3), np.arange(rows) % 40 == 0)
+
+    assert coverage(draw, 120, ("pixels",), 60)[0] >= 0.92
 
 
 def test_intervals_cover_on_a_few_independent_rows():

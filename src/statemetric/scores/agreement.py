@@ -48,7 +48,7 @@ def stress(latent: Values, reference: Values) -> float:
 
 
 def agreement(
-    latent: Values, reference: Reference, groups: Indices, collapsed: bool = False
+    latent: Values, reference: Reference, groups: Indices | list[Indices], collapsed: bool = False
 ) -> dict[str, Any]:
     """Score latent distances against a reference.
 

@@ -1,5 +1,6 @@
 """The true factors behind the rows, each with its name."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.factors import read_factors
 from statemetric.errors import InputError, notice
+from statemetric.scores.inputs import as_table
 from statemetric.scores.references import Pairs, Reference, pair_distances
 
 MOST_CLASSES = 50
@@ -40,6 +42,10 @@ def as_factors(given: Any, rows: int) -> Factors:
     """From an array, a dict of columns, a data frame or a buffer."""
     if isinstance(given, tuple) and given and isinstance(given[0], Factor):
         return given
+    if hasattr(given, "detach"):
+        given = as_table("factors", given)
+    elif isinstance(given, list) and given and isinstance(given[0], Mapping):  # as infos give them
+        given = {key: [row.get(key) for row in given] for key in given[0]}
     if isinstance(given, Buffer):
         if given.factors is None:
             raise InputError(f"{given!r} has no factors. Give them as an array or a table.")

@@ -12,7 +12,7 @@ from scipy.special import stdtrit
 from statemetric.scores.references import Indices, Pairs
 
 Values = NDArray[np.float64]
-FEWEST_GROUPS, BLOCKS = 4, 6
+FEWEST_GROUPS, BLOCKS, LARGEST_SHARE = 4, 6, 0.75
 NEARLY_ONE = 1 - 1e-10  # rounding alone tells nearer values apart
 NO_GROUP = -1  # such a row is never left out
 
@@ -24,6 +24,14 @@ def episodes_or_blocks(starts: NDArray[np.bool_]) -> Indices:
     episode = np.cumsum(starts) - 1
     place = np.arange(len(starts)) - np.flatnonzero(starts)[episode]
     return (np.cumsum(pieces) - pieces)[episode] + place * pieces[episode] // lengths[episode]
+
+
+def groupings_in_time(starts: NDArray[np.bool_]) -> list[Indices]:
+    """Blocks miss what sets one episode apart from the next, so a few episodes are also left out
+    whole, unless one of them is most of the buffer."""
+    episodes, blocks = np.cumsum(starts) - 1, episodes_or_blocks(starts)
+    comparable = np.bincount(episodes).max() <= LARGEST_SHARE * len(starts)
+    return [blocks, episodes] if comparable and blocks[-1] > episodes[-1] else [blocks]
 
 
 def sole_groups(groups: Indices, first_alike: Indices) -> Indices:
@@ -69,8 +77,8 @@ def interval(
 ) -> list[float] | None:
     """Around a cosine or a correlation, on Fisher's scale: the widest of any way to group rows."""
     withouts = (_left_out(x, y, pairs, groups, centre) for groups in groupings)
-    found = [
-        _interval(value, w) for w in withouts if len(w) >= FEWEST_GROUPS and np.isfinite(w).all()
-    ]
-    ends = [value, *(end for pair in found for end in pair)]
-    return [min(ends), max(ends)] if found else None
+    usable = [without for without in withouts if len(without) > 1 and np.isfinite(without).all()]
+    if max(map(len, usable), default=0) < FEWEST_GROUPS:
+        return None
+    ends = [value, *(end for without in usable for end in _interval(value, without))]
+    return [min(ends), max(ends)]

@@ -4,15 +4,17 @@ from typing import Any
 
 import numpy as np
 
+from statemetric.buffers.buffer import Buffer
 from statemetric.mdp.model import MDP
 from statemetric.scores.agreement import Values, tied_ranks
 from statemetric.scores.factors import Factors
+from statemetric.scores.jackknife import LARGEST_SHARE
 from statemetric.scores.references import Indices, Reference
 
 WORST_PAIRS, WORDS_SHOWN = 5, 4
 
 
-def notes_on(scores: dict[str, Any], factors: Factors, has_buffer: bool) -> list[str]:
+def notes_on(scores: dict[str, Any], factors: Factors, buffer: Buffer | None) -> list[str]:
     notes = [f"{name}: no score, as {s['reason']}." for name, s in scores.items() if "reason" in s]
     if sampled := [name for name, s in scores.items() if s["sampled"]]:
         notes.append(f"Scored on a seeded sample of the pairs: {', '.join(sampled)}.")
@@ -41,8 +43,13 @@ def notes_on(scores: dict[str, Any], factors: Factors, has_buffer: bool) -> list
         if factor.words:
             some = ", ".join(factor.words[:WORDS_SHOWN]) + ", …" * (len(factor.words) > WORDS_SHOWN)
             notes.append(f"Factor {factor.name} is a category ({some}): two words are 1 apart.")
-    if has_buffer and "temporal" not in scores:
+    if buffer is not None and buffer.episode_starts is None:
         notes.append("temporal needs episode boundaries, and the buffer has none.")
+    elif buffer is not None and buffer.steps_left.max() + 1 > LARGEST_SHARE * len(buffer):
+        notes.append(
+            "One episode has most of the rows. The intervals rest on blocks of it, and are too "
+            "narrow if other episodes would go elsewhere."
+        )
     return notes
 
 

@@ -126,11 +126,11 @@ def scored(
     collapsed, shared = not spread.any(), pair_distances(latents, pairs, NORMS[norm])
     scores: dict[str, Any] = {}
     samples, apart = {}, {}
-    groups = episodes = units
+    groups = episodes = [units]
     if buffer is not None and buffer.episode_starts is not None:
-        groups = episodes = jackknife.episodes_or_blocks(buffer.episode_starts)
+        groups = episodes = jackknife.groupings_in_time(buffer.episode_starts)
         if states is not None:
-            groups = np.stack([units, jackknife.sole_groups(episodes, first_alike)])
+            groups = [units, *(jackknife.sole_groups(each, first_alike) for each in episodes)]
     for name, reference in at_hand.items():
         own = reference.pairs is not pairs
         latent = pair_distances(latents, reference.pairs, NORMS[norm]) if own else shared
@@ -145,7 +145,7 @@ def scored(
         scores["bisimulation"] |= {"estimate": True, "share_unknown": unknown} | estimate.facts()
     if "temporal" in scores:
         scores["temporal"]["window"] = window
-    notes = remarks.notes_on(scores, factors, buffer is not None)
+    notes = remarks.notes_on(scores, factors, buffer)
     if factors:
         scores["factors"]["names"] = [factor.name for factor in factors]
         more, said = disentanglement.scores_and_notes(latents[:, spread], factors, dci, seed)
