@@ -11,6 +11,7 @@ from sb3_contrib import MaskablePPO, RecurrentPPO
 from sb3_contrib.common.wrappers import ActionMasker
 from stable_baselines3 import PPO, SAC
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.envs import IdentityEnvMultiBinary, IdentityEnvMultiDiscrete
 from stable_baselines3.common.vec_env import (
     VecExtractDictObs,
     VecFrameStack,
@@ -174,6 +175,32 @@ def test_a_gymnasium_wrapper_that_the_agent_misses_is_named():
         sm.collect("Pendulum-v1", 5, policy=small(slides("vector")))
 
 
+def test_an_agent_of_another_finite_world_is_refused():
+    agent = small(gym.make("FrozenLake-v1"))
+    with pytest.raises(sm.InputError, match=r"reads Discrete\(16\), but"):
+        sm.collect("CliffWalking-v1", 5, policy=agent)
+    with pytest.raises(sm.InputError, match="An observation is 47"):
+        agent_encoder(agent)(np.arange(48))
+    with pytest.raises(sm.InputError, match="48 states and the other 16"):
+        agent.learn(8, ScoreCallback(mdp=sm.load_mdp("CliffWalking-v1")))
+
+
+@pytest.mark.parametrize("kind", [IdentityEnvMultiBinary, IdentityEnvMultiDiscrete])
+def test_an_agent_acts_in_a_vector_of_any_space(kind):
+    env = make_vec_env(lambda: kind(3), 2)
+    buffer = sm.collect(env, 8, policy=(agent := small(env)))
+    acting = buffer.steps_left > 0
+    expected = agent.predict(buffer.observations[acting], deterministic=True)[0]
+    assert_array_equal(buffer.actions[acting], expected)
+
+
+def test_a_given_model_is_not_shown_to_the_agent_past_its_wrappers():
+    env = gym.wrappers.TransformObservation(gym.make("FrozenLake-v1"), lambda s: 15 - s, None)
+    callback = ScoreCallback(every=32, mdp=sm.load_mdp("FrozenLake-v1"))
+    small(env).learn(32, callback)
+    assert callback.history[0][1]["coverage"]["states"] < 16  # the states met, as they were shown
+
+
 def test_stacked_frames_of_a_finite_model_are_scored_by_their_states():
     callback = ScoreCallback(every=30)
     env = VecFrameStack(make_vec_env("statemetric/Gridworld-v0", env_kwargs={"encoding": "N"}), 2)
@@ -216,3 +243,19 @@ def test_an_encoded_vector_shows_latents_even_as_episodes_end():
     assert_array_equal(sm.collect(env, 24).observations, 2 * plain.observations[:, :2])
     small(env).learn(16, callback := ScoreCallback(every=16))
     assert callback.history
+
+
+@pytest.mark.parametrize("kind", ["image", "dict"])
+def test_a_replay_buffer_is_read_as_the_environment_gave_and_received(kind):
+    env, policy = Slides(kind), "MlpPolicy" if kind == "image" else "MultiInputPolicy"
+    agent = SAC(policy, env, buffer_size=20, seed=7, policy_kwargs={"net_arch": [2]}).learn(10)
+    buffer = sm.load_buffer(agent)
+    assert_array_equal(buffer.observations, sm.collect(Slides(kind), 10, 7).observations)
+    assert_allclose(buffer.actions[buffer.steps_left > 0], env.received, atol=1e-5)
+    with pytest.warns(sm.Notice) as heard:
+        alone = sm.load_buffer(agent.replay_buffer)
+    assert ["channels first" in str(n.message) for n in heard] == [True, False]
+    assert_array_equal(alone.actions, buffer.actions)
+    encoder = sm.train_encoder(alone, "random")
+    first = sm.encode_observations(Slides(kind), encoder).reset(seed=7)[0]
+    assert_allclose(first, encoder.encode(alone.observations[:1])[0], atol=1e-5)

@@ -97,6 +97,8 @@ def _checked(action: Any, space: gym.Space[Any]) -> Any:
         action = action.detach().cpu().numpy()
     if discrete := isinstance(space, gym.spaces.Discrete):
         action = np.asarray(action).tolist()
+    elif isinstance(space, gym.spaces.MultiBinary) and np.isin(action, (0, 1)).all():
+        action = np.asarray(action, space.dtype)  # Stable-Baselines3 gives floats
     if holds_nan(action) or (discrete and not space.contains(action)):
         raise InputError(f"The policy gave {action!r:.60}, not in {space}.")
     return action

@@ -11,7 +11,14 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, VecTra
 
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.collecting import Actor, as_actor, check_fits, run
-from statemetric.buffers.observations import columns_of, from_columns, leaves, stack, take
+from statemetric.buffers.observations import (
+    categories_of,
+    columns_of,
+    from_columns,
+    leaves,
+    stack,
+    take,
+)
 from statemetric.encoders.networks import undisturbed
 from statemetric.envs.finite import is_harmless, names_of, wrappers_of
 from statemetric.envs.groups import Group, Single, group_of, is_sb3
@@ -38,11 +45,13 @@ class _Agent:
         takes_masks = "action_masks" in inspect.signature(agent.predict).parameters
         self._masked = takes_masks and group.has("action_masks")
         ours, theirs = agent.action_space, group.action_space
-        if ours.shape != theirs.shape or getattr(ours, "n", 0) != getattr(theirs, "n", 0):
-            raise InputError(
-                f"The agent acts in {ours}, but {group.name} takes {theirs}. "
-                "Use the environment that it was trained in."
-            )
+        cure = "Use the environment that it was trained in."
+        if ours.shape != theirs.shape or categories_of(ours) != categories_of(theirs):
+            raise InputError(f"The agent acts in {ours}, but {group.name} takes {theirs}. {cure}")
+        ours, theirs = agent.observation_space, group.observation_space
+        shown = categories_of(theirs)
+        if any(shown.get(key, count) != count for key, count in categories_of(ours).items()):
+            raise InputError(f"The agent reads {ours}, but {group.name} shows {theirs}. {cure}")
 
     def __call__(self, shown: Any, starts: NDArray[np.bool_]) -> Any:
         single = isinstance(self._group, Single)

@@ -147,7 +147,16 @@ class Pipeline:
                 }
             else:
                 columns = _stateless(stage, columns)
-        return columns if self._network is None else {k: columns[k] for k in leaves(self._network)}
+        if self._network is None:
+            return columns
+        parts = leaves(self._network)
+        for key, space in parts.items():
+            if isinstance(space, spaces.Discrete) and columns[key].max() >= space.n:
+                raise InputError(
+                    f"An observation is {columns[key].max()}, but the agent reads {space}. "
+                    "Give observations of the environment that it was trained in."
+                )
+        return {key: columns[key] for key in parts}
 
     def _pushed(self, place: tuple[int, str], stacker: Any, frames: Any, starts: Any) -> Any:
         axis = stacker.stack_dimension

@@ -82,9 +82,15 @@ class ScoreCallback(BaseCallback):
         if own is None or mdp is None:
             return mdp
         if difference := differs(mdp, own):
-            notice(f"The model given is not that of {env_name(self._member)}: {difference}.")
+            problem = f"The model given is not that of {env_name(self._member)}: {difference}."
+            if mdp.n_states != own.n_states:
+                raise InputError(f"{problem} Leave it out, and the environment's own is used.")
+            notice(problem)
             return mdp
-        return mdp if mdp.observations is not None else own
+        # The bare environment's pictures are not what the agent sees through its wrappers.
+        bare = model_of(self._member.unwrapped)
+        usual = bare is not None and np.array_equal(mdp.observations, bare.observations)  # type: ignore[arg-type]
+        return own if usual or mdp.observations is None else mdp
 
     def _every_state(self) -> NDArray[Any] | None:
         """What each state looks like, if one observation of it is all that the agent reads."""
@@ -118,6 +124,8 @@ class ScoreCallback(BaseCallback):
             categories = categories_of(self.training_env.observation_space)
             buffer = Buffer(observations, np.array(starts), categories=categories)
             self._buffer = labelled(buffer, env_name(self.training_env), [row[1:] for row in rows])
+            if self._given is not None and self._buffer.states is None:
+                notice('The model is not used: it needs info["state"] to say where the agent is.')
 
     def _on_step(self) -> bool:
         if self._buffer is None and self._table is None:

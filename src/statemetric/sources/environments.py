@@ -33,8 +33,10 @@ def make_env(source: Any, *, env_args: Mapping[str, Any] | None = None, seed: in
     if isinstance(source, MDP) or is_model_path(source):
         others = dict(env_args or {})
         steps = others.pop("max_episode_steps", None)
+        if steps is not None:
+            check_count("max_episode_steps", steps)
         env = FiniteEnv(load_mdp(source, env_args=others))
-        return env if steps is None else TimeLimit(env, steps)
+        return env if steps is None else TimeLimit(env, int(steps))
     made = named_environment(source, env_args)
     if isinstance(made, gym.Env) and is_level(made) and not has_model_layer(made):
         check_count("seed", seed, 0)
