@@ -1,7 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint browser
+FLOORS := .venv-floors
+
+.PHONY: demo test lint browser floors
 
 demo: .venv/.installed
 	$(BIN)/statemetric compare statemetric/XYSquares-v0 --env-arg step_size=8 \
@@ -15,6 +17,16 @@ lint: .venv/.installed-for-tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# A part of the tests, on the lowest version of everything that pyproject.toml gives a floor.
+floors:
+	$(PYTHON) -m venv $(FLOORS)
+	sed -n '/^dependencies/,/^test = /p' pyproject.toml | grep -oE '[a-z0-9-]+(\[[a-z]+\])?>=[0-9.]+' \
+		| sed 's/\[.*\]//; s/>=/==/' > $(FLOORS)/floors.txt
+	$(FLOORS)/bin/pip install --quiet --upgrade --upgrade-strategy eager -c $(FLOORS)/floors.txt \
+		-e ".[atari,cluster,hdf5,minari,minigrid,sb3]" hypothesis pandas pot pytest sb3-contrib tensorboard
+	$(FLOORS)/bin/pytest -q tests/test_released.py tests/files tests/buffers tests/mdp tests/cli \
+		tests/integrations tests/metrics/test_solve.py tests/runs/test_cluster.py
 
 browser:
 	@sh tests/install_chromium.sh

@@ -103,6 +103,8 @@ def test_named_states_a_policy_file_and_a_printed_matrix(cli, tmp_path, policy):
         ("encode . z.npy --out o.npy", "not an encoder"),
         ("collect CartPole-v1 --steps 0 --out b.npz", "at least 1"),
         ("collect CartPole-v1 --seed -1 --out b.npz", "at least 0"),
+        ("metric", "Missing argument"),
+        ("collect CartPole-v1", "Missing option"),
         ("compare", "Name an environment"),
         ("reproduce figure-1", "phases"),
     ],
