@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 
 from statemetric.errors import InputError
 
-_TIDY = str.maketrans({"−": "-", "–": "-", "’": None, "'": None, "\xa0": " ", "\u202f": " "})
+_TIDY = str.maketrans(
+    {"−": "-", "–": "-", "－": "-", "．": ".", "’": None, "'": None, "\xa0": " ", "\u202f": " "}
+)
 _GROUPED = {m: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{m}\d{{3}})+") for m in ".,"}
 _SPACED = re.compile(r"[+-]?[1-9]\d{0,2}( \d{3})+([.,]\d*)?")
 

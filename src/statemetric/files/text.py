@@ -12,7 +12,7 @@ from statemetric.files.atomic import PathLike
 from statemetric.limits import check_memory
 
 ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_32", "utf_16_le", "utf_16_be", "cp1252", "latin_1"]
-BYTES_PER_BYTE = 25  # of memory, once the text is split into cells
+BYTES_PER_BYTE = 10  # of memory, at the least, once the text is split into cells
 
 
 def read_text(path: PathLike) -> str:

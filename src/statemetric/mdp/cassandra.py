@@ -87,10 +87,15 @@ class _Table:
             self._values.frombytes(np.full(cells.shape, values, np.float64).tobytes())
 
     def entries(self) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]:
-        cells, latest = np.unique(np.asarray(self._cells)[::-1], return_index=True)
-        (rows, columns), latest = np.divmod(cells, self._width), len(self) - 1 - latest
-        kept = latest >= self._void_before[rows]
-        return rows[kept], columns[kept], np.asarray(self._values)[latest[kept]]
+        """Each cell's last value, in the order in which the cells were first written."""
+        cells, values = np.asarray(self._cells), np.asarray(self._values)
+        standing = np.arange(len(cells)) >= self._void_before[cells // self._width]
+        cells, values = cells[standing], values[standing]
+        first = np.unique(cells, return_index=True)[1]
+        last = len(cells) - 1 - np.unique(cells[::-1], return_index=True)[1]
+        kept = last[np.argsort(first)]
+        rows, columns = np.divmod(cells[kept], self._width)
+        return rows, columns, values[kept]
 
 
 class _Reader:
