@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import h5py
 import numpy as np
 import pandas
@@ -25,6 +27,12 @@ def test_factors_keep_their_names_and_words(tmp_path, form):
     assert buffer.factors.tolist() == [[0.5, 1, 3], [1, 0, 4], [2, 1, 5]]
     assert buffer.subset(slice(2)).factor_names == ("row", "shape", "θ")
     assert buffer.factor_words == ((), ("heart", "square"), ())
+
+
+def test_stored_names_and_words_load():
+    buffer = sm.load_buffer(Path(__file__).parents[1] / "stored" / "v1" / "named.npz")
+    assert buffer.factors.tolist() == [[1, 0.5], [0, 2]]
+    assert (buffer.factor_names, buffer.factor_words) == (("shape", "θ"), (("heart", "square"), ()))
 
 
 def test_numbers_beside_words_in_one_array_stay_numbers():

@@ -253,6 +253,11 @@ def test_where_rewards_could_be_off_by_a_row_nothing_is_guessed(tmp_path):
         sm.load_buffer(rlds | {"is_first": e.first, "discount": np.ones(4)})
 
 
+def test_a_setting_that_bears_the_name_of_a_column_is_only_named():
+    with pytest.warns(sm.Notice, match="Not used: reward, timeout"):
+        sm.load_buffer({"observations": np.eye(3), "timeout": 1000, "reward": "sparse"})
+
+
 def test_a_reward_in_the_padding_is_named():
     with pytest.warns(sm.Notice, match="rewards there are not used"):
         sm.load_buffer({"obs": np.eye(3), "episode_starts": [1, 0, 0], "rewards": [0, 0, 1]})

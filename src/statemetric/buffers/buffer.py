@@ -12,7 +12,15 @@ from numpy.typing import NDArray
 
 from statemetric import progress
 from statemetric.buffers.factors import Words, read_factors
-from statemetric.buffers.observations import Rows, as_batch, chunks, note_text, row_bytes, take
+from statemetric.buffers.observations import (
+    Rows,
+    as_batch,
+    as_column,
+    chunks,
+    note_text,
+    row_bytes,
+    take,
+)
 from statemetric.buffers.rows import Selected, as_array
 from statemetric.errors import InputError, check_count, notice
 from statemetric.files.archives import write_npz
@@ -67,7 +75,7 @@ class Buffer:
         for name, value in zip(("factors", *LABELS), factors, strict=True):
             object.__setattr__(self, name, value)
         for name, given in self._columns().items():
-            column = np.asarray(given)
+            column = as_column(name, given)
             if column.shape[:1] != (len(self),):
                 raise InputError(
                     f"{name} has shape {column.shape}, but there are {len(self)} observations. "

@@ -20,7 +20,14 @@ from statemetric.buffers.layouts import (
     Layout,
     Stretches,
 )
-from statemetric.buffers.observations import Rows, as_batch, check_categories, leaves, row_bytes
+from statemetric.buffers.observations import (
+    Rows,
+    as_batch,
+    as_column,
+    check_categories,
+    leaves,
+    row_bytes,
+)
 from statemetric.buffers.rows import Joined, Parts, as_array, settled
 from statemetric.buffers.transitions import from_transitions
 from statemetric.errors import InputError, listed, notice
@@ -81,13 +88,20 @@ def _stretches(files: Stretches, layout: Layout) -> Iterator[tuple[str, Arrays]]
         yield from ((f"{name} {place}".strip(), piece) for place, piece in pieces.items())
 
 
+def _can_be(role: str, given: Any) -> bool:
+    """A single value under a column's name is a setting, unless it is an episode's one flag."""
+    if np.isscalar(given) or getattr(given, "shape", None) == ():
+        return role in OBSERVED or (role in FLAGS and np.asarray(given).tolist() in (0, 1))
+    return given is not None
+
+
 def _by_role(arrays: Arrays, layout: Layout) -> tuple[Columns, set[str]]:
     """The arrays that have a role, and the names of those that have none."""
     left, columns = dict(arrays), {}
     for role, spellings in layout.names.items():
         for name in spellings:
             members = [key for key in left if key.startswith(f"{name}/")]
-            if left.get(name) is not None:
+            if _can_be(role, left.get(name)):
                 columns[role] = left.pop(name)
             elif members:
                 columns[role] = {key.removeprefix(f"{name}/"): left.pop(key) for key in members}
@@ -135,12 +149,7 @@ def _in_memory(role: str, given: Any) -> NDArray[Any]:
         return as_array(_observed(role, given)[0])
     if hasattr(given, "packed_rows") and given.shape and len(given) * row_bytes(given) > 1e8:
         check_memory(3 * len(given) * row_bytes(given), f"Reading {role}", "Use fewer episodes.")
-    try:
-        return np.asarray(given)
-    except InputError:
-        raise
-    except ValueError as error:
-        raise InputError(f"The rows of {role} differ in length. Give one value each.") from error
+    return as_column(role, given)
 
 
 def _evened(columns: Columns, bounded: bool) -> Columns:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from statemetric.buffers.observations import as_column
 from statemetric.errors import InputError
 
 Words = tuple[tuple[str, ...], ...]  # per column, what each code stands for; () for numbers
@@ -35,10 +36,7 @@ def _named_columns(given: Any) -> dict[str, NDArray[Any]] | None:
 
 
 def _as_table(given: Any) -> NDArray[Any]:
-    try:
-        table = np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
-    except ValueError as error:
-        raise InputError("The rows of factors differ in length. Give each every factor.") from error
+    table = as_column("factors", given)
     if not table.ndim or not table.size:
         raise InputError(f"The factors have shape {table.shape}. Give one row per observation.")
     return table.reshape(len(table), -1)

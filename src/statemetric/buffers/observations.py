@@ -119,6 +119,15 @@ def as_batch(observations: Any) -> Any:
     raise InputError(f"Expected an array with one observation per row, not {observations!r:.60}.")
 
 
+def as_column(name: str, given: Any) -> NDArray[Any]:
+    try:
+        return np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
+    except InputError:
+        raise
+    except ValueError as error:
+        raise InputError(f"The rows of {name} differ in length. Bring them to one.") from error
+
+
 def columns_of(batch: NDArray[Any]) -> dict[str, NDArray[Any]]:
     return {key: batch[key] for key in batch.dtype.names} if batch.dtype.names else {"": batch}
 

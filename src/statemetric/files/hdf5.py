@@ -20,7 +20,9 @@ class _File:
     """Open while it is in use. It travels to another process as a path."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self._handle = path, None
+        self.path = path
+        self._handle: Any = None
+        self._opened: dict[str, Any] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _File, (self.path,)
@@ -33,7 +35,14 @@ class _File:
         except (OSError, KeyError, RuntimeError) as error:
             raise InputError(f"{self.path} is damaged or is not an HDF5 file ({error}).") from error
 
+    def dataset(self, key: str) -> Any:
+        """To be called while `reading`. Chunked ones are not kept open: each has a cache."""
+        if (data := self._opened.get(key)) is None and not (data := self._handle[key]).chunks:
+            self._opened[key] = data
+        return data
+
     def close(self) -> None:
+        self._opened.clear()
         if self._handle:
             self._handle.close()
 
@@ -53,12 +62,12 @@ class Dataset:
         return self.shape[0]
 
     def __array__(self, dtype: Any = None, copy: Any = None) -> NDArray[Any]:
-        with self._file.reading() as file:
-            return np.asarray(file[self._key][()], dtype)
+        with self._file.reading():
+            return np.asarray(self._file.dataset(self._key)[()], dtype)
 
     def __getitem__(self, rows: Any) -> NDArray[Any]:
-        with self._file.reading() as file:
-            data = file[self._key]
+        with self._file.reading():
+            data = self._file.dataset(self._key)
             if isinstance(rows, slice | int | np.integer):
                 return data[rows]
             rows = np.flatnonzero(rows) if np.asarray(rows).dtype == bool else rows
