@@ -151,6 +151,12 @@ def test_toy_text_states_are_found_behind_an_observation_wrapper():
     for env in alone_and_in_vectors(make, [AutoresetMode.NEXT_STEP, AutoresetMode.DISABLED]):
         buffer = sm.collect(env, 40)
         assert_array_equal(buffer.states, buffer.observations.argmax(1))
+
+    def halved():  # the first observation is still the state
+        return TransformObservation(gym.make("FrozenLake-v1"), lambda state: state // 2, None)
+
+    buffer = sm.collect(SyncVectorEnv([halved] * 2), 40)
+    assert_array_equal(buffer.states // 2, buffer.observations)
     for env in alone_and_in_vectors(lambda: gym.make("FrozenLake-v1")):
         buffer = sm.collect(env, 40)
         assert_array_equal(buffer.states, buffer.observations)

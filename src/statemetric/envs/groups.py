@@ -100,21 +100,19 @@ class Single(Group):
 
 
 class _Several(Group):
-    """A toy-text world's state is read from its observation wherever that shows it, since a
-    member may have been reset by the time its last observation arrives."""
+    """A toy-text member is asked for its state. It may have been reset by the time its last
+    observation arrives; then that observation stands in, if all earlier ones were the state."""
 
     def __init__(self, env: Any, observations: Any, actions: Any) -> None:
         super().__init__(env, env.num_envs, observations, actions)
         self._batched = batch_space(observations, self.size)
         self._batched_actions = batch_space(actions, self.size)
-        self._shows_state = self._hides_state = False
+        self._shows_state = self._keeps_state = False
 
     def _begin(self, infos: list[Any]) -> list[Seen]:
         if "state" not in infos[0] and self.has("P"):
-            kept = self.call("get_wrapper_attr", "s") if self.has("s") else None
-            discrete = isinstance(self.observation_space, gym.spaces.Discrete)
-            self._shows_state = discrete and kept in (None, self._each(self.shown))
-            self._hides_state = kept is not None and not self._shows_state
+            self._keeps_state = self.has("s")
+            self._shows_state = isinstance(self.observation_space, gym.spaces.Discrete)
         return self._now(infos)
 
     def _each(self, observations: Any) -> list[Any]:
@@ -125,8 +123,11 @@ class _Several(Group):
         return Seen(observation, info.get("factors"), state)
 
     def _now(self, infos: list[Any]) -> list[Seen]:
-        hidden = self.call("get_wrapper_attr", "s") if self._hides_state else [None] * self.size
-        return list(map(self._seen, self._each(self.shown), infos, hidden))
+        shown, hidden = self._each(self.shown), [None] * self.size
+        if self._keeps_state:
+            hidden = self.call("get_wrapper_attr", "s")
+            self._shows_state = self._shows_state and hidden == shown
+        return list(map(self._seen, shown, infos, hidden))
 
     def _joined(self, actions: list[Any]) -> Any:
         empty: Any = create_empty_array(self.action_space, self.size)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
+from gymnasium import ObservationWrapper, spaces
 from numpy.typing import NDArray
 from stable_baselines3.common import vec_env
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
@@ -17,7 +17,7 @@ from stable_baselines3.common.vec_env import (
 )
 
 from statemetric.buffers.observations import columns_of, from_columns, leaves
-from statemetric.envs.finite import names_of
+from statemetric.envs.finite import names_of, wrappers_of
 from statemetric.errors import InputError, notice
 
 Columns = dict[str, NDArray[Any]]  # a batch per part of a Dict; a lone array has the key ""
@@ -219,6 +219,19 @@ def notice_missing(wrappers: Sequence[Any]) -> None:
             f"The agent was trained under {names_of(wrappers)}, which is not applied here. If "
             "that changes observations or actions, use the agent's own environment."
         )
+
+
+def notice_unseen_changes(agent: Any) -> None:
+    """For observations from elsewhere: Gymnasium's wrappers are not replayed, and one that keeps
+    the shape leaves no sign of whether it was applied."""
+    members = getattr(getattr(agent.get_env(), "unwrapped", None), "envs", [])
+    if unseen := names_of(
+        wrapper
+        for wrapper in (wrappers_of(members[0]) if members else [])
+        if isinstance(wrapper, ObservationWrapper)
+        and shapes_of(wrapper.observation_space) == shapes_of(wrapper.env.observation_space)
+    ):
+        notice(f"The agent sees through {unseen}. Give observations that have passed it too.")
 
 
 def notice_normalised(env: Any) -> None:

@@ -33,6 +33,7 @@ from statemetric.integrations.pipeline import (
     agent_wrappers,
     notice_missing,
     notice_normalised,
+    notice_unseen_changes,
 )
 
 
@@ -89,6 +90,7 @@ def agent_encoder(model: Any, layer: str | None = None) -> Callable[[Any], NDArr
         )
     wrappers = agent_wrappers(model)
     notice_missing([wrapper for wrapper in wrappers if not isinstance(wrapper, STAGES)])
+    notice_unseen_changes(model)
     return AgentLayer(model.policy, layer, wrappers)
 
 

@@ -15,7 +15,7 @@ from statemetric.buffers.observations import categories_of, leaves, stack
 from statemetric.envs.finite import current_state, env_name, model_of, state_in
 from statemetric.envs.groups import Seen
 from statemetric.errors import InputError, check_count, notice
-from statemetric.integrations.pipeline import STAGES, agent_wrappers
+from statemetric.integrations.pipeline import STAGES, agent_wrappers, notice_unseen_changes
 from statemetric.integrations.sb3 import AgentLayer
 from statemetric.mdp.model import MDP
 from statemetric.metrics.metric import Metric
@@ -69,6 +69,7 @@ class ScoreCallback(BaseCallback):
             later = wrappers[wrappers.index(self._normaliser) :] if normalisers else []
             self._encode = AgentLayer(self.model.policy, self._layer, later)
         elif self._buffer is not None:
+            notice_unseen_changes(self.model)
             self._encode(self._buffer.subset(slice(2)))  # fail now, and not after `every` steps
 
     def _find_model(self) -> MDP | None:
