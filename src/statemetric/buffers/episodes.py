@@ -10,10 +10,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from statemetric.buffers.buffer import FORMAT_VERSION, LABELS, Buffer, as_flags
+from statemetric.buffers.buffer import FORMAT_VERSION, LABELS, Buffer
 from statemetric.buffers.layouts import (
     LAYOUTS,
-    NOT_OBSERVED,
     OURS,
     PLAIN,
     Arrays,
@@ -21,25 +20,21 @@ from statemetric.buffers.layouts import (
     Stretches,
 )
 from statemetric.buffers.observations import (
-    Rows,
-    as_batch,
-    as_column,
     check_categories,
-    leaves,
-    row_bytes,
 )
-from statemetric.buffers.rows import Joined, Parts, as_array, settled
+from statemetric.buffers.stretches import (
+    FLAGS,
+    STEPS,
+    TRUTH,
+    Columns,
+    Stretch,
+    check_alike,
+    joined,
+    read_stretch,
+)
 from statemetric.buffers.transitions import from_transitions
 from statemetric.errors import InputError, listed, notice
-from statemetric.files.archives import Member, check_version
-from statemetric.limits import check_memory
-
-OBSERVED = ("observations", "next_observations")
-STEPS = ("actions", "rewards", "terminations")
-FLAGS = ("episode_starts", "terminations", "truncations", "dones")
-TRUTH = ("factors", "states")
-FACTS = ("format_version", "categories", *LABELS)
-Columns = dict[str, Any]  # by role
+from statemetric.files.archives import check_version
 
 
 def read_episodes(source: str, files: Stretches) -> Buffer:
@@ -50,13 +45,12 @@ def read_episodes(source: str, files: Stretches) -> Buffer:
         check_version(source, np.asarray(first["format_version"]).tolist(), FORMAT_VERSION)
     bounded = "" not in files or layout.split is not None
     with _at(source):
-        stretches, unused = [], set()
+        stretches = []
         for place, arrays in _stretches(files, layout):
             with _at(place):
-                columns, left = _by_role(arrays, layout)
-                stretches.append(_evened(columns, bounded))
-                _check_alike(stretches[-1], stretches[0])
-            unused |= left
+                stretches.append(read_stretch(arrays, layout, bounded))
+                check_alike(stretches[-1], stretches[0])
+        unused = {name for stretch in stretches for name in stretch.unused}
         facts = _facts(files, unused)
         buffer, words = _assembled(stretches, layout, facts, bounded)
         check_categories(buffer.observations, buffer.categories)
@@ -88,115 +82,6 @@ def _stretches(files: Stretches, layout: Layout) -> Iterator[tuple[str, Arrays]]
         yield from ((f"{name} {place}".strip(), piece) for place, piece in pieces.items())
 
 
-def _can_be(role: str, given: Any) -> bool:
-    """A single value under a column's name is a setting, unless it is an episode's one flag."""
-    if np.isscalar(given) or getattr(given, "shape", None) == ():
-        return role in OBSERVED or (role in FLAGS and np.asarray(given).tolist() in (0, 1))
-    return given is not None
-
-
-def _by_role(arrays: Arrays, layout: Layout) -> tuple[Columns, set[str]]:
-    """The arrays that have a role, and the names of those that have none."""
-    left, columns = dict(arrays), {}
-    for role, spellings in layout.names.items():
-        for name in spellings:
-            members = [key for key in left if key.startswith(f"{name}/")]
-            if _can_be(role, left.get(name)):
-                columns[role] = left.pop(name)
-            elif members:
-                columns[role] = {key.removeprefix(f"{name}/"): left.pop(key) for key in members}
-            if role in columns:
-                break
-    if layout.others_observed:
-        skipped = f"@.*|{layout.private}|{NOT_OBSERVED}"
-        if parts := {key: left.pop(key) for key in list(left) if not re.fullmatch(skipped, key)}:
-            columns["observations"] = parts if len(parts) > 1 else parts.popitem()[1]
-    if "observations" not in columns:
-        raise InputError(
-            f"there is no array named observations. It holds: {listed(arrays) or 'nothing'}."
-        )
-    unused = {name for name, array in left.items() if array is not None}
-    for role, column in columns.items():
-        if role in OBSERVED:
-            columns[role], text = _observed(role, column)
-            unused |= text
-        elif role != "factors":
-            columns[role] = _in_memory(role, column)
-    return columns, unused
-
-
-def _observed(role: str, given: Any) -> tuple[Rows, set[str]]:
-    """The rows, and the names of those of their parts that are not numbers."""
-    if not isinstance(given, Mapping):
-        rows = as_batch(given)
-        if not rows.shape or (isinstance(rows, Member) and rows.dtype.hasobject):
-            raise InputError(f"{role} is {np.asarray(rows)!r:.40}. Give one observation per row.")
-        return rows, set()
-    parts = {
-        key: p if hasattr(p, "packed_rows") else np.asarray(p) for key, p in leaves(given).items()
-    }
-    numeric = {key: part for key, part in parts.items() if part.dtype.kind in "biuf"}
-    if len(lengths := {part.shape[:1] for part in numeric.values()}) != 1 or () in lengths:
-        raise InputError(f"Each part of {role} needs one row of numbers per observation.")
-    stored = any(hasattr(part, "packed_rows") for part in numeric.values())
-    return Parts(numeric) if stored else Parts(numeric)[:], {
-        f"{role}/{key}" for key in parts.keys() - numeric.keys()
-    }
-
-
-def _in_memory(role: str, given: Any) -> NDArray[Any]:
-    if isinstance(given, Mapping):
-        return as_array(_observed(role, given)[0])
-    if hasattr(given, "packed_rows") and given.shape and len(given) * row_bytes(given) > 1e8:
-        check_memory(3 * len(given) * row_bytes(given), f"Reading {role}", "Use fewer episodes.")
-    return as_column(role, given)
-
-
-def _evened(columns: Columns, bounded: bool) -> Columns:
-    """One row of each column per observation, and under "whole" whether the last is no step."""
-    size = len(columns["observations"])
-    counted = [columns[role] for role in STEPS if role in columns and columns[role].ndim]
-    whole = bool(counted) and all(len(column) == size - 1 for column in counted)
-    whole &= bounded or bool(columns.keys() & FLAGS)
-    whole &= not columns.keys() & {"next_observations", "episode_starts"}
-    evened = {"whole": np.array([whole])}
-    for role, column in columns.items():
-        if role in OBSERVED or role in TRUTH:
-            evened[role] = column
-            continue
-        if not column.ndim and role in FLAGS:  # said of the episode, so of its last step
-            column = (np.arange(size - whole) == size - whole - 1) & as_flags(role, column[None])
-        if column.shape[:1] != (size - whole,):
-            raise InputError(
-                f"{role} has shape {column.shape}, but there are {size} observations. "
-                "Give one row each, with padding in an episode's last row."
-            )
-        column = as_flags(role, column) if role in FLAGS else column
-        if whole and role in FLAGS and column[:-1].any():
-            raise InputError(
-                f"{role} ends several episodes, but only one has a last observation. "
-                "Give next_observations, or one row of each array per observation."
-            )
-        padding = np.full((int(whole), *column.shape[1:]), role == "discounts", column.dtype)
-        evened[role] = np.concatenate([column, padding]) if whole else column
-    return evened
-
-
-def _check_alike(columns: Columns, first: Columns) -> None:
-    def form(role: str, column: Any) -> object:
-        if role in ("whole", "factors"):
-            return role == "factors" or ("one step fewer" if column[0] else "one row each")
-        parts = column.dtype.names or ()
-        return {key: column.dtype[key].shape for key in parts} or column.shape[1:]
-
-    if odd := columns.keys() ^ first.keys():
-        raise InputError(f"it differs from the first episode in having {listed(odd)} or not.")
-    for role in columns:
-        if (found := form(role, columns[role])) != (wanted := form(role, first[role])):
-            name = "steps" if role == "whole" else role
-            raise InputError(f"the rows of {name} are {found}, but the first episode's {wanted}.")
-
-
 def _facts(files: Stretches, unused: set[str]) -> dict[str, Any]:
     """What our format says of the arrays. In others' files, these names may mean other things."""
 
@@ -223,40 +108,26 @@ def _facts(files: Stretches, unused: set[str]) -> dict[str, Any]:
     return facts
 
 
-def _joined(stretches: list[Columns], role: str) -> Any:
-    pieces = [stretch[role] for stretch in stretches]
-    if role in OBSERVED:
-        return settled(pieces[0] if len(pieces) == 1 else Joined(pieces))
-    if len(pieces) == 1:
-        return pieces[0]
-    try:
-        if isinstance(pieces[0], Mapping):
-            return {key: np.concatenate([piece[key] for piece in pieces]) for key in pieces[0]}
-        return np.concatenate(pieces)
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"The episodes differ in the form of their {role}.") from error
-
-
 def _assembled(
-    stretches: list[Columns], layout: Layout, facts: dict[str, Any], bounded: bool
+    stretches: list[Stretch], layout: Layout, facts: dict[str, Any], bounded: bool
 ) -> tuple[Buffer, list[str]]:
     """The buffer, and sentences on what was lost or assumed on the way."""
-    columns = {role: _joined(stretches, role) for role in stretches[0]}
+    columns = {role: joined(stretches, role) for role in stretches[0].columns}
     observations, following = columns["observations"], columns.get("next_observations")
-    whole, words = layout.whole or columns["whole"].any(), list[str]()
+    padded, words = stretches[0].padded, list[str]()
+    whole = layout.whole or padded
     truth = {role: columns[role] for role in TRUTH if role in columns}
     plain = Buffer(observations, **truth, **facts)
-    flagged = columns.keys() & {*FLAGS, *OBSERVED[1:]}
-    ends = _ends(columns, layout, [len(stretch["observations"]) for stretch in stretches])
+    flagged = columns.keys() & {*FLAGS, "next_observations"}
+    lengths = [len(stretch.columns["observations"]) for stretch in stretches]
+    ends = _ends(columns, lengths, by_flags=not (layout.one_episode or padded))
     steps = _steps(columns, words)
     starts = np.append(True, ends[:-1])
     unbounded = layout is OURS and "episode_starts" not in columns
     if unbounded or not (flagged or whole or bounded):
         return replace(plain, **steps), words
-    if layout.late and not columns["whole"].any():
-        return replace(
-            plain, episode_starts=starts, **_earlier(steps, starts, layout, words)
-        ), words
+    if layout.late and not padded:
+        steps = _earlier(steps, starts, layout, words)
     if whole:
         if "rewards" in steps and _any(steps["rewards"][ends]).any():
             words.append("An episode's last row is padding, so the rewards there are not used.")
@@ -277,12 +148,12 @@ def _assembled(
     return from_transitions(observations, following, steps, ends, plain.categories), words
 
 
-def _ends(columns: Columns, layout: Layout, lengths: list[int]) -> NDArray[np.bool_]:
+def _ends(columns: Columns, lengths: list[int], by_flags: bool) -> NDArray[np.bool_]:
     """Which rows are the last of their episodes."""
     ends = np.zeros(sum(lengths), bool)
     if "episode_starts" in columns:
         ends[:-1] = columns["episode_starts"][1:]
-    elif not layout.one_episode and not columns["whole"].any():
+    elif by_flags:
         for role in columns.keys() & FLAGS:
             ends |= columns[role]
     ends[np.cumsum(lengths) - 1] = True
