@@ -88,8 +88,9 @@ def open_hdf5(path: PathLike) -> Iterator[dict[str, Any]]:
 
     def found(group: Any, prefix: str, around: tuple[Any, ...]) -> Iterator[tuple[str, Any]]:
         for name in group:  # h5py's visit passes over links, and arrays are often shared by one
-            item = group[name]
-            if not hasattr(item, "dtype"):
+            if (item := group.get(name)) is None:  # a link to something that is not there
+                yield prefix + name, np.empty(0)
+            elif not hasattr(item, "dtype"):
                 if item not in around:
                     yield from found(item, f"{prefix}{name}/", (*around, item))
             elif getattr(item, "shape", None) is not None:
