@@ -14,10 +14,11 @@ import sys
 import time
 from pathlib import Path
 
+import torch
+
 import statemetric as sm
 from statemetric.experiments.michlo.world import model, rank_correlation, training
-from statemetric.learn.run import Run
-from statemetric.methods.triplet import BETA_TVAE
+from statemetric.learn.fitting import fitting_of
 from statemetric.runs.jobs import keep_freed_memory
 
 SECONDS, PATIENCE = 15, 240
@@ -33,20 +34,23 @@ def peer(*arguments):
 
 
 def triplets_per_second(buffer, batch, device):
-    run = Run(buffer, BETA_TVAE, 0, device, training("paper", "beta-tvae") | {"batch": batch})
+    method = sm.method("beta-tvae", **training("paper", "beta-tvae") | {"batch": batch})
+    run = fitting_of(buffer, method, 0, torch.device(device))
     run.advance(2)
     start = time.perf_counter()
     while time.perf_counter() - start < SECONDS:
-        run.advance(run.step + 1)
-    return (run.step - 2) * batch / (time.perf_counter() - start)
+        run.advance(run.trainer.step + 1)
+    return (run.trainer.step - 2) * batch / (time.perf_counter() - start)
 
 
 def seconds_to_rank(device):
     """With default settings, and counting the collection of the buffer."""
     mdp, start = model(), time.perf_counter()
-    run = Run(sm.collect("statemetric/XYSquares-v0"), BETA_TVAE, 0, device, {})
-    while run.step < run.settings.steps:
-        run.advance(run.step + 25)
+    run = fitting_of(
+        sm.collect("statemetric/XYSquares-v0"), sm.method("beta-tvae"), 0, torch.device(device)
+    )
+    while run.trainer.step < run.trainer.method.steps:
+        run.advance(run.trainer.step + 25)
         if rank_correlation(run.encoder.encode(mdp.observations), mdp.factors) >= 0.9:
             return time.perf_counter() - start
     raise SystemExit("The rank correlation never reached 0.9.")

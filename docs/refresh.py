@@ -16,7 +16,7 @@ import typer
 from statemetric.cli import app
 from statemetric.experiments.base import Runs
 from statemetric.experiments.buffer_only.leaderboard import VIEWS, standings
-from statemetric.methods import METHODS
+from statemetric.methods.registry import METHODS
 from statemetric.report.words import number
 
 DOCS = Path(__file__).parent

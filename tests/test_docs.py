@@ -1,12 +1,10 @@
 import re
 import runpy
-from dataclasses import fields
 from pathlib import Path
 
 import pytest
 
-from statemetric.learn.settings import Settings
-from statemetric.methods import METHODS
+from statemetric.methods.registry import METHODS, OWNERS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -26,4 +24,4 @@ def test_a_page_is_current_and_its_links_lead_somewhere(page):
 
 def test_the_manual_names_every_method_and_setting():
     text = (ROOT / "docs" / "encoders.md").read_text()
-    assert not [n for n in (*METHODS, *(f.name for f in fields(Settings))) if f"`{n}`" not in text]
+    assert not [n for n in (*METHODS, *OWNERS) if f"`{n}`" not in text]

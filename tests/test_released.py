@@ -1,13 +1,17 @@
 """Files written in each format version must open whole. Add to `stored/`; never rewrite it."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
+import pytest
+import torch
 from numpy.testing import assert_allclose
+from stable_baselines3 import PPO
 
 import statemetric as sm
-from statemetric.learn.run import Run
-from statemetric.methods import METHODS
+from statemetric.comparison.candidates import Trained
+from statemetric.comparison.store import read_trial
 
 STORED = Path(__file__).parent / "stored" / "v1"
 
@@ -38,11 +42,45 @@ def test_stored_estimates_give_the_stored_distances():
         assert_allclose(stored.distances(states), distances, atol=1e-6)
 
 
-def test_a_stored_checkpoint_resumes():
-    settings = {"steps": 4, "width": 2, "latents": 2}
-    run = Run(sm.load_buffer(STORED / "dict.npz"), METHODS["ada-tvae"], 0, "cpu", settings)
-    run.advance(1, STORED / "checkpoint")
-    assert run.step == 3
+def test_a_stored_checkpoint_resumes_and_makes_its_last_update(tmp_path):
+    path, buffer = shutil.copy(STORED / "checkpoint", tmp_path), sm.load_buffer(STORED / "dict.npz")
+    with pytest.warns(sm.Notice, match="first format"):
+        encoder = sm.train_encoder(buffer, "ada-tvae", checkpoint=path, steps=4, width=2, latents=2)
+    assert [point["step"] for point in encoder.info["curve"]] == [0, 1, 2, 3]
+    assert encoder.info["curve"][2]["triplet"] == 87.4614028930664  # as the file has it
+
+
+@pytest.mark.filterwarnings("ignore::statemetric.Notice")
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_stored_checkpoint_with_target_networks_ends_where_its_run_did(tmp_path, version):
+    folder, buffer = STORED.with_name(version), sm.load_buffer(STORED / "steps.npz")
+    settings = {"steps": 6, "width": 3, "latents": 2, "batch": 8}
+    path = shutil.copy(folder / "checkpoint-dbc", tmp_path)
+    latents = sm.train_encoder(buffer, "dbc", checkpoint=path, **settings).encode(
+        buffer.observations
+    )
+    assert_allclose(latents, np.load(folder / "continued.npz")["dbc"], atol=1e-4)
+
+
+def test_a_stored_agent_that_sees_through_an_encoder():
+    observations = torch.tensor(sm.load_buffer(STORED / "steps.npz").observations)
+    values = PPO.load(STORED / "agent.zip", device="cpu").policy.predict_values(observations)
+    assert_allclose(values.detach(), np.load(STORED / "continued.npz")["values"], atol=1e-5)
+
+
+def test_a_stored_encoder_with_a_network_of_the_users():
+    folder, buffer = STORED.with_name("v2"), sm.load_buffer(STORED / "steps.npz")
+    encoder = sm.load_encoder(folder / "own", network=lambda shape, k: torch.nn.Linear(*shape, k))
+    assert_allclose(
+        encoder.encode(buffer.observations), np.load(folder / "continued.npz")["own"], atol=1e-5
+    )
+
+
+def test_a_stored_trial():
+    trial = read_trial(STORED / "trial.npz")
+    encoder = trial.encoder(Trained(sm.method("random")))
+    assert_allclose(encoder.encode(np.arange(16)), trial.latents, atol=1e-5)
+    assert trial.curves.shape[0] == 2
 
 
 def test_every_public_name_loads():

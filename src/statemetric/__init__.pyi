@@ -8,8 +8,13 @@ from .envs.wrappers import SuperfluousFeature as SuperfluousFeature
 from .errors import InputError as InputError
 from .errors import Notice as Notice
 from .estimates.learning import learn_metric as learn_metric
+from .experiments.buffer_only.leaderboard import leaderboard as leaderboard
+from .integrations.auxiliary import Auxiliary as Auxiliary
 from .integrations.wrappers import encode_observations as encode_observations
+from .learn.method import Method as Method
+from .learn.objective import Objective as Objective
 from .mdp.model import MDP as MDP
+from .methods.registry import method as method
 from .methods.training import train_encoder as train_encoder
 from .metrics.metric import Metric as Metric
 from .metrics.solve import bisimulation_metric as bisimulation_metric

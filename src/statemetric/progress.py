@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from rich.console import Console
+from rich.markup import escape
 from rich.progress import Progress, TimeElapsedColumn
 
 SECONDS_BETWEEN_LOG_LINES = 10.0
@@ -34,20 +35,20 @@ def show_progress() -> Iterator[None]:
 
 
 @contextmanager
-def task(description: str, total: float) -> Iterator[Callable[[float], None]]:
-    """Yield a function to call with the amount done so far."""
+def task(description: str, total: float) -> Iterator[Callable[..., None]]:
+    """Yield a function to call with the amount done so far and, if it changes, what is at work."""
     bars = _bars.get()
     if bars is None:
-        yield lambda done: None
+        yield lambda done, doing="": None
         return
     bar = bars.add_task(description, total=total)
     logged = time.monotonic()
 
-    def update(done: float) -> None:
+    def update(done: float, doing: str = "") -> None:
         nonlocal logged
-        bars.update(bar, completed=done)
+        bars.update(bar, completed=done, description=f"{description} {escape(doing)}".strip())
         # A log file cannot redraw a line, so it gets a new one now and then.
-        if bars.disable and time.monotonic() - logged > SECONDS_BETWEEN_LOG_LINES:
+        if bars.disable and (doing or time.monotonic() - logged > SECONDS_BETWEEN_LOG_LINES):
             logged = time.monotonic()
             bars.console.print(bars.make_tasks_table(t for t in bars.tasks if t.id == bar))
 

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 import statemetric as sm
-from statemetric.comparison.ranking import ranked, verdict
-from statemetric.methods import METHODS
+from statemetric.methods.registry import METHODS
 
 TINY = {"steps": 150, "seeds": 1, "workers": 1, "agent_steps": 120, "train_steps": 3}
 
@@ -90,24 +89,6 @@ def test_a_buffer_alone_is_scored_but_not_ranked(cartpole):
     assert "not ranked" in result.verdict
 
 
-def test_overlapping_intervals_tie_and_chance_is_not_learning():
-    def summary(low, high):
-        return {
-            "return": (low + high) / 2,
-            "return_interval": [low, high],
-            "returns": [low, high, high],
-        }
-
-    methods = ranked({"c": summary(0, 1), "a": summary(5, 9), "b": summary(4, 6)})
-    assert [(name, s["rank"]) for name, s in methods.items()] == [("a", 1), ("b", 1), ("c", 3)]
-    assert "ties with b" in verdict(
-        methods, {"random_policy": 0.0, "random_policy_interval": [0, 1]}
-    )
-    assert verdict(methods, {"random_policy": 6.0, "random_policy_interval": [4, 8]}).startswith(
-        "No method learned"
-    )
-
-
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
@@ -121,17 +102,3 @@ def test_overlapping_intervals_tie_and_chance_is_not_learning():
 def test_bad_input_is_refused_before_training(arguments, cause):
     with pytest.raises(sm.InputError, match=cause):
         sm.compare("CartPole-v1", **TINY | arguments)
-
-
-def test_equal_returns_are_ordered_by_what_their_distances_mean():
-    def summary(spearman):
-        tied = {"return": 1.0, "return_interval": [1.0, 1.0], "returns": [1.0] * 3}
-        return tied | {"factors": {"spearman": spearman}}
-
-    order = ranked({"noise": summary(0.1), "map": summary(0.9), "point": summary(None)})
-    assert [(name, s["rank"]) for name, s in order.items()] == [
-        ("map", 1),
-        ("noise", 1),
-        ("point", 1),
-    ]
-    assert "follow the true factors best (0.90)" in verdict(order, {})

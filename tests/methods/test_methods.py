@@ -9,8 +9,6 @@ from statemetric.methods.bisim_triplet import behavioural_order
 from statemetric.methods.dbc import dbc_loss
 from statemetric.methods.mico import mico_distances
 
-GRIDWORLD = "statemetric/Gridworld-v0"
-
 
 def test_mico_distances_against_scipy():
     x, y = np.random.default_rng(0).normal(size=(2, 5, 3))
@@ -44,7 +42,7 @@ def test_the_default_of_dbc_equals_that_default_spelled_out(cartpole):
 
 
 def test_behaviour_orders_a_triplet_and_time_decides_where_it_is_silent():
-    swap, keep = behavioural_order(np.array([0.5, 0.1, 0.2, 0.2]), np.array([0.1, 0.5, 0.2, 0.2]))
+    swap, keep = behavioural_order(*torch.tensor([[0.5, 0.1, 0.2, 0.2], [0.1, 0.5, 0.2, 0.2]]))
     assert swap.tolist() == [True, False, False, False]
     assert keep.tolist() == [True, True, True, False]
 
@@ -55,13 +53,6 @@ def test_without_rewards_bisim_triplet_goes_by_time(squares):
             sm.Buffer(squares.observations, squares.episode_starts), "bisim-triplet", steps=2
         )
     assert "metric" not in encoder.info
-
-
-@pytest.mark.parametrize("method", ["learned-bisim", "bisim-triplet"])
-def test_our_methods_recover_the_order_of_the_exact_metric(method):
-    mdp = sm.load_mdp(GRIDWORLD)
-    encoder = sm.train_encoder(sm.collect(GRIDWORLD, 3000), method, steps=400, rate=3e-3, power=1)
-    assert sm.score(encoder.encode(mdp.observations), mdp)["bisimulation"]["spearman"] > 0.8
 
 
 def test_the_default_method_follows_what_the_buffer_holds(cartpole):

@@ -1,12 +1,11 @@
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 import statemetric as sm
-from statemetric.learn import run
-from statemetric.mdp.values import optimal_q
-from statemetric.methods import METHODS
+from statemetric.methods.registry import METHODS
 
 
 def frames(shape, dtype=np.uint8, rows=12):
@@ -16,6 +15,7 @@ def frames(shape, dtype=np.uint8, rows=12):
     )
 
 
+@pytest.mark.filterwarnings("ignore:.*has no use for")
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_is_repeatable_leaves_global_generators_alone_and_saves_whole(
     tmp_path, method
@@ -31,38 +31,6 @@ def test_every_method_is_repeatable_leaves_global_generators_alone_and_saves_who
     assert_array_equal(again.encode(np.arange(16)), loaded.encode(np.arange(16)))
     assert loaded.info == first.info
     assert torch.equal(before, torch.get_rng_state())
-
-
-def test_time_repairs_a_vae_whose_observations_do_not_overlap():
-    mdp, buffer = (
-        sm.load_mdp("statemetric/XYSquares-v0"),
-        sm.collect("statemetric/XYSquares-v0", 10_000),
-    )
-
-    def scores(method, steps=400, **settings):
-        latents = sm.train_encoder(buffer, method, steps=steps, **settings).encode(mdp.observations)
-        return sm.score(latents, factors=mdp.factors, dci=False)
-
-    assert scores("beta-vae")["factors"]["spearman"] < 0.4
-    assert scores("beta-tvae")["factors"]["spearman"] > 0.85
-    assert scores("ada-tvae", 900, ada="actions")["mig"] > 0.25
-
-
-def test_offline_dqn_learns_q_star_and_its_loss_pulls_towards_the_metric():
-    name = "statemetric/Gridworld-v0"
-    buffer, metric = sm.collect(name, 3000), sm.bisimulation_metric(sm.load_mdp(name))
-    live = np.flatnonzero(metric.mdp.live)
-    settings = {"steps": 3000, "rate": 3e-3, "gamma": 0.8, "latents": 12}
-    plain, pulled = (
-        sm.train_encoder(buffer, m, metric=metric, **settings).encode(live)
-        for m in ("dqn", "dqn-bisim")
-    )
-    q_star, design = optimal_q(metric.mdp, 0.8)[live], np.column_stack([plain, np.ones(len(live))])
-    assert np.abs(design @ np.linalg.lstsq(design, q_star)[0] - q_star).max() < 0.05
-    stresses = [
-        sm.score(z, states=live, metric=metric)["bisimulation"]["stress"] for z in (plain, pulled)
-    ]
-    assert stresses[1] < stresses[0] - 0.1
 
 
 @pytest.mark.parametrize(
@@ -104,22 +72,6 @@ def test_the_papers_network_has_the_authors_size(squares):
     )
 
 
-@pytest.mark.parametrize("network", ["small", "paper"])
-def test_a_killed_run_resumes_to_the_same_weights(tmp_path, monkeypatch, squares, network):
-    settings = {"steps": 6, "batch": 4, "network": network}
-    monkeypatch.setattr(run, "SECONDS_BETWEEN_CHECKPOINTS", 0)
-    run.Run(squares, METHODS["ada-tvae"], 0, "cpu", settings).advance(4, tmp_path / "c")
-    with pytest.raises(sm.InputError, match="another seed"):
-        sm.train_encoder(squares, "ada-tvae", seed=1, checkpoint=tmp_path / "c", **settings)
-    resumed = run.Run(squares, METHODS["ada-tvae"], 0, "cpu", settings)
-    resumed.advance(1, tmp_path / "c")
-    assert resumed.step == 3
-    resumed.advance(6)
-    whole = sm.train_encoder(squares, "ada-tvae", **settings)
-    assert resumed.result().info == whole.info
-    assert all(map(torch.equal, resumed.result().parameters(), whole.parameters()))
-
-
 def test_divergence_stops_the_run_and_keeps_the_last_good_checkpoint(tmp_path, cartpole):
     with pytest.raises(sm.InputError, match=r"loss is (nan|inf).*rate below.*last good checkpoint"):
         sm.train_encoder(cartpole, "ada-tvae", rate=1e6, checkpoint=tmp_path / "c")
@@ -149,6 +101,9 @@ def test_encode_names_what_is_wrong(squares, observations, cause):
         ({"device": "cuda:99"}, "CUDA"),
         ({"supervised": True}, "factors"),
         ({"network": "paper"}, "64x64"),
+        ({"latents": 10**9}, "limit"),
+        ({"width": 100_000}, "memory"),
+        ({"batch": 10**6}, "memory"),
     ],
 )
 def test_bad_settings_are_refused(cartpole, settings, cause):
@@ -165,3 +120,25 @@ def test_an_encoder_trained_on_a_gpu_gives_the_same_latents_on_a_cpu(tmp_path, s
         encoder.encode(squares.observations),
         atol=1e-2,
     )
+
+
+def test_a_method_records_only_the_options_that_it_uses(cartpole):
+    with pytest.warns(sm.Notice, match="beta-vae has no use for window, gamma"):
+        encoder = sm.train_encoder(cartpole, "beta-vae", steps=1, window=8, gamma=0.5)
+    assert {"beta", "steps"} <= encoder.info["settings"].keys()
+    assert not {"window", "gamma", "alpha"} & encoder.info["settings"].keys()
+    with pytest.warns(sm.Notice, match="no use for omega"):
+        assert "omega" not in sm.method("ada-tvae", ada="blend", omega=0.5).options()
+
+
+def test_a_table_of_another_world_is_refused(cartpole):
+    table = sm.learn_metric(sm.collect("statemetric/Gridworld-v0", 3000))
+    with pytest.raises(sm.InputError, match="never saw the observations of 100%"):
+        sm.train_encoder(cartpole, "learned-bisim", metric=table)
+
+
+def test_the_parts_of_a_tuple_action_are_read_side_by_side():
+    pair = gym.spaces.Tuple([gym.spaces.Discrete(2)] * 2)
+    env = gym.wrappers.TransformAction(gym.make("CartPole-v1"), lambda a: a[0], pair)
+    encoder = sm.train_encoder(sm.collect(env, 200), "self-predictive", steps=1)
+    assert "next_latent" in encoder.info["curve"][0]

@@ -11,7 +11,8 @@ import pytest
 
 import statemetric as sm
 from statemetric.runs import cluster
-from statemetric.runs.jobs import Job, run_jobs
+from statemetric.runs.jobs import Job
+from statemetric.runs.stored import run_jobs
 
 
 @pytest.fixture(scope="module")

@@ -40,9 +40,7 @@ class CompiledDQN:
         first_layer: Weights | None = None,
     ) -> None:
         mdp.require_all_actions("a DQN")
-        # One type per field, or Numba would compile again for a rate of 0 in place of 0.0.
-        typed = (type(usual)(value) for usual, value in zip(DQNSettings(), settings, strict=True))
-        self.settings = s = DQNSettings._make(typed)
+        self.settings = s = settings.typed()
         table, o = sparse.csr_array(inputs, dtype=np.float32), mdp.outcomes
         self.inputs = table if table.shape[1] > WIDEST_DENSE_TABLE else table.toarray()
         start = start_distribution(mdp)
@@ -50,7 +48,7 @@ class CompiledDQN:
             mdp.offsets,
             o.probability,
             o.next_state,
-            o.reward.astype(np.float32),
+            (s.reward_scale * o.reward).astype(np.float32),
             o.terminated,
             np.flatnonzero(start),
             start[start > 0].cumsum(),
@@ -101,7 +99,7 @@ class CompiledDQN:
 
     @property
     def weights(self) -> Weights:
-        return Weights(*(view.copy() for view in self._views()))
+        return self._views().copy()
 
     @property
     def step(self) -> int:

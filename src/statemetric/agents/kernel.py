@@ -8,18 +8,18 @@ one-hot costs a row look-up. Padding columns start at 0, get no gradient and sta
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from statemetric.agents.settings import DQNSettings
+from statemetric.compiling import kernel
 
 Floats = NDArray[np.float32]
 Whole = NDArray[np.int64]
 f32, u64 = np.float32, np.uint64
 BETA_1, BETA_2, ADAM_EPSILON = 0.9, 0.999, 1e-8
 
-compiled = njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
-inlined = njit(cache=True, fastmath=True, error_model="numpy", _nrt=False, forceinline=True)
+compiled = kernel(fastmath=True)
+inlined = kernel(fastmath=True, _nrt=False, forceinline=True)
 
 
 class World(NamedTuple):
@@ -60,7 +60,7 @@ class Auxiliary(NamedTuple):
 
 
 @inlined
-def _uniform(random: NDArray[np.uint64]) -> float:
+def uniform(random: NDArray[np.uint64]) -> float:
     """SplitMix64."""
     random[0] += u64(0x9E3779B97F4A7C15)
     x = random[0]
@@ -138,7 +138,7 @@ def add_bisimulation_gradient(
     n, width, total = aux.size, learner.weights.shape[1], len(aux.order)
     if n < total:
         for i in range(n):
-            j = i + int(_uniform(learner.random) * (total - i))
+            j = i + int(uniform(learner.random) * (total - i))
             aux.order[i], aux.order[j] = aux.order[j], aux.order[i]
     before, z = np.empty((n, width), f32), np.empty((n, width), f32)
     for i in range(n):
@@ -169,15 +169,11 @@ def add_bisimulation_gradient(
 
 
 @compiled
-def adam_step(world: World, learner: Learner, s: DQNSettings, rate: float) -> None:
-    """Apply the gradient and clear it."""
-    learner.counters[1] += 1
-    updates = float(min(learner.counters[1], 30_000))  # by then both corrections are 1
+def adam(w: Floats, g: Floats, m: Floats, v: Floats, count: int, rate: float) -> None:
+    """The `count`-th update of flat weights by their gradient, which is cleared."""
+    updates = float(min(count, 30_000))  # by then both corrections are 1
     size = f32(rate / (1 - np.exp(updates * np.log(BETA_1))))
     unbias = f32(1 / np.sqrt(1 - np.exp(updates * np.log(BETA_2))))
-    first = len(learner.weights) - world.n_actions - 1 if s.frozen else 0
-    w, g = learner.weights[first:].ravel(), learner.gradient[first:].ravel()
-    m, v = learner.momentum[first:].ravel(), learner.variance[first:].ravel()
     for k in range(len(w)):
         mean = f32(BETA_1) * m[k] + f32(1 - BETA_1) * g[k]
         square = f32(BETA_2) * v[k] + f32(1 - BETA_2) * g[k] * g[k]
@@ -189,24 +185,39 @@ def adam_step(world: World, learner: Learner, s: DQNSettings, rate: float) -> No
 
 
 @compiled
+def adam_step(world: World, learner: Learner, s: DQNSettings, rate: float) -> None:
+    learner.counters[1] += 1
+    first = len(learner.weights) - world.n_actions - 1 if s.frozen else 0
+    w, g = learner.weights[first:].ravel(), learner.gradient[first:].ravel()
+    m, v = learner.momentum[first:].ravel(), learner.variance[first:].ravel()
+    adam(w, g, m, v, learner.counters[1], rate)
+
+
+@inlined
+def epsilon_at(s: DQNSettings, step: int) -> float:
+    falling = 1 - (1 - s.final_epsilon) * (step / s.steps) / s.exploration
+    return 1.0 if step < s.warmup else max(s.final_epsilon, falling)
+
+
+@compiled
 def update_target(world: World, learner: Learner) -> None:
     for state in range(len(learner.target_values)):
         learner.target_values[state] = _greedy(world, learner, state)[1]
 
 
-@njit(cache=True, fastmath=True, error_model="numpy", _nrt=False)
+@kernel(fastmath=True, _nrt=False)
 def _act(world: World, learner: Learner, epsilon: float) -> None:
     """Take one step, and store it."""
     step, _, state, age = learner.counters[:4]
     if age == 0:
-        drawn = _uniform(learner.random) * world.start_chances[-1]
+        drawn = uniform(learner.random) * world.start_chances[-1]
         state = world.starts[np.searchsorted(world.start_chances, drawn)]
-    if _uniform(learner.random) < epsilon:
-        action = int(_uniform(learner.random) * world.n_actions)
+    if uniform(learner.random) < epsilon:
+        action = int(uniform(learner.random) * world.n_actions)
     else:
         action = _greedy(world, learner, state)[0]
     choice = state * world.n_actions + action
-    outcome, left = world.offsets[choice], _uniform(learner.random)
+    outcome, left = world.offsets[choice], uniform(learner.random)
     while left >= world.chances[outcome] and outcome + 1 < world.offsets[choice + 1]:
         left -= world.chances[outcome]
         outcome += 1
@@ -224,11 +235,11 @@ def _act(world: World, learner: Learner, epsilon: float) -> None:
     learner.counters[4] += over
 
 
-@njit(cache=True, fastmath=True, error_model="numpy", _nrt=False)
+@kernel(fastmath=True, _nrt=False)
 def _replay(world: World, learner: Learner, s: DQNSettings) -> None:
     stored, replay = min(learner.counters[0], len(learner.replay)), learner.replay
     for _ in range(s.batch):
-        slot = int(_uniform(learner.random) * stored)
+        slot = int(uniform(learner.random) * stored)
         add_td_gradient(world, learner, s, replay[slot, 0], replay[slot, 1], replay[slot, 2])
 
 
@@ -238,8 +249,7 @@ def run(world: World, learner: Learner, s: DQNSettings, aux: Auxiliary, until: i
         done = step / s.steps
         if step % s.target_every == 0:
             update_target(world, learner)
-        epsilon = max(s.final_epsilon, 1 - (1 - s.final_epsilon) * done / s.exploration)
-        _act(world, learner, 1.0 if step < s.warmup else epsilon)
+        _act(world, learner, epsilon_at(s, step))
         if step >= s.warmup and step % s.update_every == 0:
             _replay(world, learner, s)
             if aux.size and done < aux.until:

@@ -1,4 +1,4 @@
-"""The same DQN in torch: for any environment with discrete actions, and as the reference."""
+"""The DQN in torch: the reference for the compiled ones, and Albers' loss in any environment."""
 
 from collections.abc import Callable
 from typing import Any
@@ -29,7 +29,7 @@ class Learner:
         self.update_target()
 
     def update_target(self) -> None:
-        self._target = Weights(*(w.copy() for w in self.weights))
+        self._target = self.weights.copy()
 
     def hidden(self, inputs: NDArray[np.float32]) -> Tensor:
         return torch.addmm(self._online[1], torch.from_numpy(inputs), self._online[0]).relu()
@@ -107,8 +107,9 @@ class PlainDQN:
             self._first_action + action
         )
         self._see(observation, info)
+        paid = self.settings.reward_scale * float(reward)
         for column, value in zip(
-            self._replay, (before, action, reward, self._input, terminated, state), strict=True
+            self._replay, (before, action, paid, self._input, terminated, state), strict=True
         ):
             column[self.step % len(column)] = value
         if terminated or truncated:

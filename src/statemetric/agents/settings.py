@@ -1,12 +1,10 @@
-"""What both DQN trainers share: their settings, their weights and how those start."""
+"""What the DQNs share: their settings, their weights and how those start."""
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-
-LARGEST_DISTANCE = 5.0  # Albers et al.'s d_E^max: what a metric distance of 1 is in a hidden layer
 
 
 class DQNSettings(NamedTuple):
@@ -25,6 +23,13 @@ class DQNSettings(NamedTuple):
     final_epsilon: float = 0.05
     exploration: float = 0.3  # the share of the steps over which epsilon falls from 1
     frozen: bool = False  # train the output layer only
+    reward_scale: float = 1.0  # rewards are multiplied by this
+
+    def typed(self) -> "DQNSettings":
+        """One type per field, or Numba would compile again for a rate of 0 in place of 0.0."""
+        return DQNSettings._make(
+            type(usual)(value) for usual, value in zip(DQNSettings(), self, strict=True)
+        )
 
 
 @dataclass(frozen=True)
@@ -61,3 +66,9 @@ class Weights(NamedTuple):
 
     def values(self, inputs: Any) -> NDArray[np.float32]:
         return self.hidden(inputs) @ self.second.T + self.second_bias
+
+    def greedy(self, inputs: Any) -> Any:
+        return self.values(inputs).argmax(-1)
+
+    def copy(self) -> "Weights":
+        return Weights(*(array.copy() for array in self))

@@ -9,6 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statemetric.buffers.buffer import Buffer
+from statemetric.buffers.observations import describe
+from statemetric.buffers.steps import Steps
 from statemetric.errors import InputError
 
 Sampler = Callable[[np.random.Generator, int], NDArray[np.int64]]
@@ -25,6 +27,13 @@ def rows_with_future(buffer: Buffer, steps: int, purpose: str) -> NDArray[np.int
     return rows
 
 
+def usual_batch(buffer: Buffer) -> int:
+    """Time is a noisy teacher, so batches are large wherever observations are small or repeat."""
+    parts = describe(buffer.observations, buffer.categories)
+    small = sum(part.categories or np.prod(part.shape) for part in parts) <= 256
+    return 512 if small or len(np.unique(buffer.first_alike)) <= 256 else 64
+
+
 def single_rows(buffer: Buffer) -> Sampler:
     return lambda rng, size: rng.integers(len(buffer), size=(1, size))
 
@@ -32,6 +41,17 @@ def single_rows(buffer: Buffer) -> Sampler:
 def consecutive_pairs(buffer: Buffer) -> Sampler:
     firsts = rows_with_future(buffer, 1, "a pair")
     return lambda rng, size: rng.choice(firsts, size) + np.arange(2)[:, None]
+
+
+def transitions(steps: Steps, without: NDArray[np.int64] | None = None) -> Sampler:
+    """A row and the next. Absorbing rows are among them, or an ending would teach nothing."""
+    firsts = np.setdiff1d(np.flatnonzero(steps.ahead >= 0), [] if without is None else without)
+
+    def sample(rng: np.random.Generator, size: int) -> NDArray[np.int64]:
+        rows = rng.choice(firsts, size)
+        return np.stack([rows, steps.ahead[rows]])
+
+    return sample
 
 
 def temporal_triplets(buffer: Buffer, window: int, both_ways: bool = False) -> Sampler:

@@ -1,11 +1,13 @@
 """A buffer's steps, as everything that learns from reward reads them."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from statemetric.buffers.buffer import Buffer
+from statemetric.buffers.observations import columns_of
 from statemetric.errors import InputError
 
 
@@ -21,6 +23,10 @@ class Steps(NamedTuple):
     ends: NDArray[np.bool_]  # nothing is paid after this step
     n_actions: int  # 0 for actions that are not discrete
     reward_scale: float  # the largest reward's size, or 1 if there is none
+
+    @property
+    def action_size(self) -> int:
+        return self.n_actions or self.actions.shape[1]
 
     @property
     def taken(self) -> NDArray[np.int64]:
@@ -39,26 +45,36 @@ class Steps(NamedTuple):
         return int(((rewards != values[counts.argmax()]) | (ends & (rewards != 0))).sum())
 
 
-def steps_of(buffer: Buffer) -> Steps:
-    if buffer.actions is None or buffer.rewards is None:
-        raise InputError("This learns from actions and rewards, and the buffer lacks them.")
+def _numbers(name: str, column: NDArray[Any], taken: NDArray[np.bool_]) -> NDArray[Any]:
+    """(rows, numbers). The parts of a Tuple or Dict action stand side by side."""
+    table = np.hstack([part.reshape(len(column), -1) for part in columns_of(column).values()])
+    if table.dtype.kind not in "biuf" or not np.isfinite(table[taken]).all():
+        raise InputError(f"The buffer's {name} must all be finite numbers. Fix them.")
+    return table
+
+
+def steps_of(buffer: Buffer, needed: Collection[str] = ("actions", "rewards")) -> Steps:
+    """A column that is not `needed` is not looked at, and reads as zeros."""
+    if missing := [name for name in needed if getattr(buffer, name) is None]:
+        raise InputError(f"This learns from {' and '.join(missing)}, and the buffer lacks them.")
     rows, taken = np.arange(len(buffer)), buffer.steps_left > 0
     if not taken.any():
         raise InputError("Every episode is a single row, so there is no step to learn from.")
-    for name, column in (("actions", buffer.actions), ("rewards", buffer.rewards)):
-        if column.dtype.kind not in "biuf" or not np.isfinite(column[taken]).all():
-            raise InputError(f"The buffer's {name} must all be finite numbers. Fix them.")
-    if buffer.rewards.ndim != 1:
-        raise InputError(f"The rewards have shape {buffer.rewards.shape}. Give one per step.")
+    actions, paid = (
+        _numbers(name, getattr(buffer, name), taken) if name in needed else np.zeros((len(rows), 1))
+        for name in ("actions", "rewards")
+    )
+    if paid.shape[1] != 1:
+        raise InputError(f"The rewards have shape {paid.shape}. Give one per step.")
     ends = taken & (False if buffer.terminations is None else buffer.terminations)
-    absorbing = np.roll(ends, 1) & ~taken
-    actions = buffer.actions.reshape(len(buffer), -1)
+    # An ending that leaves the observation as it was says nothing about what else it leads to.
+    absorbing = np.roll(ends, 1) & ~taken & (buffer.first_alike != np.roll(buffer.first_alike, 1))
     actions = np.where(taken[:, None], actions, actions[taken][0])  # padding may be anything
     # Plain files often hold discrete actions as floats.
     discrete = actions.shape[1] == 1 and bool((actions % 1 == 0).all())
     if discrete:
         actions = np.unique(actions[:, 0], return_inverse=True)[1]
-    rewards = np.where(taken, buffer.rewards, 0).astype(np.float64)
+    rewards = np.where(taken, paid[:, 0], 0).astype(np.float64)
     return Steps(
         np.select([taken, absorbing], [rows + 1, rows], -1),
         actions,

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statemetric.buffers.buffer import Buffer
-from statemetric.buffers.observations import Part, chunks, columns_of, row_bytes, take
+from statemetric.buffers.observations import Part, chunks, columns_of, describe, row_bytes, take
 
 MOST_ROWS, MOST_BYTES, SKETCH_WIDTH = 20_000, 400 << 20, 192
 SHORTEST, LAG = 4, 4
@@ -43,8 +43,9 @@ def _sketch(buffer: Buffer, parts: tuple[Part, ...]) -> NDArray[np.float64]:
     )
 
 
-def choose_window(buffer: Buffer, parts: tuple[Part, ...]) -> int:
+def choose_window(buffer: Buffer, layout: str | None = None) -> int:
     """Half the relaxation time in steps, from the buffer's start; no longer than most episodes."""
+    parts = describe(buffer.observations, buffer.categories, layout)
     rows = min(MOST_ROWS, max(1000, MOST_BYTES // row_bytes(buffer.observations)))
     buffer = buffer.subset(slice(rows))
     longest = max(SHORTEST, int(np.median(buffer.steps_left)))

@@ -1,9 +1,23 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from statemetric.cli import options
+
+MethodSettings = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set", metavar="METHOD.KEY=VALUE", help="Such as beta-tvae.latents=2; repeatable."
+    ),
+]
+
+
+def method_rows(methods: str | None, settings: list[str] | None) -> dict[str, Any]:
+    from statemetric.methods.registry import METHODS, with_settings
+
+    names = list(METHODS) if methods is None else methods.lower().replace(",", " ").split()
+    return with_settings(names, options.key_values(settings))
 
 
 def command(
@@ -23,7 +37,12 @@ def command(
     ] = None,
     train_steps: Annotated[int | None, typer.Option(help="Updates per encoder.")] = None,
     agent_steps: Annotated[int | None, typer.Option(help="Steps per agent.")] = None,
-    seeds: Annotated[int, typer.Option(help="Encoders and agents per method.")] = 3,
+    seeds: Annotated[int, typer.Option(help="Encoders per method.")] = 3,
+    agents: Annotated[
+        int | None,
+        typer.Option(help="Agents per encoder. [default: 8; fewer where steps are slow]"),
+    ] = None,
+    setting: MethodSettings = None,
     out: Annotated[Path | None, typer.Option(help="A folder. [default: out/ENV]")] = None,
     exploring_starts: options.ExploringStarts = False,
     c_t: Annotated[float, typer.Option(help="The metric's weight on transitions.")] = 0.9,
@@ -35,9 +54,12 @@ def command(
     cluster: options.Cluster = None,
     as_json: options.Json = False,
 ) -> None:
-    """Which representation should I use here? Trains, scores and ranks them."""
+    """Which representation should I use here? Trains, scores and ranks them.
+
+    A killed run resumes when the command is repeated.
+    """
     from statemetric.comparison.main import compare
-    from statemetric.methods import METHODS
+    from statemetric.methods.registry import METHODS
     from statemetric.runs.jobs import keep_freed_memory
 
     keep_freed_memory()
@@ -51,10 +73,11 @@ def command(
     with options.working():
         result = compare(
             env,
-            None if methods is None else methods.lower().replace(",", " ").split(),
+            method_rows(methods, setting),
             saved,
             buffer,
             seeds,
+            agents=agents,
             steps=steps,
             train_steps=train_steps,
             agent_steps=agent_steps,

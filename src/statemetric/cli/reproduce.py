@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from statemetric.cli import options
+from statemetric.cli.compare import MethodSettings, method_rows
 
 
 def command(
@@ -18,6 +19,10 @@ def command(
         list[str] | None,
         typer.Option(metavar="KEY=VALUE", help="Repeat and print just these runs; repeatable."),
     ] = None,
+    methods: Annotated[
+        str | None, typer.Option(metavar="A,B", help="The leaderboard's rows. [default: all]")
+    ] = None,
+    setting: MethodSettings = None,
     seed: options.Seed = 0,
     device: options.Device = "cpu",
     workers: options.Workers = None,
@@ -27,7 +32,8 @@ def command(
     """Run an experiment and test its claims. A killed run resumes."""
     from statemetric.experiments import MODULES
     from statemetric.experiments.base import Request
-    from statemetric.experiments.reproduce import as_csv, find, repeat, reproduce
+    from statemetric.experiments.reproduce import FORMAT_VERSION, find, repeat, reproduce
+    from statemetric.report.exports import as_csv
     from statemetric.report.words import number, text_table
     from statemetric.runs.jobs import keep_freed_memory
 
@@ -41,16 +47,17 @@ def command(
         )
         return
     keep_freed_memory()
-    request = Request(scale.lower(), seed, env, device)
+    given = method_rows(methods, setting) if methods or setting else None
+    request = Request(scale.lower(), seed, env, device, given)
     if only:
         with options.working():
             wanted = options.key_values(only)
             runs = repeat(name.lower(), request, wanted, workers=workers, cluster=cluster)
-        options.emit(as_json, {"runs": runs}, as_csv(runs).rstrip())
+        options.emit(as_json, {"runs": runs}, as_csv(runs, FORMAT_VERSION).rstrip())
         return
     out = out or Path("out", options.file_stem(name))
     with options.working():
-        claims = reproduce(
+        _, claims = reproduce(
             name.lower(),
             request,
             out,

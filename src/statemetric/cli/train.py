@@ -47,16 +47,17 @@ def command(
     import statemetric as sm
     from statemetric.buffers.observations import in_words
     from statemetric.encoders.encoder import DESCRIPTION, WEIGHTS
-    from statemetric.files.atomic import check_replaceable
-    from statemetric.learn.settings import settings_from
+    from statemetric.files.atomic import check_output, check_replaceable
+    from statemetric.methods.registry import check_settings
     from statemetric.runs.jobs import keep_freed_memory
 
     keep_freed_memory()
-    check_replaceable(out, {DESCRIPTION, WEIGHTS})
+    check_replaceable(out, {DESCRIPTION, WEIGHTS}, inputs=[buffer, mdp, metric_file])
     flags = {"steps": steps, "layout": layout, "gamma": gamma, "supervised": supervised or None}
     settings = options.key_values(setting) | {k: v for k, v in flags.items() if v is not None}
-    settings_from(settings)
+    check_settings(settings)
     checkpoint = out.resolve().with_name(f"{out.resolve().name}.checkpoint")
+    check_output(checkpoint, inputs=[buffer, mdp, metric_file])
     with options.working():
         if mdp is not None and metric_file is not None:
             raise sm.InputError("--mdp and --metric each give a metric. Drop one.")
@@ -77,11 +78,11 @@ def command(
         encoder.save(out)
         checkpoint.unlink(missing_ok=True)
     used, seen = encoder.info["settings"], in_words(encoder.inputs.parts)
-    method = encoder.info["method"]
-    window = f", with triplets within {used['window']} steps" if used["window"] else ""
+    method, updates = encoder.info["method"], used.get("steps", 0)
+    window = f", with triplets within {used['window']} steps" if used.get("window") else ""
     options.emit(
         as_json,
         {"out": str(out), "observations": seen, **encoder.info},
-        f"Each observation was read as {seen}.\nTrained {method} for {used['steps']:,} updates"
+        f"Each observation was read as {seen}.\nTrained {method} for {updates:,} updates"
         f"{window}; it gives {encoder.n_latents} latents.\nSaved to {out}",
     )

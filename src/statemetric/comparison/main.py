@@ -1,42 +1,47 @@
-"""Collect, train, score, act, rank."""
+"""`compare`: a study, then trials, then a ranking, then a page."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 
 import statemetric
 from statemetric import sources
-from statemetric.comparison import agents, ranking
+from statemetric.comparison import calibration, rows
 from statemetric.comparison import study as studies
+from statemetric.comparison.acting import Acting
+from statemetric.comparison.candidates import Candidate, Factors, Given
+from statemetric.comparison.figures import Figures
+from statemetric.comparison.outputs import Outputs
 from statemetric.comparison.page import comparison_page
 from statemetric.comparison.result import Comparison
+from statemetric.comparison.store import Store
 from statemetric.comparison.study import Study
-from statemetric.comparison.trial import ACTING, FACTORS, Trial, run_trial
-from statemetric.encoders.encoder import as_function
+from statemetric.comparison.summaries import Trials, ranking_of, summaries
+from statemetric.comparison.task import open_task
+from statemetric.comparison.trials import Evaluate, Plan, run_trials
+from statemetric.comparison.verdict import UNRANKED, Verdict
+from statemetric.comparison.yardsticks import yardsticks
 from statemetric.encoders.networks import pick_device
-from statemetric.errors import InputError, check_choice, check_count, check_number, import_extra
-from statemetric.files.atomic import PathLike, check_output, write_json, write_text
-from statemetric.mdp.values import optimal_return
-from statemetric.methods import METHODS
-from statemetric.runs.jobs import Job, run_jobs
-from statemetric.scores.intervals import mean_interval
+from statemetric.errors import InputError, check_count, check_number, notice
+from statemetric.files.atomic import PathLike
+from statemetric.identity import code_version
+from statemetric.runs.jobs import worker_count
 from statemetric.scores.references import TEMPORAL_WINDOW
 
-FORMAT_VERSION = 1
+MOST_SEEDS = MOST_AGENTS = 1000
 
 
 def compare(
     env: Any = None,
-    methods: Sequence[str] | None = None,
+    methods: rows.Methods | None = None,
     encoders: Mapping[str, Any] | None = None,
     buffer: Any = None,
     seeds: int = 3,
-    evaluate: Callable[[Any, int], float] | None = None,
+    evaluate: Evaluate | None = None,
     *,
+    agents: int | None = None,
     steps: int | None = None,
     train_steps: int | None = None,
     agent_steps: int | None = None,
@@ -51,193 +56,138 @@ def compare(
     out: PathLike | None = None,
     _command: str | None = None,
 ) -> Comparison:
-    """Rank representations of `env` by the return of agents that see only them.
+    """Rank representations of `env` by how soon agents learn that see only them.
 
-    `encoders` adds your own by name: functions on batches of observations, torch modules, or saved
-    encoders. `buffer` replaces collecting. `evaluate(encoder, seed)` replaces our agents; it gets a
-    function on batches and gives a return. `steps` is how many to collect (20,000), and scales the
-    budgets for encoders and agents unless `train_steps` or `agent_steps` set them.
-    `exploring_starts` is as in `collect`. With `out`, that folder gets the report, the results as
-    JSON, and the first seed's encoders.
+    `methods` is a list, or a dict by name, of our methods' names, `Method`s, and functions
+    `fit(buffer, seed)` that give an encoder. `encoders` adds fixed ones by name: functions on
+    batches of observations, torch modules, or saved encoders. `buffer` replaces collecting.
+    Each of the `seeds` gets an encoder and its `agents` (8, or fewer where steps are slow).
+    `evaluate(encoder, seed)` replaces our agents; it gets a function on batches and gives a return.
+    `steps` is how many to collect (20,000), and scales the budgets for encoders and agents unless
+    `train_steps` or `agent_steps` set them. `exploring_starts` is as in `collect`. With `out`, that
+    folder gets the report, the results and the first seed's encoders, and a killed run resumes.
     """
-    names = list(
-        dict.fromkeys(
-            [methods] if isinstance(methods, str) else METHODS if methods is None else methods
-        )
-    )
-    for name in names:
-        check_choice("method", name, [*METHODS, FACTORS])
-    given = {str(name): as_function(e, f'"{name}"') for name, e in (encoders or {}).items()}
-    if taken := set(given) & {*names, FACTORS}:
-        raise InputError(f'"{taken.pop()}" is already a method in this table. Rename your encoder.')
-    if env is None and buffer is None:
-        raise InputError("Name an environment, give a buffer, or both.")
-    if exploring_starts and buffer is not None:
-        raise InputError("Exploring starts apply to collecting, and a buffer is given. Drop one.")
-    budgets = {"steps": steps, "train_steps": train_steps, "agent_steps": agent_steps}
-    for name, count in {"seeds": seeds, **budgets}.items():
-        check_count(name, 1 if count is None else count)
-    check_count("seed", seed, 0)
-    check_number("c_t", c_t, below=1)
-    check_number("gamma", gamma or 0, below=1)
+    counts = {
+        "agents": agents,
+        "steps": steps,
+        "train_steps": train_steps,
+        "agent_steps": agent_steps,
+    }
+    _check_numbers({"seeds": seeds, **counts}, seed, c_t, gamma)
+    _check_sources(env, buffer, exploring_starts)
+    worker_count(workers)
     if cluster is None:
         pick_device(device)
-    folder = None if out is None else check_output(out, folder=True)
+    seed, table = int(seed), rows.candidates(methods, encoders, can_act=env is not None)
+    trained = [name for name, row in table.items() if not isinstance(row, Given | Factors)]
+    inputs = [env, buffer, *(encoders or {}).values()]
+    outputs = None if out is None else Outputs(out, trained, inputs)
 
-    task = None if env is None else studies.open_task(env, env_args, seed)
+    task = None if env is None else open_task(env, env_args, seed)
     if task is not None and evaluate is None:
-        _check_actions(task)
-    if buffer is None:
-        assert task is not None
+        task.check_actions()
+    elif agents is not None:
+        notice("None of our agents runs here, so agents has no effect.")
+    if task is not None and buffer is None:
         data = studies.collected(task, steps, seed, exploring_starts)
     else:
         data = studies.split(sources.load_buffer(buffer), task)
     effort = (steps or studies.DEFAULT_STEPS) / studies.DEFAULT_STEPS
-    study = Study(
-        task, *data, studies.metric_of(task, c_t), gamma, effort, agent_steps, train_steps
-    )
-    for encode in given.values():  # fail now, not after the other methods have trained
-        encode(study.scored_rows.observations[:2])
-    study = studies.with_estimate(study, c_t, seed, "cpu" if cluster else device)
+    study = Study(task, *data, studies.metric_of(task, c_t), c_t, gamma, effort, train_steps)
+    table, skipped = _applicable(table, study, evaluate is not None)
 
-    if study.scored_rows.factors is not None and FACTORS not in names and evaluate is None:
-        names.append(FACTORS)
-    skipped = {name: why for name in names if (why := _obstacle(name, study, evaluate is not None))}
-    every_seed = range(seed, seed + seeds)
-    entries = [(name, s) for name in (*names, *given) if name not in skipped for s in every_seed]
-    on_disk = type(study.training.observations) is not np.ndarray
-    jobs = [
-        Job(
-            run_trial,
-            {
-                "study": study,
-                "method": name,
-                "seed": s,
-                "device": device,
-                "given": given.get(name),
-                "with_agent": evaluate is None,
-            },
-            local=name in given or on_disk or (task is not None and not task.portable),
+    store = Store(outputs.trials, study.identity()) if outputs else Store(None, "")
+    where = "cpu" if cluster else device
+    estimate = store.estimate((seed, where), lambda: studies.estimate_of(study, seed, where))
+    study, judge = replace(study, estimate=estimate), None
+    if task is not None and evaluate is None:
+        judge = store.judge(
+            agent_steps, lambda: calibration.calibrated(task, effort, agent_steps, workers, cluster)
         )
-        for name, s in entries
-    ]
-    trials: dict[str, list[Trial]] = {}
-    for (name, s), trial in zip(
-        entries, run_jobs(jobs, "Comparing", workers=workers, cluster=cluster), strict=True
-    ):
-        if isinstance(trial, str):
-            skipped[name] = trial
-        else:
-            if evaluate is not None:
-                trial = replace(
-                    trial, value=_evaluated(evaluate, given.get(name) or trial.encoder.encode, s)
-                )
-            trials.setdefault(name, []).append(trial)
-    trials = {name: done for name, done in trials.items() if name not in skipped}
-    if not trials:
-        raise InputError(
-            " ".join(
-                ["No method is left to compare.", *(f"{n}: {why}" for n, why in skipped.items())]
-            )
+        judge = replace(judge, agents=int(agents or judge.agents))
+    elif task is not None and any(isinstance(row, Acting) for row in table.values()):
+        judge = replace(
+            calibration.usual_judge(task, study.held_out, effort, agent_steps), agents=1
         )
 
-    targets = {name: METHODS[name].target for name in names if name in METHODS} | {FACTORS: FACTORS}
-    summaries = ranking.ranked(
-        {name: ranking.summarise(done, targets.get(name)) for name, done in trials.items()}
-    )
-    yardsticks = _yardsticks(study, seed) if evaluate is None else {}
-    trained = {
-        name: done[0].encoder for name, done in trials.items() if done[0].encoder is not None
-    }
-    settings = _settings(study, env_args, list(every_seed), evaluate is None)
-    settings |= {
-        f"{name} settings": e.info["settings"] for name, e in trained.items() if name != "raw"
-    }
-    result = Comparison(
-        ranking.verdict(summaries, yardsticks), summaries, skipped, yardsticks, settings, trained
-    )
-    if folder is None:
+    plan = Plan(study, judge, table, range(seed, seed + seeds), evaluate, device)
+    trials, failed = run_trials(plan, store, workers, cluster)
+    result = _result(plan, trials, skipped | failed, env_args)
+    if outputs is None:
         return result
-    result = replace(result, report=folder / "report.html")
-    call = {
-        "methods": names,
-        "seeds": seeds,
-        **budgets,
-        "exploring_starts": exploring_starts or None,
-        "env_args": env_args,
-        "c_t": c_t,
-        "gamma": gamma,
-        "seed": seed,
-    }
+    call = {"methods": [*table], "seeds": seeds, **counts, "env_args": env_args, "c_t": c_t}
+    call |= {"exploring_starts": exploring_starts or None, "gamma": gamma, "seed": seed}
     arguments = ", ".join(f"{key}={value!r}" for key, value in call.items() if value is not None)
-    _save(
-        result,
-        folder,
-        comparison_page(
-            result,
-            trials,
-            study,
-            _command or f"sm.compare({settings['environment']!r}, {arguments})",
-        ),
-    )
+    command = _command or f"sm.compare({result.settings['environment']!r}, {arguments})"
+    result = replace(result, report=outputs.report)
+    outputs.write(result, comparison_page(result, plan, trials, command))
     return result
 
 
-def _check_actions(task: studies.Task) -> None:
-    space = task.action_space
-    if isinstance(space, gym.spaces.Box) and space.is_bounded():
-        import_extra("stable_baselines3", "sb3")
-    elif not isinstance(space, gym.spaces.Discrete):
-        raise InputError(
-            f"{task.name} has the actions {space}, but our agents need Discrete or a bounded Box. "
-            "Pass evaluate= to sm.compare to use an agent of your own."
-        )
+def _check_numbers(counts: Mapping[str, Any], seed: int, c_t: float, gamma: float | None) -> None:
+    for name, count in counts.items():
+        check_count(name, 1 if count is None and name != "seeds" else count)
+    for name, most in (("seeds", MOST_SEEDS), ("agents", MOST_AGENTS)):
+        if (counts[name] or 0) > most:
+            raise InputError(f"{name} is {counts[name]:,}; the limit is {most:,}.")
+    check_count("seed", seed, 0)
+    check_number("c_t", c_t, below=1)
+    check_number("gamma", gamma or 0, below=1)
 
 
-def _obstacle(name: str, study: Study, own_agent: bool) -> str | None:
-    """Why a method cannot apply, where that is known before training."""
-    if name == FACTORS:
-        if study.scored_rows.factors is None:
-            return "There are no true factors here."
-        return "Your evaluate function takes encoders of observations." if own_agent else None
-    if (
-        name in ACTING
-        and study.task
-        and not isinstance(study.task.action_space, gym.spaces.Discrete)
-    ):
-        return "DQN needs discrete actions."
-    if name == "dqn-bisim" and study.metric is None:
-        return "It needs the exact metric, and there is no finite model here."
-    return None
+def _check_sources(env: Any, buffer: Any, exploring_starts: bool) -> None:
+    if env is None and buffer is None:
+        raise InputError("Name an environment, give a buffer, or both.")
+    if exploring_starts and buffer is not None:
+        raise InputError("Exploring starts apply to collecting, and a buffer is given. Drop one.")
 
 
-def _evaluated(evaluate: Callable[[Any, int], float], encode: Any, seed: int) -> float:
-    value = evaluate(encode, seed)
-    if np.ndim(value) or np.asarray(value).dtype.kind not in "biuf" or not np.isfinite(value):
-        raise InputError(f"evaluate must give one finite return, but gave {value!r:.60}.")
-    return float(value)
+def _applicable(
+    table: dict[str, Candidate], study: Study, own_agent: bool
+) -> tuple[dict[str, Candidate], dict[str, str]]:
+    """The rows that can run, with the true factors where there are any, and why the rest cannot."""
+    unasked = not any(isinstance(row, Factors) for row in table.values())
+    if unasked and rows.FACTORS not in table and not Factors().obstacle(study, own_agent):
+        table = table | {rows.FACTORS: Factors()}
+    skipped = {name: why for name, row in table.items() if (why := row.obstacle(study, own_agent))}
+    return {name: row for name, row in table.items() if name not in skipped}, skipped
 
 
-def _yardsticks(study: Study, seed: int) -> dict[str, Any]:
-    if (task := study.task) is None:
-        return {}
-    mean, *interval = mean_interval(agents.random_returns(study, task, seed))
-    found = {"random_policy": mean, "random_policy_interval": interval}
-    if task.tabular and task.mdp is not None:
-        found["optimal_policy"] = optimal_return(task.mdp, task.episode_steps)
-    return found
+def _result(plan: Plan, trials: Trials, skipped: dict[str, str], env_args: Any) -> Comparison:
+    if not trials:
+        reasons = (f"{name}: {why}" for name, why in skipped.items())
+        raise InputError(" ".join(["No method is left to compare.", *reasons]))
+    study, judge = plan.study, plan.judge if plan.evaluate is None else None
+    ranking, times = ranking_of(trials), judge.times if judge else None
+    methods = summaries(trials, ranking, times)
+    known = yardsticks(study.task, study.effort, plan.seeds[0]) if study.task and judge else {}
+    roles = {name: row.role for name, row in plan.rows.items()}
+    firsts = {name: own[0].encoder(plan.rows[name]) for name, own in trials.items()}
+    encoders = {name: encoder for name, encoder in firsts.items() if encoder is not None}
+    settings = _settings(plan, env_args)
+    settings |= {
+        f"{n} settings": e.info["settings"] for n, e in encoders.items() if roles[n] != "raw"
+    }
+    figures = Figures(
+        times or (),
+        {name: np.array([t.curves for t in trials[name]]) for name in methods if times},
+        {name: trials[name][0].latents for name in methods},
+        study.scored_rows.factors,
+        known,
+    )
+    verdict = str(Verdict(methods, ranking, roles, known)) if ranking else UNRANKED
+    return Comparison(verdict, methods, skipped, known, settings, encoders, None, figures)
 
 
-def _settings(study: Study, env_args: Any, seeds: list[int], with_agents: bool) -> dict[str, Any]:
+def _settings(plan: Plan, env_args: Any) -> dict[str, Any]:
+    study, judge = plan.study, plan.judge
     task, metric = study.task, study.metric
     settings: dict[str, Any] = {
         "environment": task.name if task else "your buffer",
         "env_args": {key: repr(value) for key, value in (env_args or {}).items()},
-        "seeds": seeds,
+        "seeds": list(plan.seeds),
         "training_rows": len(study.training),
-        "scored_on": "every state"
-        if study.table is not None
-        else f"{len(study.held_out)} held-out rows",
+        "scored_on": "every state" if study.table else f"{len(study.held_out)} held-out rows",
         "temporal_window": TEMPORAL_WINDOW,
     }
     if metric is not None:
@@ -249,19 +199,9 @@ def _settings(study: Study, env_args: Any, seeds: list[int], with_agents: bool) 
         settings["episode_steps"] = task.episode_steps
         if (env := task.make()).has_wrapper_attr("layout_seed"):
             settings["layout_seed"] = env.get_wrapper_attr("layout_seed")
-        if with_agents:
-            agent = agents.agent_settings(study)
-            discrete = isinstance(task.action_space, gym.spaces.Discrete)
-            settings["agent"] = (
-                {"kind": "DQN", **agent._asdict()}
-                if discrete
-                else {"kind": "SAC", "steps": agent.steps}
-            )
-    return settings | {"version": statemetric.__version__}
-
-
-def _save(result: Comparison, folder: Path, page: str) -> None:
-    write_text(folder / "report.html", page)
-    write_json(folder / "results.json", {"format_version": FORMAT_VERSION} | result.to_dict())
-    for name, encoder in result.encoders.items():
-        encoder.save(folder / "encoders" / name)
+        if judge is not None and plan.evaluate is None:
+            own = judge.settings._asdict()
+            sac = {key: own[key] for key in ("steps", "hidden", "batch", "rate", "gamma")}
+            settings["agent"] = {"kind": "DQN", **own} if task.discrete else {"kind": "SAC", **sac}
+            settings |= {"agents": judge.agents, "curve_steps": list(judge.times)}
+    return settings | {"version": statemetric.__version__, "code": code_version()}

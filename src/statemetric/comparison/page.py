@@ -1,18 +1,21 @@
 """The comparison's report."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from statemetric.buffers.observations import take
-from statemetric.comparison.result import LEGEND, Comparison, references, table
+from statemetric.comparison import tables
+from statemetric.comparison.result import Comparison
 from statemetric.comparison.study import Study
-from statemetric.comparison.trial import FACTORS, Trial
+from statemetric.comparison.summaries import Trials
+from statemetric.comparison.trial import Trial
+from statemetric.comparison.trials import Plan
 from statemetric.encoders.encoder import Encoder
-from statemetric.methods import METHODS
 from statemetric.report import latents as pictures
+from statemetric.report.figures import png
 from statemetric.report.page import render
 
 SHOWN_FRAMES, TRAVERSED_LATENTS = 6, 4
@@ -38,53 +41,47 @@ def _decoder_figures(encoder: Encoder, latents: NDArray[Any], study: Study) -> d
     }
 
 
-def _section(name: str, trials: Sequence[Trial], study: Study, picture: Any) -> dict[str, Any]:
-    first, rows = trials[0], study.scored_rows
-    figures = pictures.score_figures(first.latents, first.scored, rows.factors)
-    if first.encoder is not None and (curve := first.encoder.info.get("curve")):
+def _section(
+    result: Comparison, name: str, plan: Plan, trials: Sequence[Trial], picture: Any
+) -> dict[str, Any]:
+    first, rows, encoder = trials[0], plan.study.scored_rows, result.encoders.get(name)
+    defined = {
+        n: pair for n, pair in first.samples.items() if first.scores[n]["spearman"] is not None
+    }
+    figures = pictures.distance_figures(defined)
+    if encoder is not None and (curve := encoder.info.get("curve")):
         steps = [point["step"] for point in curve]
-        terms = {
-            key: (steps, [max(p[key], 1e-9) for p in curve]) for key in curve[0] if key != "step"
-        }
-        figures["The encoder's losses"] = pictures.curves(terms, "updates", "loss", log=True)
-    if agents := {
-        f" {i}": (t.agent.steps, t.agent.returns) for i, t in enumerate(trials) if t.agent
-    }:
-        figures["Each agent's learning curve"] = pictures.curves(agents, "steps", "return")
-    if first.encoder is not None and first.encoder.decoder and first.encoder.inputs.is_image:
-        figures |= _decoder_figures(first.encoder, first.latents, study)
-    summary = "the true factors, as a yardstick" if name == FACTORS else "your encoder"
-    summary = METHODS[name].summary if first.encoder is not None else summary
+        terms = {k: (steps, [p.get(k, np.nan) for p in curve]) for k in curve[0] if k != "step"}
+        positive = all(np.nanmin(values) >= 0 < np.nanmax(values) for _, values in terms.values())
+        figures["The encoder's losses"] = pictures.curves(terms, "updates", "loss", log=positive)
+    if times := result.settings.get("curve_steps"):
+        seeds = {f" {i}": (times, trial.curves.mean(0)) for i, trial in enumerate(trials)}
+        figures["Each seed's learning curve"] = pictures.curves(seeds, "steps", "return")
+    decodes = encoder is not None and encoder.decoder and encoder.inputs.is_image
+    if encoder is not None and decodes and first.latents.shape[1] == encoder.n_latents:
+        figures |= _decoder_figures(encoder, first.latents, plan.study)
     return {
         "name": name,
-        "summary": summary[0].upper() + summary[1:],
+        "summary": plan.rows[name].summary,
         "figures": figures,
-        "pairs": pictures.worst_pairs(first.scored.scores, rows, picture),
+        "pairs": pictures.worst_pairs(first.scores, rows, picture),
     }
 
 
-def comparison_page(
-    result: Comparison, trials: Mapping[str, Sequence[Trial]], study: Study, command: str
-) -> str:
-    lines = {
-        name: (agents[0].steps, np.mean([agent.returns for agent in agents], axis=0))
-        for name in result.methods
-        if (agents := [trial.agent for trial in trials[name] if trial.agent])
-    }
-    picture = None
-    if (
-        study.task
-        and study.table is not None
-        and (env := study.task.make()).has_wrapper_attr("picture")
-    ):
+def comparison_page(result: Comparison, plan: Plan, trials: Trials, command: str) -> str:
+    study, picture = plan.study, None
+    if study.task and study.table and (env := study.task.make()).has_wrapper_attr("picture"):
         picture = env.get_wrapper_attr("picture")
+    standings, scores = tables.standings(result.methods), tables.scores(result.methods)
     return render(
         "comparison",
         result=result,
-        table=table(result),
-        legend=LEGEND,
-        references=references(result),
-        overview=pictures.curves(lines, "steps", "mean return", width=6.0) if lines else None,
-        sections=[_section(name, trials[name], study, picture) for name in result.methods],
+        standings=tables.as_rows(standings),
+        scores=tables.as_rows(scores),
+        legends=[tables.legend(standings), f"{tables.SCORES} {tables.legend(scores)}"],
+        references=tables.references(result.methods),
+        figures={name: png(result.figure(name)) for name in result._figures.names()},
+        coloured=study.scored_rows.factors is not None,
+        sections=[_section(result, name, plan, trials[name], picture) for name in result.methods],
         command=command,
     )

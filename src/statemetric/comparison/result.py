@@ -1,65 +1,72 @@
 """What `compare` gives back."""
 
+import textwrap
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from statemetric.encoders.encoder import Encoder
-from statemetric.report.words import label, number, text_table
-from statemetric.scores.scoring import REFERENCES
+from matplotlib.figure import Figure
 
-LEGEND = (
-    "Return: interquartile mean over agents, with its 95% interval; overlapping intervals share a "
-    "rank. References: Spearman correlation with latent distance; * marks a method's own training "
-    "target, and – a score that is undefined. The factors row sees the true factors directly."
-)
+from statemetric.comparison import tables
+from statemetric.comparison.figures import Figures
+from statemetric.encoders.encoder import Encoder
+from statemetric.errors import check_choice
+from statemetric.report.exports import as_csv, as_latex
+from statemetric.report.figures import png
+from statemetric.report.page import render
+from statemetric.report.words import text_table
+
+FORMAT_VERSION = 1
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`print` it for the table."""
+    """`print` it for the table, or let a notebook show it."""
 
     verdict: str
-    methods: dict[str, dict[str, Any]]  # best first: scores as means over seeds, and "return"
+    methods: dict[str, dict[str, Any]]  # best first: what agents found, and scores over seeds
     skipped: dict[str, str]  # why each was left out
     yardsticks: dict[str, Any]  # the returns of a random and, where known, an optimal policy
     settings: dict[str, Any] = field(repr=False)
     encoders: dict[str, Encoder] = field(repr=False)  # of the first seed
-    report: Path | None = None
+    report: Path | None
+    _figures: Figures = field(repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         """As `statemetric compare --json` prints it."""
         keys = ("verdict", "methods", "skipped", "yardsticks", "settings")
         return {"report": self.report and str(self.report)} | {k: getattr(self, k) for k in keys}
 
+    def table(self) -> list[dict[str, Any]]:
+        """One flat row per method, best first, as `pandas.DataFrame` takes them."""
+        return tables.flat(self.methods)
+
+    def to_csv(self) -> str:
+        """`table()` as text."""
+        return as_csv(self.table(), FORMAT_VERSION)
+
+    def to_latex(self) -> str:
+        """The printed table, as a `tabular` for the package booktabs."""
+        return as_latex(tables.as_rows(self._columns()), left=self._text_columns())
+
+    def figure(self, name: str = "learning") -> Figure:
+        """The "learning" curves or the "latents", as a Matplotlib figure to change or save."""
+        check_choice("figure", name, self._figures.names())
+        return self._figures.learning() if name == "learning" else self._figures.latent_spaces()
+
+    def _columns(self) -> dict[str, list[str]]:
+        return tables.standings(self.methods) | tables.scores(self.methods)
+
+    def _text_columns(self) -> set[int]:
+        return {i for i, title in enumerate(self._columns()) if title in ("method", "experience")}
+
     def __str__(self) -> str:
+        columns = self._columns()
+        table = text_table(tables.as_rows(columns), left=self._text_columns())
+        legend = textwrap.fill(f"{tables.legend(columns)} {tables.SCORES}".strip(), 100)
         left_out = [f"Left out {name}: {reason}" for name, reason in self.skipped.items()]
-        return "\n".join(
-            [text_table(table(self), left={1}), "", LEGEND, *left_out, "", self.verdict]
-        )
+        return "\n".join([table, "", legend, *left_out, "", self.verdict])
 
-
-def references(result: Comparison) -> list[str]:
-    return [name for name in REFERENCES if any(name in s for s in result.methods.values())]
-
-
-def table(result: Comparison) -> list[list[str]]:
-    names = references(result)
-    titles = [label(n, next(s[n] for s in result.methods.values() if n in s)) for n in names]
-    with_mig = any("mig" in summary for summary in result.methods.values())
-    rows = [["rank", "method", "return", "interval", *titles, *["mig"] * with_mig]]
-    for method, s in result.methods.items():
-        scores = [
-            number(s.get(n, {}).get("spearman")) + "*" * (s["trained_on"] == n) for n in names
-        ]
-        rows.append(
-            [
-                number(s["rank"]),
-                method + " (collapsed)" * s["collapsed"],
-                number(s["return"]),
-                " to ".join(map(number, s["return_interval"] or [None])),
-                *scores,
-                *[number(s.get("mig"))] * with_mig,
-            ]
-        )
-    return rows
+    def _repr_html_(self) -> str:
+        figure = png(self.figure(self._figures.names()[0]), 90)
+        return render("notebook", result=self, table=tables.as_rows(self._columns()), figure=figure)

@@ -1,22 +1,19 @@
 """What all methods in one comparison share: the task, the data, the references and the budget."""
 
-import pickle
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from functools import cached_property
 
-import cloudpickle
-import gymnasium as gym
 import numpy as np
 
-from statemetric import sources
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.collecting import collect_from
+from statemetric.buffers.contents import contents
 from statemetric.buffers.observations import Rows, categories_of, columns_of, row_bytes, stack, take
-from statemetric.envs.finite import env_name, exploring, is_wrapped, model_of
+from statemetric.comparison.task import Task
+from statemetric.envs.finite import exploring
 from statemetric.errors import InputError, notice
 from statemetric.estimates.learning import DEFAULT_UPDATES, learn_metric
-from statemetric.mdp.model import MDP
+from statemetric.identity import code_version, digest
 from statemetric.metrics.metric import Metric
 from statemetric.metrics.solve import bisimulation_metric
 from statemetric.runs.jobs import one_thread
@@ -24,26 +21,6 @@ from statemetric.scores.learned import LearnedMetric
 
 DEFAULT_STEPS, MOST_BUFFER_BYTES = 20_000, 400 << 20
 HELD_OUT_ROWS, MOST_HELD_OUT_BYTES = 2000, 64 << 20
-EPISODE_STEPS = 200  # for a finite task that never says when an episode is over
-LONGEST_EPISODE = 2000  # and for any other
-
-
-@dataclass(frozen=True)
-class Task:
-    name: str
-    episode_steps: int
-    action_space: gym.Space[Any]
-    mdp: MDP | None
-    tabular: bool  # the model says all that an agent meets, so agents can run compiled
-    prototype: Any  # the environment, pickled if it can be
-
-    @property
-    def portable(self) -> bool:
-        return isinstance(self.prototype, bytes)
-
-    def make(self) -> gym.Env[Any, Any]:
-        env = pickle.loads(self.prototype) if self.portable else self.prototype  # our own bytes
-        return gym.wrappers.TimeLimit(env, self.episode_steps)
 
 
 @dataclass(frozen=True)
@@ -52,18 +29,18 @@ class Study:
     training: Buffer
     held_out: Buffer
     metric: Metric | None
-    gamma: float | None
-    effort: float  # the budgets, as a multiple of their defaults
-    agent_steps: int | None
-    train_steps: int | None
+    c_t: float = 0.9
+    gamma: float | None = None  # of the reference Q*
+    effort: float = 1.0  # the budgets, as a multiple of their defaults
+    train_steps: int | None = None
     estimate: LearnedMetric | None = None  # the reference where there is no model
+    dci: bool = True  # it takes seconds per factor
 
-    @property
+    @cached_property
     def table(self) -> Buffer | None:
         """Every state of a finite model, one per row."""
-        if self.task is None or self.task.mdp is None or not self.task.tabular:
+        if self.task is None or (mdp := self.task.model) is None:
             return None
-        mdp = self.task.mdp
         assert mdp.observations is not None
         return Buffer(mdp.observations, factors=mdp.factors, categories=self.training.categories)
 
@@ -71,24 +48,16 @@ class Study:
     def scored_rows(self) -> Buffer:
         return self.table or self.held_out
 
+    @property
+    def portable(self) -> bool:
+        in_memory = type(self.training.observations) is np.ndarray
+        return in_memory and (self.task is None or self.task.portable)
 
-def open_task(source: Any, env_args: Mapping[str, Any] | None, seed: int) -> Task:
-    env = sources.make_env(source, env_args=env_args, seed=seed)
-    if not isinstance(env, gym.Env):
-        raise InputError("compare takes a single environment, not a vector of them.")
-    mdp = None
-    try:
-        mdp = model_of(env)
-    except InputError as error:
-        notice(f"{error} It is compared without a model.")
-    limit = sources.episode_limit(env) or (EPISODE_STEPS if mdp else LONGEST_EPISODE)
-    tabular = mdp is not None and mdp.observations is not None and not is_wrapped(env)
-    try:
-        prototype = cloudpickle.dumps(env)
-    except (pickle.PicklingError, TypeError, AttributeError, ValueError):
-        prototype = env
-    name = env_name(env) if isinstance(source, gym.Env | MDP) else str(source)
-    return Task(name, limit, env.action_space, mdp, tabular, prototype)
+    def identity(self) -> str:
+        """Of all that a trial depends on here. The references follow from the rest."""
+        data = [contents(buffer) for buffer in (self.training, self.held_out, self.scored_rows)]
+        budget = self.c_t, self.gamma, self.effort, self.train_steps, self.metric is None
+        return digest((code_version(), self.task and self.task.identity(), data, budget))
 
 
 def _held_out_rows(observations: Rows, steps: int) -> int:
@@ -143,17 +112,16 @@ def metric_of(task: Task | None, c_t: float) -> Metric | None:
         return None
 
 
-def with_estimate(study: Study, c_t: float, seed: int, device: str) -> Study:
+def estimate_of(study: Study, seed: int, device: str) -> LearnedMetric | None:
     """A learned metric stands in for the exact one, where the buffer has rewards to learn from."""
     if study.metric is not None or study.training.rewards is None:
-        return study
+        return None
     steps = 2 * study.train_steps if study.train_steps else round(DEFAULT_UPDATES * study.effort)
     try:
         with one_thread():
-            found = learn_metric(
-                study.training, c_t=c_t, steps=max(steps, 1), seed=seed, device=device
+            return learn_metric(
+                study.training, c_t=study.c_t, steps=max(steps, 1), seed=seed, device=device
             )
     except InputError as error:
         notice(f"{error} The comparison goes on without a bisimulation reference.")
-        return study
-    return replace(study, estimate=found)
+        return None

@@ -1,139 +1,133 @@
-"""One method with one seed: make its encoder, score it, and train an agent on it."""
+"""One candidate with one seed: make its representation, score it, and let agents learn on it."""
 
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
-from statemetric.agents.settings import LARGEST_DISTANCE, BisimulationLoss
 from statemetric.buffers.buffer import Buffer
-from statemetric.buffers.observations import chunks, describe, take
-from statemetric.comparison import agents
-from statemetric.comparison.agents import Encode, Trained
+from statemetric.comparison.candidates import Candidate, Representation, Skipped
+from statemetric.comparison.judge import Judge, curves_in_env, curves_on_table
 from statemetric.comparison.study import Study
-from statemetric.encoders.encoder import Encoder
-from statemetric.encoders.networks import Architecture
-from statemetric.errors import InputError
-from statemetric.learn.settings import Settings
-from statemetric.methods import METHODS
-from statemetric.methods.training import train_encoder
-from statemetric.metrics.metric import Metric
+from statemetric.comparison.unseen import unseen_returns
+from statemetric.encoders.encoder import Encoder, from_description
+from statemetric.errors import Notice
 from statemetric.report.latents import principal_plane
-from statemetric.scores.learned import LearnedMetric
 from statemetric.scores.scoring import Scored, scored
 
-FACTORS = "factors"
-ACTING = ("dqn", "dqn-bisim")  # these learn by acting, where there is an environment to act in
 MOST_LATENTS_FOR_DCI, LATENTS_KEPT = 64, 256
+Arrays = dict[str, NDArray[Any]]
 
 
 @dataclass(frozen=True)
 class Trial:
-    encoder: Encoder | None
+    """Plain data and arrays, so that it can be stored."""
+
+    experience: str
+    trained_on: str | None
+    distance: str
+    scores: dict[str, Any]
+    description: dict[str, Any] | None  # of its encoder, where that is of our kind
+    weights: Arrays
+    samples: Arrays  # per reference, (2, pairs): its distances and the latent ones
     latents: NDArray[Any]  # of the scored rows; their principal plane if they are very wide
-    scored: Scored
-    agent: Trained | None
-    value: float | None  # the return
+    curves: NDArray[np.float64]  # (agents, times), or empty
+    unseen: NDArray[np.float64]  # per split, or empty
+    notices: list[str] = field(default_factory=list)
+    values: dict[str, float] = field(default_factory=dict)  # by the digest of an `evaluate`
+
+    def encoder(self, candidate: Candidate) -> Encoder | None:
+        if self.description is None:
+            return None
+        return from_description(self.description, "A trial", candidate.network, self.weights).eval()
+
+    def light(self) -> "Trial":
+        """Without what only pictures and the saved encoders need."""
+        return replace(self, description=None, weights={}, samples={}, latents=np.empty(0))
 
 
-def training_steps(study: Study, method: str) -> int:
-    usual = METHODS[method].defaults.get("steps", Settings.steps)
-    return study.train_steps or max(10, round(usual * study.effort))
+def _scores(study: Study, made: Representation, latents: NDArray[Any], seed: int) -> Scored:
+    def measured(z: NDArray[Any]) -> NDArray[Any]:
+        """Between unit vectors, Euclidean distance grows with the angle."""
+        lengths = np.linalg.norm(z, axis=1, keepdims=True) if made.distance == "angle" else 1
+        return z / np.where(lengths, lengths, 1).astype(z.dtype)
 
-
-def _hidden_layer(study: Study, method: str, seed: int) -> Encoder:
-    """Train a DQN on the observations themselves, and keep its hidden layer."""
-    table, buffer = study.table, study.training
-    is_image = any(part.layout for part in describe(buffer.observations, buffer.categories))
-    raw = train_encoder(buffer, "raw", standardise=table is None and not is_image)
-    loss = None
-    if method == "dqn-bisim":
-        assert study.metric is not None
-        distances = study.metric.distances
-        loss = BisimulationLoss(LARGEST_DISTANCE * distances / (distances.max() or 1.0))
-    if table is None:
-        weights = agents.train_in_env(study, raw.encode, None, seed, loss).weights
-    else:
-        weights = agents.train_on_table(study, raw.encode(table.observations), seed, loss).weights
-    assert weights is not None
-    info = {"method": method, "seed": seed, "settings": agents.agent_settings(study)._asdict()}
-    layer = Architecture("layer", len(weights.first_bias), variational=False)
-    encoder = Encoder(raw.inputs.parts, layer, torch.Generator(), info)
-    encoder.inputs.load_state_dict(raw.inputs.state_dict())
-    encoder.network[1].load_state_dict(
-        {"weight": torch.tensor(weights.first.T), "bias": torch.tensor(weights.first_bias)}
-    )
-    return encoder
-
-
-def _encoded(encode: Encode | None, buffer: Buffer) -> NDArray[Any]:
-    if encode is None:
-        return np.asarray(buffer.factors, dtype=np.float64)
-    return np.concatenate(
-        [encode(take(buffer.observations, c)) for c in chunks(buffer.observations)]
-    )
-
-
-def _scores(study: Study, encode: Encode | None, latents: NDArray[Any], seed: int) -> Scored:
     rows, held_out = study.scored_rows, study.held_out
-    metric: Metric | LearnedMetric | None
-    metric = study.metric if study.table is not None or rows.states is not None else None
-    metric = metric or study.estimate
-    dci = latents.shape[1] <= MOST_LATENTS_FOR_DCI
-    main = scored(latents, metric=metric, buffer=rows, gamma=study.gamma, dci=dci, seed=seed)
-    notes = [note for note in main.scores["notes"] if " need" not in note]
-    if not dci and rows.factors is not None:
-        notes.append(f"DCI was skipped: there are over {MOST_LATENTS_FOR_DCI} latents.")
-    if (
-        study.table is not None
-        and held_out.episode_starts is not None
-        and (encode or held_out.factors is not None)
-    ):
-        in_time = Buffer(np.zeros(len(held_out), int), held_out.episode_starts)
-        timed = scored(_encoded(encode, held_out), buffer=in_time, seed=seed)
-        main.scores["temporal"], main.samples["temporal"] = (
-            timed.scores["temporal"],
-            timed.samples["temporal"],
+    exact = study.metric if study.table is not None or rows.states is not None else None
+    how: dict[str, Any] = {"seed": seed, "norm": "l1" if made.distance == "l1" else "l2"}
+    dci, metric = study.dci and latents.shape[1] <= MOST_LATENTS_FOR_DCI, exact or study.estimate
+    main = scored(measured(latents), metric=metric, buffer=rows, gamma=study.gamma, dci=dci, **how)
+    if study.dci and not dci and rows.factors is not None:
+        main.scores["notes"].append(
+            f"DCI was skipped: there are over {MOST_LATENTS_FOR_DCI} latents."
         )
-    main.scores["notes"] = notes
+    in_time = held_out.episode_starts is not None and getattr(held_out, made.sees) is not None
+    if study.table is not None and in_time:
+        order = Buffer(np.zeros(len(held_out), int), held_out.episode_starts)
+        timed = scored(measured(made.latents(held_out)), buffer=order, **how)
+        main.scores["temporal"] = timed.scores["temporal"]
+        main.samples["temporal"] = timed.samples["temporal"]
     return main
+
+
+def _judged(
+    study: Study, judge: Judge, made: Representation, latents: NDArray[Any], seed: int
+) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    task = study.task
+    assert task is not None
+    if task.model is not None:
+        budget = judge.settings.gamma, task.episode_steps, seed, study.effort
+        return curves_on_table(task, judge, latents, seed), unseen_returns(
+            task.model, latents, *budget
+        )
+    encode = made.encoder.encode_trusted if made.encoder else made.encode
+    return curves_in_env(task, judge, encode, latents, seed, made.sees == "factors"), np.empty(0)
+
+
+def _trial(
+    study: Study,
+    judge: Judge | None,
+    candidate: Candidate,
+    seed: int,
+    device: str,
+    with_agents: bool,
+) -> Trial | Skipped:
+    made = candidate.make(study, judge, seed, device)
+    if isinstance(made, Skipped):
+        return made
+    latents = made.latents(study.scored_rows)
+    if not np.isfinite(latents).all():
+        return Skipped("Its training diverged, so its latents are not finite.")
+    result, curves, unseen = _scores(study, made, latents, seed), np.empty((0, 0)), np.empty(0)
+    if judge is not None and with_agents:
+        curves, unseen = _judged(study, judge, made, latents, seed)
+    return Trial(
+        made.experience,
+        made.trained_on,
+        made.distance,
+        result.scores,
+        made.encoder.description() if made.encoder else None,
+        made.encoder.weights() if made.encoder else {},
+        {name: np.array(pair) for name, pair in result.samples.items()},
+        principal_plane(latents) if latents.shape[1] > LATENTS_KEPT else latents,
+        curves,
+        unseen,
+    )
 
 
 def run_trial(
     study: Study,
-    method: str,
+    judge: Judge | None,
+    candidate: Candidate,
     seed: int,
     device: str,
-    given: Encode | None = None,
-    with_agent: bool = True,
-) -> Trial | str:
-    """The trial, or why one of our own methods could not be trained."""
-    encoder = None
-    if given is None and method != FACTORS:
-        try:
-            if method in ACTING and study.task is not None:
-                encoder = _hidden_layer(study, method, seed)
-            else:
-                steps = training_steps(study, method)
-                encoder = train_encoder(
-                    study.training, method, seed, device=device, metric=study.estimate, steps=steps
-                ).cpu()
-        except InputError as error:
-            return str(error)
-    encode = given or (encoder.encode if encoder else None)
-    latents = _encoded(encode, study.scored_rows)
-    if not np.isfinite(latents).all():
-        return "Its training diverged, so its latents are not finite."
-    scores = _scores(study, encode, latents, seed)
-    agent = None
-    if study.task is not None and with_agent:
-        if study.table is not None:
-            agent = agents.train_on_table(study, agents.normalised(latents, latents), seed)
-        else:
-            as_given = encode or (lambda factors: factors.reshape(1, -1))
-            agent = agents.train_in_env(study, as_given, latents, seed, on_factors=encode is None)
-    if latents.shape[1] > LATENTS_KEPT:
-        latents = principal_plane(latents)
-    return Trial(encoder, latents, scores, agent, agent.returns[-1] if agent else None)
+    with_agents: bool = True,
+) -> Trial | Skipped:
+    """The trial carries its notices, since a worker has nobody to tell."""
+    with warnings.catch_warnings(record=True) as heard:
+        warnings.simplefilter("always", Notice)
+        trial = _trial(study, judge, candidate, seed, device, with_agents)
+    notices = list(dict.fromkeys(str(warning.message) for warning in heard))
+    return trial if isinstance(trial, Skipped) else replace(trial, notices=notices)

@@ -7,15 +7,17 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors.torch
+import safetensors.numpy
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from statemetric.buffers.observations import Part, as_batch, chunks, columns_of, take
-from statemetric.encoders.inputs import Inputs
+from statemetric.encoders.inputs import Inputs, to_tensors
 from statemetric.encoders.networks import (
+    CUSTOM,
     Architecture,
+    MakeNetwork,
     decoder_network,
     encoder_network,
     initialised,
@@ -27,7 +29,7 @@ from statemetric.files.archives import check_version
 from statemetric.files.atomic import PathLike, write_folder
 from statemetric.scores.inputs import as_table
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # adds users' networks; any other encoder is still written as 1
 DESCRIPTION, WEIGHTS = "encoder.json", "weights.safetensors"
 
 
@@ -44,12 +46,13 @@ class Encoder(nn.Module):
         architecture: Architecture,
         generator: torch.Generator,
         info: Mapping[str, Any] | None = None,
+        make_network: MakeNetwork | None = None,
     ) -> None:
         super().__init__()
         self.architecture, self.info = architecture, dict(info or {})
         self.inputs = Inputs(parts, architecture.largest_side)
-        shape = self.inputs.shape
-        self.network = initialised(lambda: encoder_network(architecture, shape), generator)
+        shape, self.make_network = self.inputs.shape, make_network
+        self.network = encoder_network(architecture, shape, generator, make_network)
         self.decoder: nn.Module | None = None
         if architecture.variational:
             self.decoder = initialised(lambda: decoder_network(architecture, shape), generator)
@@ -74,6 +77,11 @@ class Encoder(nn.Module):
             latents[rows] = self(self.inputs.checked(take(batch, rows))).cpu().numpy()
         return latents
 
+    @torch.inference_mode()
+    def encode_trusted(self, batch: NDArray[Any]) -> NDArray[np.float32]:
+        """`encode` for a few observations of a kind that it has already checked."""
+        return self(to_tensors(batch, self.inputs.mean.device)).cpu().numpy()
+
     @torch.no_grad()
     def decode(self, latents: Any) -> NDArray[np.float32]:
         """A VAE's reconstructions: vectors, or (n, planes, height, width) with bytes as 0 to 1."""
@@ -85,34 +93,61 @@ class Encoder(nn.Module):
     def description(self) -> dict[str, Any]:
         """Everything but the weights, as plain data."""
         return {
-            "format_version": FORMAT_VERSION,
+            "format_version": FORMAT_VERSION if self.architecture.network == CUSTOM else 1,
             "parts": [asdict(part) for part in self.inputs.parts],
             "architecture": asdict(self.architecture),
             "info": self.info,
         }
 
+    def weights(self) -> dict[str, NDArray[Any]]:
+        """Copies, so that weights which a user's network ties together can be stored."""
+        return {name: w.cpu().contiguous().numpy().copy() for name, w in self.state_dict().items()}
+
     def save(self, path: PathLike) -> None:
         """Write a folder at exactly this path: the weights as safetensors, the rest as JSON."""
-        weights = {name: value.cpu().contiguous() for name, value in self.state_dict().items()}
         description = json.dumps(self.description(), indent=1).encode()
-        write_folder(path, {DESCRIPTION: description, WEIGHTS: safetensors.torch.save(weights)})
+        write_folder(
+            path, {DESCRIPTION: description, WEIGHTS: safetensors.numpy.save(self.weights())}
+        )
 
 
-def from_description(description: Mapping[str, Any], source: PathLike) -> Encoder:
+def from_description(
+    description: Mapping[str, Any],
+    source: PathLike,
+    network: MakeNetwork | None = None,
+    weights: Mapping[str, NDArray[Any]] | None = None,
+) -> Encoder:
     check_version(source, description.get("format_version"), FORMAT_VERSION)
     parts = [Part(**part | {"shape": tuple(part["shape"])}) for part in description["parts"]]
     architecture = Architecture(**description["architecture"])
-    return Encoder(parts, architecture, torch.Generator(), description["info"])
+    if architecture.network != CUSTOM and network is not None:
+        raise InputError(f"{source} has one of our own networks. Leave network out.")
+    if architecture.network == CUSTOM and not callable(network):
+        name = description["info"].get("settings", {}).get("network", "make")
+        raise InputError(
+            f"{source} has a network of your own, whose code is not stored with its weights. "
+            f"Load it in Python: sm.load_encoder(path, network={name})."
+        )
+    encoder = Encoder(parts, architecture, torch.Generator(), description["info"], network)
+    if weights is not None:
+        encoder.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
+    return encoder
 
 
-def load_encoder(path: PathLike, *, device: str = "cpu") -> Encoder:
-    """Read what `Encoder.save` or `statemetric train` wrote. Nothing is unpickled."""
+def load_encoder(
+    path: PathLike, *, device: str = "cpu", network: MakeNetwork | None = None
+) -> Encoder:
+    """Read what `Encoder.save` or `statemetric train` wrote. Nothing is unpickled.
+
+    If it was trained with a `network` of your own, give the same function here.
+    """
     path = Path(path)
     if not (path / DESCRIPTION).is_file() or not (path / WEIGHTS).is_file():
         raise InputError(f"{path} is not an encoder: a folder with {DESCRIPTION} and {WEIGHTS}.")
     try:
-        encoder = from_description(json.loads((path / DESCRIPTION).read_bytes()), path)
-        encoder.load_state_dict(safetensors.torch.load((path / WEIGHTS).read_bytes()))
+        description = json.loads((path / DESCRIPTION).read_bytes())
+        weights = safetensors.numpy.load((path / WEIGHTS).read_bytes())
+        encoder = from_description(description, path, network, weights)
     except InputError:
         raise
     except (
@@ -123,6 +158,11 @@ def load_encoder(path: PathLike, *, device: str = "cpu") -> Encoder:
         RuntimeError,
         safetensors.SafetensorError,
     ) as error:
+        if network is not None:
+            raise InputError(
+                f"The weights in {path} do not fit this network ({error!r:.300}). "
+                "Give the function that it was trained with."
+            ) from error
         raise InputError(
             f"The encoder in {path} is damaged ({error!r:.200}). Copy or train it again."
         ) from error
@@ -135,6 +175,8 @@ def as_function(encoder: Any, name: str = "the encoder") -> Callable[[Any], NDAr
         encoder = load_encoder(encoder)
     if isinstance(encoder, Encoder):
         return encoder.encode
+    if isinstance(encoder, nn.Module) and type(encoder).forward is nn.Module.forward:
+        raise InputError(f"{name} is a module without a forward. Pass sm.layer_encoder(module).")
     call = encoder if callable(encoder) else getattr(encoder, "encode", None)
     if call is None:
         raise InputError(f"{name} must be a function from a batch of observations to an array.")

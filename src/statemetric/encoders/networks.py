@@ -5,22 +5,26 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from torch import Tensor, nn
 
 from statemetric.errors import InputError
+from statemetric.limits import check_memory
 
 Shape = tuple[int, ...]
 Module = TypeVar("Module", bound=nn.Module)
-NETWORKS = ("small", "mlp", "paper")
+MakeNetwork = Callable[
+    [Shape, int], nn.Module
+]  # from the shape of one input and a count of outputs
+NETWORKS, CUSTOM = ("small", "mlp", "paper"), "custom"
 PATCH, CHANNELS = 8, 32  # the small network reads patches of this side, then merges them 2x2
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """Besides `NETWORKS`, `network` may be "layer" (a DQN's hidden layer) or "identity"."""
+    """Besides `NETWORKS`, `network` may be `CUSTOM`, "layer" (a DQN's hidden one) or "identity"."""
 
     network: str = "small"
     latents: int = 9
@@ -28,6 +32,22 @@ class Architecture:
     largest_side: int = 96
     variational: bool = True  # the network gives log-variances after the means
     normalised: bool = False  # the latents go through a LayerNorm
+
+    @property
+    def outputs(self) -> int:
+        return self.latents * (2 if self.variational else 1)
+
+
+class UsersNetwork(nn.Module):
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        if not isinstance(module, nn.Module):
+            raise InputError(f"network must make a torch module, but made {module!r:.60}.")
+        self.module = module
+
+    def forward(self, inputs: Any) -> Tensor:
+        """Our images lie in memory channels last, where the common `view` would fail."""
+        return self.module(inputs.contiguous() if isinstance(inputs, Tensor) else inputs)
 
 
 class Patches(nn.Module):
@@ -70,19 +90,27 @@ def _with_relus(layers: list[nn.Module]) -> list[nn.Module]:
 def _kind(architecture: Architecture, shape: Shape) -> str:
     if architecture.network == "paper" and shape[1:] != (64, 64):
         raise InputError(f"The paper's network reads 64x64 images, not {shape}. Use small or mlp.")
-    return "mlp" if architecture.network == "small" and len(shape) == 1 else architecture.network
+    if architecture.network in ("small", CUSTOM):
+        return "mlp" if len(shape) == 1 else "small"
+    return architecture.network
 
 
-def encoder_network(architecture: Architecture, shape: Shape) -> nn.Sequential:
-    network = _encoder_layers(architecture, shape)
+def encoder_network(
+    architecture: Architecture, shape: Shape, generator: torch.Generator, make: MakeNetwork | None
+) -> nn.Sequential:
+    """A user's network starts as they build it, from the generator's seed."""
+    if make is None:
+        network = initialised(lambda: _encoder_layers(architecture, shape), generator)
+    else:
+        with seeded(generator.initial_seed()):
+            network = nn.Sequential(UsersNetwork(make(shape, architecture.outputs)))
     if architecture.normalised:
         network.append(nn.LayerNorm(architecture.latents, elementwise_affine=False))
     return network
 
 
 def _encoder_layers(architecture: Architecture, shape: Shape) -> nn.Sequential:
-    a, size = architecture, math.prod(shape)
-    outputs = a.latents * (2 if a.variational else 1)
+    a, size, outputs = architecture, math.prod(shape), architecture.outputs
     match _kind(a, shape):
         case "identity":
             return nn.Sequential(nn.Flatten())
@@ -127,6 +155,9 @@ def initialised(build: Callable[[], Module], generator: torch.Generator) -> Modu
     """Xavier-normal weights and zero biases, drawn without touching torch's global generator."""
     with torch.device("meta"):
         module = build()
+    count = sum(parameter.numel() for parameter in module.parameters())
+    # Training adds a gradient and Adam's two moments to each weight.
+    check_memory(16 * count, f"A network of {count:,} weights", "Use fewer latents or less width.")
     module = module.to_empty(device="cpu")
     for parameter in module.parameters():
         if parameter.ndim > 1:
@@ -134,6 +165,36 @@ def initialised(build: Callable[[], Module], generator: torch.Generator) -> Modu
         else:
             nn.init.zeros_(parameter)
     return module
+
+
+def check_network(network: nn.Module, inputs: Tensor, outputs: int) -> None:
+    try:
+        with undisturbed(network):
+            found = network(inputs)
+    except (RuntimeError, NotImplementedError) as error:
+        raise InputError(
+            f"Your network fails on inputs of shape {tuple(inputs.shape)}: {error}. "
+            "Build it from the input_shape that it is given."
+        ) from error
+    if not isinstance(found, Tensor) or found.shape != (len(inputs), outputs):
+        shown = tuple(found.shape) if isinstance(found, Tensor) else f"a {type(found).__name__}"
+        raise InputError(
+            f"Your network gives {shown} for {len(inputs)} inputs, not {(len(inputs), outputs)}. "
+            "End it in as many outputs as it is asked for; a VAE takes two per latent."
+        )
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
+    """For users' code, which draws from torch's global generators. They are put back after."""
+    gpus = [device.index or 0] if device and device.type == "cuda" else []
+    with torch.random.fork_rng(gpus):
+        for generator in (
+            torch.default_generator,
+            *(torch.cuda.default_generators[g] for g in gpus),
+        ):
+            generator.manual_seed(seed % 2**63)
+        yield
 
 
 @contextmanager

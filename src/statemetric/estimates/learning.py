@@ -1,13 +1,17 @@
 """Behavioural distance from a buffer alone."""
 
 import numpy as np
+import torch
 
+from statemetric import progress
 from statemetric.buffers.buffer import Buffer, check_buffer
 from statemetric.buffers.steps import Steps, shows_randomness, steps_of
 from statemetric.encoders.networks import pick_device
 from statemetric.errors import InputError, check_choice, check_count, check_number, notice
 from statemetric.estimates import table
-from statemetric.estimates.network import fit_network
+from statemetric.estimates.network import SampledUpdate, fit_network
+from statemetric.learn.checkpoints import Checkpoint
+from statemetric.learn.fitting import Report
 from statemetric.scores.learned import Geometry, LearnedMetric
 
 HELD_OUT_SHARE, MOST_HELD_OUT, FEWEST_STEPS = 0.1, 5000, 30
@@ -41,14 +45,44 @@ def learn_metric(
     check_number("c_r", 1 if c_r is None else c_r, zero=False)
     check_count("steps", 1 if steps is None else steps)
     check_count("seed", seed, 0)
-    pick_device(device)
+    with progress.task("Learning the metric", 1) as report:
+        return estimate(
+            buffer,
+            kind=kind,
+            c_t=c_t,
+            c_r=c_r,
+            estimator=estimator,
+            steps=steps or DEFAULT_UPDATES,
+            layout=layout,
+            seed=int(seed),
+            device=pick_device(device),
+            checkpoint=Checkpoint(),
+            report=report,
+        )
+
+
+def estimate(
+    buffer: Buffer,
+    *,
+    kind: str | None = None,
+    c_t: float,
+    c_r: float | None = None,
+    estimator: str | None = None,
+    steps: int,
+    layout: str | None,
+    seed: int,
+    device: torch.device,
+    checkpoint: Checkpoint,
+    report: Report,
+) -> LearnedMetric:
+    """`learn_metric`, with checked arguments, as one phase of a run that can resume."""
     recorded = steps_of(buffer)
     _check_rewards(recorded)
     kind = _kind(buffer, recorded, kind)
     repeat = table.observations_repeat(buffer, recorded)
     if estimator == "table" and not repeat:
         raise InputError(
-            f"A table needs at most {table.MOST_OBSERVATIONS:,} distinct observations, in memory, "
+            f"A table needs at most {table.MOST_OBSERVATIONS:,} distinct observations, "
             "nearly all seen more than once. Use the network, or collect more."
         )
     estimator = estimator or ("table" if repeat else "network")
@@ -58,12 +92,12 @@ def learn_metric(
     if estimator == "table":
         if kind == "standard":
             _check_coverage(buffer, recorded)
-        geometry, (found, wanted) = table.fit_table(buffer, recorded, held_out, kind, c_t)
-    else:
-        settings = {"layout": layout, "steps": steps or DEFAULT_UPDATES}
-        geometry, (found, wanted) = fit_network(
-            buffer, recorded, held_out, kind, c_t, seed, device, settings
+        geometry, (found, wanted) = table.fit_table(
+            buffer, recorded, held_out, kind, c_t, checkpoint, report
         )
+    else:
+        method = SampledUpdate(kind=kind, c_t=c_t, held_out=held_out, steps=steps, layout=layout)
+        geometry, (found, wanted) = fit_network(buffer, method, seed, device, checkpoint, report)
     size = max(np.linalg.norm(found), np.linalg.norm(wanted)) or 1.0
     residual = float(np.linalg.norm(found - wanted) / size)
     c_r = 1 - c_t if c_r is None else c_r

@@ -7,9 +7,9 @@ expected reward.
 """
 
 import json
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -17,19 +17,22 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import mse_loss, pad
 
+from statemetric.buffers import sampling
 from statemetric.buffers.buffer import Buffer, Selected
 from statemetric.buffers.observations import Rows
-from statemetric.buffers.steps import Steps
+from statemetric.buffers.steps import steps_of
 from statemetric.encoders.encoder import Encoder, from_description
 from statemetric.files.atomic import PathLike
-from statemetric.learn.run import Run
-from statemetric.methods.base import Batch, Method
-from statemetric.methods.critic import SlowEncoder, step_sampler
+from statemetric.learn.batch import Batch
+from statemetric.learn.checkpoints import Checkpoint
+from statemetric.learn.fitting import Report, finished, fitting_of
+from statemetric.learn.method import Method
+from statemetric.learn.objective import Objective, Setup, Terms, Trailing
+from statemetric.scores.references import Indices
 
 COORDINATES, MOST_HELD_OUT = 32, 1000
 EXPECTILE = 0.9  # nearer to 1 is nearer to the maximum, but feeds on the network's own noise
 INITIAL_SCALE = 0.05  # the fixed point is approached from below, as in the table
-DEFAULTS = {"batch": 128, "weight_decay": 0.0, "rate": 2e-3}
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,78 +46,99 @@ class Network:
         return np.linalg.norm(first - second, axis=-1)
 
     def arrays(self) -> dict[str, Any]:
-        weights = {f"weights/{k}": v.cpu().numpy() for k, v in self.encoder.state_dict().items()}
+        weights = {f"weights/{name}": array for name, array in self.encoder.weights().items()}
         return weights | {"encoder": json.dumps(self.encoder.description())}
 
 
 def stored_network(arrays: Mapping[str, Any], source: PathLike) -> Network:
-    encoder = from_description(json.loads(str(arrays["encoder"])), source)
-    names = encoder.state_dict()
-    encoder.load_state_dict({name: torch.tensor(arrays[f"weights/{name}"]) for name in names})
-    return Network(encoder.eval())
+    weights = {k.removeprefix("weights/"): a for k, a in arrays.items() if k.startswith("weights/")}
+    return Network(
+        from_description(json.loads(str(arrays["encoder"])), source, None, weights).eval()
+    )
 
 
-def _sides(
-    kind: str, c_t: float, now: Tensor, then: Tensor, steps: Steps, rows: NDArray[np.int64]
-) -> tuple[Tensor, Tensor]:
-    """For pairs of steps: the network's distance, and what the sampled update makes of it.
+@dataclass(frozen=True, kw_only=True)
+class SampledUpdate(Method):
+    batch: int | None = 128
+    weight_decay: float = 0.0
+    rate: float = 2e-3
+    kind: str
+    c_t: float
+    held_out: Indices
 
-    The absorbing state is the origin. It joins the steps as one more, which takes every action.
-    """
-    paid = now.new_tensor(steps.rewards[rows] / steps.reward_scale)[:, None]
-    then = then * now.new_tensor(~steps.ends[rows])[:, None]
-    now, then, paid = (pad(values, (0, 0, 0, 1)) for values in (now, then, paid))
-    found, future = (torch.cdist(z[:, :COORDINATES], z[:, :COORDINATES]) for z in (now, then))
-    paired = ~np.eye(len(now), dtype=bool)
-    if kind == "standard":
-        actions, idle = steps.actions[rows], steps.ahead[rows] == rows
-        paired[:-1, :-1] &= (actions[:, None] == actions) | idle | idle[:, None]
-    else:
-        found = found + (now[:, -2, None] + now[:, -2]) / 2
-        future = future + (then[:, -2, None] + then[:, -2]) / 2
-        paid = now[:, -1:].detach()
-    largest = 2 / (1 - c_t)  # rewards lie within 1 of 0
-    wanted = ((paid - paid.T).abs() + c_t * future).clamp(max=largest)
-    chosen = torch.from_numpy(paired).to(now.device)
-    return found[chosen], wanted[chosen]
+    @property
+    def needs(self) -> Collection[str]:
+        return {"time", "actions", "rewards"}
+
+    def idle(self) -> set[str]:
+        return {"held_out"}
+
+    def resolved(self, buffer: Buffer) -> Self:
+        latents = COORDINATES + 2 * (self.kind == "mico")
+        return replace(self, latents=latents, held_out=self.held_out[:MOST_HELD_OUT])
+
+    def sampler(self, buffer: Buffer) -> sampling.Sampler:
+        return sampling.transitions(steps_of(buffer), without=self.held_out)
+
+    def objective(self, setup: Setup) -> Objective:
+        return _Objective(setup, self)
+
+    def sides(self, now: Tensor, then: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        """For pairs of steps: the network's distance, and what the sampled update makes of it.
+
+        The absorbing state is the origin. It joins the steps as one more, which takes every action.
+        """
+        then = then * ~batch.ends[0][:, None]
+        now, then, paid = (pad(x, (0, 0, 0, 1)) for x in (now, then, batch.rewards[0][:, None]))
+        found, future = (torch.cdist(z[:, :COORDINATES], z[:, :COORDINATES]) for z in (now, then))
+        paired = ~torch.eye(len(now), dtype=torch.bool, device=now.device)
+        if self.kind == "standard":
+            actions, idle = batch.actions[0].argmax(1), batch.absorbing[0]
+            paired[:-1, :-1] &= (actions[:, None] == actions) | idle | idle[:, None]
+        else:
+            found = found + (now[:, -2, None] + now[:, -2]) / 2
+            future = future + (then[:, -2, None] + then[:, -2]) / 2
+            paid = now[:, -1:].detach()
+        largest = 2 / (1 - self.c_t)  # rewards lie within 1 of 0
+        wanted = ((paid - paid.T).abs() + self.c_t * future).clamp(max=largest)
+        return found[paired], wanted[paired]
 
 
-def _method(kind: str, c_t: float, held_out: NDArray[np.int64]) -> Method:
-    def loss(batch: Batch) -> dict[str, Tensor]:
-        now, then, steps = batch.latents[0], batch.head(batch)[1], batch.context.steps
-        found, wanted = _sides(kind, c_t, now, then, steps, batch.rows[0])
+class _Objective(Objective):
+    def __init__(self, setup: Setup, method: SampledUpdate) -> None:
+        super().__init__(setup)
+        self.encoder.network[-1].get_parameter("weight").data.mul_(INITIAL_SCALE)
+        self.method, self.slow_encoder = method, Trailing(self.encoder.network)
+
+    def forward(self, batch: Batch) -> Terms:
+        now, then = self.latents(batch)[0], batch.spread(self.slow_encoder(batch.inputs))[1]
+        found, wanted = self.method.sides(now, then, batch)
         errors = (wanted - found).square()
-        if kind == "mico":
-            return {"distance": errors.mean(), "reward": mse_loss(now[:, -1], batch.rewards)}
+        if self.method.kind == "mico":
+            return {"distance": errors.mean(), "reward": mse_loss(now[:, -1], batch.rewards[0])}
         return {"distance": (torch.where(wanted > found, EXPECTILE, 1 - EXPECTILE) * errors).mean()}
 
-    def sampler(buffer: Buffer, settings: Any) -> Any:
-        return step_sampler(buffer, settings, without=held_out)
-
-    defaults = DEFAULTS | {"latents": COORDINATES + 2 * (kind == "mico")}
-    return Method(f"the {kind} metric", "", sampler, loss, defaults, False, SlowEncoder)
+    def update_targets(self) -> None:
+        self.slow_encoder.follow(self.encoder.network)
 
 
 def fit_network(
     buffer: Buffer,
-    steps: Steps,
-    held_out: NDArray[np.int64],
-    kind: str,
-    c_t: float,
+    method: SampledUpdate,
     seed: int,
-    device: str,
-    settings: Mapping[str, Any],
+    device: torch.device,
+    checkpoint: Checkpoint,
+    report: Report,
 ) -> tuple[Network, tuple[NDArray[np.float64], NDArray[np.float64]]]:
     """The network, in units of the largest reward, and both sides of held-out updates."""
-    held_out = held_out[:MOST_HELD_OUT]
-    run = Run(buffer, _method(kind, c_t, held_out), seed, device, settings)
-    with torch.no_grad():
-        run.encoder.network[-1].get_parameter("weight").mul_(INITIAL_SCALE)
-    run.advance()
-    encoder = run.result().cpu()
+    method = method.resolved(buffer)
+    fitting = fitting_of(buffer, method, seed, device)
+    fitting.advance(checkpoint=checkpoint, phase="metric", report=report)
+    checkpoint.save("metric", fitting.trainer.state_dict())
+    encoder = finished(fitting.encoder, method, seed, fitting.trainer.curve)
     now, then = (
-        torch.from_numpy(encoder.encode(Selected(buffer.observations, rows)))
-        for rows in (held_out, held_out + 1)
+        torch.from_numpy(encoder.encode(Selected(buffer.observations, rows))).to(device)
+        for rows in (method.held_out, method.held_out + 1)
     )
-    found, wanted = _sides(kind, c_t, now, then, steps, held_out)
-    return Network(encoder), (found.double().numpy(), wanted.double().numpy())
+    found, wanted = method.sides(now, then, fitting.batches.of(method.held_out[None]))
+    return Network(encoder.cpu()), (found.cpu().double().numpy(), wanted.cpu().double().numpy())

@@ -5,17 +5,20 @@ steps until nothing changes, so the only error left is what the buffer did not s
 """
 
 import hashlib
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 from scipy import sparse
 
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import Rows, chunks, columns_of, take
 from statemetric.buffers.steps import Steps
+from statemetric.compiling import kernel
+from statemetric.learn.checkpoints import Checkpoint, State
 from statemetric.mdp.model import MDP
 from statemetric.metrics.solve import bisimulation_metric
 
@@ -57,7 +60,7 @@ def observations_repeat(buffer: Buffer, steps: Steps) -> bool:
     return len(counts) <= MOST_OBSERVATIONS and (counts == 1).sum() <= MOST_NOVELTY * counts.sum()
 
 
-@njit(cache=True)
+@kernel()
 def _sampled_updates(
     d: NDArray[np.float64], ahead: NDArray[np.int64], paid: NDArray[np.float64], c_t: float
 ) -> float:
@@ -98,7 +101,8 @@ class _Fit:
         self.rows = rows[self.there[rows] >= 0]
         self.idle = np.setdiff1d(np.arange(n + 1), self.here[self.rows])
 
-    def solve(self, c_t: float) -> None:
+    def solve(self, c_t: float, start: State | None) -> Iterator[float]:
+        """Yields the last change after each sweep. A sweep depends on the table before it alone."""
         s, n, self.c_t = self.steps, self.n, c_t
         here, there, rows = self.here[self.rows], self.there[self.rows], self.rows
         rewards = s.rewards[rows] / s.reward_scale
@@ -108,16 +112,21 @@ class _Fit:
             self.ahead[self.idle] = n
             self.ahead[here, s.actions[rows]], self.paid[here, s.actions[rows]] = there, rewards
             self.d = np.zeros((n + 1, n + 1))
-            while _sampled_updates(self.d, self.ahead, self.paid, c_t) > TOLERANCE:
-                pass
+            self.d[:], change = (start.arrays["table"], start.facts["change"]) if start else (0, 1)
+            while change > TOLERANCE:
+                yield (change := _sampled_updates(self.d, self.ahead, self.paid, c_t))
             return
         # MICo's update pairs independent steps, so its mean is the operator of their frequencies.
         counts = np.maximum(np.bincount(here, minlength=n + 1), 1)
         self.paid = np.bincount(here, rewards, n + 1) / counts
         cells = np.append(here, self.idle), np.append(there, np.full(len(self.idle), n))
         chances = sparse.csr_array((1 / counts[cells[0]], cells), (n + 1, n + 1))
+        if start:
+            self.d = start.arrays["table"]
+            return
         model = MDP.from_arrays([chances], self.paid)
         self.d = bisimulation_metric(model, c_t, 1.0, TOLERANCE, "mico").distances
+        yield 0.0
 
     def sides(self, rows: NDArray[np.int64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
         """For pairs of steps: the distance that the table expects, and the sampled update's."""
@@ -134,15 +143,25 @@ class _Fit:
 
 
 def fit_table(
-    buffer: Buffer, steps: Steps, held_out: NDArray[np.int64], kind: str, c_t: float
+    buffer: Buffer,
+    steps: Steps,
+    held_out: NDArray[np.int64],
+    kind: str,
+    c_t: float,
+    checkpoint: Checkpoint,
+    report: Callable[[float], None],
 ) -> tuple[Table, tuple[NDArray[np.float64], NDArray[np.float64]]]:
     """The table of all steps, in units of the largest reward, and `sides` for the held-out ones."""
     partial, whole = (
         _Fit(buffer, steps, rows, kind)
         for rows in (np.setdiff1d(steps.taken, held_out), steps.taken)
     )
-    partial.solve(c_t)
-    whole.solve(c_t)
+    for done, (phase, fit) in enumerate((("partial table", partial), ("whole table", whole))):
+        for change in fit.solve(c_t, checkpoint.get(phase)):
+            if change <= TOLERANCE or checkpoint.due():
+                checkpoint.save(phase, State({"table": fit.d}, {"change": change}))
+            # The change falls geometrically, so its logarithm measures the work done.
+            report((done + math.log(min(max(change, TOLERANCE), 1), TOLERANCE)) / 2)
     d = whole.d[:-1, :-1]
     reduced = np.maximum(d - (d.diagonal()[:, None] + d.diagonal()) / 2, 0)
     return Table(digests(take(buffer.observations, whole.known)), reduced), partial.sides(held_out)

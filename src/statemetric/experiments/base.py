@@ -1,6 +1,6 @@
 """What an experiment is: runs, the claims that they test, and one figure."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -23,6 +23,7 @@ class Request:
     seed: int = 0
     env: str | None = None
     device: str = "cpu"
+    methods: Mapping[str, Any] | None = None  # by name, as `compare` takes them; None: the usual
 
     def pick(self, quick: T, standard: T, paper: T) -> T:
         return (quick, standard, paper)[SCALES.index(self.scale)]
@@ -71,6 +72,7 @@ class Experiment:
     claims: Callable[[Runs], list[Claim]]
     figure: Callable[[Runs], Figure]
     takes_env: bool = False
+    takes_methods: bool = False
 
 
 def claim(

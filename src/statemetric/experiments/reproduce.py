@@ -1,8 +1,6 @@
 """Run an experiment, and write its results."""
 
-import csv
 import importlib
-import io
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,9 +9,11 @@ from statemetric.errors import InputError, check_choice, check_count
 from statemetric.experiments import MODULES
 from statemetric.experiments.base import SCALES, Claim, Experiment, Request, Row, Runs
 from statemetric.files.atomic import atomic_file, check_output, write_json, write_text
+from statemetric.report.exports import as_csv, is_export
 from statemetric.report.figures import png
 from statemetric.report.page import render
-from statemetric.runs.jobs import Job, run_jobs
+from statemetric.runs.jobs import Job
+from statemetric.runs.stored import run_jobs
 
 FORMAT_VERSION = 1
 
@@ -23,27 +23,14 @@ def find(name: str) -> Experiment:
     return importlib.import_module(f"statemetric.experiments.{MODULES[name]}").EXPERIMENT
 
 
-def _cell(value: object) -> object:
-    if isinstance(value, str) and value.startswith(("=", "+", "-", "@")):
-        return f"'{value}"  # a spreadsheet would run it as a formula
-    return f"{value:.6g}" if isinstance(value, float) else value
-
-
-def as_csv(runs: Sequence[Row]) -> str:
-    columns = [key for key in dict.fromkeys(key for row in runs for key in row) if key[0] != "_"]
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*columns, "format_version"])
-    writer.writerows([*(_cell(row.get(key)) for key in columns), FORMAT_VERSION] for row in runs)
-    return text.getvalue()
-
-
 def _jobs(name: str, request: Request) -> Sequence[Job]:
     experiment = find(name)
     check_choice("scale", request.scale, SCALES)
     check_count("seed", request.seed, 0)
     if request.env is not None and not experiment.takes_env:
         raise InputError(f"{name} has worlds of its own. Leave --env out.")
+    if request.methods is not None and not experiment.takes_methods:
+        raise InputError(f"{name} has methods of its own. Leave --methods and --set out.")
     return experiment.jobs(request)
 
 
@@ -66,17 +53,21 @@ def reproduce(
     workers: int | None = None,
     cluster: str | None = None,
     command: str = "",
-) -> list[Claim]:
+) -> tuple[Runs, list[Claim]]:
     """Runs that `out` already holds are not repeated."""
     experiment, jobs = find(name), _jobs(name, request)
-    check_output(out, folder=True)
+    for folder in (out, out / "runs"):
+        check_output(folder, folder=True)
+    for result in ("claims.json", "report.html", "figure.png"):
+        check_output(out / result, inputs=[request.env])
+    check_output(out / "runs.csv", inputs=[request.env], ours=is_export)
     if workers is None and request.scale == "quick":
         workers = 1  # starting processes would take longer than the runs
     results = run_jobs(jobs, name, store=out / "runs", workers=workers, cluster=cluster)
     runs = Runs(row for rows in results for row in rows)
     claims = [entry | {"format_version": FORMAT_VERSION} for entry in experiment.claims(runs)]
     figure = png(experiment.figure(runs))
-    write_text(out / "runs.csv", as_csv(runs))
+    write_text(out / "runs.csv", as_csv(runs, FORMAT_VERSION))
     write_json(out / "claims.json", claims)
     with atomic_file(out / "figure.png") as file:
         file.write(figure)
@@ -90,4 +81,4 @@ def reproduce(
         command=command,
     )
     write_text(out / "report.html", page)
-    return claims
+    return runs, claims

@@ -1,1 +1,1 @@
-"""Losses, networks, encoder training and DQN."""
+"""What a method is, and the one trainer that runs any of them."""

@@ -5,6 +5,8 @@ from torch import Tensor
 from torch.linalg import vector_norm
 from torch.nn.functional import softplus
 
+LARGEST_DISTANCE = 5.0  # Albers et al.'s d_E^max: what a metric distance of 1 is in a hidden layer
+
 
 def _mean(values: Tensor) -> Tensor:
     return values.sum() / max(values.numel(), 1)
@@ -63,14 +65,15 @@ def bisimulation_targets(latents: Tensor, distances: Tensor) -> Tensor:
 
     `latents` is (n, k) and `distances` (n, n). Latents that coincide do not move each other.
     """
-    z = latents.detach().double()  # the Gram matrix cancels where latents are close
+    # The Gram matrix cancels where latents are close, and Apple's GPUs have no doubles.
+    z = latents.detach().to("cpu" if latents.is_mps else latents.device).double()
     z = z - z.mean(0)
     squares = z.square().sum(1)
     sums = squares[:, None] + squares
     found = sums - 2 * z @ z.T
     apart = found > 1e-14 * sums
     pull = torch.where(apart, torch.as_tensor(distances).to(z) / found.sqrt() - 1, 0)
-    return latents.detach() + ((pull.sum(1, keepdim=True) * z - pull @ z) / 2).to(latents.dtype)
+    return latents.detach() + ((pull.sum(1, keepdim=True) * z - pull @ z) / 2).to(latents)
 
 
 def bisimulation_loss(latents: Tensor, distances: Tensor, scale: float = 1.0) -> Tensor:

@@ -4,76 +4,86 @@ There is no decoder, which would spend latents on whatever moves, relevant or no
 stops the one axis that orders most triplets from growing until an agent sees nothing else.
 """
 
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Self
+
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from statemetric.buffers import sampling
 from statemetric.buffers.buffer import Buffer
-from statemetric.encoders.encoder import Encoder
-from statemetric.learn.settings import Settings
-from statemetric.methods import critic
-from statemetric.methods.base import Batch, Context, Method
-from statemetric.methods.triplet import ramped_ada_triplet
+from statemetric.buffers.window import choose_window
+from statemetric.errors import check_count, check_number
+from statemetric.learn.batch import Batch
+from statemetric.learn.method import Method, Rows
+from statemetric.learn.objective import Objective, Setup, Terms
+from statemetric.methods.ada_tvae import ramped_ada_triplet
+from statemetric.methods.critic import FromReward
 
 SILENT_BELOW = 0.01  # a difference between two distances, as a share of the largest
 
 
-def _has_steps(buffer: Buffer) -> bool:
-    return buffer.actions is not None and buffer.rewards is not None
-
-
-def _sampler(buffer: Buffer, settings: Settings) -> sampling.Sampler:
-    """An anchor, the row after it, and two more: later in its episode, or every other time any."""
-    assert settings.window is not None
-    in_time = sampling.temporal_triplets(buffer, settings.window)
-
-    def sample(rng: np.random.Generator, size: int) -> NDArray[np.int64]:
-        rows = in_time(rng, size)
-        rows[1:, 1::2] = rng.integers(len(buffer), size=(2, size // 2))
-        return np.vstack([rows[0], rows[0] + 1, rows[1:]])
-
-    return sample
-
-
-def behavioural_order(
-    near: NDArray[np.float64], far: NDArray[np.float64]
-) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+def behavioural_order(near: Tensor, far: Tensor) -> tuple[Tensor, Tensor]:
     """Which triplets to swap, and which to keep: odd ones have no order in time to fall back on."""
-    decided = np.abs(near - far) > SILENT_BELOW
-    return decided & (near > far), decided | (np.arange(len(near)) % 2 == 0)
+    decided = (near - far).abs() > SILENT_BELOW
+    return decided & (near > far), decided | (torch.arange(len(near), device=near.device) % 2 == 0)
 
 
-def _terms(batch: Batch) -> dict[str, Tensor]:
-    distances = batch.context.distances
-    rows, (anchor, _, one, other) = batch.rows, batch.latents
-    apart = np.zeros(rows[2:].shape) if distances is None else distances(rows[0], rows[2:])
-    swap, keep = (torch.tensor(m, device=anchor.device) for m in behavioural_order(*apart))
-    positive, negative = (
-        torch.where(swap[:, None], *pair) for pair in ((other, one), (one, other))
-    )
-    terms = {"triplet": ramped_ada_triplet(batch, anchor[keep], positive[keep], negative[keep])}
-    if isinstance(batch.head, critic.Critic):
-        terms |= batch.head(batch, batch.head.slow_encoder(batch))
-    return terms
+@dataclass(frozen=True, kw_only=True)
+class BisimTriplet(FromReward):
+    """A network that orders triplets by learned behavioural distance, or else by time."""
 
+    name = "bisim-triplet"
+    target = "bisimulation"
+    distance = "l1"
+    normalised = True
+    rate: float = 1e-3
+    window: int | None = None
+    omega: float = 0.9
 
-def _head(context: Context, encoder: Encoder) -> torch.nn.Module:
-    with_values = context.settings.value_weight and _has_steps(context.buffer)
-    return critic.Critic(context, encoder) if with_values else torch.nn.Identity()
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_count("window", 2 if self.window is None else self.window, 2)
+        check_number("omega", self.omega)
 
+    @property
+    def needs(self) -> Collection[str]:
+        return {*(super().needs if self.value_weight else {"time"}), "metric if any"}
 
-BISIM_TRIPLET = Method(
-    "bisim-triplet",
-    "a network that orders triplets by learned behavioural distance, or else by time",
-    _sampler,
-    _terms,
-    critic.DEFAULTS | {"rate": 1e-3},
-    variational=False,
-    head=_head,
-    target="bisimulation",
-    metric="learned",
-    timed=True,
-    normalised=True,
-)
+    def resolved(self, buffer: Buffer) -> Self:
+        has_steps = buffer.actions is not None and buffer.rewards is not None
+        return replace(
+            super().resolved(buffer),
+            window=self.window or choose_window(buffer, self.layout),
+            value_weight=self.value_weight if has_steps else 0.0,
+        )
+
+    def sampler(self, buffer: Buffer) -> sampling.Sampler:
+        """An anchor, the next row, and two more: later in its episode, or every other time any."""
+        assert self.window is not None
+        in_time = sampling.temporal_triplets(buffer, self.window)
+
+        def sample(rng: np.random.Generator, size: int) -> Rows:
+            rows = in_time(rng, size)
+            rows[1:, 1::2] = rng.integers(len(buffer), size=(2, size // 2))
+            return np.vstack([rows[0], rows[0] + 1, rows[1:]])
+
+        return sample
+
+    def pairs(self, rows: Rows) -> tuple[Rows, Rows]:
+        return rows[0], rows[2:]
+
+    def loss(self, latents: Tensor, batch: Batch) -> Terms:
+        anchor, _, one, other = latents
+        apart = batch.distances if len(batch.distances) else anchor.new_zeros(2, len(anchor))
+        swap, keep = behavioural_order(*apart)
+        positive, negative = (
+            torch.where(swap[:, None], *pair)[keep] for pair in ((other, one), (one, other))
+        )
+        triplet = ramped_ada_triplet(anchor[keep], positive, negative, self.omega, batch.progress)
+        return {"triplet": triplet}
+
+    def objective(self, setup: Setup) -> Objective:
+        return super().objective(setup) if self.value_weight else Method.objective(self, setup)

@@ -1,87 +1,99 @@
-"""What the methods that learn from reward share: steps, target networks and Q-learning."""
+"""What the methods that learn from reward share: their options, and Q-learning on the latents."""
 
-import numpy as np
+from collections.abc import Collection
+from dataclasses import dataclass
+
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from statemetric.buffers import sampling
 from statemetric.buffers.buffer import Buffer
-from statemetric.buffers.sampling import Sampler
 from statemetric.buffers.steps import steps_of
-from statemetric.encoders.encoder import Encoder
-from statemetric.encoders.networks import encoder_network, mlp
-from statemetric.learn.settings import Settings
-from statemetric.methods.base import Batch, Context
+from statemetric.encoders.networks import initialised, mlp
+from statemetric.errors import check_number
+from statemetric.learn.batch import Batch
+from statemetric.learn.method import Method
+from statemetric.learn.objective import Objective, Setup, Terms, Trailing
 
-TARGET_RATE, HEAD_WIDTH = 0.05, 64
-DEFAULTS = {"latents": 32, "batch": 128, "gamma": 0.9, "weight_decay": 0.1}
-
-
-def step_sampler(
-    buffer: Buffer, settings: Settings, without: NDArray[np.int64] | None = None
-) -> Sampler:
-    """A row and the next. Absorbing rows are among them, or an ending would teach nothing."""
-    ahead = steps_of(buffer).ahead
-    firsts = np.setdiff1d(np.flatnonzero(ahead >= 0), [] if without is None else without)
-
-    def sample(rng: np.random.Generator, size: int) -> NDArray[np.int64]:
-        rows = rng.choice(firsts, size)
-        return np.stack([rows, ahead[rows]])
-
-    return sample
+HEAD_WIDTH = 64
 
 
-@torch.no_grad()
-def _follow(slow: nn.Module, fast: nn.Module, batch: Batch) -> None:
-    for behind, ahead in zip(slow.parameters(), fast.parameters(), strict=True):
-        behind.lerp_(ahead, TARGET_RATE if batch.progress else 1.0)
+@dataclass(frozen=True, kw_only=True)
+class FromReward(Method):
+    latents: int = 32
+    batch: int | None = 128
+    weight_decay: float = 0.1
+    gamma: float = 0.9  # the discount of values and of learned distances
+    value_weight: float = 1.0  # the weight of Q-learning
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("gamma", self.gamma, below=1)
+        check_number("value_weight", self.value_weight)
+
+    @property
+    def needs(self) -> Collection[str]:
+        return {"time", "actions", "rewards"}
+
+    def sampler(self, buffer: Buffer) -> sampling.Sampler:
+        return sampling.transitions(steps_of(buffer))
+
+    def loss(self, latents: Tensor, batch: Batch) -> Terms:
+        """Terms to add to Q-learning's."""
+        return {}
+
+    def objective(self, setup: Setup) -> Objective:
+        return Critic(setup, self)
 
 
-class SlowEncoder(nn.Module):
-    """Called once a step, gives the batch's latents by weights that trail the encoder's."""
-
-    def __init__(self, context: Context, encoder: Encoder) -> None:
-        super().__init__()
-        self.network = encoder_network(encoder.architecture, encoder.inputs.shape)
-        self.requires_grad_(False)
-
-    def forward(self, batch: Batch) -> Tensor:
-        _follow(self.network, batch.encoder.network, batch)
-        return batch.spread(self.network(batch.inputs).float())
+def head(setup: Setup, *sizes: int) -> nn.Sequential:
+    return initialised(lambda: nn.Sequential(*mlp(*sizes)), setup.generator)
 
 
-class Critic(nn.Module):
-    """Q-learning on the latents. A DQN's own hidden layer gets a linear output, as in the DQN."""
+class Critic(Objective):
+    """Q-learning against target networks. There is none for continuous actions."""
 
-    def __init__(self, context: Context, encoder: Encoder) -> None:
-        super().__init__()
-        hidden = () if encoder.architecture.network == "layer" else (HEAD_WIDTH,)
-        sizes = (encoder.n_latents, *hidden, max(context.steps.n_actions, 1))
-        self.slow_encoder = SlowEncoder(context, encoder)
-        self.values = nn.Sequential(*mlp(*sizes))
-        self.slow_values = nn.Sequential(*mlp(*sizes)).requires_grad_(False)
+    def __init__(
+        self, setup: Setup, method: FromReward, hidden: tuple[int, ...] = (HEAD_WIDTH,)
+    ) -> None:
+        super().__init__(setup)
+        self.method, self._weight = method, method.value_weight * setup.discrete
+        self.slow_encoder = Trailing(self.encoder.network)
+        outputs = setup.action_size if setup.discrete else 1
+        self.values = head(setup, self.encoder.n_latents, *hidden, outputs)
+        self.slow_values = Trailing(self.values)
 
-    def forward(self, batch: Batch, slow_latents: Tensor) -> dict[str, Tensor]:
-        """The weighted TD error. There is none for continuous actions."""
-        weight, steps = batch.settings.value_weight, batch.context.steps
-        if not weight or not steps.n_actions:
+    def forward(self, batch: Batch) -> Terms:
+        latents, own = self.latents(batch), {}
+        if self._weight:
+            own = self.temporal_difference(latents, self.slow_latents(batch), batch)
+        return own | self.method.loss(latents, batch)
+
+    def slow_latents(self, batch: Batch) -> Tensor:
+        return batch.spread(self.slow_encoder(batch.inputs))
+
+    def temporal_difference(self, latents: Tensor, slow_latents: Tensor, batch: Batch) -> Terms:
+        if not self._weight:
             return {}
-        _follow(self.slow_values, self.values, batch)
-        future = self.slow_values(slow_latents[1]).amax(1) * (1 - batch.column(steps.ends))
-        chosen = (self.values(batch.latents[0]) * batch.actions).sum(1)
-        error = chosen - batch.rewards - batch.settings.gamma * future
-        return {"temporal_difference": weight * error.square().mean()}
+        future = self.slow_values(slow_latents[1]).amax(1) * ~batch.ends[0]
+        chosen = (self.values(latents[0]) * batch.actions[0]).sum(1)
+        error = chosen - batch.rewards[0] - self.method.gamma * future
+        return {"temporal_difference": self._weight * error.square().mean()}
+
+    def update_targets(self) -> None:
+        self.slow_encoder.follow(self.encoder.network)
+        self.slow_values.follow(self.values)
 
 
 class WorldModel(Critic):
     """From a latent and an action: the next latent's mean and spread, and the reward."""
 
-    def __init__(self, context: Context, encoder: Encoder) -> None:
-        super().__init__(context, encoder)
-        k, actions = encoder.n_latents, context.steps.n_actions or context.steps.actions.shape[1]
-        self.dynamics = nn.Sequential(*mlp(k + actions, context.settings.width, 2 * k + 1))
+    def __init__(self, setup: Setup, method: FromReward) -> None:
+        super().__init__(setup, method)
+        k = self.encoder.n_latents
+        self.dynamics = head(setup, k + setup.action_size, method.width, 2 * k + 1)
 
-    def predict(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
-        outputs = self.dynamics(torch.cat([batch.latents[0], batch.actions], 1)).float()
+    def predict(self, latents: Tensor, actions: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        outputs = self.dynamics(torch.cat([latents, actions], 1))
         mean, spread = outputs[:, :-1].chunk(2, 1)
         return mean, spread, outputs[:, -1]

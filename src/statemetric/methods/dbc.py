@@ -1,12 +1,16 @@
 """Deep Bisimulation for Control (Zhang et al. 2021, Eq. 4 and Algorithm 1)."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor
 from torch.linalg import vector_norm
 from torch.nn.functional import mse_loss
 
-from statemetric.methods import critic
-from statemetric.methods.base import Batch, Method
+from statemetric.errors import check_choice
+from statemetric.learn.batch import Batch
+from statemetric.learn.objective import Objective, Setup, Terms
+from statemetric.methods.critic import FromReward, WorldModel
 
 SMALLEST_DEVIATION, LARGEST_DEVIATION = 1e-2, 10.0
 
@@ -24,27 +28,40 @@ def dbc_loss(
     return mse_loss(apart(latents).abs().sum(1), wanted.detach())
 
 
-def _terms(batch: Batch) -> dict[str, Tensor]:
-    (now, then), (mean, spread, reward) = batch.latents, batch.head.predict(batch)
-    deviation = torch.ones_like(mean)
-    if batch.settings.dynamics == "probabilistic":
-        deviation = SMALLEST_DEVIATION + LARGEST_DEVIATION * (spread - 2).sigmoid()
-    surprise = ((mean - then.detach()) / deviation).square() / 2
-    return batch.head(batch, batch.head.slow_encoder(batch)) | {
-        "bisimulation": dbc_loss(now, batch.rewards, mean, deviation, batch.settings.gamma),
-        "dynamics": (surprise + (deviation / SMALLEST_DEVIATION).log()).mean(),
-        "reward": mse_loss(reward, batch.rewards),
-    }
+@dataclass(frozen=True, kw_only=True)
+class DBC(FromReward):
+    """A network whose distances follow rewards and a learned model of its own latents."""
+
+    name = "dbc"
+    target = "bisimulation"
+    distance = "l1"
+    normalised = True  # without it, the latent model shrinks the latents to a point
+    rate: float = 1e-3
+    dynamics: str = "probabilistic"  # or "deterministic"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_choice("dynamics", self.dynamics, ("probabilistic", "deterministic"))
+
+    def idle(self) -> set[str]:
+        return set()  # the latent model has the width too
+
+    def objective(self, setup: Setup) -> Objective:
+        return _Objective(setup, self)
 
 
-DBC = Method(
-    "dbc",
-    "a network whose distances follow rewards and a learned model of its own latents",
-    critic.step_sampler,
-    _terms,
-    critic.DEFAULTS | {"rate": 1e-3},
-    variational=False,
-    head=critic.WorldModel,
-    target="bisimulation",
-    normalised=True,  # without it, the latent model shrinks the latents to a point
-)
+class _Objective(WorldModel):
+    method: DBC
+
+    def forward(self, batch: Batch) -> Terms:
+        latents, rewards = self.latents(batch), batch.rewards[0]
+        (now, then), (mean, spread, reward) = latents, self.predict(latents[0], batch.actions[0])
+        deviation = torch.ones_like(mean)
+        if self.method.dynamics == "probabilistic":
+            deviation = SMALLEST_DEVIATION + LARGEST_DEVIATION * (spread - 2).sigmoid()
+        surprise = ((mean - then.detach()) / deviation).square() / 2
+        return self.temporal_difference(latents, self.slow_latents(batch), batch) | {
+            "bisimulation": dbc_loss(now, rewards, mean, deviation, self.method.gamma),
+            "dynamics": (surprise + (deviation / SMALLEST_DEVIATION).log()).mean(),
+            "reward": mse_loss(reward, rewards),
+        }

@@ -1,10 +1,13 @@
 """MICo (Castro et al. 2021, Section 5): angles between latents carry the distance."""
 
+from dataclasses import dataclass
+
 from torch import Tensor
 from torch.nn.functional import huber_loss, normalize
 
-from statemetric.methods import critic
-from statemetric.methods.base import Batch, Method
+from statemetric.learn.batch import Batch
+from statemetric.learn.objective import Objective, Setup, Terms
+from statemetric.methods.critic import Critic, FromReward
 
 ANGLE_WEIGHT = 0.1  # the paper's β
 
@@ -16,21 +19,23 @@ def mico_distances(first: Tensor, second: Tensor) -> Tensor:
     return (first.square().sum(1)[:, None] + second.square().sum(1)) / 2 + ANGLE_WEIGHT * angle
 
 
-def _terms(batch: Batch) -> dict[str, Tensor]:
-    slow, rewards = batch.head.slow_encoder(batch), batch.rewards
-    future = batch.settings.gamma * mico_distances(slow[1], slow[1])
-    wanted = (rewards[:, None] - rewards).abs() + future
-    found = mico_distances(batch.latents[0], slow[0])
-    return batch.head(batch, slow) | {"mico": huber_loss(found, wanted)}
+@dataclass(frozen=True, kw_only=True)
+class MICo(FromReward):
+    """A network whose angles follow the MICo distance."""
+
+    name = "mico"
+    target = "bisimulation"
+    distance = "angle"
+    value_weight: float = 10.0
+
+    def objective(self, setup: Setup) -> Objective:
+        return _Objective(setup, self)
 
 
-MICO = Method(
-    "mico",
-    "a network whose angles follow the MICo distance",
-    critic.step_sampler,
-    _terms,
-    critic.DEFAULTS | {"value_weight": 10.0},
-    variational=False,
-    head=critic.Critic,
-    target="bisimulation",
-)
+class _Objective(Critic):
+    def forward(self, batch: Batch) -> Terms:
+        latents, slow, rewards = self.latents(batch), self.slow_latents(batch), batch.rewards[0]
+        future = self.method.gamma * mico_distances(slow[1], slow[1])
+        wanted = (rewards[:, None] - rewards).abs() + future
+        found = mico_distances(latents[0], slow[0])
+        return self.temporal_difference(latents, slow, batch) | {"mico": huber_loss(found, wanted)}

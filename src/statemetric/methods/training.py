@@ -1,59 +1,89 @@
 """Training an encoder from a buffer, by any method."""
 
+import hashlib
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
+from statemetric import progress
 from statemetric.buffers.buffer import Buffer, Selected, check_buffer
+from statemetric.buffers.contents import contents
+from statemetric.buffers.observations import describe
 from statemetric.buffers.steps import steps_of
 from statemetric.encoders.encoder import Encoder
-from statemetric.errors import InputError, check_choice, notice
-from statemetric.estimates.learning import FEW_TELLING_STEPS, learn_metric
+from statemetric.encoders.inputs import Inputs
+from statemetric.encoders.networks import pick_device
+from statemetric.errors import InputError, check_count, notice
+from statemetric.estimates.learning import FEW_TELLING_STEPS, estimate
 from statemetric.files.atomic import PathLike, check_output
-from statemetric.learn.run import Run
-from statemetric.methods import METHODS
-from statemetric.methods.base import Distances
+from statemetric.identity import digest
+from statemetric.learn.batches import Distances
+from statemetric.learn.checkpoints import Checkpoint
+from statemetric.learn.fitting import finished, fitting_of, new_encoder, usual_sample
+from statemetric.learn.method import METRIC_NEEDS, Method, Rows, recorded, users_parts
+from statemetric.methods import registry
 from statemetric.metrics.metric import Metric
 from statemetric.scores.inputs import state_numbers
 from statemetric.scores.learned import LearnedMetric
 
+AnyMetric = Metric | LearnedMetric
+MOST_UNKNOWN = 0.2  # the share of a buffer's rows that a given table may never have seen
+USUAL_C_T = 0.9  # for a method that has no `gamma`
+
 
 def train_encoder(
     buffer: Buffer,
-    method: str | None = None,
+    method: str | Method | None = None,
     seed: int = 0,
     *,
     device: str = "cpu",
     checkpoint: PathLike | None = None,
-    metric: Metric | LearnedMetric | None = None,
+    metric: AnyMetric | None = None,
     **settings: Any,
 ) -> Encoder:
-    """Train an encoder. `settings`, such as `steps` or `latents`, are listed in the manual.
+    """Train an encoder by a method's name, or by a `Method`. The manual lists the `settings`.
 
     The default `method` is `learned-bisim` if rewards tell the states apart, else `beta-tvae`.
+    `network=make` trains a network of your own, built by `make(input_shape, outputs)`.
     With a `checkpoint` path, a killed run resumes from that file and ends with the same weights.
     `dqn-bisim` needs the `metric` between the buffer's states. `learned-bisim` and `bisim-triplet`
     learn their own unless they are given one.
     """
     check_buffer(buffer)
-    method = _default_method(buffer, settings) if method is None else method
-    check_choice("method", method, METHODS)
-    path = None if checkpoint is None else check_output(checkpoint)
-    run = Run(buffer, METHODS[method], seed, device, settings)
-    needs = run.method.metric
-    if needs == "exact" and not isinstance(metric, Metric):
-        raise InputError(
-            f"{method} needs a buffer with states, and their metric (metric=, or --mdp on the "
-            "command line). Without a model, use learned-bisim."
-        )
-    if needs and metric is None:
-        metric = _own_metric(run, device)
-    if needs and metric is not None:
-        run.context.distances = _row_distances(buffer, metric)
-    run.advance(checkpoint=path)
-    encoder = run.result()
-    if needs and isinstance(metric, LearnedMetric):
+    check_count("seed", seed, 0)
+    path, where = None if checkpoint is None else check_output(checkpoint), pick_device(device)
+    chosen = registry.method(
+        default_method(buffer, settings) if method is None else method, **settings
+    )
+    seed, metric = int(seed), _usable(chosen, metric)
+    if not chosen.steps:
+        generator = torch.Generator().manual_seed(seed % 2**63)
+        return finished(new_encoder(buffer, chosen, generator).to(where), chosen, seed, [])
+    chosen = chosen.resolved(buffer)
+    learns_metric = metric is None and _learns_metric(buffer, chosen)
+    if learns_metric:  # meet every refusal before the long part
+        fitting_of(buffer, chosen, seed, torch.device("cpu"))
+    kept = Checkpoint(path, _run(buffer, chosen, seed, metric) if path else None)
+    with progress.task(f"Training {chosen.name}", 1 + learns_metric) as report:
+        if learns_metric:
+            c_t = getattr(chosen, "gamma", USUAL_C_T)
+            metric = estimate(
+                buffer,
+                c_t=c_t,
+                steps=chosen.steps,
+                layout=chosen.layout,
+                seed=seed,
+                device=where,
+                checkpoint=kept,
+                report=report,
+            )
+        distances = None if metric is None else _row_distances(buffer, metric)
+        fitting = fitting_of(buffer, chosen, seed, where, distances)
+        fitting.advance(checkpoint=kept, report=lambda done: report(learns_metric + done))
+    encoder = finished(fitting.encoder, chosen, seed, fitting.trainer.curve)
+    if isinstance(metric, LearnedMetric):
         encoder.info["metric"] = metric.facts()
     return encoder
 
@@ -64,23 +94,50 @@ def _telling_steps(buffer: Buffer) -> int:
     return steps_of(buffer).telling
 
 
-def _default_method(buffer: Buffer, settings: dict[str, Any]) -> str:
+def default_method(buffer: Buffer, settings: dict[str, Any]) -> str:
     """At the top of the leaderboard among the methods that use reward, and among the others."""
     by_reward = not settings.get("supervised") and _telling_steps(buffer) >= FEW_TELLING_STEPS
     return "learned-bisim" if by_reward else "beta-tvae"
 
 
-def _own_metric(run: Run, device: str) -> LearnedMetric | None:
-    buffer, s = run.context.buffer, run.settings
-    if run.method.timed and not _telling_steps(buffer):
-        notice(f"No reward tells states apart here, so {run.method.name} goes by time alone.")
+def _usable(method: Method, metric: AnyMetric | None) -> AnyMetric | None:
+    if "exact metric" in method.needs and not isinstance(metric, Metric):
+        raise InputError(
+            f"{method.name} needs a buffer with states, and their metric (metric=, or --mdp on the "
+            "command line). Without a model, use learned-bisim."
+        )
+    if metric is not None and not {*METRIC_NEEDS} & {*method.needs}:
+        notice(f"{method.name} has no use for a metric, and goes on without.")
         return None
-    return learn_metric(
-        buffer, c_t=s.gamma, steps=max(s.steps, 1), layout=s.layout, seed=run.seed, device=device
-    )
+    if not isinstance(metric, AnyMetric | None):
+        raise InputError(f"metric is a {type(metric).__name__}, not a metric. See load_metric.")
+    return metric
 
 
-def _row_distances(buffer: Buffer, metric: Metric | LearnedMetric) -> Distances:
+def _learns_metric(buffer: Buffer, method: Method) -> bool:
+    if "metric if any" in method.needs and not _telling_steps(buffer):
+        notice(f"No reward tells states apart here, so {method.name} goes by time alone.")
+        return False
+    return bool({*METRIC_NEEDS} & {*method.needs})
+
+
+def _run(buffer: Buffer, method: Method, seed: int, metric: AnyMetric | None) -> dict[str, Any]:
+    """All that decides a run's result, by the words in which a difference is reported."""
+    parts = describe(buffer.observations, buffer.categories, method.layout)
+    sample = usual_sample(buffer, Inputs(parts, method.largest_side))
+    held: Any = metric.geometry.arrays() if isinstance(metric, LearnedMetric) else None
+    return {
+        "method": method.name,
+        "seed": seed,
+        **recorded(method),
+        "buffer": f"{len(buffer)} rows, {hashlib.sha256(sample.tobytes()).hexdigest()[:16]}",
+        **{f"column of {name}": value for name, value in contents(buffer).items()},
+        "metric": digest(metric.distances if isinstance(metric, Metric) else held),
+        "definition of the method or network": digest(users_parts(method)),
+    }
+
+
+def _row_distances(buffer: Buffer, metric: AnyMetric) -> Distances:
     """The metric among rows of the buffer, scaled so that the largest distance is about 1."""
     if isinstance(metric, Metric):
         if buffer.states is None:
@@ -88,12 +145,22 @@ def _row_distances(buffer: Buffer, metric: Metric | LearnedMetric) -> Distances:
         states = state_numbers(buffer.states, len(buffer), metric.mdp)
         largest = metric.distances.max() or 1.0
         return lambda first, second: metric.between(states[first], states[second]) / largest
-    if not isinstance(metric, LearnedMetric):
-        raise InputError(f"metric is a {type(metric).__name__}, not a metric. See load_metric.")
     distinct, index = np.unique(buffer.first_alike, return_inverse=True)
     points = metric.geometry.points(Selected(buffer.observations, distinct))
+    unknown = np.isnan(metric.geometry.distance(points, points))[index]
+    # An episode's last observation is left out of a table unless it was also seen earlier.
+    share = unknown[slice(None) if buffer.episode_starts is None else buffer.steps_left > 0].mean()
+    if share > MOST_UNKNOWN:
+        raise InputError(
+            f"The metric is a table that never saw the observations of {share:.0%} of this "
+            "buffer's steps. Learn it from this buffer, or leave it out."
+        )
+    if share:
+        notice(
+            f"The metric never saw {share:.1%} of the buffer's rows; their distances count as 0."
+        )
 
-    def unscaled(first: NDArray[np.int64], second: NDArray[np.int64]) -> NDArray[np.float64]:
+    def unscaled(first: Rows, second: Rows) -> NDArray[np.float64]:
         return np.nan_to_num(metric.geometry.distance(points[index[first]], points[index[second]]))
 
     sample = np.random.default_rng(0).integers(len(buffer), size=(2, 20_000))

@@ -44,6 +44,12 @@ def band(panel: Axes, x: Sequence[float], samples: Sequence[Any], label: str, **
     panel.fill_between(x, low, high, color=line.get_color(), alpha=0.18, linewidth=0)
 
 
+def as_text(name: str) -> str:
+    """A leading underscore would hide a label, and a dollar sign would start a formula."""
+    shown = "".join(c if c.isprintable() else " " for c in name[:40])
+    return " " + shown.replace("$", r"\$")
+
+
 def no_ticks(panel: Axes) -> None:
     panel.set(xticks=[], yticks=[])
 

@@ -10,7 +10,7 @@ from PIL import Image
 
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import columns_of, describe, take
-from statemetric.report.figures import grid, png
+from statemetric.report.figures import as_text, grid, png
 from statemetric.scores.scoring import Scored
 
 MOST_POINTS = 2000
@@ -41,8 +41,12 @@ def score_figures(
 ) -> dict[str, bytes]:
     colours = None if factors is None else factors.reshape(len(latents), -1)[:, 0]
     caption = "The latent space" + ("" if colours is None else ", coloured by the first factor")
-    figures = {caption: latent_space(latents, colours)}
-    for name, (reference, latent) in scored.samples.items():
+    return {caption: latent_space(latents, colours)} | distance_figures(scored.samples)
+
+
+def distance_figures(samples: Mapping[str, Any]) -> dict[str, bytes]:
+    figures = {}
+    for name, (reference, latent) in samples.items():
         figure, [[panel]] = grid(1, 1)
         panel.scatter(reference, latent, s=5, alpha=0.35, linewidths=0)
         panel.set(xlabel=f"{name} distance", ylabel="latent distance", ylim=(0, None))
@@ -59,9 +63,7 @@ def curves(
     panel.set(xlabel=x, ylabel=y, yscale="log" if log else "linear")
     panel.ticklabel_format(axis="x", scilimits=(-3, 4))
     if named := {label: line for label, line in drawn.items() if not label.startswith(" ")}:
-        # A leading underscore would hide a label, and a dollar sign would start a formula.
-        labels = [" " + label.replace("$", r"\$") for label in named]
-        panel.legend(list(named.values()), labels, frameon=False, fontsize=8)
+        panel.legend(list(named.values()), list(map(as_text, named)), frameon=False, fontsize=8)
     return png(figure, 90)
 
 

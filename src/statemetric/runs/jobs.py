@@ -1,25 +1,26 @@
 """Independent jobs, each on one thread, so that results do not depend on where they ran."""
 
 import ctypes
-import hashlib
-import json
+import io
+import pickle
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+from types import FunctionType
 from typing import Any
 
+import cloudpickle
 import joblib
 from threadpoolctl import threadpool_limits
 
 from statemetric import progress
-from statemetric.errors import Notice, check_count
-from statemetric.files.archives import check_version
-from statemetric.files.atomic import write_json
+from statemetric.errors import InputError, Notice, check_count
+from statemetric.identity import is_users
 
-FORMAT_VERSION = 1
+MOST_WORKERS = 1024
 
 
 @dataclass(frozen=True)
@@ -27,12 +28,49 @@ class Job:
     function: Callable[..., Any]
     arguments: Mapping[str, Any]
     local: bool = False  # holds something of the user's, which may not survive being sent away
+    label: str = field(default="", compare=False)  # for the progress bar
 
-    def file_name(self) -> str:
-        identity = json.dumps(
-            [self.function.__module__, self.function.__name__, self.arguments], sort_keys=True
-        )
-        return f"{hashlib.sha256(identity.encode()).hexdigest()[:20]}.json"
+
+class _UsersModules(cloudpickle.Pickler):
+    """Finds the modules that a worker elsewhere could not import."""
+
+    def __init__(self) -> None:
+        super().__init__(io.BytesIO())
+        self.found: set[str] = set()
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type | FunctionType) and is_users(value.__module__):
+            self.found.add(value.__module__)
+        return super().reducer_override(value)
+
+
+@dataclass(frozen=True)
+class Carried:
+    """A user's object on its way to a worker. It arrives as itself, with its code."""
+
+    packed: bytes
+
+    @staticmethod
+    def of(value: Any) -> "Carried | None":
+        """None if it cannot travel."""
+        registered: set[str] = set()
+        try:
+            while True:  # code that travels may name further modules
+                (finder := _UsersModules()).dump(value)
+                known = cloudpickle.list_registry_pickle_by_value()
+                if not (new := (finder.found & sys.modules.keys()) - known):
+                    return Carried(cloudpickle.dumps(value))
+                for name in new:
+                    cloudpickle.register_pickle_by_value(sys.modules[name])
+                    registered.add(name)
+        except Exception:  # objects refuse to be pickled with any kind of error
+            return None
+        finally:
+            for name in registered:
+                cloudpickle.unregister_pickle_by_value(sys.modules[name])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (self.packed,)  # our own bytes
 
 
 def keep_freed_memory() -> None:
@@ -63,62 +101,73 @@ def execute(number: int, job: Job, in_worker: bool = True) -> tuple[int, Any]:
     if in_worker:
         keep_freed_memory()
     with one_thread(), warnings.catch_warnings():
-        warnings.simplefilter("ignore", Notice)  # the caller has heard them once already
+        warnings.simplefilter("ignore", Notice)  # a job that has some to pass on records them
         return number, job.function(**job.arguments)
 
 
-def _finishing(
-    jobs: dict[int, Job], workers: int, cluster: str | None
+def _packed(job: Job) -> Job | None:
+    """The job with the user's code in it made to travel, or None if it has to stay."""
+    if job.local:
+        return None
+    theirs = {k: Carried.of(v) for k, v in job.arguments.items() if getattr(v, "carried", False)}
+    return None if None in theirs.values() else Job(job.function, {**job.arguments, **theirs})
+
+
+def _in_processes(jobs: Mapping[int, Job], workers: int) -> Iterator[tuple[int, Any]]:
+    with joblib.parallel_config("loky", inner_max_num_threads=1):
+        pool = joblib.Parallel(
+            workers, return_as="generator_unordered", batch_size=1, max_nbytes=None
+        )
+    # Importing torch grows a worker enough for it to be replaced, which loses no job.
+    warnings.filterwarnings("ignore", "A worker stopped|.* tasks .*(cancelled|not used)")
+    try:
+        yield from pool(joblib.delayed(execute)(*item) for item in jobs.items())
+    except BrokenProcessPool as error:
+        raise InputError(
+            "A worker process died, most often for lack of memory. What had finished is kept in "
+            "the output folder: run the command again, with fewer --workers."
+        ) from error
+
+
+def worker_count(workers: int | None, jobs: Sequence[Job] = ()) -> int:
+    """By default one per core; but one in all where each would open the same GPU."""
+    if workers is None:
+        return 1 if any(map(uses_gpu, jobs)) else int(joblib.cpu_count())
+    check_count("workers", workers)
+    if workers > MOST_WORKERS:
+        raise InputError(f"workers is {workers:,}; the limit is {MOST_WORKERS:,}.")
+    return workers
+
+
+def uses_gpu(job: Job) -> bool:
+    return bool(job.arguments.get("device", "cpu") != "cpu")
+
+
+def finishing(
+    jobs: Sequence[Job], description: str, workers: int | None = None, cluster: str | None = None
 ) -> Iterator[tuple[int, Any]]:
-    away = {number: job for number, job in jobs.items() if not job.local}
-    if cluster is not None:
+    """Each job's number and result, as soon as it has one."""
+    workers = worker_count(workers, jobs)
+    spread = cluster is not None or (workers > 1 and sum(not job.local for job in jobs) > 1)
+    away = {n: packed for n, job in enumerate(jobs) if spread and (packed := _packed(job))}
+    here = [n for n in range(len(jobs)) if n not in away]
+    results: Iterator[tuple[int, Any]] = iter(())
+    if cluster is not None and away:
         from statemetric.runs.cluster import run_on_cluster
 
-        yield from run_on_cluster(execute, away, cluster)
-    elif workers > 1 and len(away) > 1:
-        with joblib.parallel_config("loky", inner_max_num_threads=1), warnings.catch_warnings():
-            # Importing torch grows a worker enough for it to be replaced, which loses no job.
-            warnings.filterwarnings("ignore", "A worker stopped")
-            pool = joblib.Parallel(
-                workers, return_as="generator_unordered", batch_size=1, max_nbytes=None
-            )
-            yield from pool(joblib.delayed(execute)(*item) for item in away.items())
-    else:
-        away = {}
-    for number, job in jobs.items():
-        if number not in away:
-            yield execute(number, job, in_worker=False)
-
-
-def _stored(path: Path) -> Any:
-    try:
-        stored = json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
-        return None
-    check_version(path, stored.get("format_version"), FORMAT_VERSION)
-    return stored["result"]
-
-
-def run_jobs(
-    jobs: Sequence[Job],
-    description: str,
-    *,
-    store: Path | None = None,
-    workers: int | None = None,
-    cluster: str | None = None,
-) -> list[Any]:
-    """The results, in the jobs' order. With a `store`, each is kept as JSON and never run twice."""
-    workers = joblib.cpu_count() if workers is None else workers
-    check_count("workers", workers)
-    results = [_stored(store / job.file_name()) if store else None for job in jobs]
-    pending = {number: job for number, job in enumerate(jobs) if results[number] is None}
+        results = run_on_cluster(away, cluster)
+    elif away:
+        results = _in_processes(away, min(workers, len(away)))
+    pending = [*away, *here]
     with progress.task(description, len(jobs)) as report:
-        done = len(jobs) - len(pending)
-        report(done)
-        for number, result in _finishing(pending, workers, cluster):
-            results[number], done = result, done + 1
-            if store:
-                record = {"format_version": FORMAT_VERSION, "arguments": jobs[number].arguments}
-                write_json(store / jobs[number].file_name(), record | {"result": result})
-            report(done)
-    return results
+        while pending:
+            # Jobs start in order, so the first that are unfinished are the ones at work.
+            at_work = [n for n in pending[:workers] if n in away] or pending[:1]
+            report(
+                len(jobs) - len(pending), ", ".join(filter(None, (jobs[n].label for n in at_work)))
+            )
+            first = pending[0]
+            number, result = next(results) if first in away else execute(first, jobs[first], False)
+            pending.remove(number)
+            yield number, result
+        next(results, None)  # let the workers go

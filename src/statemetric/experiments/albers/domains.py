@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import pdist
 
 from statemetric.agents.compiled import CompiledDQN
-from statemetric.agents.settings import LARGEST_DISTANCE, BisimulationLoss, DQNSettings
+from statemetric.agents.settings import BisimulationLoss, DQNSettings
 from statemetric.envs.gridworld import gridworld_model
 from statemetric.envs.hallway import hallway_model
 from statemetric.envs.wrappers import with_superfluous_feature
 from statemetric.errors import InputError
 from statemetric.experiments.base import Request
+from statemetric.learn.losses import LARGEST_DISTANCE
 from statemetric.mdp.model import MDP
 from statemetric.mdp.outcomes import Outcomes
 from statemetric.mdp.values import optimal_actions, optimal_q, policy_return

@@ -1,65 +1,61 @@
 """One method in one world with one seed: a row of the leaderboard."""
 
 import json
-import time
 from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
-import statemetric
-from statemetric.comparison import agents
-from statemetric.comparison.study import Study
-from statemetric.encoders.encoder import Encoder
+from statemetric.agents.senses import Encode, normalised
+from statemetric.agents.table import TableDQNs
+from statemetric.comparison import rows
+from statemetric.comparison.candidates import Candidate, Skipped, Trained
+from statemetric.comparison.judge import Judge
+from statemetric.comparison.task import Task
+from statemetric.comparison.trial import run_trial
+from statemetric.comparison.yardsticks import yardsticks
 from statemetric.experiments.base import Row
-from statemetric.experiments.buffer_only.worlds import UNSEEN_DISTRACTORS, squares, study_of
-from statemetric.mdp.values import optimal_return, policy_return
-from statemetric.methods import METHODS
-from statemetric.methods.training import train_encoder
-from statemetric.scores.scoring import score
+from statemetric.experiments.buffer_only.worlds import (
+    UNSEEN_DISTRACTORS,
+    judge_of,
+    squares,
+    study_of,
+)
+from statemetric.identity import code_version
+from statemetric.learn.method import with_defaults
+from statemetric.mdp.values import policy_return
 
 # Per scale: steps in the buffer, updates of an encoder, the agents' effort, agents per encoder.
-BUDGETS = {"quick": (1000, 2, 0.0, 1), "standard": (40_000, 1000, 1.0, 2)}
-BUDGETS["paper"] = (200_000, 10_000, 3.0, 5)
-BATCH = 128
-START = {"rate": 3e-3, "value_weight": 1}  # for every method, whatever its own defaults
+BUDGETS = {"quick": (1000, 2, 0.0, 1), "standard": (40_000, 1000, 1.0, 4)}
+BUDGETS["paper"] = (200_000, 10_000, 3.0, 8)
+START = {"batch": 128, "rate": 3e-3, "value_weight": 1}  # for each of ours, whatever its defaults
 LIBRARIES = ("torch", "numpy", "numba", "gymnasium")
 
 
-def _with_a_model(study: Study, encoder: Encoder, seeds: range, distracted: bool) -> Row:
-    """Returns are exact. Under unseen distractors, neither encoder nor agent trains again."""
-    task = study.task
-    assert task is not None
+def candidate_of(name: str, row: rows.Row, tuned: Mapping[str, Any] | None) -> Candidate:
+    """Every method learns offline. `tuned` fills in the options that the user left alone."""
+    made = rows.candidate(name, row, can_act=False)
+    if isinstance(made, Trained) and tuned is not None:
+        return Trained(with_defaults(made.method, {**START, **tuned}))
+    return made
+
+
+def _under_unseen_distractors(task: Task, judge: Judge, encode: Encode, seed: int) -> float:
+    """The final return of the trial's agents; neither they nor the encoder train again."""
     assert task.mdp is not None
-    latents = encoder.encode(task.mdp.observations)
-    trained = [agents.train_on_table(study, agents.normalised(latents, latents), s) for s in seeds]
-    match = score(latents, metric=study.metric, dci=False)["bisimulation"]
-    row = {
-        "return": np.mean([agent.returns[-1] for agent in trained]),
-        "return_while_learning": np.mean([agent.returns for agent in trained]),
-        "best_possible": optimal_return(task.mdp, task.episode_steps),
-        "match": match["spearman"],
-    }
-    if distracted:
-        returns = []
-        for mdp in map(squares, UNSEEN_DISTRACTORS):
-            inputs = agents.normalised(encoder.encode(mdp.observations), latents)
-            policies = [a.weights.values(inputs).argmax(1) for a in trained if a.weights]
-            returns += [policy_return(mdp, policy, task.episode_steps) for policy in policies]
-        row["return_unseen"] = np.mean(returns)
-    return row
-
-
-def _without_a_model(study: Study, encoder: Encoder, seed: int) -> Row:
-    assert study.task is not None
-    sample = encoder.encode(study.held_out.observations)
-    returns = agents.train_in_env(study, encoder.encode, sample, seed).returns
-    return {
-        "return": returns[-1],
-        "return_while_learning": np.mean(returns),
-        "best_possible": float(study.task.episode_steps),  # CartPole pays 1 a step
-    }
+    latents = encode(task.mdp.observations)
+    inputs = normalised(latents, latents)
+    agents = TableDQNs(task.mdp, inputs, task.episode_steps, judge.settings, judge.seeds(seed))
+    agents.advance(judge.settings.steps)
+    others = (
+        (m, normalised(encode(m.observations), latents)) for m in map(squares, UNSEEN_DISTRACTORS)
+    )
+    policies = agents.greedy()
+    returns = [
+        policy_return(m, act(seen), task.episode_steps) for m, seen in others for act in policies
+    ]
+    return float(np.mean(returns))
 
 
 def share_of_best(row: Row, key: str) -> float:
@@ -68,27 +64,35 @@ def share_of_best(row: Row, key: str) -> float:
 
 
 def run(
-    world: str, method: str, settings: Mapping[str, Any], scale: str, seed: int, device: str
+    world: str, method: str, candidate: Candidate, scale: str, seed: int, device: str
 ) -> list[Row]:
-    rows, updates, effort, count = BUDGETS[scale]
-    study, start = study_of(world, rows, effort, seed), time.process_time()
-    assert study.task is not None
-    exact = study.metric if METHODS[method].metric == "exact" else None
-    budget: dict[str, Any] = {"steps": updates, "batch": BATCH}
-    encoder = train_encoder(
-        study.training, method, seed, device=device, metric=exact, **budget, **{**START, **settings}
-    ).cpu()
-    seconds = time.process_time() - start
-    if study.metric is None:
-        measured = _without_a_model(study, encoder, seed)
-    else:
-        seeds = range(count * seed, count * (seed + 1))
-        measured = _with_a_model(study, encoder, seeds, world == "distractor")
-    measured["random_policy"] = np.mean(agents.random_returns(study, study.task, seed))
-    versions = [f"statemetric {statemetric.__version__}", *(f"{n} {version(n)}" for n in LIBRARIES)]
+    """One of `compare`'s trials. A method that cannot be trained here gives the reason."""
+    steps, updates, effort, agents = BUDGETS[scale]
+    study, judge = study_of(world, steps, updates, effort, seed), judge_of(world, effort, agents)
+    row: Row = {"world": world, "method": method, "seed": seed}
+    obstacle, task = candidate.obstacle(study, False), study.task
+    trial = Skipped(obstacle) if obstacle else run_trial(study, judge, candidate, seed, device)
+    if isinstance(trial, Skipped):
+        return [row | {"skipped": trial.reason}]
+    assert task is not None
+    known = yardsticks(task, effort, seed)
+    row |= {
+        "learning": float(trial.curves.mean()),
+        "unseen": float(trial.unseen.mean()) if trial.unseen.size else None,
+        "return": float(trial.curves[:, -1].mean()),
+        "random_policy": known["random_policy"],
+        "best_possible": known.get("optimal_policy", float(task.episode_steps)),  # CartPole's
+        "match": trial.scores.get("bisimulation", {}).get("spearman"),
+    }
+    if world == "distractor":
+        made = trial.encoder(candidate) or candidate.make(study, judge, seed, device)
+        assert not isinstance(made, Skipped)
+        row["return_unseen"] = _under_unseen_distractors(task, judge, made.encode, seed)
+    settings = trial.description["info"]["settings"] if trial.description else {}
+    versions = [f"statemetric {code_version()}", *(f"{n} {version(n)}" for n in LIBRARIES)]
+    agent = {"discount": judge.settings.gamma, "rate": judge.settings.rate}
     return [
-        {"world": world, "method": method, "seed": seed}
-        | {key: None if value is None else float(value) for key, value in measured.items()}
-        | {"training_seconds": seconds, "settings": json.dumps({**budget, **settings})}
-        | {"versions": ", ".join(versions)}
+        row
+        | {"experience": trial.experience, "settings": json.dumps(settings)}
+        | {"agent": json.dumps(agent), "versions": ", ".join(versions)}
     ]

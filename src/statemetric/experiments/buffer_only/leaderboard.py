@@ -1,58 +1,145 @@
 """Every method in six worlds, from a buffer of random steps, with one budget."""
 
-from typing import Any
+import shlex
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from statemetric.comparison.ranking import LEARNED_SHARE
+from statemetric.comparison import rows
+from statemetric.comparison.candidates import Candidate, Factors, Trained
+from statemetric.comparison.ranking import Ranking
+from statemetric.comparison.verdict import LEARNED_SHARE
+from statemetric.errors import InputError, notice
 from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs
 from statemetric.experiments.buffer_only import entry
 from statemetric.experiments.buffer_only.tuning import CHOSEN
 from statemetric.experiments.buffer_only.worlds import WORLDS
-from statemetric.methods import METHODS
-from statemetric.report.figures import COLOURS, grid
+from statemetric.experiments.reproduce import reproduce
+from statemetric.files.atomic import PathLike
+from statemetric.methods.registry import METHODS
+from statemetric.report.figures import COLOURS, as_text, grid
 from statemetric.runs.jobs import Job
-from statemetric.scores.intervals import interquartile_mean, iqm_interval
 
 OURS = ("learned-bisim", "bisim-triplet")
-VIEWS = [(world, "return", world) for world in WORLDS]
+VIEWS = [(world, "learning", world) for world in WORLDS]
 VIEWS.insert(2, ("distractor", "return_unseen", "unseen distractors"))
 
 
+class Standing(NamedTuple):
+    """Returns are shares, from a random policy's (0) to the best possible (1)."""
+
+    mean: float
+    interval: list[float] | None
+    rank: int
+    ahead_of: list[str]
+    behind: list[str]
+
+
+def leaderboard(
+    methods: rows.Methods | None = None,
+    *,
+    scale: str = "standard",
+    seed: int = 0,
+    device: str = "cpu",
+    workers: int | None = None,
+    cluster: str | None = None,
+    out: PathLike | None = None,
+) -> dict[str, dict[str, dict[str, Any]]]:
+    """Run `methods`, as `compare` takes them, in each of the leaderboard's worlds.
+
+    Per world and method, best first: the `mean` of learning as a share of the best possible, its
+    `interval`, the `rank`, and the rows that it is clearly `ahead_of` and `behind`. `scale` is
+    "quick", "standard" or "paper". With `out`, that folder gets the report, and a run resumes.
+    """
+    request = Request(scale, seed, None, device, rows.named(methods))
+    with tempfile.TemporaryDirectory() as scratch:
+        runs, _ = reproduce(
+            "leaderboard", request, Path(out or scratch), workers=workers, cluster=cluster
+        )
+    return {w: {name: s._asdict() for name, s in standings(runs, w).items()} for w in WORLDS}
+
+
 def run(
-    world: str, method: str, settings: dict[str, Any], scale: str, seed: int, device: str
+    world: str,
+    method: str,
+    candidate: Candidate,
+    flags: str | None,
+    scale: str,
+    seed: int,
+    device: str,
 ) -> list[Row]:
     command = (
         f"statemetric reproduce leaderboard --scale {scale} --seed {seed} --device {device} "
-        f"--only seed={seed} --only world={world} --only method={method}"
+        f"--only seed={seed} --only world={world} {flags}"
     )
-    [row] = entry.run(world, method, entry.START | settings, scale, seed, device)
-    return [row | {"command": command}]
+    [row] = entry.run(world, method, candidate, scale, seed, device)
+    return [row | {"command": flags and command}]
+
+
+def _row(name: str, row: rows.Row) -> dict[str, Any]:
+    """Ours start from their tuned settings, and can be named on a command line."""
+    plain = rows.candidate(name, row, can_act=False)
+    if isinstance(plain, Factors):
+        raise InputError("The leaderboard ranks encoders of observations. Leave factors out.")
+    if not isinstance(plain, Trained) or type(plain.method) not in METHODS.values():
+        return {"method": name, "candidate": plain, "flags": None}
+    own = plain.method
+    settings = [f"--set={own.name}.{key}={getattr(own, key)}" for key in own._named]
+    flags = None if plain.network else shlex.join(["--methods", own.name, *settings])
+    return {
+        "method": name,
+        "candidate": entry.candidate_of(name, row, CHOSEN.get(own.name, {})),
+        "flags": flags,
+    }
 
 
 def jobs(request: Request) -> list[Job]:
+    usual = rows.named(request.pick(("dbc", *OURS), (*METHODS,), (*METHODS,)))
+    table = [
+        _row(*item) for item in (usual if request.methods is None else request.methods).items()
+    ]
     shared = {"scale": request.scale, "device": request.device}
     return [
-        Job(run, shared | {"world": w, "method": m, "settings": CHOSEN.get(m, {}), "seed": seed})
+        Job(
+            run,
+            shared | row | {"world": w, "seed": seed},
+            row["candidate"].local,
+            f"{row['method']} in {w}",
+        )
         for seed in request.seeds(5, 10)[: request.pick(1, None, None)]
-        for w, world in WORLDS.items()
-        for m in request.pick(("dbc", *OURS), (*METHODS,), (*METHODS,))
-        if METHODS[m].metric != "exact" or not isinstance(world.source, str)
+        for w in WORLDS
+        for row in table
     ]
 
 
-def standings(runs: Runs, world: str, key: str = "return") -> dict[str, tuple[float, float, float]]:
-    """Per method, the interquartile mean and its interval, as shares of the best possible."""
-    found = {}
-    for method in runs.where(world=world).distinct("method"):
-        shares = [entry.share_of_best(row, key) for row in runs.where(world=world, method=method)]
-        found[method] = (float(interquartile_mean(shares)), *iqm_interval(shares))
-    return found
+def standings(runs: Runs, world: str, key: str = "learning") -> dict[str, Standing]:
+    """By `compare`'s ranking. A method that failed for any seed is left out."""
+    own = {name: runs.where(world=world, method=name) for name in runs.distinct("method")}
+    own = {name: seeds for name, seeds in own.items() if not any(r.get("skipped") for r in seeds)}
+    if not own:
+        return {}
+    shares = {
+        name: [[entry.share_of_best(row, key)] for row in seeds] for name, seeds in own.items()
+    }
+    with_unseen = key == "learning" and not isinstance(WORLDS[world].source, str)
+    unseen = {name: seeds.column("unseen")[:, None] for name, seeds in own.items() if with_unseen}
+    ranking = Ranking.of(shares, unseen)
+    means = dict(zip(own, ranking.learning.means.tolist(), strict=True))
+    intervals = dict(zip(own, ranking.learning.intervals(), strict=True))
+    ahead = {name: ranking.beaten_by(name) for name in ranking.ranks}
+    behind = {name: [other for other in ahead if name in ahead[other]] for name in ahead}
+    return {
+        name: Standing(means[name], intervals[name], rank, ahead[name], behind[name])
+        for name, rank in ranking.ranks.items()
+    }
 
 
-def _claim(text: str, values: tuple[float, ...], holds: bool) -> Claim:
-    measured, *interval = (round(value, 6) for value in values)
+def _claim(text: str, standing: Standing, holds: bool) -> Claim:
+    interval = standing.interval and [round(end, 6) for end in standing.interval]
+    measured = round(standing.mean, 6)
     return {
         "claim": text,
         "paper": None,
@@ -62,28 +149,23 @@ def _claim(text: str, values: tuple[float, ...], holds: bool) -> Claim:
     }
 
 
-def _best_or_tied(runs: Runs, method: str, world: str) -> Claim:
-    """A tie does not count for a method that has not learned."""
-    table = standings(runs, world)
-    best = max(table, key=lambda name: table[name])
-    mean, _, high = table[method]
-    text = f"{method} is best or tied in {world} (the best interval starts at {table[best][1]:.3f})"
-    return _claim(text, table[method], mean > LEARNED_SHARE and high >= table[best][1] - 1e-9)
-
-
 def claims(runs: Runs) -> list[Claim]:
-    """Returns are shares of the best possible. Two methods tie where their intervals overlap."""
-    found, unseen = [], standings(runs, "distractor", "return_unseen")
-    bar = max(high for name, (_, _, high) in unseen.items() if name not in OURS)
-    for method in OURS:
-        worlds = [_best_or_tied(runs, method, world) for world in WORLDS]
-        count = sum(world["holds"] for world in worlds)
-        ahead = f"{method} is ahead of every baseline under unseen distractors (above {bar:.3f})"
-        found += [
-            *worlds,
-            _claim(f"{method} is best or tied in at least five worlds", (count,) * 3, count >= 5),
-            _claim(ahead, unseen[method], unseen[method][1] > bar),
-        ]
+    """About our two methods and the user's. A tie does not count for one that has not learned."""
+    for name, world, why in {(r["method"], r["world"], r.get("skipped")): 0 for r in runs}:
+        if why:
+            notice(f"Left out {name} in {world}: {why}")
+    tables, found = {title: standings(runs, world, key) for world, key, title in VIEWS}, []
+    for name in (n for n in runs.distinct("method") if n in OURS or n not in METHODS):
+        for title, table in tables.items():
+            if own := table.get(name):
+                holds = own.mean > LEARNED_SHARE and not own.behind
+                found.append(_claim(f"{name} is best or tied in {title}", own, holds))
+    for title, table in tables.items():
+        if untrained := table.get("random"):
+            text = (
+                f"An untrained network is clearly behind in {title}, so that it decides something"
+            )
+            found.append(_claim(text, untrained, bool(untrained.behind)))
     return found
 
 
@@ -91,17 +173,20 @@ def figure(runs: Runs) -> Figure:
     result, axes = grid(2, 4, 2.8, 3.2, sharey=True)
     names = runs.distinct("method")
     for (world, key, title), panel in zip(VIEWS, axes.flat, strict=False):
-        for name, (mean, low, high) in standings(runs, world, key).items():
-            panel.plot([low, high], [names.index(name)] * 2, color=COLOURS[name in OURS])
-            panel.plot(mean, names.index(name), "o", color=COLOURS[name in OURS], markersize=4)
+        for name, own in standings(runs, world, key).items():
+            colour, row = COLOURS[name in OURS], names.index(name)
+            panel.plot(own.interval or [own.mean] * 2, [row] * 2, color=colour)
+            panel.plot(own.mean, row, "o", color=colour, markersize=4)
         panel.set_title(title, fontsize=10)
     for row, name in enumerate(names):
-        matches = np.nan_to_num(runs.where(method=name, world=list(WORLDS)[:-1]).column("match"))
-        axes[-1, -1].barh(row, matches.mean(), color=COLOURS[name in OURS])
+        own_runs = runs.where(method=name, world=list(WORLDS)[:-1])
+        axes[-1, -1].barh(
+            row, np.mean([r.get("match") or 0 for r in own_runs]), color=COLOURS[name in OURS]
+        )
     axes[-1, -1].set_title("Spearman with the exact metric", fontsize=10)
-    axes[0, 0].set_yticks(range(len(names)), names)
+    axes[0, 0].set_yticks(range(len(names)), map(as_text, names))
     axes[0, 0].invert_yaxis()
-    result.supxlabel("return, from a random policy (0) to the best possible (1)", fontsize=10)
+    result.supxlabel("learning, from a random policy (0) to the best possible (1)", fontsize=10)
     return result
 
 
@@ -112,4 +197,5 @@ EXPERIMENT = Experiment(
     jobs,
     claims,
     figure,
+    takes_methods=True,
 )

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from statemetric.experiments.base import Claim, Experiment, Request, Runs, claim
-from statemetric.experiments.buffer_only.entry import run, share_of_best
+from statemetric.experiments.buffer_only.entry import candidate_of, run, share_of_best
 from statemetric.report.figures import grid
 from statemetric.runs.jobs import Job
 
@@ -40,10 +40,10 @@ def candidates(method: str) -> list[dict[str, Any]]:
 def jobs(request: Request) -> list[Job]:
     shared = {"scale": request.scale, "seed": FIRST_SEED + request.seed, "device": request.device}
     return [
-        Job(run, shared | {"world": world, "method": method, "settings": settings})
+        Job(run, shared | {"world": world, "method": m, "candidate": candidate_of(m, m, settings)})
         for world in request.pick(WORLDS[1:2], WORLDS, WORLDS)
-        for method in OWN_CHANGE
-        for settings in candidates(method)
+        for m in OWN_CHANGE
+        for settings in candidates(m)
     ]
 
 
@@ -51,7 +51,7 @@ def merits(runs: Runs, method: str) -> list[float]:
     """Per candidate, the mean over worlds of the final return and of the return while learning."""
     own = runs.where(method=method)
     final = [row | {"final": row.get("return_unseen", row["return"])} for row in own]
-    shares = [[share_of_best(r, key) for key in ("final", "return_while_learning")] for r in final]
+    shares = [[share_of_best(r, key) for key in ("final", "learning")] for r in final]
     return np.reshape(shares, (-1, len(candidates(method)), 2)).mean((0, 2)).tolist()
 
 

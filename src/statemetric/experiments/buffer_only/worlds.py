@@ -6,7 +6,10 @@ from functools import lru_cache
 
 from statemetric import sources
 from statemetric.comparison import study as studies
+from statemetric.comparison.calibration import calibrated
+from statemetric.comparison.judge import Judge
 from statemetric.comparison.study import Study
+from statemetric.comparison.task import Task, open_task
 from statemetric.envs.finite import starting_anywhere
 from statemetric.errors import import_extra
 from statemetric.mdp.model import MDP
@@ -51,19 +54,23 @@ WORLDS = {
 
 
 @lru_cache(len(WORLDS))
-def _task(name: str) -> tuple[studies.Task, Metric | None]:
+def _task(name: str) -> tuple[Task, Metric | None]:
     source = WORLDS[name].source
     if isinstance(source, str):
-        return studies.open_task(source, None, 0), None
+        return open_task(source, None, 0), None
     mdp = starting_anywhere(source())  # or the agents' luck in exploring would decide
-    task = studies.open_task(mdp, {"max_episode_steps": EPISODE_STEPS}, 0)
-    return task, bisimulation_metric(mdp)
+    return open_task(mdp, {"max_episode_steps": EPISODE_STEPS}, 0), bisimulation_metric(mdp)
+
+
+@lru_cache(len(WORLDS))
+def judge_of(name: str, effort: float, agents: int) -> Judge:
+    steps = max(100, round(effort * WORLDS[name].agent_steps))
+    return replace(calibrated(_task(name)[0], effort, steps, workers=1), agents=agents)
 
 
 @lru_cache(1)
-def study_of(name: str, rows: int, effort: float, seed: int) -> Study:
+def study_of(name: str, rows: int, updates: int, effort: float, seed: int) -> Study:
     """Each seed has its own random steps, with exploring starts where there is a model."""
     task, metric = _task(name)
     data = studies.collected(task, rows, seed, exploring_starts=metric is not None)
-    steps = max(100, round(effort * WORLDS[name].agent_steps))
-    return Study(task, *data, metric, None, effort, steps, None)
+    return Study(task, *data, metric, effort=effort, train_steps=updates, dci=False)

@@ -7,10 +7,11 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from statemetric.buffers.buffer import Buffer
+from statemetric.encoders.networks import pick_device
 from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim, matches
 from statemetric.experiments.michlo.world import AUTHORS, model
-from statemetric.learn.run import Run
-from statemetric.methods import METHODS
+from statemetric.learn.fitting import fitting_of
+from statemetric.methods import registry
 from statemetric.report.figures import COLOURS, grid
 from statemetric.runs.jobs import Job
 from statemetric.scores.disentanglement import mig
@@ -63,7 +64,9 @@ def _settings(scale: str, method: str, spacing: int) -> dict[str, Any]:
 def run(method: str, spacing: int, scale: str, seed: int, device: str) -> list[Row]:
     images = ThreeSquares(spacing, 1 if scale == "paper" else SHRINK)
     buffer, settings = Buffer(images, factors=images.factors), _settings(scale, method, spacing)
-    training = Run(buffer, METHODS[method], seed, device, settings | {"supervised": True})
+    paired = {"supervised": True} if method == "ada-gvae" else {}
+    chosen = registry.method(method, **settings, **paired)
+    training = fitting_of(buffer, chosen, seed, pick_device(device))
     rows = np.random.default_rng(seed).integers(
         len(images), size=500 if scale == "quick" else 10_000
     )

@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from statemetric.agents.compiled import CompiledDQN
+from statemetric.agents.senses import normalised
 from statemetric.agents.settings import DQNSettings
-from statemetric.comparison.agents import normalised
 from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim
 from statemetric.experiments.michlo.world import IN_THE_PAPER, model, trained
 from statemetric.mdp.values import policy_return

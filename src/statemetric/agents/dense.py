@@ -1,0 +1,145 @@
+"""The DQN's update on dense inputs, compiled, for many agents. It checks nothing.
+
+An agent's weights are rows of one matrix, laid out as in `kernel.py`. Inputs end in a 1, so that
+the row of hidden biases is part of the first product.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statemetric.agents.kernel import Floats, Whole, adam, compiled, epsilon_at, f32, uniform
+from statemetric.agents.settings import DQNSettings, Weights
+
+
+class Team(NamedTuple):
+    """The first axis of every array but the scratch is the agent."""
+
+    weights: Floats  # (agents, inputs + 1 + actions + 1, width)
+    targets: Floats
+    momentum: Floats
+    variance: Floats
+    before: Floats  # the replay: (agents, capacity, inputs + 1)
+    after: Floats
+    actions: Whole
+    rewards: Floats
+    ended: NDArray[np.bool_]
+    random: NDArray[np.uint64]  # (agents, 1)
+    gradient: Floats  # scratch: (inputs + 1 + actions + 1, width)
+    gathered: Floats  # scratch: (2, batch, inputs + 1)
+    hidden: Floats  # scratch: (2, batch, width)
+
+    @staticmethod
+    def of(inputs: int, actions: int, s: DQNSettings, seeds: Sequence[int]) -> "Team":
+        n, width, capacity = len(seeds), max(s.hidden, actions), min(s.capacity, s.steps)
+        shape = (n, inputs + actions + 2, width)
+        arrays: list[Any] = [
+            *(np.zeros(shape, f32) for _ in range(4)),
+            *(np.zeros((n, capacity, inputs + 1), f32) for _ in range(2)),
+            *(np.zeros((n, capacity), kind) for kind in (np.int64, f32, np.bool_)),
+            np.zeros((n, 1), np.uint64),
+            np.zeros(shape[1:], f32),
+            *(np.zeros((2, s.batch, size), f32) for size in (inputs + 1, width)),
+        ]
+        team = Team(*arrays)
+        for agent, rng in enumerate(map(np.random.default_rng, seeds)):
+            start = Weights.initial(inputs, s.hidden, actions, rng)
+            for view, initial in zip(team.views(agent, s.hidden), start, strict=True):
+                view[...] = initial
+            team.random[agent] = rng.integers(2**63)
+        return team
+
+    def views(self, agent: int, hidden: int) -> Weights:
+        w, bias = self.weights[agent], self.before.shape[2] - 1
+        return Weights(
+            w[:bias, :hidden],
+            w[bias, :hidden],
+            w[bias + 1 : -1, :hidden],
+            w[-1, : len(w) - bias - 2],
+        )
+
+
+@compiled
+def _best(w: Floats, first: int, hidden: Floats) -> tuple[int, np.float32]:
+    """The greedy action and its value, from the hidden layer before its ReLU."""
+    best, highest = 0, f32(0)
+    for action in range(len(w) - first - 1):
+        row, value = w[first + action], w[-1, action]
+        for h in range(len(hidden)):
+            value += max(hidden[h], f32(0)) * row[h]
+        if action == 0 or value > highest:
+            best, highest = action, value
+    return best, highest
+
+
+@compiled
+def update(team: Team, s: DQNSettings, agent: int, slots: Whole, count: int, rate: float) -> None:
+    """One agent's `count`-th step of Adam, on the mean squared TD error of these slots."""
+    w, target, g = team.weights[agent], team.targets[agent], team.gradient
+    x, y, hidden, ahead = team.gathered[0], team.gathered[1], team.hidden[0], team.hidden[1]
+    first, before, after = x.shape[1], team.before[agent], team.after[agent]
+    for i, slot in enumerate(slots):
+        for k in range(first):
+            x[i, k], y[i, k] = before[slot, k], after[slot, k]
+    np.dot(x, w[:first], hidden)
+    if s.gamma:
+        np.dot(y, target[:first], ahead)
+    for i, slot in enumerate(slots):
+        action, own = team.actions[agent, slot], hidden[i]
+        row, change, miss = w[first + action], g[first + action], w[-1, action]
+        for h in range(len(own)):
+            miss += max(own[h], f32(0)) * row[h]
+        if s.gamma and not team.ended[agent, slot]:
+            miss -= f32(s.gamma) * _best(target, first, ahead[i])[1]
+        slope = f32(2 / len(slots)) * (miss - team.rewards[agent, slot])
+        g[-1, action] += slope
+        for h in range(len(own)):  # the hidden layer makes way for its own gradient
+            change[h] += slope * max(own[h], f32(0))
+            own[h] = slope * row[h] * f32(own[h] > 0)
+    np.dot(x.T, hidden, g[:first])
+    m, v = team.momentum[agent].ravel(), team.variance[agent].ravel()
+    adam(w.ravel(), g.ravel(), m, v, count, rate)
+
+
+@compiled
+def replay(team: Team, s: DQNSettings, stored: int, counts: Whole) -> None:
+    """Each agent's updates of these numbers, on batches from its first `stored` slots."""
+    slots = np.empty(s.batch, np.int64)
+    for agent in range(len(team.weights)):
+        for count in counts:
+            for i in range(s.batch):
+                slots[i] = int(uniform(team.random[agent]) * stored)
+            done = (s.warmup + (count - 1) * s.update_every) / s.steps
+            update(team, s, agent, slots, count, s.rate + (s.final_rate - s.rate) * done)
+
+
+@compiled
+def act(team: Team, s: DQNSettings, step: int, inputs: Floats) -> Whole:
+    """Each agent's action in this step. It opens the step's slot, which `learn` fills."""
+    slot, first = step % team.before.shape[1], inputs.shape[1] + 1
+    for agent in range(len(inputs)):
+        w, x, random = team.weights[agent], team.before[agent, slot], team.random[agent]
+        x[:-1], x[-1] = inputs[agent], 1
+        if uniform(random) < epsilon_at(s, step):
+            team.actions[agent, slot] = int(uniform(random) * (len(w) - first - 1))
+        else:
+            team.actions[agent, slot] = _best(w, first, np.dot(x, w[:first]))[0]
+    return team.actions[:, slot]
+
+
+@compiled
+def learn(
+    team: Team, s: DQNSettings, step: int, inputs: Floats, rewards: Floats, ended: NDArray[np.bool_]
+) -> None:
+    slot, capacity = step % team.before.shape[1], team.before.shape[1]
+    for agent in range(len(inputs)):
+        team.after[agent, slot, :-1], team.after[agent, slot, -1] = inputs[agent], 1
+        team.rewards[agent, slot] = f32(s.reward_scale) * rewards[agent]
+        team.ended[agent, slot] = ended[agent]
+    if step % s.target_every == 0:
+        team.targets[:] = team.weights
+    if step >= s.warmup and (step - s.warmup) % s.update_every == 0:
+        count = (step - s.warmup) // s.update_every + 1
+        replay(team, s, min(step + 1, capacity), np.arange(count, count + 1))

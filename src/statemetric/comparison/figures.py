@@ -1,0 +1,79 @@
+"""The two figures that show all rows at once."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from statemetric.report.figures import COLOURS, as_text, grid, no_ticks
+from statemetric.report.latents import MOST_POINTS, principal_plane
+
+MOST_COLUMNS = 5
+YARDSTICKS = {"random_policy": "random policy", "optimal_policy": "best possible"}
+
+
+@dataclass(frozen=True)
+class Figures:
+    times: Sequence[int]
+    curves: Mapping[
+        str, NDArray[np.float64]
+    ]  # per row, (seeds, agents, times); none without agents
+    latents: Mapping[str, NDArray[Any]]  # of the first seed
+    factors: NDArray[Any] | None
+    yardsticks: Mapping[str, Any]
+
+    def names(self) -> list[str]:
+        return ["learning", "latents"] if self.curves else ["latents"]
+
+    def learning(self) -> Figure:
+        """Bands are one standard error, over seeds, or over agents if there is one seed."""
+        figure, [[panel]] = grid(1, 1, 6.0, max(3.3, 0.2 * len(self.curves)))
+        lines = {}
+        for row, (name, curves) in enumerate(self.curves.items()):
+            units = curves.mean(1) if len(curves) > 1 else curves[0]
+            mean, error = units.mean(0), units.std(0) / np.sqrt(max(len(units) - 1, 1))
+            colour, style = COLOURS[row % len(COLOURS)], ("-", "--", "-.")[row // len(COLOURS) % 3]
+            [lines[name]] = panel.plot(self.times, mean, style, color=colour, linewidth=1.5)
+            panel.fill_between(
+                self.times, mean - error, mean + error, color=colour, alpha=0.15, lw=0
+            )
+        labels = [as_text(name) for name in lines]
+        handles = list(lines.values())
+        for key, words in YARDSTICKS.items():
+            if key in self.yardsticks:
+                shade = "#000000" if key == "optimal_policy" else "#999999"
+                handles.append(
+                    panel.axhline(self.yardsticks[key], color=shade, linestyle=":", lw=1)
+                )
+                labels.append(as_text(words))
+        panel.set(xscale="log", xlabel="agent's steps", ylabel="greedy return")
+        figure.legend(handles, labels, loc="outside right upper", frameon=False, fontsize=8)
+        return figure
+
+    def latent_spaces(self) -> Figure:
+        count = len(self.latents)
+        rows = -(-count // MOST_COLUMNS)
+        figure, axes = grid(rows, -(-count // rows), 2.0, 2.1)
+        for panel in axes.flat:
+            no_ticks(panel)
+            panel.spines[:].set_visible(False)
+        for panel, (name, latents) in zip(axes.flat, self.latents.items(), strict=False):
+            shown = slice(None, None, -(-len(latents) // MOST_POINTS))
+            points = principal_plane(latents[shown])
+            size = 14 if len(points) < 200 else 3
+            panel.scatter(*points.T, c=self._colours(shown, len(points)), s=size, linewidths=0)
+            panel.set_title(as_text(name), fontsize=10)
+            panel.set_aspect("equal", "datalim")
+        return figure
+
+    def _colours(self, shown: slice, count: int) -> NDArray[np.float64]:
+        """Red follows the first true factor and blue the second."""
+        colours = np.tile([0.1, 0.45, 0.7], (count, 1))
+        if self.factors is not None:
+            own = np.asarray(self.factors, np.float64)[shown, :2]
+            shares = (own - own.min(0)) / np.where(np.ptp(own, 0), np.ptp(own, 0), 1)
+            colours[:, : 2 * own.shape[1] : 2] = 0.1 + 0.8 * shares
+        return colours

@@ -1,0 +1,111 @@
+"""The agents that judge every row alike, and their learning curves."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import NDArray
+
+from statemetric.agents.lockstep import LockstepDQNs
+from statemetric.agents.protocol import Agents, Policy
+from statemetric.agents.sac import SoftActorCritics
+from statemetric.agents.senses import Encode, Encoded, Env, episode_returns, normalised, scaling
+from statemetric.agents.settings import DQNSettings
+from statemetric.agents.table import TableDQNs
+from statemetric.comparison.task import Task
+from statemetric.limits import check_memory
+from statemetric.mdp.values import policy_return
+
+FINAL_EPISODES = 24  # among all of an encoder's agents
+MOST_REPLAY_BYTES, MOST_BYTES_IN_LOCKSTEP, MOST_IN_LOCKSTEP = 512 << 20, 1 << 30, 32
+
+
+@dataclass(frozen=True)
+class Judge:
+    settings: DQNSettings
+    agents: int  # per encoder
+    times: tuple[
+        int, ...
+    ]  # the steps after which greedy policies are tested; the last is the budget
+
+    def seeds(self, seed: int) -> list[int]:
+        """The same for every row. More agents leave the first ones as they were."""
+        return np.random.default_rng([seed, 1]).integers(2**30, size=self.agents).tolist()
+
+
+def geometric_times(steps: int, span: int, points: int) -> tuple[int, ...]:
+    return tuple(
+        np.unique(np.geomspace(max(steps / span, 1), steps, points).round()).astype(int).tolist()
+    )
+
+
+class ShowFactors(gym.Wrapper[Any, Any, Any, Any]):
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
+        _, info = self.env.reset(**arguments)
+        return np.array(info["factors"]).ravel(), info
+
+    def step(self, action: Any) -> Any:
+        _, *outcome, info = self.env.step(action)
+        return np.array(info["factors"]).ravel(), *outcome, info
+
+
+def _policies(agents: Agents, times: Sequence[int]) -> Iterator[Sequence[Policy]]:
+    for time in times:
+        agents.advance(time)
+        yield agents.greedy()
+
+
+def curves_on_table(task: Task, judge: Judge, latents: NDArray[Any], seed: int) -> NDArray[Any]:
+    """(agents, times): exact returns, from one row of latents per state."""
+    assert task.mdp is not None
+    inputs, seeds, curves = normalised(latents, latents), judge.seeds(seed), []
+    for first in range(0, len(seeds), MOST_IN_LOCKSTEP):
+        own = seeds[first : first + MOST_IN_LOCKSTEP]
+        agents = TableDQNs(task.mdp, inputs, task.episode_steps, judge.settings, own)
+        returns = [
+            [policy_return(task.mdp, act(agents.inputs), task.episode_steps) for act in policies]
+            for policies in _policies(agents, judge.times)
+        ]
+        curves.append(np.transpose(returns))
+    return np.concatenate(curves)
+
+
+def within_memory(s: DQNSettings, inputs: int) -> DQNSettings:
+    return s._replace(capacity=max(1, min(s.capacity, s.steps, MOST_REPLAY_BYTES // (8 * inputs))))
+
+
+def curves_in_env(
+    task: Task,
+    judge: Judge,
+    encode: Encode,
+    sample: NDArray[Any],
+    seed: int,
+    on_factors: bool = False,
+) -> NDArray[Any]:
+    """(agents, times): returns of test episodes. `sample` holds latents to take their scale from.
+
+    Agents go in groups that fit in memory; in groups of one where the environment has no copies.
+    """
+    senses, s = Encoded(encode, *scaling(sample)), within_memory(judge.settings, sample.shape[1])
+    each = 8 * sample.shape[1] * (s.capacity + 2 * s.hidden)
+    size = np.clip(MOST_BYTES_IN_LOCKSTEP // each, 1, MOST_IN_LOCKSTEP if task.portable else 1)
+    check_memory(each, f"An agent on {sample.shape[1]:,} latents", "Use fewer latents.")
+    final = -(-FINAL_EPISODES // (1 if task.discrete else 2) // max(judge.agents, 4))
+    seeds, curves = judge.seeds(seed), []
+    for first in range(0, len(seeds), size):
+        own = seeds[first : first + size]
+        envs: list[Env] = [ShowFactors(task.make()) if on_factors else task.make() for _ in own]
+        agents = (LockstepDQNs if task.discrete else SoftActorCritics)(envs, senses, s, own)
+        # Policies are tested once learning is over, so that it needs no second environment.
+        policies = list(_policies(agents, judge.times))
+        policies += policies[-1:] * (final - 1)
+        episodes = [
+            (policy, 2**30 + agent_seed + number)
+            for number, at_time in enumerate(policies)
+            for policy, agent_seed in zip(at_time, own, strict=True)
+        ]
+        returns = episode_returns(envs, senses, episodes).reshape(-1, len(own))
+        curves.append(np.vstack([returns[:-final], returns[-final:].mean(0)]).T)
+    return np.concatenate(curves)

@@ -1,0 +1,47 @@
+"""Whether values carry over to states that were never trained on."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statemetric.agents import dense
+from statemetric.agents.senses import normalised
+from statemetric.agents.settings import DQNSettings
+from statemetric.envs.finite import starting_anywhere
+from statemetric.mdp.model import MDP
+from statemetric.mdp.values import optimal_q, policy_return
+
+SPLITS = 8
+FIT = DQNSettings(steps=2000, warmup=0, gamma=0.0, batch=64, rate=1e-2, final_rate=0.0)
+
+
+def _compact(inputs: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The same distances in no more columns than there are states."""
+    if inputs.shape[1] <= len(inputs):
+        return inputs
+    sizes, axes = np.linalg.eigh(inputs.astype(np.float64) @ inputs.T)
+    return (axes * np.sqrt(np.maximum(sizes, 0))).astype(np.float32)
+
+
+def unseen_returns(
+    mdp: MDP, latents: NDArray[Any], gamma: float, episode_steps: int, seed: int, effort: float = 1
+) -> NDArray[np.float64]:
+    """Per split: fit Q* on a random half of the states; the greedy return from all starts."""
+    inputs, anywhere = _compact(normalised(latents, latents)), starting_anywhere(mdp)
+    q_star, n_actions = optimal_q(mdp, gamma), mdp.n_actions
+    values = (q_star - q_star.mean()) / (q_star.std() or 1.0)
+    rng, returns = np.random.default_rng([seed, 2]), []
+    for _ in range(SPLITS):
+        half = rng.permutation(mdp.n_states)[: max(1, mdp.n_states // 2)]
+        # The fit is the agents' own update, on a replay of steps that pay Q* and lead nowhere.
+        slots = len(half) * n_actions
+        s = FIT._replace(steps=max(10, round(FIT.steps * min(effort, 1)))).typed()
+        held = s._replace(steps=slots, capacity=slots)
+        team = dense.Team.of(inputs.shape[1], n_actions, held, [int(rng.integers(2**30))])
+        team.before[0, :, :-1], team.before[0, :, -1] = inputs[half].repeat(n_actions, 0), 1
+        team.actions[0], team.rewards[0] = np.arange(slots) % n_actions, values[half].ravel()
+        dense.replay(team, s, slots, np.arange(1, s.steps + 1))
+        greedy = team.views(0, s.hidden).greedy(inputs)
+        returns.append(policy_return(anywhere, greedy, episode_steps))
+    return np.array(returns)

@@ -1,0 +1,32 @@
+"""The returns that give an agent's own a meaning."""
+
+from typing import Any
+
+import numpy as np
+
+from statemetric.agents.senses import episode_returns
+from statemetric.comparison.task import Task
+from statemetric.mdp.values import optimal_return, policy_return
+from statemetric.scores.intervals import mean_interval
+
+EPISODES, FEWEST_EPISODES, MOST_STEPS = 40, 6, 40_000
+
+
+def yardsticks(task: Task, effort: float, seed: int) -> dict[str, Any]:
+    """A uniformly random policy's return; and, from a finite model, the best possible."""
+    found = {}
+    if (mdp := task.model) is not None:
+        returns = [policy_return(mdp, mdp.available / mdp.n_actions, task.episode_steps)]
+        found["optimal_policy"] = optimal_return(mdp, task.episode_steps)
+    else:
+        (env := task.make()).action_space.seed(seed)
+        count = min(round(EPISODES * min(effort, 1)), MOST_STEPS // task.episode_steps)
+        episodes = [
+            (lambda _: env.action_space.sample(), 2**30 + seed + episode)
+            for episode in range(max(FEWEST_EPISODES, count))
+        ]
+        returns = episode_returns(
+            [env], lambda seen: np.zeros((1, 0), np.float32), episodes
+        ).tolist()
+    mean, *interval = mean_interval(returns)
+    return {"random_policy": mean, "random_policy_interval": interval} | found

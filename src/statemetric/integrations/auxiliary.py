@@ -1,0 +1,210 @@
+"""Any method as an auxiliary loss on a network that an agent is training."""
+
+from collections import deque
+from dataclasses import replace
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from gymnasium.vector import AutoresetMode, VectorEnv
+from torch import Tensor, nn
+
+from statemetric.buffers.buffer import Buffer
+from statemetric.buffers.observations import categories_of, describe, from_columns, leaves
+from statemetric.buffers.steps import Steps
+from statemetric.buffers.transitions import from_transitions
+from statemetric.encoders.encoder import Encoder
+from statemetric.encoders.inputs import Columns, to_tensors
+from statemetric.encoders.live import LiveLayer, WithVariances
+from statemetric.encoders.networks import undisturbed
+from statemetric.errors import InputError, check_count, notice
+from statemetric.learn.batches import Batches
+from statemetric.learn.fitting import architecture_of, new_trainer, steps_for, usual_sample
+from statemetric.learn.method import METRIC_NEEDS, Method, chosen, with_defaults
+from statemetric.learn.trainer import Trainer
+from statemetric.limits import check_memory
+from statemetric.methods import registry
+from statemetric.methods.dqn import DQN
+
+# The agent goes on learning, its weights are not ours to shrink, and it has values of its own.
+DEFAULTS = {"rate": 3e-4, "batch": 64, "anneal": False, "weight_decay": 0.0, "value_weight": 0.0}
+WARMUP_STEPS = 256
+GROWTH = 1.25  # what is sampled from is brought up to date when it has grown by this factor
+
+
+def live_method(method: str | Method, settings: dict[str, Any]) -> Method:
+    made = registry.method(method, **settings)
+    if {*METRIC_NEEDS, "factors"} & {*made.needs} or not made.steps:
+        raise InputError(
+            f"{made.name} cannot run inside an agent: it needs a metric or true factors, or has "
+            "no loss. Use another, such as beta-tvae, mico or self-predictive."
+        )
+    if given := chosen(made) & {"latents", "network"}:
+        notice(
+            f"The agent's layer decides {' and '.join(sorted(given))}, so that setting is unused."
+        )
+    own = {"value_weight": 1.0} if isinstance(made, DQN) else {}
+    return with_defaults(made, DEFAULTS | own)
+
+
+class Auxiliary:
+    """Trains a layer of your live `network` by a method, on the steps that you show it.
+
+    The layer is the last hidden one, or `layer`; "" is the network's own output. `env`, single or
+    vector, gives the spaces. There is one update `every` so many steps, by an optimiser of its own,
+    on the last `capacity` steps. With `every=None`, call `update` yourself, as between rollouts.
+    """
+
+    def __init__(
+        self,
+        method: str | Method,
+        network: nn.Module,
+        env: Any,
+        layer: str | None = None,
+        *,
+        every: int | None = 4,
+        capacity: int = 10_000,
+        seed: int = 0,
+        **settings: Any,
+    ) -> None:
+        check_count("every", 1 if every is None else every)
+        check_count("capacity", capacity, WARMUP_STEPS)
+        check_count("seed", seed, 0)
+        self._method, self._layer = live_method(method, settings), LiveLayer(network, layer)
+        if not hasattr(env, "action_space"):
+            raise InputError(f"env must be the agent's environment, not {env!r:.60}.")
+        self._actions = getattr(env, "single_action_space", env.action_space)
+        self._categories = categories_of(
+            getattr(env, "single_observation_space", env.observation_space)
+        )
+        self._batched, members = not isinstance(env, gym.Env), getattr(env, "num_envs", 1)
+        mode = env.metadata.get("autoreset_mode") if isinstance(env, VectorEnv) else None
+        self._resets_in_a_step = mode in (AutoresetMode.NEXT_STEP, AutoresetMode.NEXT_STEP.value)
+        self._resetting = np.zeros(members, bool)
+        self._kept: list[deque[Any]] = [
+            deque(maxlen=max(capacity // members, 8)) for _ in range(members)
+        ]
+        self._every, self._capacity, self._seed = every, capacity, int(seed)
+        self._seen = self._sampled_at = self._updated_at = 0
+        self._batches: Batches | None = None
+        self._trainer: Trainer | None = None
+
+    @property
+    def curve(self) -> list[dict[str, float]]:
+        """The loss's terms so far, now and then."""
+        return [] if self._trainer is None else self._trainer.curve
+
+    def observe(
+        self,
+        observation: Any,
+        action: Any,
+        reward: Any,
+        next_observation: Any,
+        terminated: Any,
+        truncated: Any = False,
+    ) -> None:
+        """One step of the environment, as the network sees it. Updates if one is due."""
+        before, taken, after = map(self._rows, (observation, action, next_observation))
+        members = len(self._kept)
+        if not len(before) == len(taken) == len(after) == members:
+            raise InputError(f"observe takes one step of each of the {members} environments.")
+        if not self._seen:
+            needed = 4 * self._capacity * before[:1].nbytes
+            check_memory(needed, f"Keeping {self._capacity:,} steps", "Lower capacity.")
+        paid, ended, cut = (
+            np.broadcast_to(_array(v).ravel(), members) for v in (reward, terminated, truncated)
+        )
+        for i in np.flatnonzero(~self._resetting):
+            self._kept[i].append(
+                (before[i], taken[i], paid[i], after[i], ended[i], ended[i] or cut[i])
+            )
+            self._seen += 1
+        self._resetting = np.logical_or(ended, cut) & self._resets_in_a_step
+        if self._every is not None:
+            self.catch_up(self._every)
+
+    def _rows(self, value: Any) -> Any:
+        parts = {key: _array(part) for key, part in leaves(value).items()}
+        return from_columns(parts if self._batched else {k: v[None] for k, v in parts.items()})
+
+    def catch_up(self, every: int) -> dict[str, float]:
+        """One update for every so many steps that were observed since the last."""
+        count, rest = divmod(self._seen - max(self._updated_at, WARMUP_STEPS), every)
+        if count < 1:
+            return {}
+        self._updated_at = self._seen - rest
+        return self.update(count)
+
+    def update(self, count: int = 1) -> dict[str, float]:
+        """Make `count` updates, and give the last one's terms. There are none for 256 steps."""
+        check_count("count", count)
+        if self._seen < WARMUP_STEPS:
+            return {}
+        if self._seen > min(GROWTH * self._sampled_at, self._sampled_at + self._capacity / 4):
+            self._refresh()
+        assert self._trainer is not None
+        assert self._batches is not None
+        for _ in range(count):
+            terms = self._trainer.update(self._batches[self._trainer.step])
+        return {name: term.item() for name, term in terms.items()}
+
+    def _buffer(self) -> Buffer:
+        steps = (step for kept in self._kept for step in kept)
+        before, actions, rewards, after, terminated, ends = map(np.array, zip(*steps, strict=True))
+        ends = ends.astype(bool)
+        ends[np.cumsum([len(kept) for kept in self._kept]) - 1] = True
+        columns = {"actions": actions, "rewards": rewards, "terminations": terminated}
+        return from_transitions(before, after, columns, ends, self._categories)
+
+    def _steps(self, buffer: Buffer) -> Steps | None:
+        """Numbered by the space, as the steps so far may not show every action."""
+        if (
+            steps := steps_for(buffer, self._method)
+        ) is None or "actions" not in self._method.needs:
+            return steps
+        assert buffer.actions is not None
+        if isinstance(space := self._actions, gym.spaces.Discrete):
+            numbers = buffer.actions.ravel().astype(np.int64) - int(space.start)
+            return steps._replace(actions=numbers.clip(0, space.n - 1), n_actions=int(space.n))
+        return (
+            steps._replace(actions=buffer.actions.reshape(-1, 1), n_actions=0)
+            if steps.n_actions
+            else steps
+        )
+
+    def _refresh(self) -> None:
+        buffer, self._sampled_at = self._buffer(), self._seen
+        if self._trainer is None:
+            self._trainer = self._new_trainer(buffer)
+        inputs, steps = self._trainer.objective.encoder.inputs, self._steps(buffer)
+        self._batches = Batches(buffer, self._method, inputs, steps, None, self._seed, _as_given)
+
+    def _new_trainer(self, buffer: Buffer) -> Trainer:
+        device, layer = next(self._layer.parameters()).device, self._layer
+        with undisturbed(layer):
+            width = layer(_as_given(to_tensors(buffer.observations[:2], device))).shape[1]
+        self._method = method = replace(self._method.resolved(buffer), latents=width)
+        generator = torch.Generator().manual_seed(self._seed % 2**63)
+        encoder = Encoder(
+            describe(buffer.observations, buffer.categories, method.layout),
+            architecture_of(replace(method, network=lambda *_: layer)),
+            generator,
+            make_network=lambda *_: WithVariances(layer, width) if method.variational else layer,
+        )
+        encoder.inputs.standardise(to_tensors(usual_sample(buffer, encoder.inputs)))
+        return new_trainer(method, encoder.to(device), self._steps(buffer), generator)
+
+
+def _array(value: Any) -> Any:
+    """A copy, since an environment may hand out the same array again."""
+    return np.array(value.detach().cpu().numpy() if isinstance(value, Tensor) else value)
+
+
+def _as_given(columns: Columns) -> Any:
+    """Unscaled, in single precision; categories stay whole numbers, as an embedding wants them."""
+    parts = {
+        key: c if c.ndim == 1 and c.dtype == torch.int64 else c.float()
+        for key, c in columns.items()
+    }
+    return parts.get("", parts)

@@ -1,0 +1,88 @@
+"""An auxiliary loss inside a Stable-Baselines3 agent."""
+
+from typing import Any
+
+import numpy as np
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.policies import ActorCriticPolicy
+from stable_baselines3.common.preprocessing import preprocess_obs
+from stable_baselines3.dqn.policies import DQNPolicy
+from torch import Tensor, nn
+
+from statemetric.errors import InputError, check_count
+from statemetric.integrations.auxiliary import Auxiliary, live_method
+from statemetric.learn.method import Method
+
+
+class _Torso(nn.Module):
+    """The policy up to the layer that its action comes from. It shares the policy's weights."""
+
+    def __init__(self, policy: Any) -> None:
+        super().__init__()
+        if isinstance(policy, DQNPolicy):
+            parts = policy.q_net.features_extractor, policy.q_net.q_net[:-1]
+        elif isinstance(policy, ActorCriticPolicy) and not hasattr(policy, "lstm_actor"):
+            parts = policy.pi_features_extractor, policy.mlp_extractor.policy_net
+        else:
+            raise InputError(
+                f"AuxiliaryCallback works with DQN, PPO and A2C, not with {type(policy).__name__}. "
+                "Give the network to sm.Auxiliary instead."
+            )
+        self.layers = nn.Sequential(*parts)
+        self._space, self._scaled = policy.observation_space, policy.normalize_images
+
+    def forward(self, observations: Any) -> Tensor:
+        return self.layers(preprocess_obs(observations, self._space, self._scaled))
+
+
+class AuxiliaryCallback(BaseCallback):
+    """Trains the layer that a DQN's, PPO's or A2C's action comes from by a method, too.
+
+    There is one update for `every` so many steps. They are made between rollouts, so PPO's data
+    stays on-policy. Terms are logged under `auxiliary/`. The rest is as for `sm.Auxiliary`.
+    """
+
+    def __init__(
+        self,
+        method: str | Method,
+        *,
+        every: int = 4,
+        capacity: int = 10_000,
+        seed: int = 0,
+        **settings: Any,
+    ) -> None:
+        super().__init__()
+        check_count("every", every)
+        self._method, self._every = live_method(method, settings), every
+        self._options = {"capacity": capacity, "seed": seed}
+        self._policy: Any = None
+
+    @property
+    def curve(self) -> list[dict[str, float]]:
+        """The loss's terms so far, now and then."""
+        return [] if self._policy is None else self._auxiliary.curve
+
+    def _init_callback(self) -> None:
+        if self._policy is not self.model.policy:  # a second `learn` goes on where it was
+            torso = _Torso(self.model.policy)
+            self._auxiliary = Auxiliary(
+                self._method, torso, self.training_env, "", every=None, **self._options
+            )
+            self._policy = self.model.policy
+
+    def _on_step(self) -> bool:
+        seen, dones, infos = self.locals["new_obs"], self.locals["dones"], self.locals["infos"]
+        after = {k: v.copy() for k, v in (seen if isinstance(seen, dict) else {"": seen}).items()}
+        for i in np.flatnonzero(dones):
+            last = infos[i]["terminal_observation"]
+            for key, column in after.items():
+                column[i] = last[key] if key else last
+        cut = np.array([info.get("TimeLimit.truncated", False) for info in infos])
+        actions = self.locals.get("clipped_actions", self.locals["actions"])
+        step = actions, self.locals["rewards"], after.get("", after), dones & ~cut, cut
+        self._auxiliary.observe(self.model._last_obs, *step)
+        return True
+
+    def _on_rollout_start(self) -> None:
+        for name, value in self._auxiliary.catch_up(self._every).items():
+            self.logger.record(f"auxiliary/{name}", value)

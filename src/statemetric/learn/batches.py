@@ -1,0 +1,103 @@
+"""From a buffer to a method's batches. Row numbers end here."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from statemetric.buffers.buffer import Buffer
+from statemetric.buffers.observations import chunks, take
+from statemetric.buffers.steps import Steps
+from statemetric.encoders.inputs import Columns, Inputs, to_tensors
+from statemetric.errors import InputError
+from statemetric.learn.batch import Batch
+from statemetric.learn.method import Method, Rows
+
+Distances = Callable[[Rows, Rows], NDArray[np.float64]]  # between rows, at most about 1
+
+
+class Batches:
+    """An update's batch depends on the seed and the update's number alone, so a run can resume.
+
+    `show` is for a network that reads observations in a way of its own, not through `inputs`.
+    """
+
+    def __init__(
+        self,
+        buffer: Buffer,
+        method: Method,
+        inputs: Inputs,
+        steps: Steps | None,
+        distances: Distances | None,
+        seed: int,
+        show: Callable[[Columns], Any] | None = None,
+    ) -> None:
+        self._buffer, self._method, self._inputs, self._steps = buffer, method, inputs, steps
+        self._distances, self._seed, self._show = distances, seed, show
+        self._device = inputs.mean.device
+        self._sample, self._fetch = method.sampler(buffer), _fetcher(buffer, self._device)
+
+    def __getitem__(self, update: int) -> Batch:
+        rng = np.random.default_rng([self._seed, update])
+        rows = np.atleast_2d(self._sample(rng, self._method.batch or 0))
+        whole = rows.ndim == 2 and rows.size and rows.dtype.kind in "iu"
+        if not whole or rows.min() < 0 or rows.max() >= len(self._buffer):
+            raise InputError(
+                f"The sampler of {self._method.name} gave {rows!r:.80}. It must give whole numbers "
+                f"from 0 to {len(self._buffer) - 1}, in an array of shape (members, size)."
+            )
+        progress = min(1.0, update / max(self._method.steps, 1))
+        return self.of(rows.astype(np.int64), progress, int(rng.integers(2**63)))
+
+    def of(self, rows: Rows, progress: float = 1.0, seed: int = 0) -> Batch:
+        distinct, index = np.unique(self._buffer.first_alike[rows], return_inverse=True)
+        columns = self._fetch(distinct)
+        standardised, nothing = self._inputs(columns), np.empty(0, np.float32)
+        arrays: dict[str, NDArray[Any]] = dict.fromkeys(
+            ("actions", "rewards", "ends", "absorbing", "distances"), nothing
+        )
+        arrays |= {"index": index.reshape(rows.shape), "offsets": rows - rows[0]}
+        if self._steps is not None:
+            arrays |= _steps_at(self._steps, rows, seed)
+        if self._distances is not None:
+            arrays["distances"] = self._distances(*self._method.pairs(rows))
+        return Batch(
+            inputs=self._show(columns) if self._show else standardised,
+            standardised=standardised,
+            progress=progress,
+            generator=torch.Generator().manual_seed(seed),
+            **{name: self._tensor(array) for name, array in arrays.items()},
+        )
+
+    def _tensor(self, array: NDArray[Any]) -> torch.Tensor:
+        single = array.astype(np.float32) if array.dtype == np.float64 else array
+        return torch.from_numpy(single).to(self._device)
+
+
+def _steps_at(steps: Steps, rows: Rows, seed: int) -> dict[str, NDArray[Any]]:
+    """An absorbing row takes the action of any other, since all of them lead back to it."""
+    absorbing = steps.ahead[rows] == rows
+    others = torch.randint(
+        len(steps.ahead), rows.shape, generator=torch.Generator().manual_seed(seed)
+    )
+    actions = steps.actions[np.where(absorbing, others.numpy(), rows)]
+    codes = actions[..., None] == np.arange(steps.n_actions) if steps.n_actions else actions
+    return {
+        "actions": codes.astype(np.float32),
+        "rewards": steps.rewards[rows] / steps.reward_scale,
+        "ends": steps.ends[rows],
+        "absorbing": absorbing,
+    }
+
+
+def _fetcher(buffer: Buffer, device: torch.device) -> Callable[[Rows], Columns]:
+    """Read rows from the GPU's own copy of the observations, where one fits."""
+    observations = buffer.observations
+    size = len(buffer) * sum(c.nbytes for c in to_tensors(take(observations, slice(1))).values())
+    if device.type != "cuda" or size > torch.cuda.mem_get_info(device)[0] / 4:
+        return lambda rows: to_tensors(take(observations, rows), device)
+    pieces = [to_tensors(take(observations, rows), device) for rows in chunks(observations)]
+    resident = {key: torch.cat([piece[key] for piece in pieces]) for key in pieces[0]}
+    return lambda rows: {key: c[torch.from_numpy(rows).to(device)] for key, c in resident.items()}

@@ -1,0 +1,151 @@
+"""A method on a buffer: build its encoder, its batches and its trainer, and run them."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from statemetric.buffers.buffer import Buffer
+from statemetric.buffers.observations import chunks, describe, row_bytes, take
+from statemetric.buffers.steps import Steps, steps_of
+from statemetric.encoders.encoder import Encoder
+from statemetric.encoders.inputs import Inputs, to_tensors
+from statemetric.encoders.networks import CUSTOM, Architecture, check_network, seeded
+from statemetric.errors import InputError
+from statemetric.learn.batches import Batches, Distances
+from statemetric.learn.checkpoints import Checkpoint
+from statemetric.learn.method import Method, recorded
+from statemetric.learn.objective import Objective, Setup
+from statemetric.learn.trainer import Diverged, Trainer
+from statemetric.limits import check_memory
+
+Report = Callable[[float], None]  # hears the share of the work that is done
+
+
+@dataclass(frozen=True)
+class Fitting:
+    buffer: Buffer
+    batches: Batches
+    trainer: Trainer
+
+    @property
+    def encoder(self) -> Encoder:
+        return self.trainer.objective.encoder
+
+    def advance(
+        self,
+        until: int | None = None,
+        checkpoint: Checkpoint | None = None,
+        phase: str = "encoder",
+        report: Report = lambda done: None,
+    ) -> None:
+        """Update until that step, or the last; from the checkpoint's state, if it has one."""
+        trainer, checkpoint = self.trainer, checkpoint or Checkpoint()
+        until = trainer.method.steps if until is None else until
+        if (state := checkpoint.get(phase)) is not None:
+            with checkpoint.reading():
+                trainer.load_state_dict(state)
+        while trainer.step < until:
+            # Weights are saved only after they have given a finite loss.
+            before = trainer.state_dict() if checkpoint.due() else None
+            try:
+                trainer.update(self.batches[trainer.step])
+            except Diverged as error:
+                raise Diverged(f"{error} {self._advice(checkpoint)}") from None
+            if before is not None:
+                checkpoint.save(phase, before)
+            report(trainer.step / until)
+
+    def _advice(self, checkpoint: Checkpoint) -> str:
+        cause = f"The weights diverged; try a rate below {self.trainer.method.rate:g}."
+        if not self.trainer.step:
+            cause = "No weight has moved yet, so look at the loss and at the size of the data."
+        for rows in chunks(self.buffer.observations):
+            for column in to_tensors(take(self.buffer.observations, rows)).values():
+                if not (finite := column.isfinite().reshape(len(column), -1).all(1)).all():
+                    row = rows.start + int(finite.int().argmin())
+                    cause = f"Observation {row} holds NaN or infinity; fix it."
+        kept = checkpoint.path and checkpoint.path.exists()
+        return f"{cause} The last good checkpoint is {checkpoint.path}." if kept else cause
+
+
+def usual_sample(buffer: Buffer, inputs: Inputs) -> NDArray[Any]:
+    """The same few megabytes of observations for every seed."""
+    fitting = (1 << 23) // max(row_bytes(buffer.observations), math.prod(inputs.shape))
+    count = min(len(buffer), 5000, max(50, fitting))
+    rows = np.random.default_rng(0).choice(len(buffer), count, replace=False)
+    return take(buffer.observations, np.sort(rows))
+
+
+def architecture_of(method: Method) -> Architecture:
+    kind = CUSTOM if callable(method.network) else method.network
+    sizes = method.latents, method.width, method.largest_side
+    return Architecture(kind, *sizes, method.variational, method.normalised)
+
+
+def new_encoder(buffer: Buffer, method: Method, generator: torch.Generator) -> Encoder:
+    make = method.network if callable(method.network) else None
+    parts = describe(buffer.observations, buffer.categories, method.layout)
+    encoder = Encoder(parts, architecture_of(method), generator, make_network=make)
+    columns = encoder.inputs.checked(usual_sample(buffer, encoder.inputs))
+    if method.standardise:
+        encoder.inputs.standardise(columns)
+    if make is not None:
+        two = encoder.inputs({key: column[:2] for key, column in columns.items()})
+        with seeded(generator.initial_seed()):  # a lazy layer draws its weights now
+            check_network(encoder.network[0], two, encoder.architecture.outputs)
+    return encoder
+
+
+def steps_for(buffer: Buffer, method: Method) -> Steps | None:
+    """The buffer's steps, if the method reads them. Refuses a buffer that lacks what it needs."""
+    if "time" in method.needs:
+        buffer.steps_left  # noqa: B018
+    wanted = [name for name in ("actions", "rewards") if name in method.needs]
+    return steps_of(buffer, wanted) if wanted else None
+
+
+def new_trainer(
+    method: Method, encoder: Encoder, steps: Steps | None, generator: torch.Generator
+) -> Trainer:
+    actions = (steps.action_size, steps.n_actions > 0) if steps else (0, False)
+    with seeded(generator.initial_seed() + 1):  # a user's heads start as torch starts them
+        objective = method.objective(Setup(encoder, *actions, generator))
+    if not isinstance(objective, Objective):
+        raise InputError(
+            f"{method.name}.objective must give an sm.Objective, not {objective!r:.60}."
+        )
+    return Trainer(method, objective.to(encoder.inputs.mean.device))
+
+
+def fitting_of(
+    buffer: Buffer,
+    method: Method,
+    seed: int,
+    device: torch.device,
+    distances: Distances | None = None,
+) -> Fitting:
+    method, generator = method.resolved(buffer), torch.Generator().manual_seed(seed % 2**63)
+    steps, encoder = steps_for(buffer, method), new_encoder(buffer, method, generator)
+    # At least this: three members' inputs or hidden layers, and all pairs where a loss takes them.
+    size, widest = method.batch or 0, max(math.prod(encoder.inputs.shape), method.width)
+    needed = 12 * size * max(widest, method.latents, size if steps else 0)
+    check_memory(needed, f"A batch of {size:,}", "Use a smaller batch.")
+    encoder.to(device)
+    if not callable(method.network):  # a user's `view` would fail on this layout
+        encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    batches = Batches(buffer, method, encoder.inputs, steps, distances, seed)
+    return Fitting(buffer, batches, new_trainer(method, encoder, steps, generator))
+
+
+def finished(encoder: Encoder, method: Method, seed: int, curve: list[dict[str, float]]) -> Encoder:
+    settings = recorded(method)
+    encoder.info = {"method": method.name, "seed": seed, "settings": settings, "curve": curve}
+    if not callable(method.network):
+        # The layout that a loaded encoder has, so that the two give the very same numbers.
+        encoder.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    return encoder.eval()

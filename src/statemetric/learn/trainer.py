@@ -1,0 +1,98 @@
+"""One update of any method, and all the state that the next one depends on."""
+
+import math
+from collections.abc import Mapping
+
+import torch
+from torch import Tensor
+
+from statemetric.encoders.networks import seeded
+from statemetric.errors import InputError
+from statemetric.learn.batch import Batch
+from statemetric.learn.checkpoints import State
+from statemetric.learn.method import Method
+from statemetric.learn.objective import Objective, Terms
+
+CURVE_POINTS = 50
+
+
+class Diverged(InputError):
+    """A loss is not finite. The weights are as they were before that update."""
+
+
+class Trainer:
+    def __init__(self, method: Method, objective: Objective) -> None:
+        self.method, self.objective, self.step = method, objective, 0
+        self.curve: list[dict[str, float]] = []
+        self._trained = [p for p in objective.parameters() if p.requires_grad]
+        if not self._trained:
+            raise InputError(f"The network has no weights that {method.name} could train.")
+        self._optimiser = torch.optim.AdamW(
+            self._trained, method.rate, weight_decay=method.weight_decay, fused=True
+        )
+
+    @torch.enable_grad()
+    def update(self, batch: Batch) -> Terms:
+        # A user's dropout or noise draws from torch's global generator.
+        with seeded(batch.generator.initial_seed() + 1, batch.index.device):
+            terms = self._checked(self.objective(batch))
+        loss = torch.stack(list(terms.values())).sum()
+        if not loss.isfinite():
+            worst = ((name, term.item()) for name, term in terms.items() if not term.isfinite())
+            name, value = next(worst, ("total", math.inf))
+            raise Diverged(f"Training stopped at step {self.step}: the {name} loss is {value}.")
+        if not loss.requires_grad:
+            raise InputError(f"The loss of {self.method.name} does not depend on any weight.")
+        if self.step % max(1, self.method.steps // CURVE_POINTS) == 0:
+            self.curve.append({"step": self.step} | {k: v.item() for k, v in terms.items()})
+        if self.method.anneal:
+            left = 1 - batch.progress
+            self._optimiser.param_groups[0]["lr"] = self.method.rate * min(1, 2 * left)
+        # A live network's own gradients are put back, as its agent may not have applied them yet.
+        pending = [p.grad for p in self._trained]
+        self._optimiser.zero_grad()
+        loss.backward()
+        self._optimiser.step()
+        for parameter, gradient in zip(self._trained, pending, strict=True):
+            parameter.grad = gradient
+        self.objective.update_targets()
+        self.step += 1
+        return terms
+
+    def _checked(self, terms: object) -> Terms:
+        terms = {"loss": terms} if isinstance(terms, Tensor) else terms
+        if not isinstance(terms, Mapping) or not terms:
+            raise InputError(
+                f"The loss of {self.method.name} gave {terms!r:.60}, not a dict of named tensors."
+            )
+        for name, term in terms.items():
+            if not isinstance(term, Tensor) or term.numel() != 1:
+                found = f"has shape {tuple(term.shape)}" if isinstance(term, Tensor) else "is none"
+                raise InputError(
+                    f"Each term of {self.method.name} must be a tensor of one number, but "
+                    f"{name!r} {found}. Take its mean."
+                )
+        return {str(name): term.reshape(()) for name, term in terms.items()}
+
+    def state_dict(self) -> State:
+        tensors = {f"model/{name}": value for name, value in self.objective.state_dict().items()}
+        for number, moments in self._optimiser.state_dict()["state"].items():
+            tensors |= {f"optimiser/{number}/{name}": value for name, value in moments.items()}
+        arrays = {name: value.cpu().numpy().copy() for name, value in tensors.items()}
+        return State(arrays, {"step": self.step, "curve": list(self.curve)})
+
+    def load_state_dict(self, state: State) -> None:
+        weights, optimiser = {}, self._optimiser.state_dict()
+        for key, array in state.arrays.items():
+            part, _, name = key.partition("/")
+            value = torch.tensor(array)
+            if part == "model":
+                weights[name] = value
+                continue
+            number, _, moment = name.partition("/")
+            if value.ndim:  # the fused update walks raw memory, so lay it out as its weight is
+                value = torch.empty_like(self._trained[int(number)]).copy_(value)
+            optimiser["state"].setdefault(int(number), {})[moment] = value
+        self.objective.load_state_dict(weights)
+        self._optimiser.load_state_dict(optimiser)
+        self.step, self.curve = int(state.facts["step"]), list(state.facts["curve"])

@@ -1,0 +1,71 @@
+"""β-VAE (Higgins et al. 2017), and the objective that the other VAEs build on."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn.functional import mse_loss
+
+from statemetric.errors import check_number
+from statemetric.learn.batch import Batch
+from statemetric.learn.losses import gaussian_kl
+from statemetric.learn.method import Method
+from statemetric.learn.objective import Objective, Setup, Terms, run
+
+
+@dataclass(frozen=True, kw_only=True)
+class BetaVAE(Method):
+    """A variational autoencoder."""
+
+    name = "beta-vae"
+    target = "pixels"
+    variational = True
+    beta: float = 1e-3  # the weight of the KL term
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("beta", self.beta)
+
+    def idle(self) -> set[str]:
+        return set() if callable(self.network) else super().idle()  # the decoder is still ours
+
+    def loss(self, latents: Tensor, batch: Batch) -> Terms:
+        """Terms on the posterior means, to add to the VAE's own."""
+        return {}
+
+    def objective(self, setup: Setup) -> Objective:
+        return Evidence(setup, self)
+
+
+class Evidence(Objective):
+    def __init__(self, setup: Setup, method: BetaVAE) -> None:
+        super().__init__(setup)
+        self.method = method
+
+    def forward(self, batch: Batch) -> Terms:
+        """One sample per distinct observation, weighted by its count: unbiased, and less work."""
+        outputs = run(self.encoder.network, batch.inputs)
+        means = batch.spread(outputs[:, : self.method.latents])
+        mean, log_variance = outputs.chunk(2, -1)
+        weights = batch.index.flatten().bincount() / batch.index.numel()
+        own = self.terms(mean, log_variance, batch.standardised, weights, batch.generator)
+        return own | self.method.loss(means, batch)
+
+    def terms(
+        self,
+        mean: Tensor,
+        log_variance: Tensor,
+        targets: Tensor,
+        weights: Tensor,
+        generator: torch.Generator,
+    ) -> Terms:
+        """Michlo et al. 2022, Eq. 2, with means over pixels and latents as in their code."""
+        assert self.encoder.decoder is not None
+        noise = torch.randn(mean.shape, generator=generator).to(mean.device)
+        decoded = run(self.encoder.decoder, mean + (log_variance / 2).exp() * noise)
+        errors = mse_loss(decoded, targets, reduction="none").flatten(1).mean(1)
+        divergences = gaussian_kl(mean, log_variance).mean(1)
+        return {
+            "reconstruction": (weights * errors).sum(),
+            "kl": self.method.beta * (weights * divergences).sum(),
+        }

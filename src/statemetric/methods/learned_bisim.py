@@ -1,0 +1,35 @@
+"""Albers et al.'s loss on minibatches, against a metric that is learned from the buffer."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from statemetric.errors import check_number
+from statemetric.learn.batch import Batch
+from statemetric.learn.objective import Terms
+from statemetric.methods.critic import FromReward
+from statemetric.methods.dqn_bisim import albers_loss
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnedBisim(FromReward):
+    """A network pulled towards a bisimulation metric that is learned from the buffer."""
+
+    name = "learned-bisim"
+    target = "bisimulation"
+    rate: float = 1e-3
+    # Far from a reward, distances shrink like c_t to the steps, and an agent cannot tell states
+    # apart. A root of a metric is a metric with the same order and zeros, and it spreads them.
+    power: float = 0.25
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("power", self.power, zero=False)
+
+    @property
+    def needs(self) -> Collection[str]:
+        return {*super().needs, "metric"}
+
+    def loss(self, latents: Tensor, batch: Batch) -> Terms:
+        return {"bisimulation": albers_loss(latents[0], batch.distances**self.power)}

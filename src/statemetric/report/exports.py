@@ -1,0 +1,63 @@
+"""Tables and figures for other programs. A user's text stays text in each."""
+
+import csv
+import io
+import re
+from collections.abc import Container, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from matplotlib.figure import Figure
+
+MARK = "Made by statemetric"
+_LATEX = {
+    **{sign: f"\\{sign}" for sign in "#$%&_{}"},
+    **{sign: f"{{{sign}}}" for sign in "[]*"},  # after a line break they would be its options
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    "–": "--",
+    "\n": " ",
+}
+
+
+def _cell(value: object) -> object:
+    if isinstance(value, str) and value.startswith(("=", "+", "-", "@", "\t", "\r")):
+        return f"'{value}"  # a spreadsheet would run it as a formula
+    return f"{value:.6g}" if isinstance(value, float) else value
+
+
+def as_csv(rows: Sequence[Mapping[str, Any]], version: int) -> str:
+    """Keys that start with "_" are left out."""
+    columns = [key for key in dict.fromkeys(key for row in rows for key in row) if key[0] != "_"]
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow([*columns, "format_version"])
+    writer.writerows([*(_cell(row.get(key)) for key in columns), version] for row in rows)
+    return text.getvalue()
+
+
+def as_latex(rows: Sequence[Sequence[str]], left: Container[int]) -> str:
+    def cell(text: str) -> str:
+        return re.sub(r"(?<!\S)-(?=\d)", "$-$", text.translate(str.maketrans(_LATEX)))
+
+    head, *body = (" & ".join(map(cell, row)) + r" \\" for row in rows)
+    alignment = "".join("l" if column in left else "r" for column in range(len(rows[0])))
+    begin = [f"% {MARK}. Needs \\usepackage{{booktabs}}.", f"\\begin{{tabular}}{{{alignment}}}"]
+    end = [r"\bottomrule", r"\end{tabular}", ""]
+    return "\n".join([*begin, r"\toprule", head, r"\midrule", *body, *end])
+
+
+def vector(figure: Figure, kind: str) -> bytes:
+    """As "svg" or "pdf"."""
+    data = io.BytesIO()
+    figure.savefig(data, format=kind, metadata={"Creator": MARK})
+    return data.getvalue()
+
+
+def is_export(path: Path) -> bool:
+    content = path.read_bytes()
+    return MARK.encode() in content or content.partition(b"\n")[0].endswith(b",format_version")

@@ -1,0 +1,55 @@
+"""Jobs whose results are plain data, kept so that none runs twice on the same code."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from statemetric.errors import notice
+from statemetric.files.archives import check_version
+from statemetric.files.atomic import write_json
+from statemetric.identity import code_version, digest
+from statemetric.runs.jobs import Job, finishing
+
+FORMAT_VERSION = 1
+
+
+def _record(path: Path) -> dict[str, Any]:
+    try:
+        record = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
+    if not isinstance(record, dict) or "result" not in record:
+        return {}
+    check_version(path, record.get("format_version"), FORMAT_VERSION)
+    return record
+
+
+def run_jobs(
+    jobs: Sequence[Job],
+    description: str,
+    *,
+    store: Path | None = None,
+    workers: int | None = None,
+    cluster: str | None = None,
+) -> list[Any]:
+    """The results, in the jobs' order. A `store` keeps each as JSON, under the code's version."""
+    paths, results, code = [], [None] * len(jobs), code_version()
+    if store:
+        if stale := sum(r.get("code") != code for r in map(_record, store.glob("*.json")) if r):
+            notice(f"{stale} runs in {store} are of another version of the code, and are not used.")
+        keys = ((code, j.function.__module__, j.function.__name__, j.arguments) for j in jobs)
+        paths = [store / f"{digest(key)}.json" for key in keys]
+        records = map(_record, paths)
+        results = [record["result"] if record.get("code") == code else None for record in records]
+    pending = [number for number, result in enumerate(results) if result is None]
+    for done, result in finishing([jobs[n] for n in pending], description, workers, cluster):
+        number = pending[done]
+        results[number] = result
+        if store:
+            arguments = json.loads(
+                json.dumps(jobs[number].arguments, default=lambda value: type(value).__name__)
+            )
+            record = {"format_version": FORMAT_VERSION, "code": code, "arguments": arguments}
+            write_json(paths[number], record | {"result": result})
+    return results

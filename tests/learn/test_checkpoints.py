@@ -1,0 +1,101 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+import statemetric as sm
+from statemetric import progress
+from statemetric.estimates import table
+from statemetric.learn import checkpoints
+from statemetric.learn.trainer import Trainer
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """Counts updates and sweeps, saves after each, and kills the run at `calls["kill"]`."""
+    count = {"made": 0, "kill": None}
+
+    def counted(function):
+        def call(*arguments):
+            if count["made"] == count["kill"]:
+                raise KeyboardInterrupt
+            count["made"] += 1
+            return function(*arguments)
+
+        return call
+
+    monkeypatch.setattr(checkpoints, "SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setattr(Trainer, "update", counted(Trainer.update))
+    monkeypatch.setattr(table, "_sampled_updates", counted(table._sampled_updates))
+    return count
+
+
+def noisy(shape, outputs):
+    nn = torch.nn
+    return nn.Sequential(
+        nn.Linear(*shape, 8), nn.BatchNorm1d(8), nn.Dropout(), nn.Linear(8, outputs)
+    )
+
+
+@pytest.mark.parametrize(
+    ("world", "method", "settings", "kill"),
+    [
+        ("squares", "ada-tvae", {"batch": 4}, 4),
+        ("squares", "ada-tvae", {"batch": 4, "network": "paper"}, 4),
+        ("cartpole", "mico", {}, 4),
+        ("cartpole", "dbc", {"network": noisy}, 4),
+        ("cartpole", "learned-bisim", {}, 4),  # while the metric's network learns
+        ("cartpole", "learned-bisim", {}, 10),
+        ("squares", "learned-bisim", {}, 4),  # while the metric's table is swept
+    ],
+)
+@pytest.mark.filterwarnings("ignore::statemetric.Notice")
+def test_a_killed_run_resumes_to_the_same_weights(
+    request, tmp_path, calls, world, method, settings, kill
+):
+    buffer, chosen = request.getfixturevalue(world), sm.method(method, steps=6, **settings)
+    whole, total = sm.train_encoder(buffer, chosen), calls["made"]
+    calls.update(made=0, kill=kill)
+    with pytest.raises(KeyboardInterrupt):
+        sm.train_encoder(buffer, chosen, checkpoint=tmp_path / "c")
+    calls.update(kill=None)
+    resumed = sm.train_encoder(buffer, chosen, checkpoint=tmp_path / "c")
+    assert calls["made"] <= total + 1
+    assert resumed.info == whole.info
+    assert all(map(torch.equal, resumed.state_dict().values(), whole.state_dict().values()))
+
+
+def test_a_checkpoint_belongs_to_all_that_decides_its_result(tmp_path, cartpole):
+    one, other = (sm.learn_metric(cartpole, steps=2, seed=seed) for seed in range(2))
+    usual = {"buffer": cartpole, "metric": one, "steps": 2, "network": noisy}
+    sm.train_encoder(**usual, checkpoint=tmp_path / "c")
+    moved = cartpole.observations.copy()
+    moved[-1] += 1
+    for cause, change in {
+        "seed": {"seed": 1},
+        "power": {"power": 1},
+        "metric": {"metric": other},
+        "rewards": {"buffer": replace(cartpole, rewards=2 * cartpole.rewards)},
+        "actions": {"buffer": replace(cartpole, actions=1 - cartpole.actions)},
+        "buffer|observations": {"buffer": replace(cartpole, observations=moved)},
+        "network": {"network": lambda shape, k: torch.nn.Linear(*shape, k)},
+    }.items():
+        with pytest.raises(sm.InputError, match=f"another .*({cause})"):
+            sm.train_encoder(**usual | change, checkpoint=tmp_path / "c")
+
+
+def test_an_edited_checkpoint_is_refused(tmp_path, cartpole):
+    path = tmp_path / "c"
+    sm.train_encoder(cartpole, "beta-vae", steps=2, checkpoint=path)
+    path.write_bytes(path.read_bytes().replace(b'\\"step\\":', b'\\"stop\\":', 1))
+    with pytest.raises(sm.InputError, match="damaged"):
+        sm.train_encoder(cartpole, "beta-vae", steps=2, checkpoint=path)
+
+
+def test_one_estimate_of_time_spans_the_metric_and_the_encoder(cartpole, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "SECONDS_BETWEEN_LOG_LINES", 0)
+    with sm.show_progress():
+        sm.train_encoder(cartpole, "learned-bisim", steps=2)
+    shares = [int(line.split("%")[0].split()[-1]) for line in capsys.readouterr().err.splitlines()]
+    assert np.array_equal(shares, [25, 50, 75, 100])

@@ -1,0 +1,111 @@
+"""Methods and networks of the user's."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_array_equal
+from torch import nn
+
+import statemetric as sm
+from statemetric.methods.registry import METHODS
+
+
+@dataclass(frozen=True)
+class Inverse(sm.Method):
+    """Tells the action from two latents."""
+
+    steps: int = 150
+    needs = ("actions",)
+
+    def objective(self, setup):
+        return Guess(setup)
+
+
+class Guess(sm.Objective):
+    def __init__(self, setup):
+        super().__init__(setup)
+        self.head = nn.Linear(2 * setup.encoder.n_latents, setup.action_size)
+
+    def forward(self, batch):
+        logits = self.head(torch.cat(tuple(self.latents(batch)), 1))
+        return {"action": nn.functional.cross_entropy(logits, batch.actions[0])}
+
+
+class Flat(nn.Module):
+    def __init__(self, shape, outputs):
+        super().__init__()
+        self.first, self.norm = nn.LazyLinear(6), nn.LayerNorm(6)
+        self.same, self.last = self.norm, nn.Linear(6, outputs)
+
+    def forward(self, x):
+        return self.last(self.norm(self.first(x.view(len(x), -1))))
+
+
+def test_a_method_with_a_head_learns_from_a_buffer_without_rewards(cartpole):
+    buffer = sm.Buffer(cartpole.observations, cartpole.episode_starts, cartpole.actions)
+    before = torch.get_rng_state()
+    first, again = (sm.train_encoder(buffer, Inverse()) for _ in range(2))
+    assert first.info["method"] == "Inverse"
+    assert first.info["curve"][0]["action"] > 0.5 > 0.1 > first.info["curve"][-1]["action"]
+    assert first.info == again.info
+    assert torch.equal(before, torch.get_rng_state())
+    with pytest.raises(sm.InputError, match="learns from actions"):
+        sm.train_encoder(sm.Buffer(cartpole.observations, cartpole.episode_starts), Inverse())
+
+
+def test_a_network_starts_as_it_was_built_from_the_seed(cartpole):
+    one, again, other = (sm.train_encoder(cartpole, "random", s, network=Flat) for s in (0, 0, 1))
+    assert torch.equal(one.network[0].module.norm.weight, torch.ones(6))
+    assert all(map(torch.equal, one.parameters(), again.parameters()))
+    assert not torch.equal(next(one.parameters()), next(other.parameters()))
+
+
+@pytest.mark.filterwarnings("ignore::statemetric.Notice")
+@pytest.mark.parametrize("method", [name for name in METHODS if name != "raw"])
+def test_a_network_trains_under_any_method_and_loads_without_pickles(tmp_path, squares, method):
+    coloured = sm.Buffer(
+        squares.observations[:, ::4, ::4].repeat(3, 3),
+        *(squares.episode_starts, squares.actions, squares.rewards, squares.terminations),
+        states=squares.states,
+    )
+    metric = sm.bisimulation_metric(sm.load_mdp("statemetric/XYSquares-v0"))
+    encoder = sm.train_encoder(coloured, method, network=Flat, steps=2, latents=3, metric=metric)
+    moved = not torch.equal(encoder.network[0].module.norm.weight, torch.ones(6))
+    assert moved == (method != "random")
+    encoder.save(tmp_path / "e")
+    frames = coloured.observations[:5]
+    assert_array_equal(
+        sm.load_encoder(tmp_path / "e", network=Flat).encode(frames), encoder.encode(frames)
+    )
+    with pytest.raises(sm.InputError, match="network=Flat"):
+        sm.load_encoder(tmp_path / "e")
+    with pytest.raises(sm.InputError, match="do not fit"):
+        sm.load_encoder(tmp_path / "e", network=lambda shape, k: nn.Linear(2, k))
+
+
+def method_with(**members):
+    usual = {"loss": lambda self, latents, batch: {"size": latents.square().mean()}}
+    return type("Mine", (sm.Method,), usual | members)
+
+
+@pytest.mark.parametrize(
+    ("method", "settings", "cause"),
+    [
+        (method_with(steps=3), {}, "would be ignored"),
+        (method_with(needs="time"), {}, "as a set"),
+        (method_with(needs={"reward"}), {}, "rewards"),
+        (method_with(loss=lambda self, z, batch: {"each": z.sum(-1)}), {}, "Take its mean"),
+        (method_with(loss=lambda self, z, batch: {"fixed": z.detach().sum()}), {}, "any weight"),
+        (method_with(loss=lambda self, z, batch: None), {}, "dict of named"),
+        (method_with(sampler=lambda *_: lambda rng, n: -np.ones((1, n), int)), {}, "from 0 to"),
+        (sm.Method, {}, "Give it a loss"),
+        ("beta-vae", {"network": lambda shape, k: nn.Linear(4, 9)}, "two per latent"),
+        ("mico", {"network": lambda shape, k: nn.Linear(5, k)}, r"shape \(2, 4\)"),
+        ("mico", {"network": nn.Linear(4, 32)}, "Give a function"),
+    ],
+)
+def test_mistakes_are_named(cartpole, method, settings, cause):
+    with pytest.raises(sm.InputError, match=cause):
+        sm.train_encoder(cartpole, method, **settings)
