@@ -27,6 +27,9 @@ MEMBERS = {
     "LearnedMetric": ("distances", "save"),
     "Buffer": ("subset", "save"),
     "Encoder": ("n_latents", "encode", "decode", "save"),
+    "Method": ("sampler", "loss", "objective", "options"),
+    "Objective": ("latents", "update_targets"),
+    "Auxiliary": ("observe", "update", "curve"),
 }
 INTERNAL_FIELDS = {"outcomes", "emissions", "origin", "reward_scale", "geometry"}
 
@@ -78,11 +81,17 @@ def api(module):
     home, entries = importlib.import_module(module), []
     for name in sorted(home.__all__, key=str.lower):
         thing = getattr(home, name)
-        called = name == "Buffer" or not (name in MEMBERS or name in ("InputError", "Notice"))
+        called = name in ("Buffer", "Auxiliary") or not (
+            name in MEMBERS or name in ("InputError", "Notice")
+        )
         entries += [f"### {name}", *([f"`{name}{signature(thing)}`"] if called else [])]
         entries.append(inspect.getdoc(thing))
         if is_dataclass(thing) and not called:
-            names = (f"`{f.name}`" for f in fields(thing) if f.name not in INTERNAL_FIELDS)
+            names = (
+                f"`{f.name}`"
+                for f in fields(thing)
+                if f.name not in INTERNAL_FIELDS and f.name[0] != "_"
+            )
             entries.append(f"Fields: {', '.join(names)}.")
         for member in MEMBERS.get(name, ()):
             part = getattr(thing, member)

@@ -84,7 +84,7 @@ def test_q_star_can_be_read_from_the_latents(method):
         sm.load_mdp(GRIDWORLD, env_args=feature),
         sm.collect(GRIDWORLD, 3000, env_args=feature),
     )
-    q_star = optimal_q(mdp, chosen.gamma)[mdp.live]
+    q_star = optimal_q(mdp, 0.9)[mdp.live]
 
     def explained(method):
         latents = sm.train_encoder(buffer, method).encode(mdp.observations[mdp.live])

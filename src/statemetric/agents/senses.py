@@ -66,19 +66,22 @@ def stepped(env: Env, action: Any) -> tuple[Any, float, bool, bool]:
 
 
 def episode_returns(
-    envs: Sequence[Env], senses: Senses, episodes: Sequence[tuple[Policy, int]]
+    envs: Sequence[Env], senses: Senses, policies: Sequence[Policy], seeds: Sequence[int]
 ) -> NDArray[np.float64]:
-    """The return of each (policy, seed). An environment that is free takes the next in line."""
-    returns, waiting = np.zeros(len(episodes)), list(range(len(episodes)))[::-1]
+    """One episode's return for each policy. An environment that is free takes the next in line.
+
+    Each environment is seeded once, since that makes some, such as Atari's, load anew.
+    """
+    returns, waiting = np.zeros(len(policies)), list(range(len(policies)))[::-1]
     running: dict[int, tuple[int, Any]] = {}  # by environment: its episode, and what it shows
+    unused = dict(enumerate(seeds))
     while waiting or running:
         for e, env in enumerate(envs):
             if e not in running and waiting:
-                number = waiting.pop()
-                running[e] = number, env.reset(seed=episodes[number][1])[0]
+                running[e] = waiting.pop(), env.reset(seed=unused.pop(e, None))[0]
         inputs = senses([observation for _, observation in running.values()])
         for (e, (number, _)), seen in zip(list(running.items()), inputs, strict=True):
-            observation, reward, _, over = stepped(envs[e], episodes[number][0](seen))
+            observation, reward, _, over = stepped(envs[e], policies[number](seen))
             returns[number] += reward
             running[e] = number, observation
             if over:

@@ -23,6 +23,7 @@ from statemetric.methods.training import train_encoder
 from statemetric.runs.jobs import Job, finishing
 
 AGENTS, PILOT_AGENTS = 8, 6
+FEWEST_STEPS_TO_TUNE = 1500  # in fewer, no setting learns anything
 # From these seconds per step of the environment, half as many agents, and half again.
 SLOW_STEPS = (150e-6, 2e-3)
 LARGE_OBSERVATION = 2000  # bytes
@@ -101,10 +102,10 @@ def calibrated(
     """First the discount, then the rate. A setting changes only for a gain above its own error."""
     sample = collect_from(task.make(), SAMPLE_STEPS, 0)
     judge = usual_judge(task, sample, effort, agent_steps)
-    if not task.discrete:
+    if not task.discrete or judge.settings.steps < FEWEST_STEPS_TO_TUNE:
         return judge
     views = (False, True) if (task.model or sample).factors is not None else (False,)
-    few = replace(judge, agents=PILOT_AGENTS // len(views))
+    few = replace(judge, agents=max(2, min(judge.agents, PILOT_AGENTS) // len(views)))
     merits: dict[DQNSettings, NDArray[np.float64]] = {}
 
     def best(usual: DQNSettings, others: list[DQNSettings]) -> DQNSettings:

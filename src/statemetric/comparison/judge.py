@@ -101,11 +101,8 @@ def curves_in_env(
         # Policies are tested once learning is over, so that it needs no second environment.
         policies = list(_policies(agents, judge.times))
         policies += policies[-1:] * (final - 1)
-        episodes = [
-            (policy, 2**30 + agent_seed + number)
-            for number, at_time in enumerate(policies)
-            for policy, agent_seed in zip(at_time, own, strict=True)
-        ]
-        returns = episode_returns(envs, senses, episodes).reshape(-1, len(own))
+        in_line = [policy for at_time in policies for policy in at_time]
+        returns = episode_returns(envs, senses, in_line, [2**30 + s for s in own])
+        returns = returns.reshape(-1, len(own))
         curves.append(np.vstack([returns[:-final], returns[-final:].mean(0)]).T)
     return np.concatenate(curves)

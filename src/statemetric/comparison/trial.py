@@ -59,6 +59,7 @@ def _scores(study: Study, made: Representation, latents: NDArray[Any], seed: int
     how: dict[str, Any] = {"seed": seed, "norm": "l1" if made.distance == "l1" else "l2"}
     dci, metric = study.dci and latents.shape[1] <= MOST_LATENTS_FOR_DCI, exact or study.estimate
     main = scored(measured(latents), metric=metric, buffer=rows, gamma=study.gamma, dci=dci, **how)
+    main.scores["notes"] = [note for note in main.scores["notes"] if note not in main.lacking]
     if study.dci and not dci and rows.factors is not None:
         main.scores["notes"].append(
             f"DCI was skipped: there are over {MOST_LATENTS_FOR_DCI} latents."

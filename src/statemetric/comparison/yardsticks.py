@@ -21,12 +21,9 @@ def yardsticks(task: Task, effort: float, seed: int) -> dict[str, Any]:
     else:
         (env := task.make()).action_space.seed(seed)
         count = min(round(EPISODES * min(effort, 1)), MOST_STEPS // task.episode_steps)
-        episodes = [
-            (lambda _: env.action_space.sample(), 2**30 + seed + episode)
-            for episode in range(max(FEWEST_EPISODES, count))
-        ]
+        policies = [lambda _: env.action_space.sample()] * max(FEWEST_EPISODES, count)
         returns = episode_returns(
-            [env], lambda seen: np.zeros((1, 0), np.float32), episodes
+            [env], lambda _: np.zeros((1, 0), np.float32), policies, [2**30 + seed]
         ).tolist()
     mean, *interval = mean_interval(returns)
     return {"random_policy": mean, "random_policy_interval": interval} | found

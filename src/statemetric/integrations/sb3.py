@@ -26,6 +26,7 @@ from statemetric.buffers.observations import (
 )
 from statemetric.encoders.encoder import Encoder, from_description, load_encoder
 from statemetric.encoders.layers import find_layer, layer_output
+from statemetric.encoders.networks import MakeNetwork
 from statemetric.errors import InputError
 from statemetric.integrations.pipeline import (
     STAGES,
@@ -127,8 +128,9 @@ class EncoderExtractor(BaseFeaturesExtractor):
         description: dict[str, Any],
         weights: dict[str, NDArray[Any]],
         frozen: bool,
+        network: MakeNetwork | None = None,
     ) -> None:
-        encoder = from_description(description, "The agent's encoder")
+        encoder = from_description(description, "The agent's encoder", network)
         encoder.decoder = None
         encoder.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
         super().__init__(observation_space, encoder.n_latents)
@@ -183,12 +185,13 @@ class Weights(dict[str, NDArray[Any]]):
 def policy_kwargs(encoder: Any, *, frozen: bool = True) -> dict[str, Any]:
     """`policy_kwargs` for an agent that sees through a copy of `encoder` (or of a saved one)."""
     encoder = encoder if isinstance(encoder, Encoder) else load_encoder(encoder)
-    state = encoder.state_dict()
-    weights = {k: v.cpu().numpy().copy() for k, v in state.items() if not k.startswith("decoder.")}
-    arguments = {
+    weights = {k: v for k, v in encoder.weights().items() if not k.startswith("decoder.")}
+    arguments: dict[str, Any] = {
         "description": encoder.description(),
         "weights": Weights(weights),
         "frozen": frozen,
     }
+    if encoder.make_network is not None:  # the agent's own file pickles it, as it does its policy
+        arguments["network"] = encoder.make_network
     # Saved agents name this class and `Weights` by their paths, so they must never move.
     return {"features_extractor_class": EncoderExtractor, "features_extractor_kwargs": arguments}

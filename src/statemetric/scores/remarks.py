@@ -14,15 +14,22 @@ from statemetric.scores.references import Indices, Reference
 WORST_PAIRS, WORDS_SHOWN = 5, 4
 
 
+def lacking(scores: dict[str, Any]) -> list[str]:
+    """What further scores would need."""
+    needs = {
+        "bisimulation": (
+            "bisimulation, reward and q_star need an MDP or a metric, and each row's state."
+        ),
+        "factors": "factors, mig and dci need each row's true factors.",
+    }
+    return [note for name, note in needs.items() if name not in scores]
+
+
 def notes_on(scores: dict[str, Any], factors: Factors, buffer: Buffer | None) -> list[str]:
     notes = [f"{name}: no score, as {s['reason']}." for name, s in scores.items() if "reason" in s]
     if sampled := [name for name, s in scores.items() if s["sampled"]]:
         notes.append(f"Scored on a seeded sample of the pairs: {', '.join(sampled)}.")
-    if "bisimulation" not in scores:
-        notes.append(
-            "bisimulation, reward and q_star need an MDP or a metric, and each row's state."
-        )
-    elif (s := scores["bisimulation"]).get("estimate"):
+    if (s := scores.get("bisimulation", {})).get("estimate"):
         notes.append(
             f"bisimulation is an estimate of the {s['kind']} metric, learned from a buffer. "
             f"Its held-out residual is {s['residual']:.2f}."
@@ -32,13 +39,11 @@ def notes_on(scores: dict[str, Any], factors: Factors, buffer: Buffer | None) ->
                 f"{s['share_unknown']:.1%} of the pairs were left out of bisimulation: they hold "
                 "an observation that the estimate never saw."
             )
-    elif (share := scores["bisimulation"]["share_below_bound"] or 0) > 0.25:
+    elif (share := s.get("share_below_bound") or 0) > 0.25:
         notes.append(
             f"{share:.0%} of the pairs are closer than the metric's error bound, and count as "
             "tied. Unless those states are bisimilar, a larger c_t tells them apart."
         )
-    if "factors" not in scores:
-        notes.append("factors, mig and dci need each row's true factors.")
     for factor in factors:
         if factor.words:
             some = ", ".join(factor.words[:WORDS_SHOWN]) + ", …" * (len(factor.words) > WORDS_SHOWN)

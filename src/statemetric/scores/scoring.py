@@ -30,6 +30,7 @@ class Scored:
 
     scores: dict[str, Any]
     samples: dict[str, tuple[Values, Values]]  # per reference: (reference, latent) distances
+    lacking: list[str]  # those of the notes that say what further scores would need
 
 
 def score(
@@ -145,7 +146,8 @@ def scored(
         scores["bisimulation"] |= {"estimate": True, "share_unknown": unknown} | estimate.facts()
     if "temporal" in scores:
         scores["temporal"]["window"] = window
-    notes = remarks.notes_on(scores, factors, buffer)
+    lacking = remarks.lacking(scores)
+    notes = remarks.notes_on(scores, factors, buffer) + lacking
     if factors:
         scores["factors"]["names"] = [factor.name for factor in factors]
         more, said = disentanglement.scores_and_notes(latents[:, spread], factors, dci, seed)
@@ -156,7 +158,9 @@ def scored(
     main = next((name for name in ("bisimulation", "factors") if name in at_hand), None)
     if main and scores[main]["pearson"] is not None:
         scores["worst_pairs"] = remarks.worst_pairs(main, at_hand[main], apart[main], units, mdp)
-    return Scored(scores | {"rows": len(rows), "collapsed": collapsed, "notes": notes}, samples)
+    return Scored(
+        scores | {"rows": len(rows), "collapsed": collapsed, "notes": notes}, samples, lacking
+    )
 
 
 def _check_estimate(
