@@ -23,7 +23,7 @@ DOCS = Path(__file__).parent
 BLOCK = re.compile(r"(<!-- generated: ([^>]*) -->\n).*?(<!-- end -->)", re.DOTALL)
 MEMBERS = {
     "MDP": ("from_arrays", "n_states", "n_actions", "rewards", "transitions"),
-    "Metric": ("states", "between", "aggregate", "embed", "save"),
+    "Metric": ("states", "between", "aggregate", "value_lost", "embed", "sampling_error", "save"),
     "LearnedMetric": ("distances", "save"),
     "Buffer": ("subset", "save"),
     "Encoder": ("n_latents", "encode", "decode", "save"),

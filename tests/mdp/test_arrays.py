@@ -13,6 +13,7 @@ PER_TRANSITION = np.random.default_rng(0).normal(size=P.shape)
 FORMS = {
     "SAS": lambda x: x,
     "ASS": lambda x: x.swapaxes(0, 1),
+    "SSA": lambda x: x.swapaxes(1, 2),
     "sparse": lambda x: [sparse.csr_matrix(m) for m in x.swapaxes(0, 1)],
 }
 
@@ -22,6 +23,7 @@ FORMS = {
     [
         ("SAS", "SAS"),
         ("ASS", "ASS"),
+        ("SSA", "SSA"),
         ("sparse", "sparse"),
         ("sparse", "ASS"),
         ("ASS", "sparse"),
@@ -34,12 +36,13 @@ def test_every_mix_of_layouts_gives_one_model(p, r):
     assert_allclose(mdp.rewards, (P * PER_TRANSITION).sum(2))
 
 
-def test_a_shape_that_fits_both_layouts_needs_one():
+def test_a_shape_that_fits_every_layout_needs_one():
     cube, rewards = oracles.random_arrays(0, 3, 3, 2)
     with pytest.raises(sm.InputError, match="layout"):
         sm.MDP.from_arrays(cube, rewards)
-    mdp = sm.MDP.from_arrays(cube.swapaxes(0, 1), rewards, layout="ASS")
-    assert_allclose(mdp.transitions.toarray()[:, :-1], cube.reshape(9, 3))
+    for layout in ("ASS", "SSA"):
+        mdp = sm.MDP.from_arrays(FORMS[layout](cube), rewards, layout=layout)
+        assert_allclose(mdp.transitions.toarray()[:, :-1], cube.reshape(9, 3))
 
 
 def test_float32_fifths_are_renormalised_with_a_notice():

@@ -62,3 +62,70 @@ def test_the_file_is_plain_whole_and_versioned(tmp_path):
     np.savez(tmp_path / "future.npz", **arrays | {"format_version": 2})
     with pytest.raises(sm.InputError, match="Upgrade"):
         sm.load_metric(tmp_path / "future.npz")
+
+
+def test_between_takes_names_and_rows_and_names_what_it_lacks():
+    plain = sm.MDP.from_arrays(np.eye(3)[:, None], [0, 1, 3])
+    metric = sm.bisimulation_metric(sm.MDP(("dock", "sea", "1"), ("go",), plain.outcomes))
+    assert metric.between("dock", "sea") == metric.between(0, 1) == pytest.approx(1)
+    assert_allclose(metric.between(["dock", "sea"], "1"), [3, 2], atol=1e-6)
+    for absent in ("port", 3):
+        with pytest.raises(sm.InputError, match=f"no state {absent!r}"):
+            metric.between("dock", absent)
+
+
+@given(oracles.small_models, st.floats(0, 0.6))
+def test_the_value_lost_is_that_of_a_linear_solve(model, epsilon):
+    P, R = model
+    metric = sm.bisimulation_metric(sm.MDP.from_arrays(P, R))
+    merged = small, state_map, bound = metric.aggregate(epsilon)
+    lost, rows = metric.value_lost(merged), np.arange(len(R))
+    Q = small.transitions.toarray()[:, :-1].reshape(small.n_states, small.n_actions, -1)
+    best, coarse = oracles.optimal_values(P, R, 0.9), oracles.optimal_values(Q, small.rewards, 0.9)
+    assert lost.value_error == pytest.approx(np.abs(best - coarse[state_map]).max(), abs=1e-9)
+    assert lost.value_error <= bound
+    q = np.sort(gains := small.rewards + 0.9 * Q @ coarse)
+    if q.shape[1] == 1 or (q[:, -1] - q[:, -2]).min() > 1e-9:  # else the policy is not unique
+        actions = gains.argmax(1)[state_map]
+        loss = best - np.linalg.solve(np.eye(len(R)) - 0.9 * P[rows, actions], R[rows, actions])
+        assert (lost.worst_loss, lost.start_loss) == pytest.approx(
+            (loss.max(), loss.mean()), abs=1e-9
+        )
+
+
+@pytest.mark.parametrize("kind", ["standard", "lax"])
+def test_merging_bisimilar_states_loses_nothing(kind):
+    metric = sm.bisimulation_metric(sm.load_mdp("statemetric/Gridworld-v0"), kind=kind)
+    merged = metric.aggregate(0)
+    assert merged.mdp.n_states < len(metric.states)
+    assert metric.value_lost(merged)[1:] == pytest.approx((0, 0, 0), abs=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("name", "edit"),
+    [
+        ("distances", lambda x: x[:8, :8]),
+        ("distances", lambda x: -x),
+        ("distances", lambda x: x * np.nan),
+        ("distances", np.triu),
+        ("classes", lambda x: x[:3]),
+        ("c_t", lambda x: "x"),
+        ("c_t", lambda x: 1.0),
+        ("kind", lambda x: "other"),
+        ("error_bound", lambda x: [x, x]),
+        ("policy", lambda x: x[1:]),
+        ("states", lambda x: np.arange(16)),
+        ("start", lambda x: x[1:]),
+        ("outcome_choice", lambda x: x + 1),
+        ("outcome_next_state", lambda x: x + 99),
+        ("outcome_probability", lambda x: x / 2),
+        ("outcome_reward", lambda x: x[1:]),
+    ],
+)
+def test_an_edited_file_is_refused(name, edit, tmp_path):
+    path = tmp_path / "m.npz"
+    sm.bisimulation_metric(sm.load_mdp("FrozenLake-v1"), kind="mico").save(path)
+    arrays = dict(np.load(path))
+    np.savez(path, **arrays | {name: edit(arrays[name])})
+    with pytest.raises(sm.InputError, match=r"m\.npz"):
+        sm.load_metric(path)

@@ -1,18 +1,26 @@
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from statemetric.cli import options
+from statemetric.errors import InputError, check_count, check_number
+
+if TYPE_CHECKING:
+    from statemetric.metrics.metric import Metric
 
 MOST_PRINTED_STATES = 10
 
+Findings = tuple[dict[str, Any], list[str]]  # for --json, and in sentences
+
 
 def command(
+    context: typer.Context,
     source: Annotated[
         str,
         typer.Argument(
-            metavar="SOURCE", help="A Gymnasium id, or a .csv, .npz, .pomdp or .mdp file."
+            metavar="SOURCE",
+            help="A Gymnasium id; a .csv, .npz, .pomdp or .mdp model; or a buffer.",
         ),
     ],
     kind: Annotated[str, typer.Option(help="standard, lax, on-policy or mico.")] = "standard",
@@ -23,6 +31,18 @@ def command(
     c_r: options.RewardWeight = None,
     tol: Annotated[float, typer.Option(help="The largest error allowed in any distance.")] = 1e-6,
     out: Annotated[Path | None, typer.Option(help="Save the metric as .npz.")] = None,
+    report: Annotated[Path | None, typer.Option(help="Write an HTML page here.")] = None,
+    aggregate: Annotated[
+        float | None,
+        typer.Option(metavar="EPSILON", help="Merge states within this distance of each other."),
+    ] = None,
+    out_model: Annotated[Path | None, typer.Option(help="Save the merged model as .npz.")] = None,
+    sample: Annotated[
+        int | None, typer.Option(metavar="N", help="Estimate the model from N random steps.")
+    ] = None,
+    resamples: Annotated[
+        int, typer.Option(help="Solves for an estimated model's sampling error; 0 for none.")
+    ] = 19,
     layout: options.ModelLayout = None,
     unseen: options.Unseen = None,
     gamma: options.Gamma = None,
@@ -32,22 +52,81 @@ def command(
 ) -> None:
     """The exact bisimulation metric of a finite model, with a proven error bound."""
     from statemetric import sources
-    from statemetric.files.atomic import check_output
+    from statemetric.files.atomic import write_text
     from statemetric.mdp.policy_file import read_policy
+    from statemetric.metrics.aggregation import check_aggregation
+    from statemetric.metrics.sampling_error import LEAST_RESAMPLES
     from statemetric.metrics.solve import bisimulation_metric
-    from statemetric.report.words import text_table
+    from statemetric.sources.registry import is_model_path
 
-    if out:
-        check_output(out)
+    outputs = {"out": out, "report": report, "out_model": out_model}
+    _check_outputs(outputs, [source, policy])
+    discount = c_t if gamma is None else gamma
+    if out_model and aggregate is None:
+        raise InputError(
+            "--out-model saves a merged model. Add --aggregate EPSILON; 0 is lossless."
+        )
+    if aggregate is not None or report:
+        check_number("c_t", c_t, below=1)
+        check_aggregation(aggregate or 0, discount, c_t)
+    if resamples:
+        check_count("resamples, unless 0,", resamples, LEAST_RESAMPLES)
     with options.working():
+        given: Any = source
+        env_args, picture = options.key_values(env_arg), None
+        if report and sample is None and not is_model_path(source):  # it may draw its states
+            given, env_args = sources.make_env(source, env_args=env_args, seed=seed), {}
+            picture = getattr(given, "picture", None)
         mdp = sources.load_mdp(
-            source, env_args=options.key_values(env_arg), layout=layout, unseen=unseen, seed=seed
+            given, env_args=env_args, layout=layout, unseen=unseen, seed=seed, sample=sample
         )
         chosen = policy if policy is None else read_policy(policy, mdp)
         metric = bisimulation_metric(mdp, c_t, c_r, tol, kind.lower(), chosen, gamma=gamma)
         if out:
             metric.save(out)
-    d = metric.distances
+        findings = [_solved(metric)]
+        if mdp.visits is not None:
+            findings.append(_estimated(metric, resamples, seed))
+        if aggregate is not None:
+            findings.append(_merged(metric, aggregate, discount, out_model))
+        lines = [line for _, sentences in findings for line in sentences]
+        if report:
+            from statemetric.report.metric import metric_page
+
+            page = metric_page(
+                metric,
+                Path(source).name,
+                lines,
+                gamma=discount,
+                epsilon=aggregate,
+                picture=picture,
+                command=options.command_line(context),
+            )
+            write_text(report, page)
+    data = {key: value for facts, _ in findings for key, value in facts.items()}
+    data |= {key: path and str(path) for key, path in outputs.items()}
+    written = [str(path) for path in outputs.values() if path]
+    ending = (
+        f"Saved to {', '.join(written)}"
+        if written
+        else "Save it with --out, or see it with --report."
+    )
+    options.emit(as_json, data, "\n".join([*lines, *_matrix(metric), ending]))
+
+
+def _check_outputs(outputs: dict[str, Path | None], inputs: list[str | None]) -> None:
+    from statemetric.files.atomic import check_output
+    from statemetric.sources.registry import MODEL_SUFFIXES
+
+    paths = [check_output(path, inputs=inputs).resolve() for path in outputs.values() if path]
+    if len(set(paths)) < len(paths):
+        raise InputError("--out, --report and --out-model each need a path of their own.")
+    if (model := outputs["out_model"]) and model.suffix.lower() in MODEL_SUFFIXES - {".npz"}:
+        raise InputError(f"The merged model is an .npz file. Name it {model.with_suffix('.npz')}.")
+
+
+def _solved(metric: "Metric") -> Findings:
+    mdp, d = metric.mdp, metric.distances
     data: dict[str, Any] = {
         "kind": metric.kind,
         "states": mdp.n_states,
@@ -58,17 +137,65 @@ def command(
         "error_bound": metric.error_bound,
         "largest_distance": float(d.max()),
         "mean_distance": float(d.mean()),
-        "out": out and str(out),
     }
-    lines = [
+    scope = "No distance" if mdp.visits is None else "For the estimated model, no distance"
+    return data, [
         f"{mdp.n_states:,} states and {mdp.n_actions} actions, in {data['classes']:,} classes.",
         f"The {metric.kind} metric at c_t = {metric.c_t:g}, c_r = {metric.c_r:g} has mean "
         f"{data['mean_distance']:.6g} and maximum {data['largest_distance']:.6g}.",
-        f"No distance is off by more than {metric.error_bound:.2g}.",
+        f"{scope} is off by more than {metric.error_bound:.2g}.",
     ]
-    if mdp.n_states <= MOST_PRINTED_STATES:
-        rows = [[name, *(f"{x:.4f}" for x in row)] for name, row in zip(mdp.states, d, strict=True)]
-        lines += ["", text_table([["", *mdp.states], *rows]), ""]
-    options.emit(
-        as_json, data, "\n".join([*lines, f"Saved to {out}" if out else "Save it with --out."])
-    )
+
+
+def _estimated(metric: "Metric", resamples: int, seed: int) -> Findings:
+    from statemetric.mdp.counts import rewards_differ, unexplored
+
+    mdp, error = metric.mdp, None
+    assert mdp.visits is not None
+    steps, never = int(mdp.visits.sum()), int(unexplored(mdp).sum())
+    if not resamples:
+        said = f"The sampling error of {steps:,} steps was not computed, and may be far larger."
+    elif not rewards_differ(mdp):
+        said = f"The sampling error is unknown: none of the {steps:,} steps told states apart."
+    else:
+        error = metric.sampling_error(resamples, seed)
+        said = (
+            f"The sampling error of {steps:,} steps is up to {error.largest:.2g} in the worst "
+            f"distance and {error.mean:.2g} on average (95% confidence, {resamples} resamples)."
+        )
+    data = {
+        "steps": steps,
+        "unexplored": never,
+        "sampling_error": error and error.largest,
+        "mean_sampling_error": error and error.mean,
+    }
+    return data, [said, *[f"{never:,} pairs of state and action were never tried."] * bool(never)]
+
+
+def _merged(metric: "Metric", epsilon: float, gamma: float, out: Path | None) -> Findings:
+    small = metric.aggregate(epsilon, gamma=gamma)
+    lost = metric.value_lost(small, gamma=gamma)
+    if out:
+        small.save(out)
+    lines = [
+        f"Merging within {epsilon:g} leaves {small.mdp.n_states:,} states.",
+        f"At gamma = {gamma:g}, values of up to {lost.largest_value:.3g} move by at most "
+        f"{round(lost.value_error, 12):.3g} (proven bound: {small.value_bound:.3g}).",
+    ]
+    if lost.worst_loss is not None and lost.start_loss is not None:
+        lines.append(
+            f"Acting by the smaller model loses {round(lost.start_loss, 12):.3g} from the start, "
+            f"and {round(lost.worst_loss, 12):.3g} at worst."
+        )
+    facts = {"epsilon": epsilon, "gamma": gamma, "states": small.mdp.n_states}
+    return {"aggregation": facts | {"value_bound": small.value_bound} | lost._asdict()}, lines
+
+
+def _matrix(metric: "Metric") -> list[str]:
+    from statemetric.report.words import text_table
+
+    if len(metric.states) > MOST_PRINTED_STATES:
+        return []
+    cells = ([f"{x:.4f}" for x in row] for row in metric.distances)
+    rows = [[name, *row] for name, row in zip(metric.states, cells, strict=True)]
+    return ["", text_table([["", *metric.states], *rows]), ""]

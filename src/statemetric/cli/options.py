@@ -25,7 +25,7 @@ EnvArgs = Annotated[
     typer.Option("--env-arg", metavar="KEY=VALUE", help="For gymnasium.make; repeatable."),
 ]
 ModelLayout = Annotated[
-    str | None, typer.Option("--layout", help="The order of P in an .npz: SAS or ASS.")
+    str | None, typer.Option("--layout", help="The order of P in an .npz: SAS, ASS or SSA.")
 ]
 ImageLayout = Annotated[
     str | None, typer.Option("--layout", help="An image's axes, such as HWC, CHW or SHWC; or flat.")

@@ -9,12 +9,14 @@ from scipy import sparse
 from statemetric.errors import InputError, check_choice
 from statemetric.mdp.outcomes import Outcomes
 
+ACTION_AXIS = {"SAS": 1, "ASS": 0, "SSA": 2}  # of the other two, the next state comes last
+
 
 def outcomes_from_arrays(P: Any, R: Any, layout: str | None) -> tuple[Outcomes, int, int]:
     """The outcomes, unchecked, with the numbers of states and actions."""
     if layout is not None:
         layout = "".join(filter(str.isalpha, str(layout))).upper()
-        check_choice("layout", layout, ("SAS", "ASS"))
+        check_choice("layout", layout, ACTION_AXIS)
     if not _is_matrix_list(P):
         P = _dense("P", P)
         layout = _layout(P.shape, layout)
@@ -49,14 +51,14 @@ def _dense(name: str, value: Any) -> NDArray[np.float64]:
 def _layout(shape: tuple[int, ...], given: str | None) -> str:
     fits = []
     if len(shape) == 3 and 0 not in shape:
-        fits = [name for name, axis in (("SAS", 0), ("ASS", 1)) if shape[axis] == shape[2]]
+        fits = [name for name, axis in ACTION_AXIS.items() if np.ptp(np.delete(shape, axis)) == 0]
     if not fits or (given and given not in fits):
-        wanted = f"({', '.join(given)})" if given else "(S, A, S) or (A, S, S)"
+        wanted = f"({', '.join(given)})" if given else "(S, A, S), (A, S, S) or (S, S, A)"
         raise InputError(f"P has shape {shape}, but must be {wanted}.")
-    if len(fits) == 2 and not given and shape[0] > 1:
+    if len(fits) > 1 and not given and shape[0] > 1:
         raise InputError(
-            f"P has shape {shape}, which fits both (S, A, S) and (A, S, S). "
-            'Say which with layout="SAS" or "ASS" (--layout on the command line).'
+            f"P has shape {shape}, which fits (S, A, S), (A, S, S) and (S, S, A) alike. "
+            'Say which with layout="SAS", "ASS" or "SSA" (--layout on the command line).'
         )
     return given or fits[0]
 
@@ -64,7 +66,7 @@ def _layout(shape: tuple[int, ...], given: str | None) -> str:
 def _per_action(name: str, value: Any, layout: str | None) -> list[Any]:
     if _is_matrix_list(value):
         return [m if sparse.issparse(m) else _dense(name, m) for m in value]
-    return list(value.swapaxes(0, 1) if layout == "SAS" else value)
+    return list(np.moveaxis(value, ACTION_AXIS[layout or "ASS"], 0))
 
 
 def _rewards(R: Any, layout: str | None, matrices: list[Any]) -> list[NDArray[np.float64]]:

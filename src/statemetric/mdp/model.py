@@ -1,6 +1,5 @@
 """The finite model that every source is turned into."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -39,6 +38,8 @@ class MDP:
     emissions: sparse.csr_array | None = field(default=None, repr=False)
     # For a model from a table: the file, and the line on which each state first appears.
     origin: tuple[str, NDArray[np.int64]] | None = field(default=None, repr=False)
+    # For a model estimated from steps: how often each choice was made, as (states, actions).
+    visits: NDArray[np.int64] | None = field(default=None, repr=False)
 
     @staticmethod
     def from_arrays(
@@ -46,9 +47,9 @@ class MDP:
     ) -> "MDP":
         """Build a model from NumPy arrays or SciPy sparse matrices.
 
-        `P` is (S, A, S), (A, S, S), or a list with one (S, S) matrix per action.
+        `P` is (S, A, S), (A, S, S), (S, S, A) as in R, or a list with one (S, S) matrix per action.
         `R` is (S, A), (S,), or laid out like `P`.
-        `layout`, "SAS" or "ASS", is needed when there are as many actions as states.
+        `layout`, "SAS", "ASS" or "SSA", is needed when there are as many actions as states.
         A row of zeros is an action that the state lacks; `unseen` is as for `load_mdp`.
         """
         from statemetric.mdp.arrays import outcomes_from_arrays
@@ -123,16 +124,3 @@ class MDP:
                 f"{purpose} needs every action in every state. Add it, use the lax kind, "
                 "or load the model with unseen set to self-loop or end."
             )
-
-
-def to_arrays(mdp: MDP) -> dict[str, Any]:
-    """The dynamics as plain arrays, for storing beside a metric."""
-    arrays = {"states": mdp.states, "actions": mdp.actions, "start": mdp.start}
-    arrays |= {f"outcome_{name}": array for name, array in mdp.outcomes._asdict().items()}
-    return {name: np.asarray(array) for name, array in arrays.items() if array is not None}
-
-
-def from_stored(arrays: Mapping[str, NDArray[Any]]) -> MDP:
-    outcomes = Outcomes(*(np.array(arrays[f"outcome_{name}"]) for name in Outcomes._fields))
-    states, actions = tuple(arrays["states"].tolist()), tuple(arrays["actions"].tolist())
-    return MDP(states, actions, outcomes, arrays.get("start"))

@@ -37,6 +37,13 @@ class Outcomes(NamedTuple):
         both = Outcomes._make(np.concatenate(pair) for pair in zip(self, other, strict=True))
         return both.take(np.argsort(both.choice, kind="stable"))
 
+    def merged(self) -> "Outcomes":
+        """With equal outcomes joined, so that a long log gives a small model."""
+        keys = np.column_stack([self.choice, self.next_state, self.terminated, self.reward])
+        _, first, group = np.unique(keys, True, True, axis=0)
+        mass, choice = np.bincount(group, self.probability), self.choice[first]
+        return self.take(first)._replace(probability=mass / np.bincount(choice, mass)[choice])
+
 
 def checked(
     outcomes: Outcomes,

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +10,8 @@ from numpy.typing import NDArray
 from statemetric.errors import InputError, notice
 from statemetric.files.atomic import PathLike
 from statemetric.files.tables import Columns, read_columns
-from statemetric.mdp.model import MDP
+from statemetric.mdp.counts import check_size, counted
+from statemetric.mdp.model import MDP, Names
 from statemetric.mdp.outcomes import Outcomes, checked
 
 SPELLINGS = {
@@ -32,7 +34,6 @@ SPELLINGS = {
 REQUIRED = ("state", "action", "next_state", "reward")
 TRUE = {"1", "true", "t", "yes", "y", "x", "wahr", "vrai", "verdadero", "ja", "oui"}
 FALSE = {"", "0", "false", "f", "no", "n", "falsch", "faux", "falso", "nein", "non"}
-MOST_CHOICES = 100_000_000
 
 
 def _plain(cell: str) -> str:
@@ -70,36 +71,25 @@ def read_table(path: PathLike, unseen: str | None) -> MDP:
     in_order = zip(cells["state"], cells["next_state"], strict=True)
     states, state_number = _numbering(cell for pair in in_order for cell in pair)
     actions, action_number = _numbering(cells["action"])
-    if len(states) * len(actions) > MOST_CHOICES:
-        raise InputError(
-            f"{path} has {len(states):,} states and {len(actions):,} actions, over the limit of "
-            f"{MOST_CHOICES:,} pairs. States and actions must be discrete."
-        )
+    check_size(Names(states, actions), len(table.lines), path)
     for names in (states, actions):
         if len({name.casefold() for name in names}) < len(names):
             notice(f"{path}: some names differ only in letter case, and count as different.")
     choice = len(actions) * np.array([state_number[cell] for cell in cells["state"]])
     choice += [action_number[cell] for cell in cells["action"]]
+    ahead, lines = [state_number[cell] for cell in cells["next_state"]], np.array(table.lines)
     if "probability" in cells:
         reward, probability = table.numbers("reward", "probability")
+        rows = Outcomes.of(choice, ahead, probability, reward, _terminated(table))
+        rows = checked(
+            rows, states, actions, source=str(path), lines=lines, unseen=unseen or "omit"
+        )
+        mdp = MDP(states, actions, rows.merged())
     else:
-        reward, probability = table.numbers("reward")[0], 1 / np.bincount(choice)[choice]
+        rows = Outcomes.of(choice, ahead, 1, table.numbers("reward")[0], _terminated(table))
         notice(f"{path} has no probability column, so its rows were counted as a log.")
-    ahead = [state_number[cell] for cell in cells["next_state"]]
-    outcomes = Outcomes.of(choice, ahead, probability, reward, _terminated(table))
-    unseen = unseen or ("omit" if "probability" in cells else "self-loop")
-    lines = np.array(table.lines)
-    clean = checked(outcomes, states, actions, source=str(path), lines=lines, unseen=unseen)
+        mdp = counted(rows, Names(states, actions), str(path), unseen, lines)
     # Where a state first appears, for the error that a kind which needs every action gives.
     first = np.full(len(states), lines.max())
     np.minimum.at(first, choice // len(actions), lines)
-    return MDP(states, actions, _merged(clean), origin=(str(path), first))
-
-
-def _merged(o: Outcomes) -> Outcomes:
-    """Join equal outcomes, so that a long log gives a small model."""
-    keys = np.column_stack([o.choice, o.next_state, o.terminated, o.reward])
-    _, first, group = np.unique(keys, True, True, axis=0)
-    mass = np.bincount(group, o.probability)
-    choice = o.choice[first]
-    return o.take(first)._replace(probability=mass / np.bincount(choice, mass)[choice])
+    return replace(mdp, origin=(str(path), first))

@@ -37,6 +37,15 @@ def optimal_q(mdp: MDP, gamma: float, horizon: int | None = None) -> NDArray[np.
     return q
 
 
+def optimal_values(mdp: MDP, gamma: float) -> NDArray[np.float64]:
+    return _best(mdp, optimal_q(mdp, gamma))
+
+
+def greedy(mdp: MDP, values: NDArray[np.float64], gamma: float) -> NDArray[np.int64]:
+    """Each state's best action, looking one step ahead to these values."""
+    return np.where(mdp.available, _backup(mdp, values, gamma), -np.inf).argmax(1)
+
+
 def optimal_actions(mdp: MDP, gamma: float) -> NDArray[np.bool_]:
     q = optimal_q(mdp, gamma)
     return mdp.available & (q >= _best(mdp, q)[:, None] - OPTIMAL_WITHIN)
@@ -70,7 +79,7 @@ def resolve_policy(mdp: MDP, policy: Any, gamma: float) -> NDArray[np.float64]:
     return table / table.sum(1, keepdims=True)
 
 
-def under_policy(mdp: MDP, policy: NDArray[np.float64]) -> MDP:
+def under_policy(mdp: MDP, policy: NDArray[Any]) -> MDP:
     """The one-action model in which the policy makes every choice."""
     o = mdp.outcomes
     weight = o.probability * policy.ravel()[o.choice]

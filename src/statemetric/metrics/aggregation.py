@@ -6,8 +6,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statemetric.errors import InputError, check_number
+from statemetric.files.archives import write_npz
+from statemetric.files.atomic import PathLike
+from statemetric.mdp import stored
 from statemetric.mdp.model import MDP
 from statemetric.mdp.outcomes import Outcomes
+from statemetric.mdp.values import (
+    greedy,
+    optimal_values,
+    start_distribution,
+    under_policy,
+)
 
 if TYPE_CHECKING:
     from statemetric.metrics.metric import Metric
@@ -17,6 +26,20 @@ class Aggregation(NamedTuple):
     mdp: MDP  # each state is named after the first member of its cluster
     state_map: NDArray[np.int64]  # the new state of each old one
     value_bound: float  # no state's value differs by more from its cluster's
+
+    def save(self, path: PathLike) -> None:
+        """Write the smaller model and `state_map` as an `.npz` file, which `load_mdp` reads."""
+        own = {"state_map": self.state_map, "value_bound": self.value_bound}
+        write_npz(path, stored.FORMAT_VERSION, own | stored.to_arrays(self.mdp))
+
+
+class ValueLost(NamedTuple):
+    """Computed exactly. The losses are None where the metric's kind fixes the policy."""
+
+    largest_value: float  # the size of the original's values, to hold the others against
+    value_error: float  # the most that a state's value differs from its cluster's
+    worst_loss: float | None  # of acting in the original by the smaller model, from any state
+    start_loss: float | None  # the same from the start distribution
 
 
 def _clusters(metric: "Metric", epsilon: float) -> NDArray[np.int64]:
@@ -36,22 +59,30 @@ def _clusters(metric: "Metric", epsilon: float) -> NDArray[np.int64]:
     return labels[metric.classes]
 
 
-def aggregate(metric: "Metric", mdp: MDP, epsilon: float, gamma: float) -> Aggregation:
+def _measured(metric: "Metric") -> MDP:
+    return metric.mdp if metric.policy is None else under_policy(metric.mdp, metric.policy)
+
+
+def check_aggregation(epsilon: float, gamma: float, c_t: float) -> None:
     check_number("epsilon", epsilon)
     check_number("gamma", gamma, below=1)
-    if gamma > metric.c_t:
+    if gamma > c_t:
         raise InputError(
             f"Values under gamma={gamma} are bounded only by a metric with c_t at least that; "
-            f"this one has c_t={metric.c_t}."
+            f"this one has c_t={c_t}."
         )
-    labels = _clusters(metric, epsilon)
+
+
+def aggregate(metric: "Metric", epsilon: float, gamma: float) -> Aggregation:
+    check_aggregation(epsilon, gamma, metric.c_t)
+    mdp, labels = _measured(metric), _clusters(metric, epsilon)
     _, leaders, sizes = np.unique(labels, return_index=True, return_counts=True)
     weights = 1 / sizes[labels]
     if metric.kind == "lax":  # members' actions do not correspond, so the leader speaks for all
         weights = np.isin(np.arange(mdp.n_states), leaders).astype(float)
     o = mdp.outcomes
     state, action = np.divmod(o.choice, mdp.n_actions)
-    merged = Outcomes.of(
+    moved = Outcomes.of(
         labels[state] * mdp.n_actions + action,
         labels[o.next_state],
         o.probability * weights[state],
@@ -61,7 +92,24 @@ def aggregate(metric: "Metric", mdp: MDP, epsilon: float, gamma: float) -> Aggre
     small = MDP(
         tuple(mdp.states[leader] for leader in leaders),
         mdp.actions,
-        merged.take(np.argsort(merged.choice, kind="stable")),
+        moved.merged(),
         None if mdp.start is None else np.bincount(labels, mdp.start).astype(np.float64),
     )
     return Aggregation(small, labels, (epsilon + metric.error_bound) / (metric.c_r * (1 - gamma)))
+
+
+def value_lost(metric: "Metric", aggregation: Aggregation, gamma: float) -> ValueLost:
+    mdp, (small, state_map, _) = _measured(metric), aggregation
+    if state_map.shape != (mdp.n_states,) or small.actions != mdp.actions:
+        raise InputError("The aggregation is of another model. Use this metric's aggregate.")
+    best, coarse = optimal_values(mdp, gamma), optimal_values(small, gamma)
+    sizes = float(np.abs(best).max()), float(np.abs(best - coarse[state_map]).max())
+    if metric.policy is not None:
+        return ValueLost(*sizes, None, None)
+    if metric.kind == "lax":  # a cluster's action may mean something else to each member
+        actions = greedy(mdp, coarse[state_map], gamma)
+    else:
+        actions = greedy(small, coarse, gamma)[state_map]
+    acting = under_policy(mdp, actions[:, None] == np.arange(mdp.n_actions))
+    loss = np.maximum(best - optimal_values(acting, gamma), 0)
+    return ValueLost(*sizes, float(loss.max()), float(start_distribution(mdp) @ loss))

@@ -50,13 +50,11 @@ def _majorise(points: Matrix, target: Matrix, sizes: Matrix) -> tuple[Matrix, fl
     return moved / sizes.sum(), error
 
 
-def embed(metric: "Metric", k: int) -> Embedding:
-    check_count("k", k)
-    _, leaders, counts = np.unique(metric.classes, return_index=True, return_counts=True)
-    target, sizes = metric.between(leaders[:, None], leaders), counts.astype(np.float64)
+def fit(target: Matrix, sizes: Matrix, k: int) -> Embedding:
+    """Coordinates for points that are `target` apart, and each stand for `sizes` states."""
     total = sizes @ np.square(target) @ sizes
     if total == 0:
-        return Embedding(np.zeros((len(metric.classes), k)), 0.0)
+        return Embedding(np.zeros((len(target), k)), 0.0)
     points = _classical_scaling(target, k)
     better, error = _majorise(points, target, sizes)
     with progress.task("Embedding the metric", MOST_ROUNDS) as report:
@@ -66,4 +64,11 @@ def embed(metric: "Metric", k: int) -> Embedding:
             if previous - error <= 1e-4 * previous:
                 break
             report(done)
-    return Embedding(points[metric.classes], float(np.sqrt(error / total)))
+    return Embedding(points, float(np.sqrt(error / total)))
+
+
+def embed(metric: "Metric", k: int) -> Embedding:
+    check_count("k", k)
+    _, leaders, counts = np.unique(metric.classes, return_index=True, return_counts=True)
+    points, distortion = fit(metric.between(leaders[:, None], leaders), counts.astype(float), k)
+    return Embedding(points[metric.classes], distortion)

@@ -39,8 +39,8 @@ def _greedy_tree(w: Workspace, m: int, n: int) -> float:
         while True:
             at, least = 0, np.inf
             for k in range(still_open):
-                column = np.uint64(w.at[k].stack)
-                cost = w.cost[np.uint64(i * n) + column] - mean[column]
+                open_one = np.uint64(w.at[k].stack)
+                cost = w.cost[np.uint64(i * n) + open_one] - mean[open_one]
                 at, least = k if cost < least else at, min(cost, least)
             j = m + w.at[at].stack
             flow = min(w.at[i].mass, w.at[j].mass)

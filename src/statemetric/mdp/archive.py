@@ -1,0 +1,122 @@
+"""Models in `.npz` files: arrays P and R under any names, BRIDGE's tables, and our own."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statemetric.errors import InputError, check_choice, notice
+from statemetric.files.archives import check_version, list_npz, read_npz, require_keys
+from statemetric.files.atomic import PathLike
+from statemetric.limits import available_memory, in_bytes
+from statemetric.mdp import stored
+from statemetric.mdp.model import MDP, Names
+from statemetric.mdp.outcomes import Outcomes, checked
+
+ROLES = ("P", "R", "start", "observations")
+BRIDGE = {"transitions", "rewards", "screens", "screen_mapping"}
+EMULATOR = {"states", "state_lengths"}  # BRIDGE's snapshots, which only the emulator can read
+
+
+def holds_model(names: Collection[str]) -> bool:
+    return any(name in names for name in ("P", "transitions", stored.OUTCOME_KEYS[0]))
+
+
+def read_archive(
+    path: PathLike, named: Mapping[str, Any], layout: str | None, unseen: str | None
+) -> MDP:
+    """`named` gives the array for each of `ROLES`, and may give the layout."""
+    members = list_npz(path)
+    if not named and stored.OUTCOME_KEYS[0] in members:
+        arrays = read_npz(path, stored.KEYS)
+        require_keys(path, arrays, "format_version")
+        check_version(path, arrays["format_version"].tolist(), stored.FORMAT_VERSION)
+        return stored.from_stored(arrays, path)
+    tables = "transitions" in members and len(members["transitions"].shape) == 2
+    if not named and tables and "P" not in members:
+        mdp, used = _bridge(path), BRIDGE | EMULATOR
+    else:
+        for role in named:
+            check_choice("argument of an .npz model", role, (*ROLES, "layout"))
+        names = {"P": "P", "R": "R"} | {role: str(name) for role, name in named.items()}
+        layout = names.pop("layout", layout)
+        mdp, used = _from_named(path, names, layout, unseen), set(names.values())
+    if unused := [name for name in members if name not in used]:
+        notice(f"{path}: the model does not use {', '.join(unused)}.")
+    return mdp
+
+
+def _from_named(
+    path: PathLike, names: Mapping[str, str], layout: str | None, unseen: str | None
+) -> MDP:
+    arrays = read_npz(path, set(names.values()))
+    try:
+        require_keys(path, arrays, *names.values())
+    except InputError as error:
+        raise InputError(
+            f"{error} Name the model's arrays with --env-arg P=NAME --env-arg R=NAME "
+            "(env_args in Python)."
+        ) from None
+    given = {role: arrays[name] for role, name in names.items()}
+    try:
+        mdp = MDP.from_arrays(given["P"], given["R"], layout=layout, unseen=unseen)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    if (start := given.get("start")) is not None:
+        numbers = start.shape == (mdp.n_states,) and start.dtype.kind in "biuf"
+        if not (numbers and start.min() >= 0 and abs(start.sum() - 1) < 1e-4):
+            raise InputError(
+                f"{path}: {names['start']} must be {mdp.n_states} probabilities that sum to 1."
+            )
+        mdp = replace(mdp, start=start / start.sum(dtype=np.float64))
+    seen = given.get("observations")
+    if seen is not None and (seen.shape[:1] != (mdp.n_states,) or seen.dtype.kind not in "biuf"):
+        raise InputError(
+            f"{path}: {names['observations']} is {seen.dtype} of shape {seen.shape}. "
+            f"Observations are numbers, with one row for each of the {mdp.n_states} states."
+        )
+    return replace(mdp, observations=seen)
+
+
+def _bridge(path: PathLike) -> MDP:
+    """Laidlaw et al. 2023: each choice's next state, -1 for an ending, and state 0 to start in."""
+    arrays = read_npz(path, BRIDGE)
+    require_keys(path, arrays, "transitions", "rewards")
+    ahead, rewards = arrays["transitions"], arrays["rewards"]
+    tables = ahead.size and ahead.shape == rewards.shape
+    if not (tables and ahead.dtype.kind in "iu" and rewards.dtype.kind in "biuf"):
+        raise InputError(
+            f"{path}: transitions is {ahead.dtype} {ahead.shape} and rewards {rewards.dtype} "
+            f"{rewards.shape}. As in BRIDGE, both must be (states, actions), and transitions the "
+            "next states' numbers. Name other arrays with --env-arg P=NAME --env-arg R=NAME."
+        )
+    names, choice = Names.numbered(*ahead.shape), np.arange(ahead.size).reshape(ahead.shape)
+    ends = ahead == -1
+    outcomes = Outcomes.of(
+        choice, np.where(ends, choice // ahead.shape[1], ahead), 1, rewards, ends
+    )
+    start = (np.arange(len(ahead)) == 0).astype(np.float64)
+    frames = _frames(path, arrays, len(ahead)) if "screens" in arrays else None
+    return MDP(*names, checked(outcomes, *names, source=str(path)), start, frames)
+
+
+def _frames(path: PathLike, arrays: Mapping[str, Any], n_states: int) -> NDArray[Any] | None:
+    require_keys(path, arrays, "screen_mapping")
+    screens, mapping = np.atleast_1d(arrays["screens"]), arrays["screen_mapping"]
+    if not screens.size:
+        return None
+    whole = mapping.shape == (n_states,) and mapping.dtype.kind in "iu"
+    if not (whole and 0 <= mapping.min() <= mapping.max() < len(screens)):
+        raise InputError(
+            f"{path}: screen_mapping must give each of the {n_states:,} states "
+            f"one of the screens 0 to {len(screens) - 1}."
+        )
+    if 2 * (size := n_states * screens[0].nbytes) > available_memory():
+        notice(
+            f"{path}: the states' screens would take {in_bytes(size)}, over half of the free "
+            "memory. The model is loaded without them."
+        )
+        return None
+    return np.asarray(screens[mapping])

@@ -1,0 +1,79 @@
+"""Models estimated by counting steps, and other models that the same steps could have come from."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statemetric.errors import InputError
+from statemetric.mdp.model import MDP, Names
+from statemetric.mdp.outcomes import Outcomes, checked
+
+MOST_EMPTY_CHOICES = 5_000_000
+MOST_RARE_ACTIONS = 1000
+
+
+def check_size(names: Names, rows: int, source: object) -> None:
+    """Refuse rows that leave nearly all of states × actions empty, as real-valued ones do."""
+    n, n_actions = map(len, names)
+    if n * n_actions - rows > MOST_EMPTY_CHOICES:
+        limit = f"{MOST_EMPTY_CHOICES:,} pairs of the two without a row"
+    elif n_actions > max(MOST_RARE_ACTIONS, rows / 2) and n * n_actions > 100 * rows:
+        limit = f"{MOST_RARE_ACTIONS:,} actions that hardly repeat"
+    else:
+        return
+    raise InputError(
+        f"{source} has {n:,} states and {n_actions:,} actions in {rows:,} rows, over the limit of "
+        f"{limit}. States and actions must be discrete: round or bin them."
+    )
+
+
+def counted(
+    steps: Outcomes,
+    names: Names,
+    source: str,
+    unseen: str | None,
+    lines: NDArray[np.int64] | None = None,
+) -> MDP:
+    """The most likely model of these steps. Their probabilities are not read."""
+    visits = np.bincount(steps.choice, minlength=len(names.states) * len(names.actions))
+    weighted = steps._replace(probability=1 / visits[steps.choice])
+    clean = checked(weighted, *names, source=source, lines=lines, unseen=unseen or "self-loop")
+    return MDP(*names, clean.merged(), visits=visits.reshape(len(names.states), -1))
+
+
+def unexplored(mdp: MDP) -> NDArray[np.bool_]:
+    """The choices whose outcome was filled in, though an agent can come to make them."""
+    assert mdp.visits is not None
+    o, acting = mdp.outcomes, np.count_nonzero(mdp.visits, 1) > 0
+    acting[o.next_state[~o.terminated]] = True
+    return (mdp.visits == 0) & mdp.available & acting[:, None]
+
+
+def rewards_differ(mdp: MDP) -> bool:
+    """Whether any step told states apart: by another reward, or by ending a stream of them."""
+    assert mdp.visits is not None
+    o = mdp.outcomes.take(mdp.visits.ravel()[mdp.outcomes.choice] > 0)
+    return bool(np.ptp(o.reward) or (o.reward.any() and o.terminated.any()))
+
+
+def resampled(mdp: MDP, rng: np.random.Generator) -> MDP:
+    """A Bayesian bootstrap of each choice's steps (Rubin 1981), with one step more.
+
+    Resampling alone takes a choice that was made once for certain. The added step, borrowed from
+    any other choice, stands for the outcomes that were never seen. Each real step counts as half:
+    at full weight the draws are too alike where a reward was seen only a few times.
+    """
+    assert mdp.visits is not None
+    visits = mdp.visits.ravel()
+    seen = mdp.outcomes.take(visits[mdp.outcomes.choice] > 0)
+    open_choices = np.flatnonzero((visits > 0) | unexplored(mdp).ravel())
+    _, paid, alike = np.unique(seen.reward, return_inverse=True, return_counts=True)
+    chances = 1 / (len(alike) * alike[paid])  # every reward alike, so that a rare one is lent too
+    lenders = rng.choice(len(chances), len(open_choices), p=chances)
+    added = seen.take(lenders)._replace(choice=open_choices, probability=np.ones(len(lenders)))
+    steps = seen._replace(probability=seen.probability * visits[seen.choice] / 2).plus(added)
+    weights = rng.standard_gamma(steps.probability) + np.finfo(np.float64).tiny
+    drawn = steps._replace(probability=weights / np.bincount(steps.choice, weights)[steps.choice])
+    final = mdp.outcomes.take(~np.isin(mdp.outcomes.choice, open_choices))
+    return replace(mdp, outcomes=drawn.plus(final))

@@ -1,0 +1,70 @@
+"""From a buffer of discrete observations to the model that its steps estimate."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statemetric.buffers.buffer import Buffer
+from statemetric.buffers.observations import columns_of, row_bytes, take
+from statemetric.buffers.steps import steps_of
+from statemetric.errors import InputError, notice
+from statemetric.limits import check_memory
+from statemetric.mdp.counts import check_size, counted
+from statemetric.mdp.model import MDP, Names
+from statemetric.mdp.outcomes import Outcomes
+
+MOST_NUMBERS_IN_A_NAME = 16
+
+
+def _whole_numbers(observations: NDArray[Any]) -> NDArray[np.int64] | None:
+    """(rows, numbers), if each observation is a few whole numbers."""
+    parts = [column.reshape(len(column), -1) for column in columns_of(observations).values()]
+    if sum(part.shape[1] for part in parts) > MOST_NUMBERS_IN_A_NAME:
+        return None
+    numbers = np.hstack(parts)
+    whole = (
+        numbers.dtype.kind != "f"
+        or ((np.abs(numbers) < 2**53) & (numbers == numbers.round())).all()
+    )
+    return numbers.astype(np.int64) if whole else None
+
+
+def _states(buffer: Buffer, source: str) -> tuple[tuple[str, ...], NDArray[np.int64], NDArray[Any]]:
+    """The states' names, each row's state, and each state's observation."""
+    size = len(buffer) * row_bytes(buffer.observations)
+    check_memory(3 * size, f"Comparing the observations of {source}", "Use fewer steps.")
+    observations = take(buffer.observations, slice(None))
+    if (numbers := _whole_numbers(observations)) is not None:
+        distinct, first, states = np.unique(numbers, True, True, axis=0)
+        names = tuple(str(tuple(row) if row[1:] else row[0]) for row in distinct.tolist())
+        return names, states, observations[first]
+    seen: dict[bytes, int] = {}
+    states = np.array([seen.setdefault(row.tobytes(), len(seen)) for row in observations])
+    if 2 * len(seen) > len(buffer):
+        raise InputError(
+            f"{source} has {len(seen):,} different observations in {len(buffer):,} rows, so "
+            "counting cannot estimate a model. Bin the observations, take more steps, or use "
+            "learn-metric, which needs no model."
+        )
+    first = np.unique(states, return_index=True)[1]
+    return tuple(map(str, range(len(seen)))), states, observations[first]
+
+
+def estimated_model(buffer: Buffer, source: str, unseen: str | None) -> MDP:
+    """Each distinct observation is a state."""
+    steps = steps_of(buffer)
+    if not steps.n_actions:
+        raise InputError(f"{source}: a model needs each action to be one whole number. Bin them.")
+    assert buffer.actions is not None
+    rows, (state_names, states, observations) = steps.taken, _states(buffer, source)
+    taken, actions = np.unique(buffer.actions[rows].ravel().astype(np.int64), return_inverse=True)
+    names = Names(state_names, tuple(map(str, taken.tolist())))
+    check_size(names, len(rows), source)
+    notice(f"The model of {source} is estimated from {len(rows):,} steps.")
+    choices = states[rows] * len(taken) + actions
+    made = Outcomes.of(choices, states[rows + 1], 1, steps.rewards[rows], steps.ends[rows])
+    starts = np.bincount(states[np.roll(buffer.steps_left == 0, 1)], minlength=len(state_names))
+    model = counted(made, names, source, unseen)
+    return replace(model, start=starts / starts.sum(), observations=observations)

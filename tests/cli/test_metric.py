@@ -1,0 +1,98 @@
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+import statemetric as sm
+
+HOSTILE = "<img src=x onerror=console.error(1)> $\\frac$ </svg>"
+QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync"]
+
+
+def test_the_smaller_model_is_saved_loaded_and_run(cli):
+    said = cli.json("metric", "FrozenLake-v1", "--aggregate", 0.02, "--out-model", "small.npz")
+    merged = said["aggregation"]
+    assert merged["states"] < said["classes"]
+    assert 0 < merged["value_error"] < merged["largest_value"] < merged["value_bound"]
+    assert cli.json("metric", "small.npz")["states"] == merged["states"]
+    assert len(np.load("small.npz")["state_map"]) == 16
+    assert sm.collect("small.npz", 50).observations.max() < merged["states"]
+
+
+def test_a_log_and_a_sample_state_their_sampling_error(cli):
+    Path("log.csv").write_text(
+        "state,action,next_state,reward\n" + "a,x,b,0\nb,x,a,1\nb,x,b,1\n" * 9
+    )
+    said = cli.json("metric", "log.csv", "--out", "m.npz")
+    assert said["error_bound"] < 1e-6 < said["mean_sampling_error"] < said["sampling_error"] < 1
+    assert sm.load_metric("m.npz").sampling_error().largest == pytest.approx(said["sampling_error"])
+    assert "not computed" in cli.text("metric", "log.csv", "--resamples", 0)
+    assert "is unknown" in cli.text("metric", "FrozenLake8x8-v1", "--sample", 30)
+
+
+@pytest.mark.parametrize(
+    ("flags", "cause"),
+    [
+        ("--out model.npz", "is the input"),
+        ("--report model.npz", "is the input"),
+        ("--aggregate 0 --out-model model.npz", "is the input"),
+        ("--out x --report ./x", "path of their own"),
+        ("--out x --out-model y.npz", "Add --aggregate"),
+        ("--aggregate 0 --out-model y.csv", "y.npz"),
+        ("--out x --aggregate -1", "epsilon"),
+        ("--out x --aggregate 0 --gamma 0.99", "c_t at least"),
+        ("--out x --resamples 5", "at least 19"),
+    ],
+)
+def test_a_refusal_comes_before_anything_is_written(cli, flags, cause):
+    np.savez("model.npz", P=np.eye(3)[:, None], R=np.arange(3))
+    before = Path("model.npz").read_bytes()
+    assert cause in cli.error("metric", "model.npz", *flags.split())
+    assert (os.listdir(), Path("model.npz").read_bytes()) == (["model.npz"], before)
+
+
+@pytest.mark.parametrize("kind", ["lax", "mico"])
+def test_a_model_with_one_class_has_a_report(cli, kind):
+    np.savez("model.npz", P=np.eye(3)[:, None], R=np.zeros(3))
+    cli.text("metric", "model.npz", "--kind", kind, "--report", "page.html")
+    assert "in 1 classes" in Path("page.html").read_text()
+
+
+def test_the_report_in_a_real_browser_at_phone_width(cli):
+    names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
+    if not (chromium := next(filter(None, map(shutil.which, names)), None)):
+        pytest.skip("needs Chromium")
+    pay = {"dock": 0, "quay": 0, HOSTILE: 0.25, "港": 1}
+    rows = "".join(f"{name},stay,{name},{reward},1\n" for name, reward in pay.items())
+    Path("m.csv").write_text("state,action,next_state,reward,probability\n" + rows, "utf-8")
+    cli.text("metric", "m.csv", "--report", "names.html", "--aggregate", 0.3)
+    cli.text("metric", "MiniGrid-Empty-5x5-v0", "--report", "pictures.html")
+    cli.text("metric", "statemetric/XYSquares-v0", "--report", "frames.html")
+    problems, requests = [], []
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        page = browser.new_page(viewport={"width": 360, "height": 740})
+        page.on("console", lambda message: problems.append(message.text))
+        page.on("pageerror", problems.append)
+        page.on("request", lambda request: requests.append(request.url))
+        for name in ("pictures", "frames", "names"):
+            page.goto(Path(f"{name}.html").resolve().as_uri())
+            assert page.evaluate("document.documentElement.scrollWidth") <= 360
+            assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+            assert page.locator(".verdict").bounding_box()["y"] < 300
+            assert (page.locator("svg image").count() > 0) == (name != "names")
+        assert page.locator("#class-0 td").all_inner_texts() == [
+            "2",
+            "dock · quay",
+            f"{HOSTILE} at 0.25\n港 at 1",
+        ]
+        assert "0.3\t2\t" in page.inner_text("#mergings")
+        x = [float(dot.get_attribute("cx")) for dot in page.locator("circle").all()]
+        assert (x[1] - x[0]) / (x[2] - x[0]) == pytest.approx(0.25, abs=0.01)
+        page.locator("circle").nth(1).click()
+        assert page.url.endswith("#class-1")
+    assert problems == []
+    assert len([url for url in requests if not url.startswith("data:")]) == 3
