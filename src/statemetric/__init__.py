@@ -14,7 +14,9 @@ for _name, _entry, _steps in (
     ("XYSquares", "xysquares:XYSquares", 500),
     ("Gridworld", "gridworld:Gridworld", 100),
     ("Hallway", "hallway:Hallway", 100),
+    ("Beacon", "beacon:Beacon", 100),
 ):
     gymnasium.register(
         f"statemetric/{_name}-v0", f"{__name__}.envs.{_entry}", max_episode_steps=_steps
     )
+gymnasium.register("statemetric/Noisy-v0", f"{__name__}.sources.noisy:noisy")

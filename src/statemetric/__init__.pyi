@@ -4,6 +4,7 @@ from .comparison.main import compare as compare
 from .encoders.encoder import Encoder as Encoder
 from .encoders.encoder import load_encoder as load_encoder
 from .encoders.layers import layer_encoder as layer_encoder
+from .envs.noise import Noisy as Noisy
 from .envs.wrappers import SuperfluousFeature as SuperfluousFeature
 from .errors import InputError as InputError
 from .errors import Notice as Notice

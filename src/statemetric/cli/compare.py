@@ -14,9 +14,9 @@ MethodSettings = Annotated[
 
 
 def method_rows(methods: str | None, settings: list[str] | None) -> dict[str, Any]:
-    from statemetric.methods.registry import METHODS, with_settings
+    from statemetric.methods.registry import DEFAULTS, with_settings
 
-    names = list(METHODS) if methods is None else methods.lower().replace(",", " ").split()
+    names = DEFAULTS if methods is None else methods.lower().replace(",", " ").split()
     return with_settings(names, options.key_values(settings))
 
 

@@ -22,7 +22,7 @@ def named(methods: Methods | None) -> dict[str, Row]:
     """In a list, a method goes by its own name."""
     if isinstance(methods, Mapping):
         return {str(name): row for name, row in methods.items()}
-    methods = list(registry.METHODS) if methods is None else methods
+    methods = registry.DEFAULTS if methods is None else methods
     rows: dict[str, Row] = {}
     for row in (
         methods if isinstance(methods, Iterable) and not isinstance(methods, str) else [methods]

@@ -19,13 +19,13 @@ from statemetric.methods.mico import MICo
 from statemetric.methods.self_predictive import SelfPredictive
 from statemetric.methods.untrained import Random, Raw
 
-METHODS: dict[str, type[Method]] = {
-    kind.name: kind
-    for kind in (
-        *(Raw, Random, BetaVAE, AdaGVAE, BetaTVAE, AdaTVAE, DQN, DQNBisim),
-        *(MICo, DBC, SelfPredictive, LearnedBisim, BisimTriplet),
-    )
-}
+_RANKED = (
+    *(Raw, Random, BetaVAE, AdaGVAE, BetaTVAE, AdaTVAE, DQN, DQNBisim),
+    *(MICo, DBC, SelfPredictive, LearnedBisim, BisimTriplet),
+)
+METHODS: dict[str, type[Method]] = {kind.name: kind for kind in _RANKED}
+RANKED = tuple(kind.name for kind in _RANKED)  # the leaderboard's rows
+DEFAULTS = RANKED  # what `compare` runs unless told
 OWNERS = {option: kind for kind in METHODS.values() for option in option_names(kind)}
 
 

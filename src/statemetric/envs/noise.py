@@ -1,0 +1,161 @@
+"""Any environment behind noise that drifts slowly, never repeats, and affects nothing."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import NDArray
+
+from statemetric.envs.finite import Step, current_state, env_name
+from statemetric.errors import InputError, check_choice, check_count, check_number
+
+MIXINGS = ("rotation", "nonlinear")
+MEMORY = 50  # the steps over which the noise's correlation falls to 1/e
+DIMENSIONS, MOST_NUMBERS = 48, 2000  # added to a vector, and the longest vector that is taken
+SHAPES, WAVES, SMALLEST_SIDE = 6, 3, 8
+
+
+class Vectors:
+    """Append the drifting dimensions, and mix them in by a map that can be inverted."""
+
+    drifting = DIMENSIONS
+
+    def __init__(self, space: gym.Space[Any], strength: float, mixing: str, seed: int) -> None:
+        self._inner, self._strength = space, strength
+        size = spaces.flatdim(space) + DIMENSIONS
+        shape = (1 + (mixing == "nonlinear"), size, size)
+        self._rotations = np.linalg.qr(np.random.default_rng(seed).standard_normal(shape))[0]
+        self.space = spaces.Box(-np.inf, np.inf, (size,), np.float32)
+
+    def start(self, rng: np.random.Generator) -> None:
+        pass
+
+    def show(self, observation: Any, drift: NDArray[np.float64]) -> NDArray[Any]:
+        signal: Any = spaces.flatten(self._inner, observation)
+        mixed = self._rotations[0] @ np.concatenate([signal, self._strength * drift])
+        for rotation in self._rotations[1:]:
+            mixed = rotation @ np.arcsinh(mixed)
+        return mixed.astype(np.float32)
+
+
+class Images:
+    """Blend in a picture of discs and diamonds on a background of waves. Nothing is hidden."""
+
+    drifting = 2 * SHAPES + WAVES
+
+    def __init__(self, space: spaces.Box, strength: float) -> None:
+        self.space, self._share = space, strength / (1 + strength)
+        self._last = _channels_last(space.shape)
+        height, width = _sides(space.shape)
+        self._channels = int(np.prod(space.shape)) // (height * width)
+        self._y = np.linspace(0, 1, height, dtype=np.float32)[:, None]
+        self._x = np.linspace(0, 1, width, dtype=np.float32)
+        self._low, self._span = float(space.low.min()), float(space.high.max() - space.low.min())
+
+    def start(self, rng: np.random.Generator) -> None:
+        self._radii = rng.uniform(0.08, 0.14, SHAPES)
+        self._colours = rng.random((SHAPES, self._channels, 1))
+        self._tints = rng.random((self._channels, WAVES), np.float32) / (2 * WAVES)
+        down, across = rng.normal(0, 4, (2, WAVES, 1, 1)).astype(np.float32)
+        self._waves = (down * self._y + across * self._x).reshape(WAVES, -1)
+
+    def show(self, observation: Any, drift: NDArray[np.float64]) -> NDArray[Any]:
+        phases, places = np.split(drift.astype(np.float32), [WAVES])
+        picture = self._tints @ (1 + np.sin(self._waves + 2 * phases[:, None]))
+        centres = (1 + np.tanh(0.8 * places.reshape(SHAPES, 2))) / 2
+        for i, (y, x) in enumerate(centres):
+            p = 1 + i % 2  # the ball of the 1-norm is a diamond
+            inside = abs(self._y - y) ** p + abs(self._x - x) ** p < float(self._radii[i]) ** p
+            picture[:, inside.ravel()] = self._colours[i]
+        noise = self._low + self._span * (picture.T if self._last else picture)
+        blend = (1 - self._share) * np.asarray(observation, np.float32)
+        blend += self._share * noise.reshape(self.space.shape)
+        blend = blend if self.space.dtype.kind == "f" else blend.round()
+        return blend.clip(self.space.low, self.space.high).astype(self.space.dtype)
+
+
+def _channels_last(shape: tuple[int, ...]) -> bool:
+    return len(shape) == 3 and shape[2] <= shape[0]
+
+
+def _sides(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return shape[:2] if _channels_last(shape) else shape[-2:]
+
+
+def _is_image(space: spaces.Box) -> bool:
+    shaded = space.is_bounded() and (space.dtype.kind == "f" or space.high.max() == 255)
+    return shaded and len(space.shape) > 1 and min(_sides(space.shape)) >= SMALLEST_SIDE
+
+
+class Noisy(gym.ObservationWrapper[Any, Any, Any], gym.utils.RecordConstructorArgs):
+    """Put an environment behind slow noise that is fresh in each episode, and affects nothing.
+
+    An image is blended with wandering shapes on a drifting background, 1 part to `strength`.
+    Anything else is flattened, joined by 48 drifting numbers of deviation `strength`, and mixed
+    by a "rotation" or a "nonlinear" map, which `mixing_seed` fixes. `reset(seed=…)` seeds the
+    noise. The true state and factors stay in `info`.
+    """
+
+    def __init__(
+        self,
+        env: gym.Env[Any, Any],
+        strength: float = 1.0,
+        *,
+        mixing: str = "rotation",
+        mixing_seed: int = 0,
+    ) -> None:
+        if not isinstance(env, gym.Env):
+            raise InputError(f"Noisy wraps a single environment, not {env!r:.60}. See make_env.")
+        check_number("strength", strength)
+        check_choice("mixing", mixing, MIXINGS)
+        check_count("mixing_seed", mixing_seed, 0)
+        gym.utils.RecordConstructorArgs.__init__(
+            self, strength=strength, mixing=mixing, mixing_seed=mixing_seed
+        )
+        gym.ObservationWrapper.__init__(self, env)
+        space = env.observation_space
+        self._noise: Images | Vectors
+        if isinstance(space, spaces.Box) and _is_image(space):
+            if (mixing, mixing_seed) != (MIXINGS[0], 0):
+                raise InputError(f"{env_name(env)} shows images, which take no mixing. Omit it.")
+            self._noise = Images(space, strength)
+        elif _is_short(space):
+            self._noise = Vectors(space, strength, mixing, mixing_seed)
+        else:
+            raise InputError(
+                f"The observations of {env_name(env)}, {space!r:.80}, are neither one bounded "
+                f"image nor up to {MOST_NUMBERS:,} numbers. Wrap it to show one of these."
+            )
+        self.observation_space = self._noise.space
+        # A generator of its own, so that a seed gives the same episode with and without noise.
+        self._rng, self._drift = np.random.default_rng(), np.zeros(self._noise.drifting)
+
+    def observation(self, observation: Any) -> NDArray[Any]:
+        return self._noise.show(observation, self._drift)
+
+    def _shown(self, observation: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        state = current_state(self.env, observation, info)
+        return self.observation(observation), info if state is None else {"state": state} | info
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        seen = self.env.reset(seed=seed, options=options)
+        if seed is not None:
+            self._rng = np.random.default_rng([seed, 1])
+        self._noise.start(self._rng)
+        self._drift = self._rng.standard_normal(len(self._drift))
+        return self._shown(*seen)
+
+    def step(self, action: Any) -> Step:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        kept, fresh = np.exp(-1 / MEMORY), self._rng.standard_normal(len(self._drift))
+        self._drift = kept * self._drift + np.sqrt(1 - kept**2) * fresh
+        observation, info = self._shown(observation, info)
+        return observation, reward, terminated, truncated, info  # type: ignore[return-value]
+
+
+def _is_short(space: gym.Space[Any]) -> bool:
+    try:
+        return spaces.flatdim(space) <= MOST_NUMBERS
+    except (ValueError, NotImplementedError):  # its members have no fixed size
+        return False
