@@ -41,7 +41,7 @@ def command(
     seed: options.Seed = 0,
     as_json: options.Json = False,
 ) -> None:
-    """Do distances between these latents follow any distance that matters?"""
+    """Are these latents healthy, what do they keep, and do their distances mean anything?"""
     from statemetric import sources
     from statemetric.errors import notice
     from statemetric.files.atomic import check_output, write_text
@@ -105,6 +105,7 @@ def command(
 
 
 def _in_words(scores: dict[str, Any]) -> str:
+    from statemetric.report.readings import health_in_words, probe_rows
     from statemetric.report.words import MEANINGS, label, number, text_table
 
     rows = [["reference", "spearman", "95% interval", "cap", "pearson", "stress"]]
@@ -115,7 +116,8 @@ def _in_words(scores: dict[str, Any]) -> str:
         )
         cells = [number(s.get(key), 3) for key in ("spearman", "spearman_cap", "pearson", "stress")]
         rows.append([label(name, s), cells[0], interval, *cells[1:]])
-    lines = [text_table(rows), ""]
+    tables = [table for table in (rows, probe_rows(scores["probes"])) if table[1:]]
+    lines = [*(text_table(table) + "\n" for table in tables), health_in_words(scores["health"])]
     if scores["collapsed"]:
         lines.append("The encoder is collapsed: it gives every row the same latent.")
     if "mig" in scores:

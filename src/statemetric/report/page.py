@@ -6,6 +6,7 @@ import jinja2
 
 import statemetric
 from statemetric.report.figures import data_uri
+from statemetric.report.readings import health_in_words, probe_rows
 from statemetric.report.words import MEANINGS, label, number
 
 _templates = jinja2.Environment(
@@ -16,6 +17,7 @@ _templates = jinja2.Environment(
     lstrip_blocks=True,
 )
 _templates.filters |= {"image": data_uri, "label": label, "number": number}
+_templates.filters |= {"health_in_words": health_in_words, "probe_rows": probe_rows}
 
 
 def render(template: str, **values: Any) -> str:

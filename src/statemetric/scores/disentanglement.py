@@ -2,6 +2,7 @@
 Williams 2018), computed as Michlo et al.'s library does."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from statemetric.scores.factors import MOST_CLASSES, Factor, Factors, as_factors
 Matrix = NDArray[np.float64]
 BINS = 20
 TRAINING_ROWS, TEST_ROWS, FEWEST_ROWS_FOR_DCI = 1000, 500, 10
+WIDE, CHOSEN_LATENTS = 256, 64  # boosting's time grows with the latents, for every class
 
 
 def _binned(values: NDArray[Any]) -> NDArray[np.int64]:
@@ -29,7 +31,8 @@ def _entropy(labels: NDArray[np.int64]) -> float:
 
 
 def varying(table: NDArray[Any]) -> NDArray[Any]:
-    return table[:, table.max(0) > table.min(0)]
+    changes = table.max(0) > table.min(0)
+    return table if changes.all() else table[:, changes]
 
 
 def _changing(factors: Any, rows: int) -> list[Factor]:
@@ -40,10 +43,10 @@ def mutual_information(latents: Matrix, factors: Any) -> Matrix:
     """(latents, factors), in nats."""
     classes = [(c, _entropy(c)) for c in map(_classes, as_factors(factors, len(latents)))]
     rows = []
-    for latent in latents.T:
-        bins = _binned(latent.astype(np.float64))
-        own = _entropy(bins)
-        rows.append([own + h - _entropy(labels * BINS + bins) for labels, h in classes])
+    for first in range(0, latents.shape[1], 16):  # a column alone would waste the cache
+        for latent in np.array(latents[:, first : first + 16].copy().T, np.float64, order="C"):
+            own = _entropy(bins := _binned(latent))
+            rows.append([own + h - _entropy(labels * BINS + bins) for labels, h in classes])
     return np.array(rows)
 
 
@@ -71,7 +74,8 @@ def dci(latents: Matrix, factors: Any, seed: int) -> dict[str, float]:
     rows = np.random.default_rng(seed).permutation(len(latents))[: TRAINING_ROWS + TEST_ROWS]
     train, test = np.split(rows, [len(rows) * TRAINING_ROWS // (TRAINING_ROWS + TEST_ROWS)])
     # Trees work in single precision, and take values within 1e-7 of each other for equal.
-    latents = (latents - latents.mean(0)) / latents.std(0)
+    mean, deviation = latents.mean(0), latents.std(0)
+    known, asked = ((latents[part] - mean) / deviation for part in (train, test))
     importance, accuracy = np.zeros((latents.shape[1], len(factors))), []
     for column, factor in enumerate(factors):
         discrete = bool(factor.words) or (factor.is_discrete and 2 * factor.count <= len(train))
@@ -81,9 +85,13 @@ def dci(latents: Matrix, factors: Any, seed: int) -> dict[str, float]:
             accuracy.append(float(np.mean(target[test] == target[train][0])))
             continue
         kind = GradientBoostingClassifier if discrete else GradientBoostingRegressor
-        model = kind(random_state=seed % 2**32).fit(latents[train], target[train])
-        importance[:, column] = np.abs(np.nan_to_num(model.feature_importances_))
-        accuracy.append(max(float(model.score(latents[test], target[test])), 0.0))
+        used = np.arange(latents.shape[1])
+        if len(used) > WIDE:
+            told = mutual_information(known, (replace(factor, values=factor.values[train]),))
+            used = np.argsort(-told[:, 0], kind="stable")[:CHOSEN_LATENTS]
+        model = kind(random_state=seed % 2**32).fit(known[:, used], target[train])
+        importance[used, column] = np.abs(np.nan_to_num(model.feature_importances_))
+        accuracy.append(max(float(model.score(asked[:, used], target[test])), 0.0))
     return {
         "disentanglement": concentration(importance),
         "completeness": concentration(importance.T),
@@ -124,4 +132,9 @@ def scores_and_notes(
             notes.append(f"Factors of over {most} words are left out of DCI: {_listed(many)}.")
         if kept := tuple(factor for factor in changing if factor not in many):
             result["dci"] = dci(latents, kept, seed)
+            if latents.shape[1] > WIDE:
+                notes.append(
+                    f"There are over {WIDE} latents, so DCI fits each factor on the "
+                    f"{CHOSEN_LATENTS} that tell most about it."
+                )
     return result, notes

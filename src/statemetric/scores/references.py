@@ -54,7 +54,9 @@ def pair_distances(points: NDArray[Any], pairs: Pairs, order: float) -> NDArray[
     for start in range(0, len(distances), size):
         part = slice(start, start + size)
         gaps = np.subtract(points[pairs.first[part]], points[pairs.second[part]], dtype=np.float64)
-        distances[part] = np.linalg.norm(gaps, order, axis=1)
+        distances[part] = (
+            np.sqrt(np.vecdot(gaps, gaps)) if order == 2 else np.linalg.norm(gaps, order, axis=1)
+        )
     return distances
 
 

@@ -11,17 +11,19 @@ from statemetric.errors import InputError, check_choice, check_count
 from statemetric.mdp.model import MDP
 from statemetric.mdp.values import optimal_q
 from statemetric.metrics.metric import Metric
-from statemetric.scores import disentanglement, jackknife, references, remarks
+from statemetric.scores import disentanglement, health, jackknife, probes, references, remarks
 from statemetric.scores.agreement import Values, agreement
 from statemetric.scores.factors import as_factors, factor_reference
 from statemetric.scores.inputs import as_table, buffer_states, state_numbers
 from statemetric.scores.learned import LearnedMetric
 from statemetric.scores.matching import check_same_model, notice_impossible_steps
 from statemetric.scores.references import Indices, Pairs, Reference, pair_distances
+from statemetric.scores.sample import Sample, changing
 
 REFERENCES = ("bisimulation", "reward", "q_star", "factors", "pixels", "temporal")
 NORMS = {"l2": 2, "l1": 1}
 PLOTTED_PAIRS = 1500
+MEASURERS = (health.measure, probes.measure)
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,9 @@ def score(
     says otherwise. `factors` gives `factors`, `mig` and `dci`: an array, a dict of columns, a data
     frame or a buffer, of numbers or words. A `buffer` with one row per latent gives `temporal` and
     `pixels`, and its own states and factors; with a learned `metric`, it gives an estimate of
-    `bisimulation`. The result is plain data, as `score --json` prints it.
+    `bisimulation`. `health` needs the latents alone, and `probes` says how well each factor, Q*,
+    the reward and the action can be read from them. The result is plain data, as `score --json`
+    prints it.
     """
     options: Any = {"norm": norm, "c_t": c_t, "gamma": gamma, "horizon": horizon, "window": window}
     return scored(
@@ -86,8 +90,6 @@ def scored(
     n = len(latents)
     if n < 2:
         raise InputError("There is one row of latents. Distances need at least two.")
-    if mdp is None and metric is None and factors is None and buffer is None:
-        raise InputError("Nothing to score against. Give an mdp, a metric, factors or a buffer.")
     if buffer is not None:
         if not isinstance(buffer, Buffer) or len(buffer) != n:
             raise InputError(f"There are {n} rows of latents, which do not match {buffer!r:.60}.")
@@ -111,8 +113,11 @@ def scored(
     pairs = references.pairs_among(rows, rng)
 
     found: dict[str, Reference | None] = {}
+    q_star = None
     if mdp is not None and metric is not None:
-        found |= _model_references(mdp, metric, units, pairs, gamma, horizon)
+        gamma = metric.c_t if gamma is None else gamma
+        q_star = optimal_q(mdp, gamma)
+        found |= _model_references(metric, units, pairs, optimal_q(mdp, gamma, horizon), q_star)
     if factors:
         found["factors"] = factor_reference(factors, pairs)
     if buffer is not None:
@@ -123,8 +128,10 @@ def scored(
             found["temporal"] = references.temporal(buffer, window, rng)
     at_hand = {name: reference for name, reference in found.items() if reference is not None}
 
-    spread = np.ptp(latents, axis=0) > 4 * np.finfo(latents.dtype).eps * np.abs(latents).max(0)
-    collapsed, shared = not spread.any(), pair_distances(latents, pairs, NORMS[norm])
+    spread = changing(latents)
+    collapsed, shared = not spread.any(), np.empty(0)
+    if any(reference.pairs is pairs for reference in at_hand.values()):
+        shared = pair_distances(latents, pairs, NORMS[norm])
     scores: dict[str, Any] = {}
     samples, apart = {}, {}
     groups = episodes = [units]
@@ -150,7 +157,13 @@ def scored(
     notes = remarks.notes_on(scores, factors, buffer) + lacking
     if factors:
         scores["factors"]["names"] = [factor.name for factor in factors]
-        more, said = disentanglement.scores_and_notes(latents[:, spread], factors, dci, seed)
+        moving = latents if spread.all() else latents[:, spread]
+        more, said = disentanglement.scores_and_notes(moving, factors, dci, seed)
+        scores, notes = scores | more, notes + said
+    sample = Sample(
+        latents, units, factors, buffer, None if q_star is None else q_star[units], seed
+    )
+    for more, said in (measure(sample) for measure in MEASURERS):
         scores, notes = scores | more, notes + said
     if mdp is not None and states is not None:
         seen, reachable = int(mdp.reachable[np.unique(units)].sum()), int(mdp.reachable.sum())
@@ -205,15 +218,13 @@ def _first_alike(units: Indices, latents: NDArray[Any]) -> Indices:
 
 
 def _model_references(
-    mdp: MDP, metric: Metric, units: Indices, pairs: Pairs, gamma: float | None, horizon: int
+    metric: Metric, units: Indices, pairs: Pairs, rewards: Values, q_star: Values
 ) -> dict[str, Reference | None]:
-    gamma = metric.c_t if gamma is None else gamma
     ends = Pairs(units[pairs.first], units[pairs.second], pairs.sampled)
-    q_star = optimal_q(mdp, gamma)
     bound = metric.error_bound * (2 if metric.kind == "mico" else 1)
     return {
         "bisimulation": Reference(pairs, metric.between(ends.first, ends.second), bound),
-        "reward": Reference(pairs, pair_distances(optimal_q(mdp, gamma, horizon), ends, np.inf)),
+        "reward": Reference(pairs, pair_distances(rewards, ends, np.inf)),
         "q_star": Reference(pairs, pair_distances(q_star, ends, np.inf)),
     }
 
