@@ -243,7 +243,8 @@ def test_an_encoded_vector_shows_latents_even_as_episodes_end():
     env = sm.encode_observations(slides("vector", 2), lambda batch: 2 * batch[:, :2])
     plain = sm.collect(slides("vector", 2), 24)
     assert_array_equal(sm.collect(env, 24).observations, 2 * plain.observations[:, :2])
-    small(env).learn(16, callback := ScoreCallback(every=16))
+    with pytest.warns(sm.Notice, match="first observations that it meets"):
+        small(env).learn(16, callback := ScoreCallback(every=16))
     assert callback.history
 
 

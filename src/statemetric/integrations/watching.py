@@ -1,6 +1,7 @@
 """Scoring a layer of a Stable-Baselines3 agent while it learns."""
 
 import copy
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,27 +18,46 @@ from statemetric.envs.groups import Seen
 from statemetric.errors import InputError, check_count, notice
 from statemetric.integrations.pipeline import STAGES, agent_wrappers, notice_unseen_changes
 from statemetric.integrations.sb3 import AgentLayer
+from statemetric.integrations.watched import WATCHED_ROWS, random_steps
 from statemetric.mdp.model import MDP
 from statemetric.metrics.metric import Metric
 from statemetric.metrics.solve import bisimulation_metric
 from statemetric.scores.agreement import MEASURES
 from statemetric.scores.matching import check_same_model, differs
+from statemetric.scores.probes import by_name
 from statemetric.scores.scoring import REFERENCES, score
 
-WATCHED_ROWS = 500
+LONGEST_PRINTED = 33  # Stable-Baselines3 cuts longer names, and fails if two then look alike
+
+
+def _logged(scores: dict[str, Any]) -> dict[str, float]:
+    values = {f"{r}_{m}": scores[r][m] for r in REFERENCES if r in scores for m in MEASURES}
+    values |= {"mig": scores.get("mig"), "collapsed": float(scores["collapsed"])}
+    values |= {key: value for key, value in scores["health"].items() if key != "units"}
+    values |= {f"probe_{name}": own["linear"] for name, own in by_name(scores["probes"]).items()}
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _watchers(callback: Any) -> Iterator["ScoreCallback"]:
+    if isinstance(callback, ScoreCallback):
+        yield callback
+    for inner in getattr(callback, "callbacks", None) or [getattr(callback, "callback", None)]:
+        if inner is not None:
+            yield from _watchers(inner)
 
 
 class ScoreCallback(BaseCallback):
-    """Every `every` steps, score a layer and log the result under `statemetric/`.
+    """Every `every` steps, score a layer, or a list of them, and log under `statemetric/`.
 
-    It scores every state of the environment's finite model (or of `mdp` or `metric`), or else the
-    rows of `buffer`. With neither, it records the first observations that the agent meets.
-    `history` lists (step, scores).
+    It scores the rows of `buffer`, or every state of the environment's finite model (or of `mdp`
+    or `metric`), or else seeded random steps in a copy of the environment. Several layers, or
+    several callbacks, log under `statemetric/LAYER/`. `history` lists (step, scores); for a list
+    of layers, (step, scores by layer).
     """
 
     def __init__(
         self,
-        layer: str | None = None,
+        layer: str | Sequence[str] | None = None,
         every: int = 1000,
         *,
         mdp: MDP | None = None,
@@ -49,9 +69,13 @@ class ScoreCallback(BaseCallback):
         if mdp is not None and metric is not None:
             check_same_model(mdp, metric)
         self.history: list[tuple[int, dict[str, Any]]] = []
-        self._layer, self._every, self._buffer = layer, every, buffer
+        self._several = several = not (layer is None or isinstance(layer, str))
+        self._layers: list[Any] = list(dict.fromkeys(layer or ())) if several else [layer]
+        if not self._layers:
+            raise InputError("The list of layers is empty. Name one, or leave it out.")
+        self._every, self._buffer = every, buffer
         self._given, self._metric = mdp or (metric.mdp if metric else None), metric
-        self._recording = buffer is None
+        self._offered, self._recording = buffer, False
         self._seen: list[tuple[Seen, bool]] = []
 
     def _init_callback(self) -> None:
@@ -59,18 +83,52 @@ class ScoreCallback(BaseCallback):
         self._member = getattr(self.training_env.unwrapped, "envs", [None])[0]
         wrappers = agent_wrappers(self.model)
         foreign = not all(isinstance(wrapper, STAGES) for wrapper in wrappers)
-        self._encode = AgentLayer(self.model.policy, self._layer, wrappers)
+        self._read_through(wrappers)
         self._mdp = self._find_model()
-        self._table = None if foreign or not self._recording else self._every_state()
+        self._table = None if foreign or self._buffer is not None else self._every_state()
+        if self._buffer is None and self._table is None:
+            self._copy_or_record(foreign)
+        elif self._buffer is self._offered is not None:
+            notice_unseen_changes(self.model)
         # A normaliser drifts, so rows are recorded before it and normalised when they are scored.
         normalisers = [w for w in wrappers if isinstance(w, VecNormalize) and not foreign]
         self._normaliser = normalisers[-1] if normalisers else None
-        if self._recording and self._table is None:
-            later = wrappers[wrappers.index(self._normaliser) :] if normalisers else []
-            self._encode = AgentLayer(self.model.policy, self._layer, later)
+        if self._recording:
+            self._read_through(wrappers[wrappers.index(self._normaliser) :] if normalisers else [])
         elif self._buffer is not None:
-            notice_unseen_changes(self.model)
-            self._encode(self._buffer.subset(slice(2)))  # fail now, and not after `every` steps
+            for encode in self._encoders:  # fail now, and not after `every` steps
+                encode(self._buffer.subset(slice(2)))
+
+    def _read_through(self, wrappers: Sequence[Any]) -> None:
+        self._encoders = [AgentLayer(self.model.policy, name, wrappers) for name in self._layers]
+
+    def _copy_or_record(self, foreign: bool) -> None:
+        try:
+            if foreign or self._member is None:
+                raise InputError("it is in another process, or under a vector wrapper of its own")
+            self._keep(random_steps(self._member))
+        except InputError as error:
+            self._recording = True
+            notice(
+                f"The environment cannot be stepped apart from the agent ({error}), so the agent "
+                "is scored on the first observations that it meets. To compare seeds, give buffer=."
+            )
+
+    def _keep(self, buffer: Buffer) -> None:
+        self._buffer = buffer
+        if self._given is not None and buffer.states is None:
+            notice('The model is not used: it needs info["state"] to say where the agent is.')
+
+    def _on_training_start(self) -> None:
+        watchers = list(dict.fromkeys([*_watchers(self.locals.get("callback")), self]))
+        names = [str(layer or "last") for watcher in watchers for layer in watcher._layers]
+        tags = [
+            f"statemetric/{name}"
+            + (f"-{earlier + 1}" if (earlier := names[:i].count(name)) else "")
+            for i, name in enumerate(names)
+        ]
+        first = sum(len(watcher._layers) for watcher in watchers[: watchers.index(self)])
+        self._tags = tags[first : first + len(self._layers)] if tags[1:] else ["statemetric"]
 
     def _find_model(self) -> MDP | None:
         try:
@@ -102,7 +160,7 @@ class ScoreCallback(BaseCallback):
         if table is None and told and self.training_env.observation_space == spaces.Discrete(n):
             table = np.arange(n)
         try:
-            return None if table is None or self._encode.pipeline(table).stacks else table
+            return None if table is None or self._encoders[0].pipeline(table).stacks else table
         except InputError:  # wrappers changed what the agent sees
             return None
 
@@ -124,9 +182,14 @@ class ScoreCallback(BaseCallback):
             observations = stack([row.observation for row in rows])
             categories = categories_of(self.training_env.observation_space)
             buffer = Buffer(observations, np.array(starts), categories=categories)
-            self._buffer = labelled(buffer, env_name(self.training_env), [row[1:] for row in rows])
-            if self._given is not None and self._buffer.states is None:
-                notice('The model is not used: it needs info["state"] to say where the agent is.')
+            self._keep(labelled(buffer, env_name(self.training_env), [row[1:] for row in rows]))
+
+    def _score(self, encode: AgentLayer) -> dict[str, Any]:
+        if (buffer := self._buffer) is None:
+            factors = self._mdp.factors if self._mdp else None
+            return score(encode(self._table), metric=self._metric, factors=factors, dci=False)
+        metric = None if buffer.states is None else self._metric
+        return score(encode(buffer), metric=metric, buffer=buffer, dci=False)
 
     def _on_step(self) -> bool:
         if self._buffer is None and self._table is None:
@@ -134,20 +197,13 @@ class ScoreCallback(BaseCallback):
         if self.num_timesteps < self._due or (self._buffer is None and self._table is None):
             return True
         self._due = self.num_timesteps + self._every
-        buffer = self._buffer
-        if buffer is None:
-            factors = self._mdp.factors if self._mdp else None
-            scores = score(
-                self._encode(self._table), metric=self._metric, factors=factors, dci=False
-            )
-        else:
-            metric = None if buffer.states is None else self._metric
-            scores = score(self._encode(buffer), metric=metric, buffer=buffer, dci=False)
-        self.history.append((self.num_timesteps, scores))
-        values = {f"{r}_{m}": scores[r][m] for r in REFERENCES if r in scores for m in MEASURES}
-        values |= {"mig": scores.get("mig"), "collapsed": float(scores["collapsed"])}
-        for name, value in values.items():
-            if value is not None:
-                self.logger.record(f"statemetric/{name}", value)
+        found = list(map(self._score, self._encoders))
+        by_layer = dict(zip(map(str, self._layers), found, strict=True))
+        self.history.append((self.num_timesteps, by_layer if self._several else found[0]))
+        for tag, scores in zip(self._tags, found, strict=True):
+            for name, value in _logged(scores).items():
+                key = f"{tag}/{name}"
+                printed = len(key.partition("/")[2]) <= LONGEST_PRINTED
+                self.logger.record(key, value, None if printed else ("stdout", "log"))
         self.logger.dump(self.num_timesteps)
         return True
