@@ -43,6 +43,21 @@ def cartpole():
     return sm.collect("CartPole-v1", 600)
 
 
+@pytest.fixture(scope="session")
+def hub():
+    """Call it with a pretrained model's name, to skip the test where that cannot be had."""
+    from huggingface_hub import hf_hub_download
+
+    def fetch(name):
+        try:
+            for file in ("config.json", "preprocessor_config.json", "model.safetensors"):
+                hf_hub_download(name, file)
+        except Exception as error:
+            pytest.skip(f"{name} cannot be downloaded ({error!s:.80})")
+
+    return fetch
+
+
 class Command:
     def __init__(self, capsys):
         self.capsys = capsys

@@ -29,7 +29,9 @@ def command(
         str | None,
         typer.Option(metavar="A,B", help="Which methods. [default: all that apply]"),
     ] = None,
-    encoder: Annotated[list[Path] | None, typer.Option(help="A saved encoder; repeatable.")] = None,
+    encoder: Annotated[
+        list[str] | None, typer.Option(help="A saved encoder, or hf:NAME; repeatable.")
+    ] = None,
     buffer: Annotated[str | None, typer.Option(help="Train on this instead of collecting.")] = None,
     steps: Annotated[
         int | None,
@@ -59,12 +61,13 @@ def command(
     A killed run resumes when the command is repeated.
     """
     from statemetric.comparison.main import compare
+    from statemetric.encoders.pretrained import is_pretrained
     from statemetric.methods.registry import METHODS
     from statemetric.runs.jobs import keep_freed_memory
 
     keep_freed_memory()
     paths = encoder or []
-    short = [path.absolute().name for path in paths]
+    short = [path if is_pretrained(path) else Path(path).absolute().name for path in paths]
     taken = [*short, *METHODS, "factors"]
     saved = {
         name if taken.count(name) == 1 else f"saved {path}": path

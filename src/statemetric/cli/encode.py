@@ -19,7 +19,9 @@ def _holds_latents(path: Path) -> bool:
 
 
 def command(
-    encoder: Annotated[Path, typer.Argument(metavar="ENCODER", help="A saved encoder's folder.")],
+    encoder: Annotated[
+        str, typer.Argument(metavar="ENCODER", help="A saved encoder's folder, or hf:NAME.")
+    ],
     observations: Annotated[
         str,
         typer.Argument(

@@ -24,6 +24,7 @@ from statemetric.encoders.networks import (
     pick_device,
     undisturbed,
 )
+from statemetric.encoders.pretrained import Pretrained, is_pretrained
 from statemetric.errors import InputError
 from statemetric.files.archives import check_version
 from statemetric.files.atomic import PathLike, write_folder
@@ -136,11 +137,16 @@ def from_description(
 
 def load_encoder(
     path: PathLike, *, device: str = "cpu", network: MakeNetwork | None = None
-) -> Encoder:
+) -> Encoder | Pretrained:
     """Read what `Encoder.save` or `statemetric train` wrote. Nothing is unpickled.
 
-    If it was trained with a `network` of your own, give the same function here.
+    If it was trained with a `network` of your own, give the same function here. A path such as
+    `hf:facebook/dinov2-small` gives that pretrained model, which has only `encode`.
     """
+    if is_pretrained(path):
+        if network is not None:
+            raise InputError(f"{path} has its own network. Leave network out.")
+        return Pretrained(str(path), device)
     path = Path(path)
     if not (path / DESCRIPTION).is_file() or not (path / WEIGHTS).is_file():
         raise InputError(f"{path} is not an encoder: a folder with {DESCRIPTION} and {WEIGHTS}.")
@@ -170,10 +176,10 @@ def load_encoder(
 
 
 def as_function(encoder: Any, name: str = "the encoder") -> Callable[[Any], NDArray[Any]]:
-    """Any encoder as a checked function on batches: ours, its path, a module or a callable."""
+    """As a checked function on batches: ours, a path, hf:NAME, a module, a callable."""
     if isinstance(encoder, str | Path):
         encoder = load_encoder(encoder)
-    if isinstance(encoder, Encoder):
+    if isinstance(encoder, Encoder | Pretrained):
         return encoder.encode
     if isinstance(encoder, nn.Module) and type(encoder).forward is nn.Module.forward:
         raise InputError(f"{name} is a module without a forward. Pass sm.layer_encoder(module).")

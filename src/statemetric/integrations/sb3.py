@@ -185,6 +185,11 @@ class Weights(dict[str, NDArray[Any]]):
 def policy_kwargs(encoder: Any, *, frozen: bool = True) -> dict[str, Any]:
     """`policy_kwargs` for an agent that sees through a copy of `encoder` (or of a saved one)."""
     encoder = encoder if isinstance(encoder, Encoder) else load_encoder(encoder)
+    if not isinstance(encoder, Encoder):
+        raise InputError(
+            f"{encoder.source} cannot become part of an agent. Put it around the environment: "
+            "encode_observations(env, name)."
+        )
     weights = {k: v for k, v in encoder.weights().items() if not k.startswith("decoder.")}
     arguments: dict[str, Any] = {
         "description": encoder.description(),

@@ -94,7 +94,7 @@ def encode_observations(env: Any, encoder: Any) -> Any:
     """Wrap a single or vector environment so that it shows latents.
 
     The vector may be Gymnasium's or Stable-Baselines3's. `encoder` is an `Encoder`, the path of
-    one, a torch module, or any function on batches.
+    one, a pretrained model as `hf:NAME`, a torch module, or any function on batches.
     """
     if not is_environment(env):
         raise InputError(f"Expected an environment, not {env!r:.60}. See make_env.")
