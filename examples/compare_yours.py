@@ -1,6 +1,19 @@
-"""Put your own encoder in the table. Drop `steps` for a full-length comparison."""
+"""Settings per method, an encoder that is retrained for each seed, and a fixed one.
+
+Drop the arguments in `quick` for a full-length comparison.
+"""
+
+from sklearn.decomposition import PCA
 
 import statemetric as sm
 
+
+def fit(buffer, seed):
+    return PCA(2, random_state=seed).fit(buffer.observations).transform
+
+
+methods = {"narrow": sm.method("beta-tvae", latents=2), "pca": fit}
 encoders = {"pole only": lambda observations: observations[:, 2:]}
-print(sm.compare("CartPole-v1", methods=["raw"], encoders=encoders, steps=200, workers=1))
+quick = {"steps": 200, "agents": 2, "workers": 1}
+result = sm.compare("CartPole-v1", methods, encoders, **quick)
+print(result, result.table()[0], sep="\n")

@@ -94,6 +94,8 @@ def test_a_buffer_alone_is_scored_but_not_ranked(cartpole):
         ({"encoders": {"mine": lambda x: x[0]}}, '"mine".*need \\d+ rows'),
         ({"encoders": {"raw": abs}}, "Rename"),
         ({"seeds": 0}, "seeds"),
+        ({"seeds": 10**6}, "limit"),
+        ({"methods": ["mico", sm.method("mico", latents=2)]}, "Give a dict"),
         ({"buffer": {"observations": np.eye(40)}}, "have shape"),
     ],
 )

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import statemetric as sm
 from statemetric.experiments import MODULES
 from statemetric.experiments.albers.domains import domain
 from statemetric.experiments.base import claim
@@ -58,9 +59,28 @@ def test_a_claim_needs_its_whole_interval():
 
 
 def test_a_row_of_the_leaderboard_is_repeated_by_its_own_command(cli):
-    only = ("--only", "world=frozenlake", "--only", "method=dbc", "--only", "seed=1")
+    only = (
+        "--only",
+        "world=frozenlake",
+        "--only",
+        "method=dbc",
+        "--only",
+        "seed=1",
+        "--set",
+        "dbc.latents=3",
+    )
     [row] = cli.json("reproduce", "leaderboard", "--scale", "quick", "--seed", 1, *only)["runs"]
     [again] = cli.json(*row["command"].split()[1:])["runs"]
-    assert again | {"training_seconds": 0} == row | {"training_seconds": 0}
+    assert again == row
+    assert json.loads(row["settings"])["latents"] == 3
     assert "torch" in row["versions"]
     assert "xysquares" in cli.error("reproduce", "leaderboard", "--only", "world=mars")
+
+
+def test_the_leaderboard_takes_what_compare_takes():
+    def fit(buffer, seed):
+        return sm.train_encoder(buffer, "random", seed, latents=2)
+
+    table = sm.leaderboard({"theirs": fit, "narrow": sm.method("random", latents=2)}, scale="quick")
+    assert len(table) == 6
+    assert all(rows["theirs"] == rows["narrow"] for rows in table.values())

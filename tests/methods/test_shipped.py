@@ -9,7 +9,6 @@ from scipy.spatial.distance import pdist, squareform
 from scipy.stats import spearmanr
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold, cross_val_score
-from sklearn.preprocessing import scale
 
 import statemetric as sm
 from statemetric.mdp.values import optimal_q
@@ -84,17 +83,13 @@ def test_q_star_can_be_read_from_the_latents(method):
         sm.load_mdp(GRIDWORLD, env_args=feature),
         sm.collect(GRIDWORLD, 3000, env_args=feature),
     )
-    q_star = optimal_q(mdp, 0.9)[mdp.live]
+    q_star, folds = optimal_q(mdp, chosen.gamma)[mdp.live], KFold(5, shuffle=True, random_state=0)
 
-    def explained(method):
-        latents = sm.train_encoder(buffer, method).encode(mdp.observations[mdp.live])
-        return cross_val_score(
-            Ridge(1.0), scale(latents), q_star, cv=KFold(5, shuffle=True, random_state=0)
-        ).mean()
+    def explained(**settings):
+        latents = sm.train_encoder(buffer, chosen, **settings).encode(mdp.observations[mdp.live])
+        return cross_val_score(Ridge(1e-4), latents, q_star, cv=folds).mean()
 
-    assert explained(chosen) > max(
-        0.85, explained(sm.method("random", latents=chosen.latents)) + 0.15
-    )
+    assert explained() > 0.85 > 0.7 > explained(steps=0)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """A real scheduler and two workers on the loopback address, each in a folder of its own."""
 
+import importlib
 import json
 import socket
 import subprocess
@@ -13,6 +14,16 @@ import statemetric as sm
 from statemetric.runs import cluster
 from statemetric.runs.jobs import Job
 from statemetric.runs.stored import run_jobs
+
+MY_LAB = """
+import os, torch, statemetric as sm
+HOME = os.getpid()
+class Mine(sm.Method):
+    def loss(self, latents, batch):
+        sm.errors.notice(f"at home: {os.getpid() == HOME}")
+        return {"size": latents.square().mean()}
+mine = Mine(network=lambda shape, outputs: torch.nn.Linear(*shape, outputs))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -51,17 +62,22 @@ def dask(tmp_path_factory):
             process.wait()
 
 
-def test_results_equal_the_local_ones(dask, cli, tmp_path):
+def test_results_equal_the_local_ones(dask, cli, tmp_path, monkeypatch):
     for out, where in (("here", []), ("away", ["--cluster", dask[0]])):
         cli.text("reproduce", "capacity", "--scale", "quick", "--out", out, *where)
     assert (tmp_path / "here" / "runs.csv").read_text() == (
         tmp_path / "away" / "runs.csv"
     ).read_text()
-    options = {"methods": ["ada-tvae"], "steps": 200, "seeds": 2}
-    assert (
-        sm.compare("FrozenLake-v1", cluster=dask[0], **options).methods
-        == sm.compare("FrozenLake-v1", workers=1, **options).methods
-    )
+    # The workers cannot import the module that this method and network are in.
+    (tmp_path / "my_lab.py").write_text(MY_LAB)
+    monkeypatch.syspath_prepend(tmp_path)
+    mine = importlib.import_module("my_lab").mine
+    options = {"methods": ["ada-tvae", mine], "steps": 200, "seeds": 2, "agents": 2}
+    places = {"cluster": dask[0]}, {"workers": 2}, {"workers": 1}
+    found = [sm.compare("FrozenLake-v1", **place, **options).methods for place in places]
+    at_home = [methods["Mine"].pop("notes")[0] for methods in found]
+    assert at_home == ["at home: False", "at home: False", "at home: True"]
+    assert found[0] == found[1] == found[2]
 
 
 def test_a_gpu_job_is_refused_where_no_worker_has_one(dask):

@@ -16,6 +16,7 @@ from statemetric.comparison.judge import Judge, within_memory
 from statemetric.comparison.study import Study
 from statemetric.encoders.encoder import Encoder
 from statemetric.encoders.networks import Architecture
+from statemetric.encoders.quick import quick_encode
 from statemetric.envs.finite import current_state
 from statemetric.errors import notice
 from statemetric.learn.losses import LARGEST_DISTANCE
@@ -88,7 +89,7 @@ class Acting(Trained):
                 s.steps
             )
             return compiled.weights
-        env, senses, s = task.make(), Encoded(raw.encode_trusted), within_memory(s, raw.n_latents)
+        env, senses, s = task.make(), Encoded(quick_encode(raw)), within_memory(s, raw.n_latents)
         if loss is None:
             (team := LockstepDQNs([env], senses, s, [seed])).advance(s.steps)
             return team.weights()[0]

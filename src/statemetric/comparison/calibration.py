@@ -19,6 +19,7 @@ from statemetric.buffers.collecting import collect_from
 from statemetric.buffers.observations import row_bytes
 from statemetric.comparison.judge import Judge, curves_in_env, curves_on_table, geometric_times
 from statemetric.comparison.task import Task
+from statemetric.encoders.quick import quick_encode
 from statemetric.methods.training import train_encoder
 from statemetric.runs.jobs import Job, finishing
 
@@ -60,8 +61,10 @@ def _first_guess(task: Task, sample: Buffer) -> DQNSettings:
     usual = float(np.median(np.abs(rewards[rewards != 0]))) if rewards.any() else 1.0
     s = DQNSettings(gamma=gamma, reward_scale=1 / usual, rate=2e-3, update_every=4)
     if mdp is not None:
-        steps = 100_000 if len(mdp.outcomes.choice) == mdp.rewards.size else 400_000
-        return s._replace(steps=steps, capacity=steps, exploration=0.5)
+        # Values spread by one step per update of the target, so it comes often unless it is noisy.
+        certain = len(mdp.outcomes.choice) == mdp.rewards.size
+        steps, every = (100_000, 100) if certain else (300_000, 500)
+        return s._replace(steps=steps, capacity=steps, target_every=every, exploration=0.5)
     if row_bytes(sample.observations) > LARGE_OBSERVATION:
         return s._replace(steps=10_000, hidden=128, batch=64, target_every=250)
     return s._replace(steps=15_000, hidden=128, batch=64, target_every=250, update_every=2)
@@ -72,6 +75,7 @@ def usual_judge(task: Task, sample: Buffer, effort: float, agent_steps: int | No
     steps = int(agent_steps or 0) or max(100, round(s.steps * effort))
     times = geometric_times(steps, *((100, 21) if task.tabular else (20, 10)))
     s = s._replace(steps=steps, final_rate=0.0, warmup=min(s.warmup, times[0] // 2))
+    s = s._replace(target_every=min(s.target_every, max(10, steps // 60)))
     return Judge(s, _agents(task), times)
 
 
@@ -79,7 +83,7 @@ def pilot(task: Task, sample: Buffer, judge: Judge, on_factors: bool) -> NDArray
     """Per agent, the mean of how soon and how well it learns."""
     mdp, rng = task.model, np.random.default_rng(0)
     raw = train_encoder(sample, "raw", standardise=mdp is None)
-    read: Any = np.asarray if on_factors else raw.encode_trusted
+    read: Any = np.asarray if on_factors else quick_encode(raw)
     rows: Any = (mdp or sample).factors if on_factors else (mdp or sample).observations
     seen = np.concatenate([read(rows[first : first + 100]) for first in range(0, len(rows), 100)])
     mixing = np.linalg.qr(rng.normal(size=(seen.shape[1], MIXTURES)))[0].astype(np.float32)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import gymnasium as gym
@@ -18,7 +19,7 @@ from statemetric.comparison.task import Task
 from statemetric.limits import check_memory
 from statemetric.mdp.values import policy_return
 
-FINAL_EPISODES = 24  # among all of an encoder's agents
+MOST_EPISODES, FINAL_EPISODES = 8, 24  # of one agent at one time; of an encoder's at the last
 MOST_REPLAY_BYTES, MOST_BYTES_IN_LOCKSTEP, MOST_IN_LOCKSTEP = 512 << 20, 1 << 30, 32
 
 
@@ -59,13 +60,18 @@ def _policies(agents: Agents, times: Sequence[int]) -> Iterator[Sequence[Policy]
 
 def curves_on_table(task: Task, judge: Judge, latents: NDArray[Any], seed: int) -> NDArray[Any]:
     """(agents, times): exact returns, from one row of latents per state."""
-    assert task.mdp is not None
-    inputs, seeds, curves = normalised(latents, latents), judge.seeds(seed), []
+    mdp, inputs, seeds, curves = task.mdp, normalised(latents, latents), judge.seeds(seed), []
+    assert mdp is not None
+
+    @cache  # agents that have learned hold the same few policies
+    def return_of(actions: bytes) -> float:
+        return policy_return(mdp, np.frombuffer(actions, np.intp), task.episode_steps)
+
     for first in range(0, len(seeds), MOST_IN_LOCKSTEP):
         own = seeds[first : first + MOST_IN_LOCKSTEP]
-        agents = TableDQNs(task.mdp, inputs, task.episode_steps, judge.settings, own)
+        agents = TableDQNs(mdp, inputs, task.episode_steps, judge.settings, own)
         returns = [
-            [policy_return(task.mdp, act(agents.inputs), task.episode_steps) for act in policies]
+            [return_of(act(agents.inputs).tobytes()) for act in policies]
             for policies in _policies(agents, judge.times)
         ]
         curves.append(np.transpose(returns))
@@ -74,6 +80,14 @@ def curves_on_table(task: Task, judge: Judge, latents: NDArray[Any], seed: int) 
 
 def within_memory(s: DQNSettings, inputs: int) -> DQNSettings:
     return s._replace(capacity=max(1, min(s.capacity, s.steps, MOST_REPLAY_BYTES // (8 * inputs))))
+
+
+def _test_episodes(task: Task, judge: Judge) -> list[int]:
+    """Per agent and time: as many as fit into a quarter of its steps, and more for the last."""
+    fitting = judge.settings.steps // (4 * len(judge.times) * task.episode_steps)
+    each = min(max(fitting, 1), MOST_EPISODES)
+    final = -(-FINAL_EPISODES // max(judge.agents, 2 if judge.settings.steps > 1000 else 8))
+    return [each] * (len(judge.times) - 1) + [max(each, final)]
 
 
 def curves_in_env(
@@ -92,17 +106,16 @@ def curves_in_env(
     each = 8 * sample.shape[1] * (s.capacity + 2 * s.hidden)
     size = np.clip(MOST_BYTES_IN_LOCKSTEP // each, 1, MOST_IN_LOCKSTEP if task.portable else 1)
     check_memory(each, f"An agent on {sample.shape[1]:,} latents", "Use fewer latents.")
-    final = -(-FINAL_EPISODES // (1 if task.discrete else 2) // max(judge.agents, 4))
+    counts = _test_episodes(task, judge)
     seeds, curves = judge.seeds(seed), []
     for first in range(0, len(seeds), size):
         own = seeds[first : first + size]
         envs: list[Env] = [ShowFactors(task.make()) if on_factors else task.make() for _ in own]
         agents = (LockstepDQNs if task.discrete else SoftActorCritics)(envs, senses, s, own)
         # Policies are tested once learning is over, so that it needs no second environment.
-        policies = list(_policies(agents, judge.times))
-        policies += policies[-1:] * (final - 1)
-        in_line = [policy for at_time in policies for policy in at_time]
+        tested = zip(_policies(agents, judge.times), counts, strict=True)
+        in_line = [policy for policies, count in tested for policy in [*policies] * count]
         returns = episode_returns(envs, senses, in_line, [2**30 + s for s in own])
-        returns = returns.reshape(-1, len(own))
-        curves.append(np.vstack([returns[:-final], returns[-final:].mean(0)]).T)
+        by_time = np.split(returns.reshape(-1, len(own)), np.cumsum(counts)[:-1])
+        curves.append(np.column_stack([episodes.mean(0) for episodes in by_time]))
     return np.concatenate(curves)

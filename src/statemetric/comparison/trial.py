@@ -13,6 +13,7 @@ from statemetric.comparison.judge import Judge, curves_in_env, curves_on_table
 from statemetric.comparison.study import Study
 from statemetric.comparison.unseen import unseen_returns
 from statemetric.encoders.encoder import Encoder, from_description
+from statemetric.encoders.quick import quick_encode
 from statemetric.errors import Notice
 from statemetric.report.latents import principal_plane
 from statemetric.scores.scoring import Scored, scored
@@ -83,7 +84,9 @@ def _judged(
         return curves_on_table(task, judge, latents, seed), unseen_returns(
             task.model, latents, *budget
         )
-    encode = made.encoder.encode_trusted if made.encoder else made.encode
+    encode = made.encode
+    if made.encoder and made.encoder.inputs.mean.is_cpu:
+        encode = quick_encode(made.encoder)
     return curves_in_env(task, judge, encode, latents, seed, made.sees == "factors"), np.empty(0)
 
 

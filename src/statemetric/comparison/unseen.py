@@ -12,7 +12,8 @@ from statemetric.envs.finite import starting_anywhere
 from statemetric.mdp.model import MDP
 from statemetric.mdp.values import optimal_q, policy_return
 
-SPLITS = 8
+# Whether a split's policy arrives is all or nothing, most of all where states are few.
+STATES_IN_ALL_SPLITS, FEWEST_SPLITS, MOST_SPLITS = 4000, 8, 48
 FIT = DQNSettings(steps=2000, warmup=0, gamma=0.0, batch=64, rate=1e-2, final_rate=0.0)
 
 
@@ -32,11 +33,12 @@ def unseen_returns(
     q_star, n_actions = optimal_q(mdp, gamma), mdp.n_actions
     values = (q_star - q_star.mean()) / (q_star.std() or 1.0)
     rng, returns = np.random.default_rng([seed, 2]), []
-    for _ in range(SPLITS):
+    splits = min(STATES_IN_ALL_SPLITS // mdp.n_states, MOST_SPLITS) * min(effort, 1)
+    s = FIT._replace(steps=max(100, round(FIT.steps * min(effort, 1)))).typed()
+    for _ in range(max(FEWEST_SPLITS, round(splits))):
         half = rng.permutation(mdp.n_states)[: max(1, mdp.n_states // 2)]
         # The fit is the agents' own update, on a replay of steps that pay Q* and lead nowhere.
         slots = len(half) * n_actions
-        s = FIT._replace(steps=max(10, round(FIT.steps * min(effort, 1)))).typed()
         held = s._replace(steps=slots, capacity=slots)
         team = dense.Team.of(inputs.shape[1], n_actions, held, [int(rng.integers(2**30))])
         team.before[0, :, :-1], team.before[0, :, -1] = inputs[half].repeat(n_actions, 0), 1

@@ -101,7 +101,7 @@ class Verdict:
             covered = "the intervals cover the agents only, not the encoders' training"
             return f"With one seed, {covered if evidence.units > 1 else 'there are no intervals'}."
         if not tied:
-            return ""
+            return "Two seeds can both miss a failure; confirm it with more." * (seeds == 2)
         # The nearest rival may be its equal, so ask about the furthest.
         rival = max(tied, key=lambda name: abs(self._gap(best, name)[1]))
         first, second = map(self.ranking.names.index, (best, rival))

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from statemetric.buffers.observations import Part, as_batch, chunks, columns_of, take
-from statemetric.encoders.inputs import Inputs, to_tensors
+from statemetric.encoders.inputs import Inputs
 from statemetric.encoders.networks import (
     CUSTOM,
     Architecture,
@@ -77,11 +77,6 @@ class Encoder(nn.Module):
         for rows in chunks(batch, 2 << 20, max(1, (1 << 24) // int(np.prod(self.inputs.shape)))):
             latents[rows] = self(self.inputs.checked(take(batch, rows))).cpu().numpy()
         return latents
-
-    @torch.inference_mode()
-    def encode_trusted(self, batch: NDArray[Any]) -> NDArray[np.float32]:
-        """`encode` for a few observations of a kind that it has already checked."""
-        return self(to_tensors(batch, self.inputs.mean.device)).cpu().numpy()
 
     @torch.no_grad()
     def decode(self, latents: Any) -> NDArray[np.float32]:

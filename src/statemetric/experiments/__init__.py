@@ -13,6 +13,7 @@ MODULES = {
     "triplet-window": "michlo.triplet_window",
     "frame-skip": "michlo.frame_skip",
     "learned-metric": "buffer_only.learned_metric",
+    "auxiliary": "auxiliary",
     "leaderboard-tuning": "buffer_only.tuning",
     "leaderboard": "buffer_only.leaderboard",
 }

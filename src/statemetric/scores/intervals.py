@@ -61,8 +61,8 @@ class Evidence:
     def _freedom(self, units: int) -> int:
         """Satterthwaite's, without its bias: it falls where few rows hold most variance."""
         own, shares = units - 1, self.variances / (self.variances.sum() or 1.0)
-        found = (own + 2) / max(np.square(shares).sum(), 1 / len(shares)) - 2
-        return max(own, int(found + ROUNDING))
+        found = (own + 2) / (np.square(shares).sum() or 1.0) - 2
+        return int(np.clip(found + ROUNDING, own, own * len(shares)))
 
     def intervals(self) -> list[list[float] | None]:
         """95% intervals, also for skewed and two-humped values. One value gives none."""

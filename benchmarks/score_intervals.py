@@ -1,6 +1,6 @@
 """How often `score`'s 95% intervals hold the score of a very large buffer.
 
-python benchmarks/coverage.py ENV STEPS [BUFFERS]
+python benchmarks/score_intervals.py ENV STEPS [BUFFERS]
 """
 
 import sys

@@ -1,0 +1,191 @@
+"""Each method as an auxiliary loss inside three agents: its own score, and the agent's return."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+from torch import nn
+
+from statemetric import sources
+from statemetric.encoders.layers import layer_encoder
+from statemetric.encoders.networks import seeded
+from statemetric.errors import import_extra
+from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim
+from statemetric.integrations.auxiliary import Auxiliary
+from statemetric.mdp.values import optimal_q, policy_return
+from statemetric.metrics.solve import bisimulation_metric
+from statemetric.report.figures import COLOURS, grid
+from statemetric.runs.jobs import Job
+from statemetric.scores.intervals import mean_interval
+from statemetric.scores.scoring import score
+
+# Gridworld with a superfluous feature: an agent learns it in seconds, and every reference is exact.
+WORLD, ARGUMENTS, EPISODE_STEPS, GAMMA = "statemetric/Gridworld-v0", {"encoding": "O"}, 20, 0.9
+HOSTS = ("loop", "DQN", "PPO")
+METHODS = ("beta-vae", "ada-gvae", "beta-tvae", "ada-tvae", "dqn", "mico", "dbc", "self-predictive")
+Agent = tuple[Callable[[Any], NDArray[Any]], Callable[[Any], Any]]  # its layer, and its actions
+
+
+def _env() -> gym.Env[Any, Any]:
+    return gym.make(WORLD, max_episode_steps=EPISODE_STEPS, **ARGUMENTS)  # type: ignore[arg-type]
+
+
+def _loop(method: str | None, steps: int, seed: int) -> Agent:
+    """A DQN in the manner of CleanRL, with the method as one more line."""
+    env, rng, replay = _env(), np.random.default_rng(seed), []
+    obs = env.reset(seed=seed)[0]
+    with seeded(seed):
+        q = nn.Sequential(
+            nn.Linear(len(obs), 64), nn.ReLU(), nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 2)
+        )
+    target, optimiser = copy.deepcopy(q), torch.optim.Adam(q.parameters(), 1e-3, fused=True)
+    auxiliary = None if method is None else Auxiliary(method, q, env, seed=seed)
+    for step in range(steps):
+        exploring = rng.random() < max(0.05, 1 - 2 * step / steps)
+        action = int(rng.integers(2) if exploring else q(torch.tensor(obs)).argmax())
+        following, reward, terminated, truncated, _ = env.step(action)
+        if auxiliary:
+            auxiliary.observe(obs, action, reward, following, terminated, truncated)
+        replay.append((obs, action, np.float32(reward), following, terminated))
+        obs = env.reset()[0] if terminated or truncated else following
+        if step >= 100 and step % 4 == 0:
+            batch = zip(*(replay[i] for i in rng.integers(len(replay), size=32)), strict=True)
+            now, taken, paid, then, ended = (torch.tensor(np.array(column)) for column in batch)
+            wanted = paid + GAMMA * target(then).detach().amax(1) * ~ended
+            optimiser.zero_grad()
+            (q(now).gather(1, taken[:, None])[:, 0] - wanted).square().mean().backward()
+            optimiser.step()
+        if step % 200 == 0:
+            target.load_state_dict(q.state_dict())
+    return layer_encoder(q), lambda seen: q(torch.tensor(seen)).argmax(1).numpy()
+
+
+def _stable_baselines(host: str, method: str | None, steps: int, seed: int) -> Agent:
+    library = import_extra("stable_baselines3", "sb3")
+    from statemetric.integrations.auxiliary_callback import AuxiliaryCallback
+    from statemetric.integrations.sb3 import agent_encoder
+
+    own = (
+        {"n_steps": 128, "n_epochs": 4}
+        if host == "PPO"
+        else {"target_update_interval": 200, "exploration_fraction": 0.5}
+    )
+    shared = {"learning_rate": 1e-3, "gamma": GAMMA, "seed": seed, "device": "cpu"}
+    agent = getattr(library, host)("MlpPolicy", _env(), **own, **shared)
+    agent.learn(steps, None if method is None else AuxiliaryCallback(method, seed=seed))
+    return agent_encoder(agent), lambda seen: agent.predict(seen, deterministic=True)[0]
+
+
+def _explained(features: NDArray[Any], wanted: NDArray[Any]) -> float:
+    """The share of the variance that a linear map from the features' 8 main directions explains."""
+    axes = np.linalg.svd(features - features.mean(0), full_matrices=False)[0][:, :8]
+    centred = wanted - wanted.mean(0)
+    return float(np.square(axes.T @ centred).sum() / (np.square(centred).sum() or 1.0))
+
+
+def own_scores(layer: Callable[[Any], NDArray[Any]]) -> dict[str, float]:
+    """For every method, a measure of what its loss asks for, on a walk that no agent took."""
+    mdp = sources.load_mdp(WORLD, env_args=ARGUMENTS)
+    walk = sources.collect(_env(), 600, 2**30)
+    assert walk.actions is not None
+    frames, rows = np.asarray(walk.observations), np.flatnonzero(walk.steps_left)
+    z = layer(frames)
+    live = np.flatnonzero(mdp.live)
+    states = layer(mdp.observations)[live]
+    directions = states / np.linalg.norm(states, axis=1, keepdims=True).clip(1e-12)
+
+    def follows(kind: str, latents: NDArray[Any], norm: str) -> float:
+        metric = bisimulation_metric(mdp, GAMMA, kind=kind)
+        return (
+            score(latents, metric=metric, states=live, norm=norm)["bisimulation"]["spearman"] or 0.0
+        )
+
+    in_time = score(z, buffer=walk, norm="l1", window=8, dci=False)["temporal"]["spearman"] or 0.0
+    by_action = [rows[walk.actions[rows] == action] for action in range(mdp.n_actions)]
+    return {
+        **dict.fromkeys(
+            ("beta-vae", "ada-gvae"),
+            _explained(z, frames / frames.std(0).clip(1e-6)),
+        ),
+        **dict.fromkeys(("beta-tvae", "ada-tvae"), in_time),
+        "dqn": _explained(states, optimal_q(mdp, 0.99)[live]),
+        "mico": follows("mico", directions, "l2"),
+        "dbc": follows("on-policy", states, "l1"),
+        "self-predictive": float(np.mean([_explained(z[own], z[own + 1]) for own in by_action])),
+    }
+
+
+def run(host: str, method: str | None, steps: int, seed: int) -> list[Row]:
+    """Without a method, one row for each method: the score that it has to raise."""
+    layer, act = (
+        _loop(method, steps, seed)
+        if host == "loop"
+        else _stable_baselines(host, method, steps, seed)
+    )
+    mdp = sources.load_mdp(WORLD, env_args=ARGUMENTS)
+    shared = {"host": host, "seed": seed, "with_loss": method is not None}
+    shared["return"] = policy_return(mdp, act(mdp.observations), EPISODE_STEPS)
+    scores = own_scores(layer)
+    return [shared | {"method": m, "score": scores[m]} for m in scores if method in (None, m)]
+
+
+def jobs(request: Request) -> list[Job]:
+    steps = request.pick(300, 3000, 30_000)
+    return [
+        Job(run, {"host": host, "method": method, "steps": steps, "seed": seed})
+        for seed in request.seeds(5, 20)[: request.pick(1, None, None)]
+        for host in request.pick(HOSTS[:2], HOSTS, HOSTS)
+        for method in (None, *request.pick(METHODS[-1:], METHODS, METHODS))
+    ]
+
+
+def gains(runs: Runs, host: str, method: str, key: str) -> NDArray[np.float64]:
+    """Per seed, against the same agent without the loss."""
+    own = runs.where(host=host, method=method)
+    return own.where(with_loss=True).by_seed(key) - own.where(with_loss=False).by_seed(key)
+
+
+def claims(runs: Runs) -> list[Claim]:
+    return [
+        claim(
+            f"{method} raises its own score in {host}",
+            None,
+            gains(runs, host, method, "score"),
+            above=0,
+        )
+        for method in runs.where(with_loss=True).distinct("method")
+        for host in runs.distinct("host")
+    ]
+
+
+def figure(runs: Runs) -> Figure:
+    result, [axes] = grid(1, 2, 4.0, 3.4, sharey=True)
+    methods = runs.where(with_loss=True).distinct("method")
+    for key, panel in zip(("score", "return"), axes, strict=True):
+        for place, host in enumerate(runs.distinct("host")):
+            mean, low, _ = np.array([mean_interval(gains(runs, host, m, key)) for m in methods]).T
+            rows = np.arange(len(methods)) + 0.2 * (place - 1)
+            panel.errorbar(
+                mean, rows, xerr=mean - low, fmt="o", color=COLOURS[place], label=host, ms=4
+            )
+        panel.axvline(0, color="grey", linestyle=":")
+        panel.set(xlabel=f"change in {'its own score' if key == 'score' else 'the return'}")
+    axes[0].set_yticks(range(len(methods)), methods)
+    axes[0].invert_yaxis()
+    axes[0].legend(frameon=False, fontsize=8)
+    return result
+
+
+EXPERIMENT = Experiment(
+    "auxiliary",
+    "statemetric",
+    "Does each method, as an auxiliary loss, raise its own score, and at what cost in return?",
+    jobs,
+    claims,
+    figure,
+)

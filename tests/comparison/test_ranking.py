@@ -1,0 +1,116 @@
+"""By simulation: intervals cover, equal rows stay tied, and the verdict says what the rows show."""
+
+import re
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from statemetric.comparison.ranking import RISK, Ranking
+from statemetric.comparison.verdict import Verdict
+from statemetric.scores.intervals import Evidence
+
+RUNS = 400
+# A way to draw returns, and their mean.
+SHAPES = {
+    "normal": (lambda rng, size: rng.normal(size=size), 0),
+    "skewed": (lambda rng, size: rng.exponential(size=size), 1),
+    "two humps": (lambda rng, size: (rng.random(size) < 0.4) + 0.05 * rng.normal(size=size), 0.4),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("source", ["encoders", "agents"])
+@pytest.mark.parametrize(("rows", "seeds"), [(2, 3), (8, 2), (5, 3), (13, 3), (4, 10), (4, 1)])
+def test_intervals_cover_and_equal_rows_stay_tied(shape, source, rows, seeds):
+    """With one seed the encoder is given, so only its agents vary."""
+    (draw, mean), rng = SHAPES[shape], np.random.default_rng(0)
+    covered = parted = 0
+    for _ in range(RUNS):
+        runs = draw(rng, (rows, seeds, 1 if source == "encoders" and seeds > 1 else 8))
+        ranking = Ranking.of(dict(enumerate(runs)), dict(enumerate(draw(rng, runs.shape))))
+        covered += np.mean([low <= mean <= high for low, high in ranking.learning.intervals()])
+        parted += ranking.ahead.any()
+    assert covered / RUNS >= 0.93
+    assert stats.binomtest(int(parted), RUNS, 0.05, alternative="greater").pvalue > 0.05
+
+
+@pytest.mark.parametrize("lead", [2, 4, 8])
+def test_equal_rows_stay_tied_below_a_better_one(lead):
+    rng, means = np.random.default_rng(0), np.array([lead, 0, 0, 0, 0])[:, None, None]
+    ranks = [
+        Ranking.of(dict(enumerate(means + rng.normal(size=(5, 3, 1))))).ranks for _ in range(RUNS)
+    ]
+    assert np.mean([len({r[row] for row in range(1, 5)}) > 1 for r in ranks]) < 0.02
+    assert lead < 8 or np.mean([r[0] < r[1] for r in ranks]) > 0.95
+
+
+def test_with_equal_spreads_the_margin_is_tukeys():
+    runs = np.array([0.0, 1.9, 5.0])[:, None] + [-1, 0, 0, 1]
+    interval = stats.tukey_hsd(*runs).confidence_interval(1 - RISK)
+    margins = Evidence.of(runs[..., None]).margins(RISK)
+    assert margins[0, 1] == pytest.approx((interval.high - interval.low)[0, 1] / 2)
+
+
+def test_the_advised_number_of_seeds_is_enough_and_not_far_more():
+    def parted(seeds):
+        spread = stats.zscore(np.arange(seeds), ddof=1)[:, None]
+        return Evidence.of([1 + spread, spread])
+
+    needed = parted(3).units_to_part(0, 1, RISK)
+    assert parted(needed).ahead(RISK).any()
+    assert not parted(int(0.7 * needed)).ahead(RISK).any()
+
+
+def around(*means):
+    return {
+        name: mean + np.array([[-0.1], [0], [0.1]])
+        for name, mean in zip("abc", means, strict=False)
+    }
+
+
+def test_unseen_orders_rows_whose_learning_ties_and_no_others():
+    ranking = Ranking.of(around(5.1, 5, 0), around(0, 5, 9))
+    assert ranking.ranks == {"b": 1, "a": 2, "c": 3}
+
+
+def verdict(learning, roles=(None, None, None), unseen=None, chance=-10.0):
+    ranking = Ranking.of(learning, unseen)
+    methods = {
+        name: dict.fromkeys(("learning", "return", "return_while_learning"), learning[name].mean())
+        | {"returns": learning[name], "ahead_of": ranking.beaten_by(name)}
+        | {"unseen": unseen and unseen[name].mean()}
+        for name in ranking.ranks
+    }
+    yardsticks = {"random_policy": chance, "random_policy_interval": [chance, chance]}
+    return str(Verdict(methods, ranking, dict(zip("abc", roles, strict=True)), yardsticks))
+
+
+@pytest.mark.parametrize(
+    ("said", "words"),
+    [
+        (
+            lambda: verdict(around(5, 2, 0), (None, "raw", None)),
+            "^Use a.*b and c in learning, by 3.00 or more.*raw observation by 3.00",
+        ),
+        (
+            lambda: verdict(around(5, 4.9, 0), (None, "raw", None)),
+            "^Use a.*told apart from b.*not clearly beat the raw",
+        ),
+        (lambda: verdict(around(5, 2, 0), ("raw", None, None)), "No encoder beats the raw"),
+        (
+            lambda: verdict(around(5, 4.9, 4.8), (None, None, "untrained")),
+            r"^These cannot.*untrained.*About \d+ seeds would part it from c",
+        ),
+        (lambda: verdict(around(5, 5, 5)), "too small for any practical"),
+        (lambda: verdict(around(9, 5, 0), ("yardstick", None, None)), "^Use b"),
+        (
+            lambda: verdict(around(5, 5), unseen=around(1, 8)),
+            "^Use b.*ahead of a on unseen states, by 7.00",
+        ),
+        (lambda: verdict(around(5, 2, 0), chance=6.0), "^No method learned"),
+    ],
+    ids=range(8),
+)
+def test_the_verdict(said, words):
+    assert re.search(words, said())
