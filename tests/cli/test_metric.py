@@ -96,3 +96,13 @@ def test_the_report_in_a_real_browser_at_phone_width(cli):
         assert page.url.endswith("#class-1")
     assert problems == []
     assert len([url for url in requests if not url.startswith("data:")]) == 3
+
+
+@pytest.mark.parametrize(
+    "policy", ["# mine\nstate,action\n0,0\n\nsea,1\n", "# mine\nstate,0,1\n0,1,0\n\nsea,0,1\n"]
+)
+def test_a_policys_unknown_state_is_named_with_its_file_and_line(cli, policy):
+    np.savez("model.npz", P=np.full((3, 2, 3), 1 / 3), R=np.arange(3))
+    Path("p.csv").write_text(policy)
+    said = cli.error("metric", "model.npz", "--kind", "mico", "--policy", "p.csv")
+    assert 'p.csv, line 5 has the state "sea"' in said

@@ -34,6 +34,7 @@ class Matrix(NamedTuple):
     values: NDArray[Any]
     states: list[str] | None = None  # the rows' names, where a table has a column for them
     columns: list[str] | None = None  # from a table's header
+    lines: Sequence[int] = ()  # of a table's rows in its file
 
 
 def read_matrix(path: PathLike, name: str, rows: int | None = None) -> Matrix:
@@ -255,4 +256,5 @@ def _read_table(path: PathLike, expected: int | None) -> Matrix:
     if states and _ends_in_summary(values, states[-1]):
         notice(f'{path}, line {table.rows[-1].line}: the row "{states[-1]}" was left out.')
         values, states = values[:-1], states[:-1]
-    return Matrix(values, states, table.header and [table.header[i] for i in kept])
+    lines = [row.line for row in table.rows[: len(values)]]
+    return Matrix(values, states, table.header and [table.header[i] for i in kept], lines)

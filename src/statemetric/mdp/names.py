@@ -1,6 +1,6 @@
 """From the user's labels for states and actions to a model's numbers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,7 +18,9 @@ def _whole(label: object) -> str:
     return str(int(number)) if number.is_integer() else ""
 
 
-def numbers_of(labels: Any, names: Sequence[str], kind: str) -> NDArray[np.int64]:
+def numbers_of(
+    labels: Any, names: Sequence[str], kind: str, place: Callable[[int], str] = "Row {}".format
+) -> NDArray[np.int64]:
     """A label is a name. Unless the names are themselves numbers, it may also be a position."""
     known = {name: i for i, name in enumerate(names)}
     if not all(name.lstrip("+-").isdigit() for name in names):
@@ -27,7 +29,7 @@ def numbers_of(labels: Any, names: Sequence[str], kind: str) -> NDArray[np.int64
     numbers = np.array([known.get(str(x), known.get(_whole(x), -1)) for x in distinct.tolist()])
     for row in np.flatnonzero(numbers[inverse] < 0)[:1]:
         raise InputError(
-            f'Row {row} has the {kind} "{labels[row]}", which the model lacks. '
+            f'{place(row)} has the {kind} "{labels[row]}", which the model lacks. '
             f'Its {len(names)} {kind}s run from "{names[0]}" to "{names[-1]}".'
         )
     return numbers[inverse]

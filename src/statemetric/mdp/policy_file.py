@@ -21,8 +21,8 @@ def _by_rows(path: Path, mdp: MDP) -> Any:
         {k: SPELLINGS[k] for k in ("state", "probability")} | {"action": ()},
         ("state", "action"),
     )
-    states = numbers_of(table.cells["state"], mdp.states, "state")
-    actions = numbers_of(table.cells["action"], mdp.actions, "action")
+    states = numbers_of(table.cells["state"], mdp.states, "state", table.place)
+    actions = numbers_of(table.cells["action"], mdp.actions, "action", table.place)
     policy = np.zeros(mdp.rewards.shape)
     chances = table.numbers("probability")[0] if "probability" in table.cells else 1.0
     np.add.at(policy, (states, actions), chances)
@@ -39,12 +39,12 @@ def read_policy(source: str, mdp: MDP) -> Any:
     if path.suffix.lower() in (".csv", ".tsv", ".txt"):
         with contextlib.suppress(MissingColumnError):
             return _by_rows(path, mdp)
-    values, states, columns = read_matrix(path, "policy", mdp.n_states)
+    values, states, columns, lines = read_matrix(path, "policy", mdp.n_states)
     if columns and sorted(columns) == sorted(mdp.actions):
         values = values[:, [columns.index(action) for action in mdp.actions]]
     if states is None:
         return values
-    order = numbers_of(states, mdp.states, "state")
+    order = numbers_of(states, mdp.states, "state", lambda row: f"{source}, line {lines[row]}")
     if sorted(order) != list(range(mdp.n_states)):
         raise InputError(f"{source} must have one row for each of the {mdp.n_states} states.")
     return values[order.argsort()]
