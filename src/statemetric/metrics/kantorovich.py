@@ -35,7 +35,7 @@ class _Planned:
         self.setbacks += change >= self.least_change
         self.least_change = min(self.least_change, change)
         for _ in range(self.allowed >> self.setbacks // 3):
-            if self.sweep(d) <= max(0.05 * change, 0.25 * goal):
+            if self.sweep(d) <= max(0.02 * change, 0.25 * goal):
                 break
         self.allowed = min(2 * self.allowed, 256)
 

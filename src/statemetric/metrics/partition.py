@@ -47,6 +47,16 @@ def _hash(*columns: NDArray[Any]) -> NDArray[np.uint64]:
     return x
 
 
+def _entries(matrix: sparse.csr_array, rows: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+    """The places of these rows' entries, and where each row starts among them.
+
+    Refinement may take a round per state, and SciPy's own indexing would be most of its time.
+    """
+    lengths = matrix.indptr[rows + 1] - matrix.indptr[rows]
+    starts = np.append(0, np.cumsum(lengths))
+    return np.arange(starts[-1]) + np.repeat(matrix.indptr[rows] - starts[:-1], lengths), starts
+
+
 def _lumped(rows: sparse.csr_array, labels: NDArray[np.int64]) -> sparse.csr_array:
     """The mass that each row puts on each class."""
     lumped = sparse.csr_array((rows.data, labels[rows.indices], rows.indptr), rows.shape, copy=True)
@@ -81,7 +91,10 @@ def _refine(
     labels, dirty, blocks = np.zeros(n, np.int64), np.arange(n), 1
     # Only a state with a successor that has just moved can differ from the rest of its block.
     while dirty.size and blocks < n:
-        lumped = _lumped(transitions[_choices(dirty, n_actions)], labels)
+        at, starts = _entries(transitions, _choices(dirty, n_actions))
+        rows = transitions.data[at], labels[transitions.indices[at]], starts
+        lumped = sparse.csr_array(rows, (len(starts) - 1, n))
+        lumped.sum_duplicates()
         signatures = _signatures(_choice_hashes(lumped, reward_levels[dirty]), lax)
         _, first, group, size = np.unique(_hash(labels[dirty], signatures), True, True, True)
         block = labels[dirty[first]]
@@ -94,7 +107,7 @@ def _refine(
         moved = dirty[moves[group]]
         labels[moved] = blocks + (np.cumsum(moves) - 1)[group[moves[group]]]
         blocks += moves.sum()
-        dirty = np.unique(predecessors[moved].indices // n_actions)
+        dirty = np.unique(predecessors.indices[_entries(predecessors, moved)[0]] // n_actions)
     return labels
 
 
@@ -127,7 +140,7 @@ def quotient(mdp: MDP, lax: bool) -> Quotient:
     transitions = sparse.vstack([mdp.transitions, end], format="csr")
     rewards = np.vstack([mdp.rewards, np.zeros(n_actions)])
     levels = _levels(rewards.ravel()).reshape(rewards.shape)
-    labels = _refine(transitions, levels, lax)
+    labels = by_first_appearance(_refine(transitions, levels, lax))  # neighbours stay together
     leaders = np.unique(labels, return_index=True)[1]
     lumped = _lumped(transitions, labels)
 

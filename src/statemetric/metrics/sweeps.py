@@ -97,6 +97,20 @@ def _pose(model: Model, w: Workspace, block: Block, p: int, q: int) -> None:
 
 
 @helper(forceinline=True)
+def _best_matching(model: Model, flat: Matrix, block: Block, p: int, q: int) -> float:
+    """The least cost between two choices of three equal masses, without posing the problem."""
+    x, y, one, two = model.offsets[p], model.offsets[q], np.uint64(1), np.uint64(2)
+    a = _row_start(model, block, model.successors[x])
+    b = _row_start(model, block, model.successors[x + one])
+    c = _row_start(model, block, model.successors[x + two])
+    u, v, w = model.successors[y], model.successors[y + one], model.successors[y + two]
+    to_u = flat[a + u] + min(flat[b + v] + flat[c + w], flat[b + w] + flat[c + v])
+    to_v = flat[a + v] + min(flat[b + u] + flat[c + w], flat[b + w] + flat[c + u])
+    to_w = flat[a + w] + min(flat[b + u] + flat[c + v], flat[b + v] + flat[c + u])
+    return min(to_u, min(to_v, to_w)) / 3
+
+
+@helper(forceinline=True)
 def _delta(
     model: Model,
     w: Workspace,
@@ -111,6 +125,13 @@ def _delta(
     """δ between two choices with its coupling's length, or `floor` if δ is no more."""
     gap = abs(model.rewards[p] - model.rewards[q])
     m, n = _support(model, p), _support(model, q)
+    thirds = bases is None and m == 3 and n == 3
+    if (
+        thirds
+        and floor >= 0
+        and gap + model.c_t * _best_matching(model, flat, block, p, q) <= floor
+    ):
+        return floor, 0  # most actions lose, and need no coupling
     if bases is not None and min(m, n) > SMALL_SUPPORT:
         m, n = _pose_difference(model, w, block, p, q)
     else:
@@ -184,11 +205,12 @@ def _copy_rows(flat: Matrix, n: int, block: Block) -> None:
 
 @helper(forceinline=True)
 def _store(flat: Matrix, n: int, block: Block, i: int, j: int, value: float) -> float:
-    """Write a distance into the block's copy, and return how far it is from the matrix's."""
-    flat[np.uint64((i + block.shift) * n + j)] = value
+    """Write a distance into the block's copy, and return its change."""
+    at = np.uint64((i + block.shift) * n + j)
+    change, flat[at] = abs(value - flat[at]), value
     if j >= block.first:
         flat[(j + block.shift) * n + i] = value
-    return abs(value - flat[np.uint64(i * n + j)])
+    return change
 
 
 @kernel(_nrt=False)
@@ -248,6 +270,10 @@ def planned_block(plan: Plan, n: int, flat: Matrix, block: Block) -> float:
         for j in range(i):
             pair = np.uint64(first + j)
             total, end = plan.constants[pair], at + np.uint64(plan.lengths[pair])
+            if end - at >= 3:  # a loop this short would spend its time on guessing where it ends
+                for k in range(np.uint64(3)):
+                    total += plan.weights[at + k] * flat[plan.targets[at + k]]
+                at += np.uint64(3)
             while at < end:
                 total += plan.weights[at] * flat[plan.targets[at]]
                 at += np.uint64(1)
