@@ -16,7 +16,6 @@ import typer
 from statemetric.cli import app
 from statemetric.experiments.base import Runs
 from statemetric.experiments.buffer_only.leaderboard import VIEWS, standings
-from statemetric.methods.registry import METHODS
 from statemetric.report.words import number
 
 DOCS = Path(__file__).parent
@@ -62,9 +61,12 @@ def leaderboard():
 
     text = (DOCS / "results" / "leaderboard" / "runs.csv").read_text()
     runs = Runs({k: value(v) for k, v in row.items()} for row in csv.DictReader(text.splitlines()))
-    columns = [standings(runs, world, key) for world, key, _ in VIEWS]
-    cell = "{:.2f} <sub>{:.2f}–{:.2f}</sub>".format
-    rows = ([f"`{m}`", *(cell(*c[m]) if m in c else "–" for c in columns)] for m in METHODS)
+    columns = [standings(runs, world, key.replace("learning", "return")) for world, key, _ in VIEWS]
+
+    def cell(own):
+        return "–" if own is None else f"{own.mean:.2f}" if own.behind else f"**{own.mean:.2f}**"
+
+    rows = ([f"`{m}`", *(cell(c.get(m)) for c in columns)] for m in runs.distinct("method"))
     return table(["method", *(title for *_, title in VIEWS)], *rows)
 
 

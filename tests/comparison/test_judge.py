@@ -99,3 +99,24 @@ def test_a_workers_notices_reach_the_user(cartpole):
             None, ["bisim-triplet"], buffer=silent, seeds=2, train_steps=2, workers=2
         )
     assert "time alone" in result.methods["bisim-triplet"]["notes"][0]
+
+
+class Labelled(gym.Wrapper):
+    def reset(self, **arguments):
+        observation, _ = self.env.reset(**arguments)
+        return observation, self.info(observation)
+
+    def step(self, action):
+        observation, *outcome, _ = self.env.step(action)
+        return observation, *outcome, self.info(observation)
+
+    def info(self, seen):
+        return {"factors": {"pole": seen[2:], "side": "left" if seen[0] < 0 else "right"}}
+
+
+def test_agents_see_named_factors_and_words_but_only_if_the_environment_tells_them():
+    env = Labelled(gym.make("CartPole-v1"))
+    assert sm.compare(env, [], train_steps=1, **TINY).methods["factors"]["learning"] > 8
+    rows, buffer = ["raw", "factors"], sm.collect(env, 100)
+    result = sm.compare("CartPole-v1", rows, buffer=buffer, train_steps=1, **TINY)
+    assert "does not give" in result.skipped["factors"]

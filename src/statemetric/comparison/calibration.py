@@ -90,9 +90,8 @@ def pilot(task: Task, sample: Buffer, judge: Judge, on_factors: bool) -> NDArray
     if mdp is not None:
         curves = curves_on_table(task, judge, seen @ mixing, PILOT_SEED)
     else:
-        curves = curves_in_env(
-            task, judge, lambda batch: read(batch) @ mixing, seen @ mixing, PILOT_SEED, on_factors
-        )
+        views = (lambda batch: read(batch) @ mixing), seen @ mixing
+        curves = curves_in_env(task, judge, *views, PILOT_SEED, sample if on_factors else None)
     return (curves.mean(1) + curves[:, -1]) / 2
 
 

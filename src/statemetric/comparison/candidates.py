@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from statemetric.agents.senses import Encode
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import chunks, take
-from statemetric.comparison.judge import Judge
+from statemetric.comparison.judge import Judge, ShowFactors
 from statemetric.comparison.study import Study
 from statemetric.encoders.encoder import Encoder, as_function, load_encoder
 from statemetric.encoders.networks import MakeNetwork
@@ -157,9 +157,17 @@ class Factors(Candidate):
     role = "yardstick"
 
     def obstacle(self, study: Study, own_agent: bool) -> str | None:
-        if study.scored_rows.factors is None:
+        rows, task = study.scored_rows, study.task
+        if rows.factors is None:
             return "There are no true factors here."
-        return "Your evaluate function takes encoders of observations." if own_agent else None
+        if own_agent:
+            return "Your evaluate function takes encoders of observations."
+        if task is not None and not task.tabular:
+            env = task.make()
+            told = "factors" in env.reset(seed=0)[1]
+            if not told or len(ShowFactors(env, rows).reset(seed=0)[0]) != rows.factors.shape[1]:
+                return "The environment does not give the buffer's factors in its info."
+        return None
 
     def identity(self, study: Study) -> Any:
         return type(self)

@@ -18,9 +18,7 @@ YARDSTICKS = {"random_policy": "random policy", "optimal_policy": "best possible
 @dataclass(frozen=True)
 class Figures:
     times: Sequence[int]
-    curves: Mapping[
-        str, NDArray[np.float64]
-    ]  # per row, (seeds, agents, times); none without agents
+    curves: Mapping[str, NDArray[np.float64]]  # per row, (seeds, agents, times)
     latents: Mapping[str, NDArray[Any]]  # of the first seed
     factors: NDArray[Any] | None
     yardsticks: Mapping[str, Any]

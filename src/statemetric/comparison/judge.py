@@ -1,6 +1,6 @@
 """The agents that judge every row alike, and their learning curves."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -15,6 +15,7 @@ from statemetric.agents.sac import SoftActorCritics
 from statemetric.agents.senses import Encode, Encoded, Env, episode_returns, normalised, scaling
 from statemetric.agents.settings import DQNSettings
 from statemetric.agents.table import TableDQNs
+from statemetric.buffers.buffer import Buffer
 from statemetric.comparison.task import Task
 from statemetric.limits import check_memory
 from statemetric.mdp.values import policy_return
@@ -27,9 +28,7 @@ MOST_REPLAY_BYTES, MOST_BYTES_IN_LOCKSTEP, MOST_IN_LOCKSTEP = 512 << 20, 1 << 30
 class Judge:
     settings: DQNSettings
     agents: int  # per encoder
-    times: tuple[
-        int, ...
-    ]  # the steps after which greedy policies are tested; the last is the budget
+    times: tuple[int, ...]  # when greedy policies are tested; the last is the budget
 
     def seeds(self, seed: int) -> list[int]:
         """The same for every row. More agents leave the first ones as they were."""
@@ -43,13 +42,27 @@ def geometric_times(steps: int, span: int, points: int) -> tuple[int, ...]:
 
 
 class ShowFactors(gym.Wrapper[Any, Any, Any, Any]):
+    """Shows `info["factors"]` as a row of this buffer's: words become its codes."""
+
+    def __init__(self, env: Env, buffer: Buffer) -> None:
+        super().__init__(env)
+        self._words = buffer.factor_words
+
+    def _row(self, factors: Any) -> NDArray[np.float64]:
+        parts = factors.values() if isinstance(factors, Mapping) else [factors]
+        cells = [cell for part in parts for cell in np.ravel(part).tolist()]
+        for column, words in enumerate(self._words or ()):
+            if words:  # one that the buffer never saw gets the next code
+                cells[column] = (*words, str(cells[column])).index(str(cells[column]))
+        return np.array(cells, np.float64)
+
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         _, info = self.env.reset(**arguments)
-        return np.array(info["factors"]).ravel(), info
+        return self._row(info.get("factors", ())), info
 
     def step(self, action: Any) -> Any:
         _, *outcome, info = self.env.step(action)
-        return np.array(info["factors"]).ravel(), *outcome, info
+        return self._row(info["factors"]), *outcome, info
 
 
 def _policies(agents: Agents, times: Sequence[int]) -> Iterator[Sequence[Policy]]:
@@ -96,10 +109,11 @@ def curves_in_env(
     encode: Encode,
     sample: NDArray[Any],
     seed: int,
-    on_factors: bool = False,
+    factors_of: Buffer | None = None,
 ) -> NDArray[Any]:
     """(agents, times): returns of test episodes. `sample` holds latents to take their scale from.
 
+    With `factors_of`, `encode` is given the true factors, as that buffer codes them.
     Agents go in groups that fit in memory; in groups of one where the environment has no copies.
     """
     senses, s = Encoded(encode, *scaling(sample)), within_memory(judge.settings, sample.shape[1])
@@ -110,7 +124,9 @@ def curves_in_env(
     seeds, curves = judge.seeds(seed), []
     for first in range(0, len(seeds), size):
         own = seeds[first : first + size]
-        envs: list[Env] = [ShowFactors(task.make()) if on_factors else task.make() for _ in own]
+        envs = [task.make() for _ in own]
+        if factors_of is not None:
+            envs = [ShowFactors(env, factors_of) for env in envs]
         agents = (LockstepDQNs if task.discrete else SoftActorCritics)(envs, senses, s, own)
         # Policies are tested once learning is over, so that it needs no second environment.
         tested = zip(_policies(agents, judge.times), counts, strict=True)

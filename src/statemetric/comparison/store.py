@@ -55,6 +55,10 @@ class Store:
     def __init__(self, folder: Path | None, study: str) -> None:
         self._folder, self._study = folder, study
 
+    def key(self, value: Any) -> str:
+        """What a user's function reads can be large, so it is digested only if that is of use."""
+        return digest(value) if self._folder else ""
+
     def _path(self, kind: str, key: Any) -> Path | None:
         return self._folder and self._folder / f"{kind}-{digest((self._study, key))}.npz"
 

@@ -87,7 +87,8 @@ def _judged(
     encode = made.encode
     if made.encoder and made.encoder.inputs.mean.is_cpu:
         encode = quick_encode(made.encoder)
-    return curves_in_env(task, judge, encode, latents, seed, made.sees == "factors"), np.empty(0)
+    factors_of = study.held_out if made.sees == "factors" else None
+    return curves_in_env(task, judge, encode, latents, seed, factors_of), np.empty(0)
 
 
 def _trial(

@@ -13,7 +13,6 @@ from statemetric.comparison.store import Store
 from statemetric.comparison.study import Study
 from statemetric.comparison.trial import Trial, run_trial
 from statemetric.errors import InputError, notice
-from statemetric.identity import digest
 from statemetric.runs.jobs import Job, finishing
 
 Evaluate = Callable[[Any, int], float]
@@ -52,9 +51,8 @@ def run_trials(
     The value of `evaluate` is kept beside a trial, so that a new one trains no encoder again.
     """
     study, own = plan.study, plan.evaluate is not None
-    asked = digest(plan.evaluate)
-    shared = plan.judge, own, plan.device
-    identities = {name: digest((shared, row.identity(study))) for name, row in plan.rows.items()}
+    asked, shared = store.key(plan.evaluate), (plan.judge, own, plan.device)
+    identities = {name: store.key((shared, row.identity(study))) for name, row in plan.rows.items()}
     done: dict[tuple[str, int], Trial] = {}
     skipped: dict[str, str] = {}
 

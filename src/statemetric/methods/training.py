@@ -25,8 +25,9 @@ from statemetric.learn.fitting import finished, fitting_of, new_encoder, usual_s
 from statemetric.learn.method import METRIC_NEEDS, Method, Rows, recorded, users_parts
 from statemetric.methods import registry
 from statemetric.metrics.metric import Metric
-from statemetric.scores.inputs import state_numbers
+from statemetric.scores.inputs import buffer_states, state_numbers
 from statemetric.scores.learned import LearnedMetric
+from statemetric.scores.matching import notice_impossible_steps
 
 AnyMetric = Metric | LearnedMetric
 MOST_UNKNOWN = 0.2  # the share of a buffer's rows that a given table may never have seen
@@ -142,7 +143,8 @@ def _row_distances(buffer: Buffer, metric: AnyMetric) -> Distances:
     if isinstance(metric, Metric):
         if buffer.states is None:
             raise InputError("An exact metric is between states, and the buffer has none.")
-        states = state_numbers(buffer.states, len(buffer), metric.mdp)
+        states = state_numbers(buffer_states(buffer.states, metric.mdp), len(buffer), metric.mdp)
+        notice_impossible_steps(metric.mdp, buffer, states)
         largest = metric.distances.max() or 1.0
         return lambda first, second: metric.between(states[first], states[second]) / largest
     distinct, index = np.unique(buffer.first_alike, return_inverse=True)

@@ -118,10 +118,15 @@ def _in_processes(jobs: Mapping[int, Job], workers: int) -> Iterator[tuple[int, 
         pool = joblib.Parallel(
             workers, return_as="generator_unordered", batch_size=1, max_nbytes=None
         )
-    # Importing torch grows a worker enough for it to be replaced, which loses no job.
-    warnings.filterwarnings("ignore", "A worker stopped|.* tasks .*(cancelled|not used)")
     try:
-        yield from pool(joblib.delayed(execute)(*item) for item in jobs.items())
+        results = pool(joblib.delayed(execute)(*item) for item in jobs.items())
+        for _ in jobs:
+            with warnings.catch_warnings():
+                # Importing torch grows a worker enough for it to be replaced, which loses no job.
+                warnings.filterwarnings("ignore", "A worker stopped")
+                result = next(results)
+            yield result
+        next(results, None)
     except BrokenProcessPool as error:
         raise InputError(
             "A worker process died, most often for lack of memory. What had finished is kept in "
@@ -163,9 +168,8 @@ def finishing(
         while pending:
             # Jobs start in order, so the first that are unfinished are the ones at work.
             at_work = [n for n in pending[:workers] if n in away] or pending[:1]
-            report(
-                len(jobs) - len(pending), ", ".join(filter(None, (jobs[n].label for n in at_work)))
-            )
+            labels = dict.fromkeys(jobs[n].label for n in at_work if jobs[n].label)
+            report(len(jobs) - len(pending), "; ".join(labels))
             first = pending[0]
             number, result = next(results) if first in away else execute(first, jobs[first], False)
             pending.remove(number)

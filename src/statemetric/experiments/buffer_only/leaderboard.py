@@ -117,7 +117,8 @@ def jobs(request: Request) -> list[Job]:
 
 def standings(runs: Runs, world: str, key: str = "learning") -> dict[str, Standing]:
     """By `compare`'s ranking. A method that failed for any seed is left out."""
-    own = {name: runs.where(world=world, method=name) for name in runs.distinct("method")}
+    here = runs.where(world=world)
+    own = {name: here.where(method=name) for name in here.distinct("method")}
     own = {name: seeds for name, seeds in own.items() if not any(r.get("skipped") for r in seeds)}
     if not own:
         return {}
