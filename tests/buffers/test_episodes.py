@@ -310,3 +310,82 @@ def test_a_file_cut_short_or_with_a_byte_changed_loads_or_is_refused(tmp_path):
         (tmp_path / "b.npz").write_bytes(whole[:at] + rng.bytes(1) + whole[at + 1 :])
         with contextlib.suppress(sm.InputError):
             sm.load_buffer(tmp_path / "b.npz")
+
+
+def drq(episode):
+    return {
+        "observation": episode.seen,
+        "action": late(episode.actions),
+        "reward": late(episode.rewards),
+        "discount": 1.0 - late(episode.ended),
+    }
+
+
+def test_drq_episodes_in_one_file_are_told_apart_or_doubted():
+    arrays = {key: np.concatenate([drq(e)[key] for e in EPISODES]) for key in drq(EPISODES[0])}
+    kinds = np.concatenate([1 - e.first + late(e.done) for e in EPISODES])
+    assert steps_in(sm.load_buffer(arrays | {"step_type": kinds})) == STEPS
+    with pytest.warns(sm.Notice, match="1 rows inside episodes"):
+        assert np.flatnonzero(sm.load_buffer(arrays).episode_starts).tolist() == [0, 4]
+    with pytest.warns(sm.Notice, match="first row's action is not zeros"):
+        sm.load_buffer(drq(EPISODES[0]) | {"action": padded(EPISODES[0].actions)})
+
+
+def test_crafter_whose_discount_tells_a_death_from_a_time_out():
+    episodes = [drq(e) | {"done": late(e.done), "achievement_eat_cow": e.first} for e in EPISODES]
+    for episode in episodes:
+        episode["image"], episode["discount"][0] = episode.pop("observation"), 0
+    assert steps_in(sm.load_buffer(episodes)) == STEPS
+
+
+@pytest.mark.parametrize("rewards", [[1.0, 2, 3, 0], [0.0, 0, 1, 0]])
+def test_rlds_is_refused_even_if_its_first_action_happens_to_be_0(rewards):
+    e = EPISODES[0]
+    arrays = {"observation": e.seen, "action": [0, 1, 1, 0], "is_first": e.first}
+    with pytest.raises(sm.InputError, match="unclear which row"):
+        sm.load_buffer(arrays | {"reward": rewards})
+    assert sm.load_buffer(arrays | {"reward": [0, 0, 0, 1]}).rewards.tolist() == [0, 0, 1, 0]
+
+
+def test_masks_and_plural_flags_tell_endings_from_time_outs():
+    steps = flat(actions="actions", rewards="rewards")
+    going = 1.0 - flat(ended="ended")["ended"]
+    for arrays in (
+        flat(observations="now", next_observations="then", dones="done") | {"masks": going},
+        flat(state="now", next_state="then") | {"not_done": going[:, None]},
+        flat(obs="now", new_obs="then", terminateds="ended", truncateds="cut"),
+    ):
+        assert steps_in(sm.load_buffer(arrays | steps)) == STEPS
+
+
+def test_a_group_or_a_listed_file_for_each_episode(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        for number, e in zip((1, 2, 10), EPISODES, strict=True):
+            arrays = {"obs": e.seen, "actions": e.actions, "rewards": e.rewards}
+            file.update(
+                {f"traj_{number}/{k}": a for k, a in (arrays | {"terminated": e.ended}).items()}
+            )
+            np.savez(tmp_path / f"{20 - number}.npz", **drq(e))
+    assert steps_in(sm.load_buffer(tmp_path / "a.h5")) == STEPS
+    assert steps_in(sm.load_buffer([tmp_path / f"{n}.npz" for n in (19, 18, 10)])) == STEPS
+
+
+def test_rounding_ends_no_episode_and_shuffled_rows_are_named():
+    arrays = {key: a + 0.1 for key, a in flat(obs="now", next_obs="then").items()}
+    rounded = arrays | {"next_obs": arrays["next_obs"].astype(np.float32)}
+    assert sm.load_buffer(rounded).episode_starts.sum() == len(EPISODES)
+    with pytest.warns(sm.Notice, match="8 of 9 steps do not lead to the next row"):
+        sm.load_buffer({key: a[::-1] for key, a in arrays.items()})
+
+
+def test_rows_of_several_environments_are_not_taken_for_one():
+    arrays = {"obs": np.ones((5, 3, 2)), "next_obs": np.ones((5, 3, 2)), "rewards": np.ones((5, 3))}
+    with pytest.warns(sm.Notice, match="several environments"):
+        sm.load_buffer(arrays)
+    with pytest.raises(sm.InputError, match="several environments"):
+        sm.load_buffer(arrays | {"dones": np.zeros((5, 3))})
+
+
+def test_a_d3rlpy_file_that_lacks_episodes_is_refused():
+    with pytest.raises(sm.InputError, match="num_episodes is 2, but 1"):
+        sm.load_buffer({"num_episodes": 2, "observations_0": EPISODES[0].now})

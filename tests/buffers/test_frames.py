@@ -66,3 +66,14 @@ def test_what_is_left_out_or_mixed_is_named(tmp_path):
         sm.load_buffer(tmp_path).observations[:]
     said = " ".join(str(warning.message) for warning in heard)
     assert all(words in said for words in ("alpha", "actions.csv", "metadata.json", "depth_#"))
+
+
+@pytest.mark.parametrize(
+    "names", ["0.05 0.1 0.15 0.2 1.0 10.5", "1.2 1.9 1.10 1.11 2.1", "t0.050 t0.100 t1.000"]
+)
+@pytest.mark.filterwarnings("ignore::statemetric.Notice")
+def test_frames_named_by_time_or_by_two_counters(tmp_path, names):
+    for shade, name in enumerate(names.split()):
+        Image.new("L", (2, 2), shade).save(tmp_path / f"{name}.png")
+    shades = np.asarray(sm.load_buffer(tmp_path).observations)[:, 0, 0]
+    assert shades.tolist() == list(range(len(names.split())))

@@ -23,6 +23,7 @@ from statemetric.buffers.observations import (
     check_categories,
 )
 from statemetric.buffers.stretches import (
+    APART,
     FLAGS,
     STEPS,
     TRUTH,
@@ -35,6 +36,8 @@ from statemetric.buffers.stretches import (
 from statemetric.buffers.transitions import from_transitions
 from statemetric.errors import InputError, listed, notice
 from statemetric.files.archives import check_version
+
+MARKED_STARTS = ("episode_starts", "step_types")
 
 
 def read_episodes(source: str, files: Stretches) -> Buffer:
@@ -57,7 +60,9 @@ def read_episodes(source: str, files: Stretches) -> Buffer:
     if unused := {name for name in unused if not re.fullmatch(f"@.*|{layout.private}", name)}:
         words.append(f"Not used: {listed(sorted(unused))}.")
     if layout.note or words:
-        known = "" if layout in (OURS, PLAIN) else f" (as {layout.name} stores episodes)"
+        known = (
+            "" if layout.name in (OURS.name, PLAIN.name) else f" (as {layout.name} stores episodes)"
+        )
         notice(f"{source}{known}: {' '.join([layout.note, *words]).strip()}")
     return buffer
 
@@ -122,6 +127,8 @@ def _assembled(
     lengths = [len(stretch.columns["observations"]) for stretch in stretches]
     ends = _ends(columns, lengths, by_flags=not (layout.one_episode or padded))
     steps = _steps(columns, words)
+    if "actions" in layout.late and not padded and not columns.keys() & MARKED_STARTS:
+        ends |= _unmarked_ends(steps, ends, words)
     starts = np.append(True, ends[:-1])
     unbounded = layout is OURS and "episode_starts" not in columns
     if unbounded or not (flagged or whole or bounded):
@@ -130,9 +137,9 @@ def _assembled(
         steps = _earlier(steps, starts, layout, words)
     if whole:
         if "rewards" in steps and _any(steps["rewards"][ends]).any():
-            words.append("An episode's last row is padding, so the rewards there are not used.")
+            words.append(_in_padding("rewards"))
         elif "terminations" in steps and (steps["terminations"] & ends).any():
-            words.append("An episode's last row is padding, so the endings there are not used.")
+            words.append(_in_padding("endings"))
         return replace(plain, episode_starts=starts, **steps), words
     if not flagged and not layout.split:
         if steps:
@@ -144,8 +151,24 @@ def _assembled(
     if following is None:
         return _without_outcomes(plain, steps, ends, words), words
     if truth:
-        words.append("Factors and states were left out, as last observations have none.")
-    return from_transitions(observations, following, steps, ends, plain.categories), words
+        words.append(
+            "Factors and states were left out, as last observations have none. "
+            "To keep them, leave out next_observations."
+        )
+    buffer = from_transitions(observations, following, steps, ends, plain.categories)
+    if (jumps := len(buffer) - len(ends) - ends.sum()) > len(ends) / 2:
+        words.append(
+            f"{jumps:,} of {len(ends):,} steps do not lead to the next row's observation, so each "
+            "ends an episode. Whatever goes by time needs the rows in their order."
+        )
+    return buffer, words
+
+
+def _in_padding(what: str) -> str:
+    return (
+        f"An episode's last row is padding, so the {what} there are not used. If every row is a "
+        "step, mark the last ones in terminations and truncations, and give no episode_starts."
+    )
 
 
 def _ends(columns: Columns, lengths: list[int], by_flags: bool) -> NDArray[np.bool_]:
@@ -153,6 +176,12 @@ def _ends(columns: Columns, lengths: list[int], by_flags: bool) -> NDArray[np.bo
     ends = np.zeros(sum(lengths), bool)
     if "episode_starts" in columns:
         ends[:-1] = columns["episode_starts"][1:]
+    elif "step_types" in columns:  # dm_env's: first, middle or last
+        if not np.isin(kinds := columns["step_types"].ravel(), (0, 1, 2)).all() or len(
+            kinds
+        ) != len(ends):
+            raise InputError("step_type must be 0, 1 or 2 in each row.")
+        ends[:-1] = kinds[1:] == 0
     elif by_flags:
         for role in columns.keys() & FLAGS:
             ends |= columns[role]
@@ -160,17 +189,50 @@ def _ends(columns: Columns, lengths: list[int], by_flags: bool) -> NDArray[np.bo
     return ends
 
 
+def _unmarked_ends(steps: Columns, ends: NDArray[np.bool_], words: list[str]) -> NDArray[np.bool_]:
+    """Files of one episode each may have been joined. Then a dummy action follows each last row."""
+    before_dummy = np.roll(~_any(steps["actions"]) & ~_any(steps["rewards"]), -1) & ~ends
+    ended = before_dummy & steps.get("terminations", np.False_) & ~np.roll(ends, 1)
+    if (unsure := (before_dummy & ~ended).sum()) and _are_real(steps["actions"]):
+        words.append(
+            f"{unsure:,} rows inside episodes have an action and a reward of zeros, as a first row "
+            "has. If episodes begin there, add is_first."
+        )
+    return ended
+
+
 def _steps(columns: Columns, words: list[str]) -> Columns:
     steps = {role: columns[role] for role in STEPS if role in columns}
+    if (rewards := steps.get("rewards")) is not None and rewards.size > len(rewards):
+        words.append(f"Each row has rewards of shape {rewards.shape[1:]}, not one. {APART}")
+    if (discounts := columns.get("discounts")) is not None:
+        if discounts.dtype.kind in "biuf" and discounts.size == len(discounts):
+            steps.setdefault("terminations", (discounts.ravel() == 0) & columns.get("dones", True))
+            if ((discounts > 0) & (discounts < 1)).any():
+                words.append("A discount of 0 ends an episode; other discounts are not used.")
+        elif "dones" in columns:
+            words.append("The masks or discounts are not one number per row, and were not used.")
+        else:
+            raise InputError("discount must be one number per row.")
     if "dones" in columns:
         steps.setdefault("terminations", columns["dones"] & ~columns.get("truncations", np.False_))
-    if (discounts := columns.get("discounts")) is not None:
-        if discounts.dtype.kind not in "biuf" or discounts.size != len(discounts):
-            raise InputError("discount must be one number per row.")
-        steps.setdefault("terminations", discounts.ravel() == 0)
-        if ((discounts > 0) & (discounts < 1)).any():
-            words.append("A discount of 0 ends an episode; other discounts are not used.")
     return steps
+
+
+def _are_real(actions: NDArray[Any]) -> bool:
+    """Whether an action of zeros is unlikely to be one that was taken."""
+    return actions.dtype.kind == "f" and bool(_any(actions % 1).any())
+
+
+def _may_be_on_time(steps: Columns, starts: NDArray[np.bool_]) -> bool:
+    """RLDS has Dreamer's names, with the dummy step in an episode's last row and not its first."""
+    acted, paid = _any(steps["actions"]), _any(steps["rewards"])
+    if steps["actions"].dtype.kind not in "iu" or acted[starts].any():
+        return bool(acted[starts].any())
+    # A first action of 0 may be chance, where actions are numbered.
+    return bool(
+        paid[starts].any() or (acted.any() and not (acted | paid)[np.roll(starts, -1)].any())
+    )
 
 
 def _any(column: NDArray[Any]) -> NDArray[np.bool_]:
@@ -184,11 +246,17 @@ def _earlier(
     steps: Columns, starts: NDArray[np.bool_], layout: Layout, words: list[str]
 ) -> Columns:
     """Move what is stored with a step's outcome to the row that the step left."""
-    if layout.zero_first and _any(steps["actions"][starts]).any():
+    if layout.zero_first and _may_be_on_time(steps, starts):
         raise InputError(
-            f"its names are {layout.name}'s, whose episodes begin with an action of zeros, and "
-            "these do not. So it is unclear which row an action belongs to. Save observations, "
-            "episode_starts, and the actions and rewards of the step that leaves each row."
+            f"its names are {layout.name}'s, whose episodes begin with a step of zeros, and these "
+            "do not clearly do so. So it is unclear which row an action belongs to. Save "
+            "observations, episode_starts, and the actions and rewards of the step that leaves "
+            "each row."
+        )
+    if "actions" in layout.late and _any(steps["actions"][starts]).any():
+        words.append(
+            "Each action and reward was read as that of the step that led to its row, though a "
+            "first row's action is not zeros. If it is the step that leaves, add episode_starts."
         )
     if "rewards" in steps and _any(steps["rewards"][starts]).any():
         words.append("No step leads to an episode's first row, so its reward was left out.")
@@ -203,14 +271,13 @@ def _without_outcomes(
 ) -> Buffer:
     """Transitions that lack next observations. A step that terminates needs none."""
     starts = np.append(True, ends[:-1])
-    if (actions := steps.get("actions")) is not None and actions.dtype.kind == "f":
-        real = _any(actions % 1)
-        if starts.sum() > 1 and real[~starts].any() and np.array_equal(_any(actions), ~starts):
-            raise InputError(
-                "every episode begins with an action of zeros, as if each row held the step that "
-                "led to it. Add next_observations or episode_starts, and put each action and "
-                "reward in the row that its step leaves."
-            )
+    actions = steps.get("actions", np.zeros(0))
+    if starts.sum() > 1 and _are_real(actions) and np.array_equal(_any(actions), ~starts):
+        raise InputError(
+            "every episode begins with an action of zeros, as if each row held the step that "
+            "led to it. Add next_observations or episode_starts, and put each action and "
+            "reward in the row that its step leaves."
+        )
     ended = ends & steps.get("terminations", np.False_)
     words.append(
         "There are no next_observations, and each row was read as the step that leaves it."

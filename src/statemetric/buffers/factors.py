@@ -29,7 +29,10 @@ def _named_columns(given: Any) -> dict[str, NDArray[Any]] | None:
     for key in keys:
         block = _as_table(given[key])
         for i, column in enumerate(block.T):
-            columns[f"{key}[{i}]" if block.shape[1] > 1 else str(key)] = column
+            name = f"{key}[{i}]" if block.shape[1] > 1 else str(key)
+            if name in columns and keys.count(key) == 1:
+                raise InputError(f'Two factors are named "{name}". Rename one.')
+            columns[name] = column
     if len({len(column) for column in columns.values()}) != 1:
         raise InputError("Each factor needs one value per row.")
     return columns

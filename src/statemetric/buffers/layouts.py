@@ -51,6 +51,13 @@ def _numbered(pattern: str) -> Callable[[Arrays], Stretches]:
                 episodes[int(match["episode"])][key] = array
             else:
                 outside[name] = array
+        if (stated := np.asarray(outside.get("num_episodes", 0)).tolist()) not in (
+            0,
+            len(episodes),
+        ):
+            raise InputError(
+                f"num_episodes is {stated}, but {len(episodes)} are stored. Save the dataset again."
+            )
         episodes[min(episodes)] |= outside
         return {f"episode {number}": episodes[number] for number in sorted(episodes)}
 
@@ -100,7 +107,7 @@ def _unrolled(arrays: Arrays) -> Stretches:
 def chained(files: Stretches) -> Stretches:
     """DreamerV3 cuts each environment's steps into files named time-id-successor-length."""
     pattern = r"\d{8}T\d{6}F\d+-(?P<id>\w+)-(?P<next>\w+)-(?P<length>\d+)\.npz"
-    named = [match for name in files if (match := re.fullmatch(pattern, name))]
+    named = [match for name in files if (match := re.fullmatch(f"(?:.*/)?{pattern}.*", name))]
     if len(named) < len(files):
         return files
     # A chunk may have been saved before it was full, and again later.
@@ -126,15 +133,17 @@ PLAIN = Layout(
     (),
     {
         "observations": ("observations", "obs", "images", "imgs", "frames", "observation"),
-        "next_observations": ("next_observations", "next_obs", "obs_next", "next_observation"),
+        "next_observations": (
+            *("next_observations", "next_obs", "obs_next", "next_observation", "new_obs"),
+        ),
         "actions": ("actions", "action", "acts", "act"),
         "rewards": ("rewards", "reward", "rews", "rew"),
-        "terminations": ("terminations", "terminals", "terminated", "terminal"),
+        "terminations": ("terminations", "terminals", "terminated", "terminal", "terminateds"),
         "truncations": (
-            *("truncations", "timeouts", "truncated", "timeout"),
+            *("truncations", "timeouts", "truncated", "timeout", "truncateds"),
             "info/TimeLimit.truncated",
         ),
-        "dones": ("dones", "done", "episode_terminals"),
+        "dones": ("dones", "done", "episode_terminals", "dones_float"),
         "factors": ("factors", "labels", "latents_classes"),
         "states": ("states",),
     },
@@ -161,6 +170,7 @@ _DREAMER = Layout(
         "terminations": ("is_terminal",),
         "discounts": ("discount",),
         "episode_starts": ("is_first",),
+        "step_types": ("step_type",),
     },
     unless="next_.*|.*_next|dones?|terminals?|terminat.*|timeouts?|truncat.*",
     late=("actions", "rewards", "terminations", "discounts"),
@@ -168,6 +178,11 @@ _DREAMER = Layout(
     others_observed=True,
     private="is_last|reset|id|stepid|consec",
 )
+_OBSERVATIONS = "|".join(PLAIN.names["observations"])
+_OUTCOMES = "|".join(
+    name for role in ("next_observations", "terminations", "dones") for name in PLAIN.names[role]
+)
+_EPISODE = r"(?:episode|ep|trajectory|traj|demo)_?"
 NOT_OBSERVED = r"log[_/].*|logprob|(enc|dyn|dec)/.*|deter|stoch|physics"  # beside Dreamer's
 LAYOUTS = (
     OURS,
@@ -223,5 +238,37 @@ LAYOUTS = (
         others_observed=False,
     ),
     replace(_DREAMER, zero_first=True),
+    replace(
+        _DREAMER,
+        name="Crafter",
+        marks=("image", "action", "reward", "done", "achievement_.+"),
+        names={**_DREAMER.names, "observations": ("image",), "dones": ("done",)},
+        unless="",
+        others_observed=False,
+    ),
+    replace(
+        PLAIN,
+        name="JaxRL",
+        marks=("observations", "next_observations", "masks", "dones|dones_float"),
+        names={**PLAIN.names, "discounts": ("masks",)},
+    ),
+    replace(
+        PLAIN,
+        marks=("states?", "next_states?"),
+        unless=_OBSERVATIONS,
+        names={
+            **PLAIN.names,
+            "observations": ("states", "state"),
+            "next_observations": ("next_states", "next_state"),
+            "discounts": ("not_done", "not_dones"),
+        },
+    ),
+    replace(
+        PLAIN,
+        marks=(rf"{_EPISODE}\d+/({_OBSERVATIONS})", rf"{_EPISODE}\d+/({_OUTCOMES})"),
+        unless=_OBSERVATIONS,
+        split=_numbered(rf"{_EPISODE}(?P<episode>\d+)/(?P<key>.+)"),
+        one_episode=True,
+    ),
     PLAIN,
 )

@@ -29,6 +29,7 @@ OBSERVED = ("observations", "next_observations")
 STEPS = ("actions", "rewards", "terminations")
 FLAGS = ("episode_starts", "terminations", "truncations", "dones")
 TRUTH = ("factors", "states")
+APART = "If each row holds several environments, give a list with a dict for each."
 Columns = dict[str, Any]  # by role
 
 
@@ -63,7 +64,8 @@ def _by_role(arrays: Arrays, layout: Layout) -> tuple[Columns, set[str]]:
             columns["observations"] = parts if len(parts) > 1 else parts.popitem()[1]
     if "observations" not in columns:
         raise InputError(
-            f"there is no array named observations. It holds: {listed(arrays) or 'nothing'}."
+            f"there is no array named observations. It holds: {listed(arrays) or 'nothing'}. "
+            "Name the arrays observations, actions, rewards, next_observations and terminations."
         )
     unused = {name for name, array in left.items() if array is not None}
     for role, column in columns.items():
@@ -121,8 +123,12 @@ def read_stretch(arrays: Arrays, layout: Layout, bounded: bool) -> Stretch:
                 f"{role} has shape {column.shape}, but there are {size} observations. "
                 "Give one row each, with padding in an episode's last row."
             )
+        if role in FLAGS and column.size > len(column):
+            raise InputError(
+                f"{role} must be one true or false value per row, not {column.shape[1:]}. {APART}"
+            )
         column = as_flags(role, column) if role in FLAGS else column
-        if whole and role in FLAGS and column[:-1].any():
+        if whole and role in FLAGS and column[:-1].any() and not layout.one_episode:
             raise InputError(
                 f"{role} ends several episodes, but only one has a last observation. "
                 "Give next_observations, or one row of each array per observation."

@@ -19,6 +19,9 @@ def _jumps(observations: Rows, following: Rows) -> NDArray[np.bool_]:
         begun = columns_of(take(observations, slice(part.start + 1, part.stop + 1)))
         for key, reached in columns_of(take(following, part)).items():
             a, b = begun[key], reached[: len(begun[key])]
+            if a.dtype.kind == b.dtype.kind == "f":  # one of the two may have been rounded
+                coarser = min(a.dtype, b.dtype, key=lambda kind: kind.itemsize)
+                a, b = a.astype(coarser, copy=False), b.astype(coarser, copy=False)
             differs = (a != b) & ~(np.isnan(a) & np.isnan(b)) if a.dtype.kind == "f" else a != b
             jumps[part.start : part.start + len(a)] |= differs.any(tuple(range(1, a.ndim)))
     return jumps

@@ -1,19 +1,23 @@
 """What a folder holds, in the order that a person would give."""
 
 import re
+from decimal import Decimal
 from pathlib import Path
 
 from statemetric.files.marks import is_litter
 
 
 def in_natural_order(folder: Path) -> list[Path]:
-    """2.png before 10.png, without the hidden files that systems leave behind."""
-
-    def key(path: Path) -> list[int | str]:
-        pieces = re.split(r"(\d+)", path.name.casefold())
-        return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
-
-    shown = (
+    """2.png before 10.png and 0.15.png before 0.2.png, without the hidden files of systems."""
+    shown = [
         p for p in folder.iterdir() if not (p.name.startswith((".", "__")) or is_litter(p.name))
-    )
+    ]
+    # A counter after a point passes 1.10. A decimal does not, unless it is padded to one width.
+    counts = any(re.search(r"\d\.\d+0(?!\d)", path.name) for path in shown)
+    number = r"(\d+)" if counts else r"(\d+(?:\.\d+)?)"
+
+    def key(path: Path) -> list[Decimal | str]:
+        pieces = re.split(number, path.name.casefold())
+        return [Decimal(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
+
     return sorted(sorted(shown), key=key)

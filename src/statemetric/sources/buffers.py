@@ -21,13 +21,14 @@ from statemetric.integrations import minari
 HDF5 = (".h5", ".hdf5", ".hdf")
 PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
 TABLES = (".csv", ".tsv", ".txt", ".safetensors")
+VIDEOS = (".mp4", ".avi", ".mov", ".mkv", ".webm")
 
 
 def load_buffer(source: Any) -> Buffer:
     """A buffer from arrays, `.npz`, `.npy`, HDF5, a folder, Minari or Stable-Baselines3.
 
-    Arrays are a dict, or a list with a dict for each episode. A folder holds frames, or a file for
-    each episode. A Minari dataset may be an object, a folder or a local id. For Stable-Baselines3,
+    Arrays are a dict, or a list with a dict or a file for each episode. A folder holds frames, or
+    such files. A Minari dataset may be an object, a folder or a local id. For Stable-Baselines3,
     give the agent or its replay buffer. Large arrays stay on disk.
     """
     if isinstance(source, Buffer):
@@ -37,16 +38,22 @@ def load_buffer(source: Any) -> Buffer:
     if isinstance(source, list | tuple) and source and all(isinstance(e, Mapping) for e in source):
         episodes = {f"episode {i}": _by_name(episode) for i, episode in enumerate(source)}
         return read_episodes("The buffer", episodes)
+    if isinstance(source, list | tuple) and source and all(map(_is_path, source)):
+        return _read_files("The files", {f"{p} (file {i})": Path(p) for i, p in enumerate(source)})
     if hasattr(source, "iterate_episodes"):
         return minari.read_dataset(source)
     if hasattr(getattr(source, "replay_buffer", source), "optimize_memory_usage"):
         from statemetric.integrations.replay import read_replay_buffer
 
         return read_replay_buffer(source)
-    if not isinstance(source, str | os.PathLike):
+    if not _is_path(source):
+        cure = (
+            "Give a path, a dict of arrays, or a list of paths or of dicts, one for each episode."
+        )
+        if any(hasattr(source, name) for name in ("predict", "gae_lambda")):
+            cure = "For an on-policy agent, call collect with policy=agent."
         raise InputError(
-            f"A {type(source).__name__} is not a buffer and holds no replay buffer. "
-            "For an on-policy agent, call collect with policy=agent."
+            f"This {type(source).__name__} is not a buffer and holds no replay buffer. {cure}"
         )
     path = Path(source)
     if path.is_dir():
@@ -61,7 +68,11 @@ def load_buffer(source: Any) -> Buffer:
 
     if frames.is_image(path) and _form(path) is None:
         return frames.read_frames(path)
-    return _read_files(path, [path])
+    return _read_files(str(path), {"": path})
+
+
+def _is_path(source: object) -> bool:
+    return isinstance(source, str | os.PathLike)
 
 
 def _by_name(arrays: Mapping[Any, Any]) -> Arrays:
@@ -75,7 +86,8 @@ def _form(path: Path) -> str | None:
     return {b"PK\3\4": ".npz", b"\x93NUM": ".npy", b"\x89HDF": ".h5"}.get(head)
 
 
-def _read_files(source: Path, paths: list[Path]) -> Buffer:
+def _read_files(source: str, paths: dict[str, Path]) -> Buffer:
+    """`paths` holds one file under "", or several by name, each ending an episode."""
     with ExitStack() as opened:
 
         def arrays(path: Path) -> Arrays:
@@ -85,12 +97,17 @@ def _read_files(source: Path, paths: list[Path]) -> Buffer:
                     "in Python and call load_buffer(loaded).save('buffer.npz')."
                 )
             form = _form(path) or path.suffix.lower()
+            if form in (*TABLES, *VIDEOS):
+                cure = "its frames as images" if form in VIDEOS else "its columns as an .npz"
+                raise InputError(f"{path}: a {form} file is not read as a buffer. Save {cure}.")
             if form in HDF5:
                 return opened.enter_context(open_hdf5(path))
             return {"observations": read_npy(path)} if form == ".npy" else list_npz(path)
 
-        files = chained({path.name: arrays(path) for path in paths})
-        return read_episodes(str(source), files if source.is_dir() else {"": files[source.name]})
+        files = chained(
+            {path.name if "" in paths else name: arrays(path) for name, path in paths.items()}
+        )
+        return read_episodes(source, {"": files.popitem()[1]} if "" in paths else files)
 
 
 def _read_folder(folder: Path) -> Buffer:
@@ -108,7 +125,7 @@ def _read_folder(folder: Path) -> Buffer:
     inner = [path for entry in entries if entry.is_dir() for path in in_natural_order(entry)]
     if len(files) <= sum(map(frames.is_image, entries + inner)):
         return frames.read_frames(folder)
-    buffer = _read_files(folder, files)
+    buffer = _read_files(str(folder), {path.name: path for path in files})
     if others := sorted(path.name for path in set(entries) - set(files)):
         notice(f"{folder}: Left out: {listed(others, 10)}.")
     return buffer
