@@ -14,33 +14,33 @@ from statemetric.mdp.values import optimal_return
 TINY = {"steps": 150, "seeds": 1, "workers": 1, "agent_steps": 120, "agents": 2}
 
 
-class Corner(gym.Env):
-    """Reach the corner of a square; only that pays. 62 fresh noises stand beside the position."""
+class Centre(gym.Env):
+    """Reach the centre of a square; only that pays. 62 fresh noises stand beside the position."""
 
     observation_space, action_space = gym.spaces.Box(-np.inf, np.inf, (64,)), gym.spaces.Discrete(4)
     MOVES = np.array([[1, 0], [-1, 0], [0, 1], [0, -1]])
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
-        self.place = self.np_random.integers(1, 4, 2)
+        self.place = np.array([-2, -1, 1, 2])[self.np_random.integers(4, size=2)]
         return self.observation(), {}
 
     def observation(self):
-        return np.append(self.place - 1.5, self.np_random.normal(0, 3, 62)).astype(np.float32)
+        return np.append(self.place, self.np_random.normal(0, 2, 62)).astype(np.float32)
 
     def step(self, action):
-        self.place = np.clip(self.place + self.MOVES[action], 0, 3)
+        self.place = (self.place + self.MOVES[action]).clip(-2, 2)
         return self.observation(), float(not self.place.any()), not self.place.any(), False, {}
 
 
 @pytest.mark.filterwarnings("ignore::statemetric.Notice")
 def test_of_three_views_with_more_and_more_noise_the_order_comes_out_right():
-    views = {f"{k} noises": lambda seen, k=k: seen[:, : 2 + k] for k in (62, 0, 10)}
-    env = gym.wrappers.TimeLimit(Corner(), 10)
+    views = {f"{k} noises": lambda seen, k=k: seen[:, : 2 + k] for k in (62, 0, 5)}
+    env = gym.wrappers.TimeLimit(Centre(), 8)
     result = sm.compare(
         env, [], views, steps=1000, train_steps=1, agents=4, agent_steps=4000, workers=1
     )
-    assert list(result.methods) == ["0 noises", "10 noises", "62 noises"]
+    assert list(result.methods) == ["0 noises", "5 noises", "62 noises"]
     assert "62 noises" in result.methods["0 noises"]["ahead_of"]
     assert result.methods["0 noises"]["return"] > 0.9
 

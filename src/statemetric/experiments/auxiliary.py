@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -28,14 +29,18 @@ from statemetric.scores.scoring import score
 WORLD, ARGUMENTS, EPISODE_STEPS, GAMMA = "statemetric/Gridworld-v0", {"encoding": "O"}, 20, 0.9
 HOSTS = ("loop", "DQN", "PPO")
 METHODS = ("beta-vae", "ada-gvae", "beta-tvae", "ada-tvae", "dqn", "mico", "dbc", "self-predictive")
-Agent = tuple[Callable[[Any], NDArray[Any]], Callable[[Any], Any]]  # its layer, and its actions
+TESTS = 20  # of the greedy policy, evenly through training
+Layer = Callable[[Any], NDArray[Any]]
+Watch = Callable[
+    [int, Callable[[Any], Any]], None
+]  # gets each step's number, and the greedy policy
 
 
 def _env() -> gym.Env[Any, Any]:
     return gym.make(WORLD, max_episode_steps=EPISODE_STEPS, **ARGUMENTS)  # type: ignore[arg-type]
 
 
-def _loop(method: str | None, steps: int, seed: int) -> Agent:
+def _loop(method: str | None, steps: int, seed: int, watch: Watch) -> Layer:
     """A DQN in the manner of CleanRL, with the method as one more line."""
     env, rng, replay = _env(), np.random.default_rng(seed), []
     obs = env.reset(seed=seed)[0]
@@ -62,11 +67,14 @@ def _loop(method: str | None, steps: int, seed: int) -> Agent:
             optimiser.step()
         if step % 200 == 0:
             target.load_state_dict(q.state_dict())
-    return layer_encoder(q), lambda seen: q(torch.tensor(seen)).argmax(1).numpy()
+        watch(step + 1, lambda seen: q(torch.tensor(seen)).argmax(1).numpy())
+    return layer_encoder(q)
 
 
-def _stable_baselines(host: str, method: str | None, steps: int, seed: int) -> Agent:
+def _stable_baselines(host: str, method: str | None, steps: int, seed: int, watch: Watch) -> Layer:
     library = import_extra("stable_baselines3", "sb3")
+    from stable_baselines3.common.callbacks import ConvertCallback
+
     from statemetric.integrations.auxiliary_callback import AuxiliaryCallback
     from statemetric.integrations.sb3 import agent_encoder
 
@@ -77,8 +85,14 @@ def _stable_baselines(host: str, method: str | None, steps: int, seed: int) -> A
     )
     shared = {"learning_rate": 1e-3, "gamma": GAMMA, "seed": seed, "device": "cpu"}
     agent = getattr(library, host)("MlpPolicy", _env(), **own, **shared)
-    agent.learn(steps, None if method is None else AuxiliaryCallback(method, seed=seed))
-    return agent_encoder(agent), lambda seen: agent.predict(seen, deterministic=True)[0]
+
+    def after_step(*_: Any) -> bool:
+        watch(agent.num_timesteps, lambda seen: agent.predict(seen, deterministic=True)[0])
+        return True
+
+    callbacks = [] if method is None else [AuxiliaryCallback(method, seed=seed)]
+    agent.learn(steps, [*callbacks, ConvertCallback(after_step)])
+    return agent_encoder(agent)
 
 
 def _explained(features: NDArray[Any], wanted: NDArray[Any]) -> float:
@@ -88,7 +102,15 @@ def _explained(features: NDArray[Any], wanted: NDArray[Any]) -> float:
     return float(np.square(axes.T @ centred).sum() / (np.square(centred).sum() or 1.0))
 
 
-def own_scores(layer: Callable[[Any], NDArray[Any]]) -> dict[str, float]:
+def _decoded(features: NDArray[Any], wanted: NDArray[Any]) -> float:
+    """The share that a linear map explains, through noise as wide as a VAE's prior."""
+    axes, lengths, _ = np.linalg.svd(features - features.mean(0), full_matrices=False)
+    power, centred = np.square(lengths), wanted - wanted.mean(0)
+    passed = power / (power + len(features))
+    return float(passed @ np.square(axes.T @ centred).sum(1) / np.square(centred).sum())
+
+
+def own_scores(layer: Layer) -> dict[str, float]:
     """For every method, a measure of what its loss asks for, on a walk that no agent took."""
     mdp = sources.load_mdp(WORLD, env_args=ARGUMENTS)
     walk = sources.collect(_env(), 600, 2**30)
@@ -108,10 +130,7 @@ def own_scores(layer: Callable[[Any], NDArray[Any]]) -> dict[str, float]:
     in_time = score(z, buffer=walk, norm="l1", window=8, dci=False)["temporal"]["spearman"] or 0.0
     by_action = [rows[walk.actions[rows] == action] for action in range(mdp.n_actions)]
     return {
-        **dict.fromkeys(
-            ("beta-vae", "ada-gvae"),
-            _explained(z, frames / frames.std(0).clip(1e-6)),
-        ),
+        **dict.fromkeys(("beta-vae", "ada-gvae"), _decoded(z, frames / frames.std(0).clip(1e-6))),
         **dict.fromkeys(("beta-tvae", "ada-tvae"), in_time),
         "dqn": _explained(states, optimal_q(mdp, 0.99)[live]),
         "mico": follows("mico", directions, "l2"),
@@ -122,14 +141,16 @@ def own_scores(layer: Callable[[Any], NDArray[Any]]) -> dict[str, float]:
 
 def run(host: str, method: str | None, steps: int, seed: int) -> list[Row]:
     """Without a method, one row for each method: the score that it has to raise."""
-    layer, act = (
-        _loop(method, steps, seed)
-        if host == "loop"
-        else _stable_baselines(host, method, steps, seed)
-    )
-    mdp = sources.load_mdp(WORLD, env_args=ARGUMENTS)
+    mdp, returns = sources.load_mdp(WORLD, env_args=ARGUMENTS), []
+
+    def watch(step: int, act: Callable[[Any], Any]) -> None:
+        if step % (steps // TESTS) == 0:
+            returns.append(policy_return(mdp, act(mdp.observations), EPISODE_STEPS))
+
+    train = _loop if host == "loop" else partial(_stable_baselines, host)
+    layer = train(method, steps, seed, watch)
     shared = {"host": host, "seed": seed, "with_loss": method is not None}
-    shared["return"] = policy_return(mdp, act(mdp.observations), EPISODE_STEPS)
+    shared |= {"learning": float(np.mean(returns)), "return": returns[-1]}
     scores = own_scores(layer)
     return [shared | {"method": m, "score": scores[m]} for m in scores if method in (None, m)]
 
@@ -164,9 +185,9 @@ def claims(runs: Runs) -> list[Claim]:
 
 
 def figure(runs: Runs) -> Figure:
-    result, [axes] = grid(1, 2, 4.0, 3.4, sharey=True)
+    result, [axes] = grid(1, 3, 3.0, 3.4, sharey=True)
     methods = runs.where(with_loss=True).distinct("method")
-    for key, panel in zip(("score", "return"), axes, strict=True):
+    for key, panel in zip(("score", "learning", "return"), axes, strict=True):
         for place, host in enumerate(runs.distinct("host")):
             mean, low, _ = np.array([mean_interval(gains(runs, host, m, key)) for m in methods]).T
             rows = np.arange(len(methods)) + 0.2 * (place - 1)
@@ -174,7 +195,7 @@ def figure(runs: Runs) -> Figure:
                 mean, rows, xerr=mean - low, fmt="o", color=COLOURS[place], label=host, ms=4
             )
         panel.axvline(0, color="grey", linestyle=":")
-        panel.set(xlabel=f"change in {'its own score' if key == 'score' else 'the return'}")
+        panel.set(xlabel=f"change in {'its own score' if key == 'score' else key}")
     axes[0].set_yticks(range(len(methods)), methods)
     axes[0].invert_yaxis()
     axes[0].legend(frameon=False, fontsize=8)
