@@ -98,7 +98,7 @@ def test_named_states_a_policy_file_and_a_printed_matrix(cli, tmp_path, policy):
         ("score z.npy --metric cube.npz", "no array named distances"),
         ("train cube.npz --out e", "no array named observations"),
         ("train z.npy --out e --set seed=1", "Unknown setting"),
-        ("train z.npy --out .", "would be lost"),
+        ("train z.npy --out .", "contains the input"),
         ("encode . z.npy --out o.npy", "not an encoder"),
         ("collect CartPole-v1 --steps 0 --out b.npz", "at least 1"),
         ("collect CartPole-v1 --seed -1 --out b.npz", "at least 0"),
@@ -128,6 +128,7 @@ def test_bad_input_exits_with_two_and_writes_nothing(cli, tmp_path, arguments, c
         ("encode enc b.npz --out b.npz", "is the input"),
         ("encode enc b.npz --out enc/z.npy", "lies inside"),
         ("encode enc b.npz --out labels.npy", "did not write"),
+        ("encode enc b.npz --out features.npy", "did not write"),
     ],
 )
 def test_no_output_destroys_anything(cli, tmp_path, cartpole, arguments, cause):
@@ -135,6 +136,7 @@ def test_no_output_destroys_anything(cli, tmp_path, cartpole, arguments, cause):
     sm.train_encoder(cartpole, "random").save("enc")
     np.savez("theirs.npz", x=1)
     np.save("labels.npy", np.arange(3))
+    np.save("features.npy", np.ones((len(cartpole), 9), np.float32))
     (tmp_path / "m.csv").write_text("state,action,next_state,reward\na,x,a,0")
     (tmp_path / "frames").mkdir()
     assert cause in cli.error(*arguments.split())
@@ -146,6 +148,7 @@ def test_a_command_replaces_its_own_earlier_output(cli, cartpole):
         cli.text("collect", "CartPole-v1", "--steps", 50, "--out", "b.npz")
         cli.text("overlap", "b.npz", "--out", "curve.png")
         cli.text("encode", "enc", "b.npz", "--out", "z.npy")
+        np.save("z.npy", np.load("z.npy"))  # without the mark, as the first release wrote it
 
 
 def test_names_in_errors_and_notes_cannot_drive_the_terminal(cli, tmp_path):

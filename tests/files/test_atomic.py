@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import statemetric as sm
 from statemetric import InputError
-from statemetric.files.archives import write_npz
+from statemetric.files.archives import write_npy, write_npz
 from statemetric.files.atomic import atomic_file, check_output, write_folder
 from statemetric.files.marks import written_by_us
 
@@ -71,9 +72,8 @@ def test_a_pipe_is_never_replaced(tmp_path):
 
 def test_what_earlier_releases_wrote_is_known_as_ours():
     stored = Path(__file__).parents[1] / "stored" / "v1"
-    assert all(
-        written_by_us(stored / name) for name in ("dict.npz", "checkpoint", "mlp/encoder.json")
-    )
+    names = ("dict.npz", "steps.npz", "metric.npz", "model.npz", "table.npz", "network.npz")
+    assert all(written_by_us(stored / name) for name in (*names, "checkpoint", "mlp/encoder.json"))
     assert not written_by_us(stored / "latents.npz")
 
 
@@ -87,3 +87,33 @@ def test_a_write_that_finds_no_room_names_its_path_and_keeps_the_old_file(tmp_pa
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_save_sets_aside_a_file_that_is_not_ours(tmp_path):
+    path = tmp_path / "data.npz"
+    buffer = sm.Buffer(np.eye(2), *[[1, 0]] * 4, factors={"shape": ["a", "b"]}, states=[0, 1])
+    buffer.save(path)
+    buffer.save(path)
+    for n, arrays in enumerate(({"obs": np.eye(3)}, {**np.load(path), "notes": [1]}), 1):
+        np.savez(path, **arrays)
+        before = path.read_bytes()
+        with pytest.warns(sm.Notice, match=f"now data.npz.~{n}~"):
+            buffer.save(path)
+        assert (tmp_path / f"data.npz.~{n}~").read_bytes() == before
+    assert len(list(tmp_path.iterdir())) == 3
+
+
+def test_our_npy_is_marked_and_numpy_reads_it(tmp_path):
+    latents = np.arange(12, dtype=np.float32).reshape(3, 4).T
+    write_npy(tmp_path / "ours.npy", latents)
+    np.save(tmp_path / "theirs.npy", latents)
+    assert written_by_us(tmp_path / "ours.npy")
+    assert not written_by_us(tmp_path / "theirs.npy")
+    for mode in (None, "r"):
+        assert np.array_equal(np.load(tmp_path / "ours.npy", mode), latents)
+
+
+def test_an_unexpanded_home_makes_no_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(InputError, match="home folder"):
+        sm.Buffer(np.eye(3)).save("~/buffer.npz")

@@ -6,6 +6,7 @@ from numpy.testing import assert_array_equal
 
 from statemetric import InputError, Notice
 from statemetric.files import archives
+from statemetric.files.factors import read_factor_table
 from statemetric.files.matrices import read_labels, read_matrix
 from statemetric.files.tables import read_columns
 
@@ -107,3 +108,23 @@ def test_a_column_that_is_not_read_is_named(tmp_path):
     (tmp_path / "m.csv").write_text(",state,cost\n0,a,1")
     with pytest.warns(Notice, match="not used: .?cost"):
         read_columns(tmp_path / "m.csv", {"state": ()}, ["state"])
+
+
+def test_a_shuffled_index_is_named(tmp_path):
+    (tmp_path / "z.csv").write_text(",x,y\n2,0.5,-1.25\n0,2,0.125\n1,1.5,3")
+    with pytest.warns(Notice, match="index is out of order"):
+        assert_array_equal(read_matrix(tmp_path / "z.csv", "latents").values, VALUES)
+
+
+@pytest.mark.parametrize(
+    ("header", "names"), [("x y", ["x", "y"]), ("true state", ["0", "1"]), ("run", ["0", "1"])]
+)
+def test_factors_keep_the_names_that_savetxt_puts_in_a_comment(tmp_path, header, names):
+    np.savetxt(tmp_path / "f.txt", VALUES, header=header)
+    assert list(read_factor_table(tmp_path / "f.txt", 3).columns) == names
+
+
+def test_a_colour_is_not_a_comment(tmp_path):
+    (tmp_path / "f.csv").write_text("colour,x\n#FF0000,1\n#red,9\nblue,2\n#000000,3\n")
+    colours = read_factor_table(tmp_path / "f.csv", 3).columns["colour"]
+    assert colours.tolist() == ["#FF0000", "blue", "#000000"]

@@ -41,6 +41,7 @@ def _write(path: Path, facts: dict[str, Any], arrays: dict[str, Any]) -> None:
         path,
         FORMAT_VERSION,
         arrays | {"facts": np.frombuffer(json.dumps(facts).encode(), np.uint8)},
+        keep_foreign=False,  # only a damaged record can be in the way
     )
 
 

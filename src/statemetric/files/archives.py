@@ -23,6 +23,7 @@ from numpy.typing import NDArray
 
 from statemetric.errors import InputError
 from statemetric.files.atomic import PathLike, atomic_file, writing
+from statemetric.files.marks import NPY_HEADER_BYTES
 from statemetric.limits import in_bytes
 
 MAP_ABOVE_BYTES = 128 << 20
@@ -210,14 +211,25 @@ def list_npz(path: PathLike) -> dict[str, Member]:
     return members
 
 
-def write_npz(path: PathLike, version: int, arrays: Mapping[str, Any]) -> None:
+def write_npz(
+    path: PathLike, version: int, arrays: Mapping[str, Any], *, keep_foreign: bool = True
+) -> None:
     """Uncompressed, so that a large array can be mapped from the file."""
     for name, array in arrays.items():
         if np.asarray(array).dtype.hasobject:
             raise InputError(f"{name} holds Python objects. Only numbers and text are saved.")
-    with atomic_file(path) as file, warnings.catch_warnings():
+    with atomic_file(path, keep_foreign=keep_foreign) as file, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Stored array in format")  # NumPy 1.17 reads them all
         np.savez(file, allow_pickle=False, format_version=version, **arrays)
+
+
+def write_npy(path: PathLike, array: NDArray[Any]) -> None:
+    """As `numpy.save` writes it, but with the length of header that marks it as ours."""
+    array = np.ascontiguousarray(array)
+    header = repr(npy.header_data_from_array_1_0(array)).ljust(NPY_HEADER_BYTES - 1) + "\n"
+    with atomic_file(path) as file:
+        file.write(npy.magic(1, 0) + struct.pack("<H", len(header)) + header.encode())
+        array.tofile(file)
 
 
 def release_pages(array: object) -> None:

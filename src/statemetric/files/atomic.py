@@ -1,5 +1,6 @@
 """Writes that either happen whole or leave what was there."""
 
+import itertools
 import json
 import os
 import secrets
@@ -9,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from statemetric.errors import InputError
+from statemetric.errors import InputError, notice
 from statemetric.files.marks import is_litter, written_by_us
 
 PathLike = str | os.PathLike[str]
@@ -21,9 +22,13 @@ class WriteError(OSError):
 
 
 def _check_place(path: PathLike, folder: bool) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"The output must be a path, not a {type(path).__name__}.")
     if not os.fspath(path):
         raise InputError("The output's path is empty. Give a name.")
     path = Path(path)
+    if path.parts[:1] == ("~",) and not os.path.exists("~"):
+        raise InputError(f'{path} would make a folder named "~". Write the home folder out.')
     if path.exists():
         found = "folder" if path.is_dir() else "file" if path.is_file() else "pipe or device"
         if found != (wanted := "folder" if folder else "file"):
@@ -94,8 +99,16 @@ def writing(path: PathLike) -> Iterator[None]:
         raise WriteError(error.errno, cause, os.fspath(path)) from error
 
 
+def _set_aside(path: Path) -> None:
+    names = (path.with_name(f"{path.name[:240]}.~{n}~") for n in itertools.count(1))
+    kept = next(name for name in names if not os.path.lexists(name))
+    notice(f"{path} held a file that statemetric did not write. That is now {kept.name}.")
+    path.rename(kept)
+
+
 @contextmanager
-def atomic_file(path: PathLike) -> Iterator[BinaryIO]:
+def atomic_file(path: PathLike, *, keep_foreign: bool = False) -> Iterator[BinaryIO]:
+    """With `keep_foreign`, for a path that was not checked before: no one else's file is lost."""
     real = _check_place(path, folder=False).resolve()
     partial = _sibling(real)
     try:
@@ -106,6 +119,8 @@ def atomic_file(path: PathLike) -> Iterator[BinaryIO]:
                 os.fsync(file.fileno())
             if real.exists():
                 shutil.copymode(real, partial)
+                if keep_foreign and real.stat().st_size and not written_by_us(real):
+                    _set_aside(real)
             partial.replace(real)
     finally:
         partial.unlink(missing_ok=True)

@@ -9,6 +9,12 @@ from pathlib import Path
 HEAD_BYTES = 1 << 16
 # Our figures name no software, and have 90 or 110 dots an inch, which a PNG counts by the metre.
 _RESOLUTIONS = [b"pHYs" + struct.pack(">II", dots, dots) for dots in (3543, 4331)]
+# An .npy has no room for a mark, but its header may be padded to any length. NumPy takes 118.
+NPY_HEADER_BYTES = 7 * 64 - 10
+_BUFFER_ARRAYS = {
+    *("format_version", "observations", "categories", "episode_starts", "actions", "rewards"),
+    *("terminations", "states", "factors", "factor_names", "factor_words"),
+}
 
 
 def is_litter(name: str) -> bool:
@@ -17,14 +23,23 @@ def is_litter(name: str) -> bool:
     return name.lower() in known or bool(re.fullmatch(r"\._.+|\..+\.[0-9a-f]{8}\.partial", name))
 
 
+def _are_our_arrays(names: list[str]) -> bool:
+    """A buffer that the user wrote by hand, or added arrays to, may carry a version as well."""
+    if "observations" in names and not any(name.startswith("outcome_") for name in names):
+        return {"format_version", "categories"} <= set(names) <= _BUFFER_ARRAYS
+    return names[:1] == ["format_version"]
+
+
 def written_by_us(path: Path) -> bool:
-    """Whether an `.npz`, JSON, safetensors, HTML or PNG file bears our mark, whatever its name."""
+    """Whether a NumPy, JSON, safetensors, HTML or PNG file bears our mark, whatever its name."""
     try:
         with path.open("rb") as file:
             head = file.read(HEAD_BYTES)
         if head.startswith(b"PK"):
             with zipfile.ZipFile(path) as archive:
-                return "format_version.npy" in archive.namelist()
+                return _are_our_arrays([name.removesuffix(".npy") for name in archive.namelist()])
+        if head.startswith(b"\x93NUMPY"):
+            return head[8:10] == struct.pack("<H", NPY_HEADER_BYTES)
         if head.startswith(b"\x89PNG"):
             facts = head.partition(b"IDAT")[0]
             return any(dots in facts for dots in _RESOLUTIONS) and b"tEXt" not in facts

@@ -154,6 +154,21 @@ def _split_header(
     return None, body
 
 
+def _commented_header(
+    path: PathLike, text: str, separator: str | None, first: Row
+) -> list[str] | None:
+    """`numpy.savetxt` writes its header as a comment, right above the data."""
+    above = text.split("\n", first.line - 1)[-2:-1]
+    if not above or not above[0].startswith("#"):
+        return None
+    for row in split_rows(path, above[0].lstrip("# "), separator):
+        # It may be prose, so it only gives names, and never takes a column away.
+        names = {plain_name(cell) for cell in row.cells if not is_number(cell)}
+        if len(names - {*INDEX_HEADERS, *STATE_HEADERS}) == len(row.cells) == len(first.cells):
+            return row.cells
+    return None
+
+
 class Cells(NamedTuple):
     """A table's rows, all of one width, under its header."""
 
@@ -193,6 +208,8 @@ def read_cells(path: PathLike, expected: int | None, words: bool = False) -> Cel
     header, rows = _split_header(_without_comments(path, text, separator), expected, words)
     if not rows:
         raise InputError(f"{path} has no rows of numbers.")
+    if words and header is None:
+        header = _commented_header(path, text, separator, rows[0])
     width = len(header or rows[0].cells)
     for row in rows:
         if len(row.cells) != width:
@@ -201,6 +218,11 @@ def read_cells(path: PathLike, expected: int | None, words: bool = False) -> Cel
                 "Complete or remove the row, and put quotes around decimal commas."
             )
     return Cells(path, separator, header, rows)
+
+
+def _is_shuffled(index: list[str]) -> bool:
+    numbers = [int(cell) for cell in index if cell.isdecimal()]
+    return len(set(numbers)) == len(index) and numbers != sorted(numbers)
 
 
 def index_columns(table: Cells, repeating: Container[str]) -> set[int]:
@@ -223,6 +245,11 @@ def index_columns(table: Cells, repeating: Container[str]) -> set[int]:
                     "Rename it if it holds values."
                 )
                 index.add(i)
+    if any(_is_shuffled(table.column(i)) for i in index) and state_column(table) is None:
+        notice(
+            f"{table.path}: its index is out of order, and the rows were taken as they stand. "
+            "If the index tells which row each belongs to, sort the table by it."
+        )
     return index
 
 

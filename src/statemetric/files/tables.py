@@ -54,9 +54,9 @@ def split_rows(path: PathLike, text: str, separator: str | None) -> Iterator[Row
 
 
 def is_comment(row: Row, width: float = math.inf) -> bool:
-    """In a row of the table's full `width`, "#3" is a name. "#N/A" is a spreadsheet's error."""
+    """In a row of the table's full `width`, "#3" is a name. "#N/A" and "#ff0000" are values."""
     first = row.cells[0]
-    if not first.startswith("#") or re.fullmatch(r"#(N/A|[A-Z/0]+[!?]|##+)", first):
+    if not first.startswith("#") or re.fullmatch(r"#(N/A|[A-Z/0]+[!?]|##+|[\da-fA-F]{6})", first):
         return not first.strip("#") and len(row.cells) == 1
     return len(row.cells) < width or first[1:2] in ("", " ")
 
