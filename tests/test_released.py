@@ -85,3 +85,11 @@ def test_a_stored_trial():
 
 def test_every_public_name_loads():
     assert all(callable(getattr(sm, name)) for name in sm.__all__)
+
+
+@pytest.mark.parametrize("name", ["kind", "c_r", "reward_scale", "keys", "table"])
+def test_an_edited_learned_metric_is_refused(tmp_path, name):
+    arrays = dict(np.load(Path(__file__).parent / "stored" / "v1" / "table.npz"))
+    np.savez(tmp_path / "m.npz", **arrays | {name: arrays[name][1:] if arrays[name].ndim else "x"})
+    with pytest.raises(sm.InputError, match=r"m\.npz is damaged"):
+        sm.load_metric(tmp_path / "m.npz")

@@ -223,3 +223,27 @@ def test_atari_by_its_old_ids_and_in_its_own_vector():
     assert buffer.episode_starts.sum() > 1
     encoded = sm.collect(sm.encode_observations(same, rows), 25)
     assert_array_equal(encoded.observations, rows(buffer.observations))
+
+
+def test_a_box_takes_an_action_of_any_shape_that_fits_and_no_other():
+    plain = sm.collect("Pendulum-v1", 3, policy=lambda _: np.array([0.5]))
+    for action in (0.5, [[0.5]]):
+        buffer = sm.collect("Pendulum-v1", 3, policy=lambda _, action=action: action)
+        assert_array_equal(buffer.observations, plain.observations)
+    for action in ([0.5, 0.5], (np.array([0.5]), None), None):
+        with pytest.raises(sm.InputError, match="the action alone"):
+            sm.collect("Pendulum-v1", 3, policy=lambda _, action=action: action)
+
+
+def test_a_bare_torch_module_and_the_old_interface_are_explained():
+    import torch
+
+    with pytest.raises(sm.InputError, match="torch module"):
+        sm.collect("CartPole-v1", 3, policy=torch.nn.Linear(4, 2))
+    old = Counter(3)
+    old.step = lambda _: (old.count, 1.0, False, {})
+    with pytest.raises(sm.InputError, match=r"step of .* old Gym"):
+        sm.collect(old, 3)
+    old.reset = lambda **_: old.count
+    with pytest.raises(sm.InputError, match=r"reset of .* old Gym"):
+        sm.collect(old, 3)

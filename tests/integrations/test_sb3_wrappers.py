@@ -262,3 +262,23 @@ def test_a_replay_buffer_is_read_as_the_environment_gave_and_received(kind):
     encoder = sm.train_encoder(alone, "random")
     first = sm.encode_observations(Slides(kind), encoder).reset(seed=7)[0]
     assert_allclose(first, encoder.encode(alone.observations[:1])[0], atol=1e-5)
+
+
+def test_other_bounds_of_actions_are_noticed():
+    agent, env = small(slides("vector")), Slides("vector")
+    env.action_space = gym.spaces.Box(-1, 1, (2,))
+    with pytest.warns(sm.Notice, match=r"acts in Box\(-3"):
+        sm.collect(env, 2, policy=agent)
+
+
+def test_a_replay_buffer_under_two_normalisers_is_noticed():
+    env = VecNormalize(VecNormalize(slides("vector")), norm_obs=False)
+    agent = SAC("MlpPolicy", env, buffer_size=9, policy_kwargs={"net_arch": [8]}).learn(3)
+    with pytest.warns(sm.Notice, match="only its outer"):
+        assert sm.load_buffer(agent).observations.max() < 20
+
+
+def test_a_vector_is_refused_where_a_model_is_needed():
+    for function in (sm.load_mdp, sm.SuperfluousFeature):
+        with pytest.raises(sm.InputError, match="single environment"):
+            function(make_vec_env("FrozenLake-v1", 2))

@@ -82,11 +82,23 @@ def labelled(buffer: Buffer, name: str, labels: list[tuple[Any, int | None]]) ->
     return replace(buffer, **columns)
 
 
+def _called(policy: Any, shown: Any) -> Any:
+    try:
+        return policy(shown)
+    except TypeError as error:
+        if not hasattr(policy, "state_dict"):
+            raise
+        raise InputError(
+            f"The policy is a torch module, and failed on a NumPy observation ({error}). "
+            "Give a function that makes a tensor of it, and turns the output into an action."
+        ) from error
+
+
 def as_actor(policy: Any) -> Actor | None:
     if hasattr(policy, "predict"):  # sampling would use NumPy's global generator
         return lambda shown, _: policy.predict(shown, deterministic=True)[0]
     if callable(policy):
-        return lambda shown, _: policy(shown)
+        return lambda shown, _: _called(policy, shown)
     if policy is None:
         return None
     raise InputError(f"policy must be a function or have a predict method; got {policy!r:.60}.")
@@ -99,9 +111,25 @@ def _checked(action: Any, space: gym.Space[Any]) -> Any:
         action = np.asarray(action).tolist()
     elif isinstance(space, gym.spaces.MultiBinary) and np.isin(action, (0, 1)).all():
         action = np.asarray(action, space.dtype)  # Stable-Baselines3 gives floats
-    if holds_nan(action) or (discrete and not space.contains(action)):
-        raise InputError(f"The policy gave {action!r:.60}, not in {space}.")
+    try:
+        if isinstance(space, gym.spaces.Box):
+            action = _in_shape(np.asarray(action), space.shape)
+        fits = not holds_nan(action) and (not discrete or space.contains(action))
+    except ValueError:
+        fits = False
+    if not fits:
+        raise InputError(
+            f"The policy gave {action!r:.60}, not in {space}. It must give the action alone; "
+            "for an agent's predict, give the agent itself."
+        )
     return action
+
+
+def _in_shape(action: NDArray[Any], shape: tuple[int, ...]) -> NDArray[Any]:
+    """One number may stand for all, and a batch of one for its member."""
+    if action.dtype.kind not in "biuf":
+        raise ValueError(action.dtype)
+    return np.full(shape, action.ravel()[0]) if action.size == 1 else action.reshape(shape)
 
 
 def check_fits(row_bytes: int, steps: int) -> None:

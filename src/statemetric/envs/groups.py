@@ -83,12 +83,24 @@ class Single(Group):
 
     def reset(self, seed: int | None) -> list[Seen]:
         self.idle = [False]
-        return [self._seen(*self.env.reset(seed=seed, options=self._options))]
+        answer = self.env.reset(seed=seed, options=self._options)
+        return [self._seen(*self._answer("reset", answer, ("observation", "info")))]
+
+    def _answer(self, method: str, answer: Any, names: tuple[str, ...]) -> Any:
+        sized = isinstance(answer, tuple | list) and len(answer) == len(names)
+        if not sized or not isinstance(answer[-1], Mapping):
+            raise InputError(
+                f"The {method} of {self.name} must return ({', '.join(names)}), with a dict as "
+                "info. For an environment of the old Gym, use Shimmy's GymV21CompatibilityV0."
+            )
+        return answer
 
     def step(self, actions: list[Any]) -> list[Event]:
         if self.idle[0]:
             return [Event(begun=self.reset(None)[0])]
-        observation, reward, terminated, truncated, info = self.env.step(actions[0])
+        names = ("observation", "reward", "terminated", "truncated", "info")
+        answer = self._answer("step", self.env.step(actions[0]), names)
+        observation, reward, terminated, truncated, info = answer
         self.idle = [terminated or truncated]
         return [Event(self._seen(observation, info), reward, terminated)]
 

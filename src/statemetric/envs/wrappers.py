@@ -50,6 +50,10 @@ class SuperfluousFeature(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstr
     """
 
     def __init__(self, env: gym.Env[Any, Any], encoding: str = "OH", values: int = 5) -> None:
+        if not isinstance(env, gym.Env):
+            raise InputError(
+                f"SuperfluousFeature wraps a single environment, not {env!r:.60}. See make_env."
+            )
         gym.utils.RecordConstructorArgs.__init__(self, encoding=encoding, values=values)
         gym.Wrapper.__init__(self, env)
         self._encoding, self._values = encoding, values

@@ -37,6 +37,11 @@ from statemetric.integrations.pipeline import (
 REPLAYED = (VecNormalize, VecTransposeImage, VecFrameStack)
 
 
+def _same_bounds(box: gym.spaces.Box, other: Any) -> bool:
+    bounds = [getattr(other, name, np.nan) for name in ("low", "high")]
+    return np.allclose(box.low, bounds[0]) and np.allclose(box.high, bounds[1])
+
+
 class _Agent:
     """Gives an agent what it was trained on, its memory, and its action masks."""
 
@@ -48,6 +53,8 @@ class _Agent:
         cure = "Use the environment that it was trained in."
         if ours.shape != theirs.shape or categories_of(ours) != categories_of(theirs):
             raise InputError(f"The agent acts in {ours}, but {group.name} takes {theirs}. {cure}")
+        if isinstance(ours, gym.spaces.Box) and not _same_bounds(ours, theirs):
+            notice(f"The agent acts in {ours}, but {group.name} takes {theirs}. {cure}")
         ours, theirs = agent.observation_space, group.observation_space
         shown = categories_of(theirs)
         if any(shown.get(key, count) != count for key, count in categories_of(ours).items()):

@@ -6,6 +6,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
+from stable_baselines3.common.vec_env import VecNormalize
 
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import categories_of, from_columns, leaves
@@ -45,6 +46,11 @@ def read_replay_buffer(source: Any) -> Buffer:
     """Of an agent, or given alone: each environment's column in time order, one after the other."""
     replay = getattr(source, "replay_buffer", source)
     turned = _transposed(source, replay.observation_space)
+    wrappers = vector_wrappers(getattr(source, "env", None))
+    if any(
+        wrapper.norm_obs for wrapper in [w for w in wrappers if isinstance(w, VecNormalize)][:-1]
+    ):
+        notice("The agent undid only its outer VecNormalize, so the observations are normalised.")
     shared = replay.optimize_memory_usage
     order = (
         np.roll(np.arange(replay.buffer_size), -replay.pos)

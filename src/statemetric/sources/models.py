@@ -9,7 +9,7 @@ import gymnasium as gym
 
 from statemetric.buffers.buffer import Buffer
 from statemetric.envs.finite import env_name, has_model_layer, model_of
-from statemetric.errors import InputError, check_count
+from statemetric.errors import InputError, check_choice, check_count, check_number
 from statemetric.files.archives import check_version, list_npz, read_npz, require_keys
 from statemetric.files.atomic import PathLike
 from statemetric.integrations.minigrid import Level, is_level
@@ -60,10 +60,14 @@ def load_mdp(
         cassandra = Path(source).suffix.lower() in (".pomdp", ".mdp")
         return (read_cassandra if cassandra else read_table)(source, unseen)
     env = named_environment(source, env_args)
+    if not isinstance(env, gym.Env):
+        raise InputError(
+            f"A vector of {env_name(env)} has no finite model. Give a single environment, or its id."
+        )
     if is_level(env) and not has_model_layer(env):
         check_count("seed", seed, 0)
         env = Level(env, seed)
-    mdp = model_of(env, unseen or "omit") if isinstance(env, gym.Env) else None
+    mdp = model_of(env, unseen or "omit")
     if mdp is None:
         raise InputError(
             f"{env_name(env)} has no finite model (a P table), so it has no exact metric. "
@@ -113,14 +117,19 @@ def load_metric(path: PathLike) -> Metric | learned.LearnedMetric:
     check_version(path, arrays["format_version"].tolist(), learned.FORMAT_VERSION)
     try:
         facts = {name: arrays[name].item() for name in learned.FACTS}
+        check_choice("kind", facts["kind"], ("standard", "mico"))
+        for name in ("c_t", "c_r", "reward_scale"):
+            check_number(name, facts[name])
         if facts["estimator"] == "table":
             from statemetric.estimates.table import Table
 
+            if arrays["table"].shape != arrays["keys"].shape * 2 or not arrays["table"].min() >= 0:
+                raise ValueError("table needs a distance for each pair of keys")
             return learned.LearnedMetric(**facts, geometry=Table(arrays["keys"], arrays["table"]))
         from statemetric.estimates.network import stored_network
 
         return learned.LearnedMetric(**facts, geometry=stored_network(arrays, path))
-    except InputError:
-        raise
     except (KeyError, ValueError, TypeError, RuntimeError) as error:
+        if isinstance(error, InputError) and str(path) in str(error):
+            raise
         raise InputError(f"{path} is damaged ({error!r:.200}). Learn the metric again.") from error
