@@ -70,6 +70,11 @@ def leaderboard():
     return table(["method", *(title for *_, title in VIEWS)], *rows)
 
 
+def example(name):
+    code = (DOCS.parent / "examples" / f"{name}.py").read_text().partition("\n\n")[2]
+    return f"```python\n{code}```"
+
+
 def signature(function):
     kept = [
         p.replace(annotation=p.empty)
@@ -119,7 +124,7 @@ def commands():
 def refreshed(text):
     def fill(block):
         name, *arguments = block[2].split()
-        maker = {f.__name__: f for f in (claims, leaderboard, api, commands)}[name]
+        maker = {f.__name__: f for f in (claims, leaderboard, example, api, commands)}[name]
         return f"{block[1]}{maker(*arguments)}\n{block[3]}"
 
     return BLOCK.sub(fill, text)

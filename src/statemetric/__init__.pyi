@@ -10,6 +10,7 @@ from .errors import InputError as InputError
 from .errors import Notice as Notice
 from .estimates.learning import learn_metric as learn_metric
 from .experiments.buffer_only.leaderboard import leaderboard as leaderboard
+from .inspection.main import inspect as inspect
 from .integrations.atari import AtariFactors as AtariFactors
 from .integrations.auxiliary import Auxiliary as Auxiliary
 from .integrations.wrappers import encode_observations as encode_observations

@@ -14,7 +14,7 @@ from statemetric.scores.sample import Sample
 
 def probed(latents, factors=None, buffer=None):
     named = () if factors is None else as_factors(factors, len(latents))
-    return probes.measure(Sample(latents, np.arange(len(latents)), named, buffer))[0]["probes"]
+    return probes.measure(Sample(latents, np.arange(len(latents)), named, buffer))[0]
 
 
 @pytest.mark.parametrize("width", [5, 90])

@@ -11,6 +11,7 @@ from statemetric.cli import (
     collect,
     compare,
     encode,
+    inspect,
     learn_metric,
     metric,
     options,
@@ -28,7 +29,18 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _module in (compare, metric, score, collect, train, encode, overlap, learn_metric, reproduce):
+for _module in (
+    compare,
+    metric,
+    score,
+    inspect,
+    collect,
+    train,
+    encode,
+    overlap,
+    learn_metric,
+    reproduce,
+):
     app.command(_module.__name__.rpartition(".")[2].replace("_", "-"))(_module.command)
 
 

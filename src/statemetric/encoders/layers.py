@@ -18,12 +18,28 @@ from statemetric.errors import InputError, notice
 ENTRIES = ("get_action_and_value", "get_action", "act", "get_value")
 
 
-class _DidNotRunError(InputError):
+class DidNotRunError(InputError):
     pass
 
 
+def layer_names(module: nn.Module) -> dict[str, nn.Module]:
+    return {key: part for key, part in module.named_modules(remove_duplicate=False) if key}
+
+
+def hidden_layers(module: nn.Module) -> list[str]:
+    """Its activations; where those are functions and not modules, its layers with weights."""
+    parts = [(name, part) for name, part in module.named_modules() if name]
+    activations = [
+        name
+        for name, part in parts
+        if type(part).__module__ == nn.ReLU.__module__
+        and not isinstance(part, nn.MultiheadAttention)
+    ]
+    return activations or [name for name, part in parts if isinstance(part, nn.Linear | nn.Conv2d)]
+
+
 def find_layer(module: nn.Module, name: str) -> nn.Module:
-    layers = {key: part for key, part in module.named_modules(remove_duplicate=False) if key}
+    layers = layer_names(module)
     if name not in layers:
         raise InputError(f"There is no layer named {name!r}. Choose from: {', '.join(layers)}.")
     return layers[name]
@@ -50,7 +66,7 @@ def layer_output(module: nn.Module, layer: str | None, run: Callable[[], object]
     if not seen or not isinstance(seen[-1], Tensor):
         name = "No linear layer" if layer is None else f"The layer {layer!r}"
         problem = "ran" if layer is None else "gives no single tensor" if seen else "did not run"
-        kind = InputError if seen else _DidNotRunError
+        kind = InputError if seen else DidNotRunError
         raise kind(f"{name} {problem} on these observations. Name another layer.")
     return seen[-1].reshape(len(seen[-1]), -1)
 
@@ -100,7 +116,7 @@ class _Tapped(nn.Module):
         actor = next((name for name in parts if name.startswith(("actor", "pi", "policy"))), "")
         watched = parts[actor] if layer is None and actor else module
         for name, call in _ways_in(module, layer or actor):
-            with contextlib.suppress(_DidNotRunError):
+            with contextlib.suppress(DidNotRunError):
                 output = layer_output(watched, layer, partial(call, observations))
                 if name not in ENTRIES:
                     notice(
@@ -108,7 +124,7 @@ class _Tapped(nn.Module):
                         f"straight to its part {name}. Scale them first, if the agent does."
                     )
                 return output
-        raise InputError(
+        raise DidNotRunError(
             f"{type(module).__name__} has no forward, nor a method that runs this layer on "
             f"observations alone. Name a layer, or give one of its parts: {', '.join(parts)}."
         )

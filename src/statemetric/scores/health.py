@@ -76,4 +76,4 @@ def measure(sample: Sample) -> Measured:
         notes.append("The ranks are undefined: every latent is 0.")
     elif health["participation_ratio"] is None:
         notes.append("The participation ratio is undefined: no latent ever changes.")
-    return {"health": health}, notes
+    return health, notes

@@ -16,6 +16,7 @@ from statemetric.scores.references import Indices
 from statemetric.scores.sample import Measured, Sample, changing
 
 TARGETS = ("q_star", "reward", "action")
+UNREADABLE, READABLE = 0.2, 0.5  # of `skill`
 
 
 def _drawn(sample: Sample, rows: Indices, width: int) -> tuple[Indices, Indices]:
@@ -74,10 +75,15 @@ def by_name(probes: Mapping[str, Any]) -> dict[str, Probe]:
     """All probes in one list. A factor that is called like another target says that it is one."""
     factors = probes.get("factors", {})
     named = {
-        f"factor {name}" if name in TARGETS or name.isdecimal() else name: own
+        f"factor {name}" if name in (*TARGETS, "factors") or name.isdecimal() else name: own
         for name, own in factors.items()
     }
     return named | {name: probes[name] for name in TARGETS if name in probes}
+
+
+def skill(probe: Probe, *kinds: str) -> float:
+    """How much of the way from chance to 1 the best of these kinds of predictor gets."""
+    return (max(probe[kind] for kind in kinds) - probe["chance"]) / (1 - probe["chance"])
 
 
 def mean_over_factors(probes: Mapping[str, Any]) -> float | None:
@@ -98,4 +104,4 @@ def measure(sample: Sample) -> Measured:
         if "reason" in own:
             undefined.setdefault(own["reason"], []).append(name)
     notes += [f"No probe of {', '.join(names)}: {why}." for why, names in undefined.items()]
-    return {"probes": probes}, notes
+    return probes, notes

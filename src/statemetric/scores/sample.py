@@ -10,7 +10,7 @@ from statemetric.buffers.buffer import Buffer
 from statemetric.scores.factors import Factors
 from statemetric.scores.references import Indices
 
-Measured = tuple[dict[str, Any], list[str]]  # entries of the result, and notes
+Measured = tuple[dict[str, Any], list[str]]  # its entry in the result, and notes
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ from statemetric.scores.sample import Sample, changing
 REFERENCES = ("bisimulation", "reward", "q_star", "factors", "pixels", "temporal")
 NORMS = {"l2": 2, "l1": 1}
 PLOTTED_PAIRS = 1500
-MEASURERS = (health.measure, probes.measure)
+MEASURERS = {"health": health.measure, "probes": probes.measure}
 
 
 @dataclass(frozen=True)
@@ -163,8 +163,9 @@ def scored(
     sample = Sample(
         latents, units, factors, buffer, None if q_star is None else q_star[units], seed
     )
-    for more, said in (measure(sample) for measure in MEASURERS):
-        scores, notes = scores | more, notes + said
+    for name, measure in MEASURERS.items():
+        scores[name], said = measure(sample)
+        notes += said
     if mdp is not None and states is not None:
         seen, reachable = int(mdp.reachable[np.unique(units)].sum()), int(mdp.reachable.sum())
         scores["coverage"] = {"states": seen, "reachable": reachable, "share": seen / reachable}
@@ -217,13 +218,17 @@ def _first_alike(units: Indices, latents: NDArray[Any]) -> Indices:
     return np.array([first.setdefault(key, row) for row, key in enumerate(keys)])
 
 
+def metric_reference(metric: Metric, units: Indices, pairs: Pairs) -> Reference:
+    bound = metric.error_bound * (2 if metric.kind == "mico" else 1)
+    return Reference(pairs, metric.between(units[pairs.first], units[pairs.second]), bound)
+
+
 def _model_references(
     metric: Metric, units: Indices, pairs: Pairs, rewards: Values, q_star: Values
 ) -> dict[str, Reference | None]:
     ends = Pairs(units[pairs.first], units[pairs.second], pairs.sampled)
-    bound = metric.error_bound * (2 if metric.kind == "mico" else 1)
     return {
-        "bisimulation": Reference(pairs, metric.between(ends.first, ends.second), bound),
+        "bisimulation": metric_reference(metric, units, pairs),
         "reward": Reference(pairs, pair_distances(rewards, ends, np.inf)),
         "q_star": Reference(pairs, pair_distances(q_star, ends, np.inf)),
     }

@@ -1,0 +1,61 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from statemetric.cli import options
+
+
+def command(
+    context: typer.Context,
+    subjects: Annotated[
+        list[str],
+        typer.Argument(
+            metavar="SUBJECT...",
+            help="Saved encoders, hf:NAME, files of latents, or Stable-Baselines3 agents.",
+        ),
+    ],
+    buffer: Annotated[
+        str | None, typer.Option(help="The observations that all of them are read on.")
+    ] = None,
+    layer: Annotated[
+        list[str] | None, typer.Option(help="A layer's name, or all; repeatable.")
+    ] = None,
+    metric: Annotated[Path | None, typer.Option(help="A saved metric, exact or learned.")] = None,
+    rows: Annotated[int | None, typer.Option(help="Use only this many first rows.")] = None,
+    report: Annotated[Path | None, typer.Option(help="Write an HTML page here.")] = None,
+    unpickle: Annotated[
+        bool, typer.Option("--unpickle", help="Load agents' .zip files, which can run any code.")
+    ] = False,
+    seed: options.Seed = 0,
+    device: options.Device = "cpu",
+    as_json: options.Json = False,
+) -> None:
+    """Is my representation collapsing, and what does it keep?"""
+    from statemetric import sources
+    from statemetric.files.atomic import check_output
+    from statemetric.inspection.main import inspect
+    from statemetric.inspection.names import named
+    from statemetric.integrations.saved_agents import unpickle_agent
+
+    if report:
+        check_output(report, inputs=[*subjects, metric])
+    with options.working():
+        given = named(subjects)
+        for name, path in given.items():
+            if unpickle and path.lower().endswith(".zip"):
+                given[name] = unpickle_agent(Path(path), device)
+        result = inspect(
+            given,
+            buffer,
+            layer,
+            metric=None if metric is None else sources.load_metric(metric),
+            rows=rows,
+            report=report,
+            seed=seed,
+            device=device,
+            _command=options.command_line(context),
+        )
+    options.emit(
+        as_json, result.to_dict(), str(result) + f"\nThe report is {report}" * bool(report)
+    )

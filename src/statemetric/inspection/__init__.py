@@ -1,0 +1,1 @@
+"""`inspect`: several encoders, checkpoints and layers on the same observations."""

@@ -1,0 +1,149 @@
+"""From whatever is to be inspected to the latents of its layers."""
+
+import os
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from torch import nn
+
+from statemetric.buffers.buffer import Buffer
+from statemetric.buffers.observations import chunks, take
+from statemetric.encoders.encoder import as_function, load_encoder
+from statemetric.encoders.layers import DidNotRunError, hidden_layers, layer_encoder, layer_names
+from statemetric.encoders.pretrained import is_pretrained
+from statemetric.envs.groups import is_sb3
+from statemetric.errors import InputError, listed, notice
+from statemetric.files.matrices import read_matrix
+from statemetric.limits import check_memory
+from statemetric.scores.inputs import as_table
+from statemetric.scores.probing import most_rows
+from statemetric.sources.buffers import PICKLES
+
+ALL = "all"
+BYTES_PROBED = 100  # for each number that a probe sees, with its copies
+Latents = NDArray[Any]
+Read = Callable[[Buffer], Latents]
+
+
+def _in_chunks(encode: Callable[[Any], Latents], buffer: Buffer) -> Latents:
+    rows = buffer.observations
+    return np.concatenate([encode(take(rows, part)) for part in chunks(rows, most_rows=256)])
+
+
+@dataclass(frozen=True)
+class Subject:
+    name: str
+    source: Any  # latents, an agent, a module or a function
+    module: nn.Module | None = None  # whose layers can be named
+
+    def _reader(self, layer: str | None) -> Read:
+        source = self.source
+        if is_sb3(source, "BaseAlgorithm") or is_sb3(source, "BasePolicy"):
+            from statemetric.integrations.sb3 import AgentLayer, agent_encoder
+
+            bare = source is self.module
+            return AgentLayer(source, layer, []) if bare else agent_encoder(source, layer)
+        if layer is None and not _lacks_forward(source):
+            return partial(_in_chunks, as_function(source))
+        return partial(_in_chunks, layer_encoder(source, layer))
+
+    def _latents(self, layer: str | None, buffer: Buffer) -> Latents:
+        try:
+            read = self._reader(layer)
+            width = read(buffer.subset(slice(2))).shape[1]
+            check_memory(
+                width * (8 * len(buffer) + BYTES_PROBED * min(len(buffer), most_rows(width))),
+                f"A table of {len(buffer):,} rows and {width:,} units",
+                "Inspect fewer rows, or a narrower layer.",
+            )
+            return as_table("latents", read(buffer), len(buffer))
+        except InputError as error:
+            raise type(error)(f"{self.name}: {error}") from error
+        except RuntimeError as error:  # as torch refuses a shape
+            raise InputError(
+                f"{self.name} cannot be run on these observations ({error}). Give a function "
+                "that prepares a batch of them for it."
+            ) from error
+
+    def read(
+        self, layers: Sequence[str] | str, buffer: Buffer
+    ) -> Iterator[tuple[str | None, Latents]]:
+        """Those of the layers that it has, one at a time; failing that, its usual output."""
+        if isinstance(self.source, np.ndarray):
+            yield None, self.source[: len(buffer)]
+            return
+        chosen, read_any = [], False
+        if self.module is not None:
+            own = layer_names(self.module)
+            chosen = (
+                hidden_layers(self.module) if layers == ALL else [n for n in layers if n in own]
+            )
+        for layer in chosen:
+            try:
+                latents = self._latents(layer, buffer)
+            except DidNotRunError:
+                if layers != ALL:  # a target network is no fault of the user's
+                    raise
+            else:
+                read_any = True
+                yield layer, latents
+        if not read_any:
+            if layers and self.module is not None:
+                notice(f"{self.name} has none of those layers, so its usual latents are shown.")
+            yield None, self._latents(None, buffer)
+
+
+def _lacks_forward(source: Any) -> bool:
+    return isinstance(source, nn.Module) and type(source).forward is nn.Module.forward
+
+
+def _from_disk(source: Any, rows: int | None, device: str) -> Any:
+    path = Path(source)
+    if is_pretrained(source) or path.is_dir():
+        return load_encoder(source, device=device)
+    if path.suffix.lower() in (".zip", ".cleanrl_model", *PICKLES):
+        cure = "give --unpickle to the command, or " * (path.suffix.lower() == ".zip")
+        raise InputError(
+            f"{path} holds pickles, which are never loaded unasked. If you trust it, {cure}"
+            "load it in Python and pass the agent or the module."
+        )
+    return read_matrix(path, "latents", rows).values
+
+
+def open_subject(name: str, source: Any, rows: int | None, device: str) -> Subject:
+    """`rows` is the length of the buffer, if there is one."""
+    if isinstance(source, str | os.PathLike):
+        source = _from_disk(source, rows, device)
+    if hasattr(source, "__array__"):
+        return Subject(name, as_table(f"latents of {name}", source, rows))
+    module = source.policy if is_sb3(source, "BaseAlgorithm") else source
+    if not isinstance(module, nn.Module) and not callable(getattr(source, "encode", source)):
+        raise InputError(
+            f"{name} is a {type(source).__name__}. Give an encoder, a torch module (not its "
+            "weights alone), a Stable-Baselines3 agent, a function on batches, or latents."
+        )
+    if rows is None:
+        raise InputError(f"{name} needs observations to encode. Give a buffer.")
+    return Subject(name, source, module if isinstance(module, nn.Module) else None)
+
+
+def check_layers(layers: Any, subjects: Sequence[Subject]) -> Sequence[str] | str:
+    """`ALL`, or names of which each belongs to some subject."""
+    asked = [layers] if isinstance(layers, str) else [] if layers is None else layers
+    if not isinstance(asked, list | tuple):
+        raise InputError(f'layers must be a list of names, or "{ALL}", not {layers!r:.60}.')
+    if list(asked) == [ALL]:
+        return ALL
+    known = dict.fromkeys(
+        n for s in subjects if s.module is not None for n in layer_names(s.module)
+    )
+    for name in asked:
+        if not isinstance(name, str) or name not in known:
+            choice = f"Choose from: {listed(known, 60)}" if known else "Only modules have layers"
+            raise InputError(f"No subject has a layer named {name!r}. {choice}.")
+    return list(dict.fromkeys(asked))

@@ -1,0 +1,60 @@
+"""A Stable-Baselines3 agent from its file, with its normaliser. Both files are pickles."""
+
+import json
+import pickle
+import re
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+
+from statemetric.errors import InputError, import_extra, notice
+from statemetric.files.archives import existing_file
+
+# By the module of the policy. A2C's is PPO's, and DDPG's is TD3's.
+ALGORITHMS = {
+    f"stable_baselines3.{module}.policies": name
+    for module, name in (("common", "PPO"), ("dqn", "DQN"), ("sac", "SAC"), ("td3", "TD3"))
+}
+
+
+def _normaliser_of(path: Path) -> Path | None:
+    """Where `CheckpointCallback` and the RL Zoo leave it."""
+    beside = re.sub(r"_(\d+_steps)$", r"_vecnormalize_\1", path.stem)
+    places = [path.with_name(f"{beside}.pkl")] if beside != path.stem else []
+    places += [path.with_suffix("") / "vecnormalize.pkl", path.with_name("vecnormalize.pkl")]
+    return next(filter(Path.is_file, places), None)
+
+
+def _normalising(path: Path, vec_env: Any) -> Any:
+    """Its environment is never stepped, and needs only the spaces."""
+    normaliser, stand_in = pickle.loads(path.read_bytes()), gym.Env[Any, Any]()
+    stand_in.observation_space = normaliser.observation_space
+    stand_in.action_space = normaliser.action_space
+    normaliser.set_venv(vec_env.DummyVecEnv([lambda: stand_in]))
+    return normaliser
+
+
+def unpickle_agent(path: Path, device: str) -> Any:
+    library, statistics = (
+        import_extra("stable_baselines3", "sb3"),
+        _normaliser_of(existing_file(path)),
+    )
+    try:
+        with zipfile.ZipFile(path) as archive:
+            module = json.loads(archive.read("data"))["policy_class"]["__module__"]
+        if module not in ALGORITHMS:
+            raise TypeError(f"its policy is from {module}")
+        env = statistics and _normalising(statistics, library.common.vec_env)
+        agent = getattr(library, ALGORITHMS[module]).load(
+            path, env, device, custom_objects={"buffer_size": 1}
+        )
+    except Exception as error:  # a pickle fails with any kind of error
+        raise InputError(
+            f"{path} does not load as an agent of Stable-Baselines3 itself ({error!s:.200}). "
+            "Load it in Python, and pass it to statemetric.inspect."
+        ) from error
+    if statistics:
+        notice(f"{path} sees through the normaliser in {statistics}.")
+    return agent
