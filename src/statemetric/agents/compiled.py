@@ -90,6 +90,11 @@ class CompiledDQN:
             min(loss.states, len(loss.distances)),
         )
 
+    def remember(self, steps: NDArray[np.int32]) -> None:
+        """Before the first step: add rows of (state, action, outcome) to the replay."""
+        self.learner = self.learner._replace(replay=np.concatenate([steps, self.learner.replay]))
+        self.learner.counters[5] = len(steps)
+
     def _views(self) -> Weights:
         w, hidden, actions = self.learner.weights, self.settings.hidden, self.world.n_actions
         bias = len(w) - actions - 2

@@ -30,10 +30,13 @@ class Team(NamedTuple):
     gradient: Floats  # scratch: (inputs + 1 + actions + 1, width)
     gathered: Floats  # scratch: (2, batch, inputs + 1)
     hidden: Floats  # scratch: (2, batch, width)
+    given: int = 0  # slots that were filled before the first step
 
     @staticmethod
-    def of(inputs: int, actions: int, s: DQNSettings, seeds: Sequence[int]) -> "Team":
-        n, width, capacity = len(seeds), max(s.hidden, actions), min(s.capacity, s.steps)
+    def of(
+        inputs: int, actions: int, s: DQNSettings, seeds: Sequence[int], given: int = 0
+    ) -> "Team":
+        n, width, capacity = len(seeds), max(s.hidden, actions), min(s.capacity, s.steps + given)
         shape = (n, inputs + actions + 2, width)
         arrays: list[Any] = [
             *(np.zeros(shape, f32) for _ in range(4)),
@@ -43,7 +46,7 @@ class Team(NamedTuple):
             np.zeros(shape[1:], f32),
             *(np.zeros((2, s.batch, size), f32) for size in (inputs + 1, width)),
         ]
-        team = Team(*arrays)
+        team = Team(*arrays)._replace(given=given)
         for agent, rng in enumerate(map(np.random.default_rng, seeds)):
             start = Weights.initial(inputs, s.hidden, actions, rng)
             for view, initial in zip(team.views(agent, s.hidden), start, strict=True):
@@ -118,7 +121,7 @@ def replay(team: Team, s: DQNSettings, stored: int, counts: Whole) -> None:
 @compiled
 def act(team: Team, s: DQNSettings, step: int, inputs: Floats) -> Whole:
     """Each agent's action in this step. It opens the step's slot, which `learn` fills."""
-    slot, first = step % team.before.shape[1], inputs.shape[1] + 1
+    slot, first = (team.given + step) % team.before.shape[1], inputs.shape[1] + 1
     for agent in range(len(inputs)):
         w, x, random = team.weights[agent], team.before[agent, slot], team.random[agent]
         x[:-1], x[-1] = inputs[agent], 1
@@ -133,7 +136,7 @@ def act(team: Team, s: DQNSettings, step: int, inputs: Floats) -> Whole:
 def learn(
     team: Team, s: DQNSettings, step: int, inputs: Floats, rewards: Floats, ended: NDArray[np.bool_]
 ) -> None:
-    slot, capacity = step % team.before.shape[1], team.before.shape[1]
+    slot, capacity = (team.given + step) % team.before.shape[1], team.before.shape[1]
     for agent in range(len(inputs)):
         team.after[agent, slot, :-1], team.after[agent, slot, -1] = inputs[agent], 1
         team.rewards[agent, slot] = f32(s.reward_scale) * rewards[agent]
@@ -142,4 +145,4 @@ def learn(
         team.targets[:] = team.weights
     if step >= s.warmup and (step - s.warmup) % s.update_every == 0:
         count = (step - s.warmup) // s.update_every + 1
-        replay(team, s, min(step + 1, capacity), np.arange(count, count + 1))
+        replay(team, s, min(team.given + step + 1, capacity), np.arange(count, count + 1))

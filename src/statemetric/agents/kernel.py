@@ -44,7 +44,7 @@ class Learner(NamedTuple):
     variance: Floats
     target_values: Floats  # per state, tabulated whenever the target network is updated
     replay: NDArray[np.int32]  # rows of (state, action, outcome)
-    counters: Whole  # steps, updates, the current state, the steps of this episode, and episodes
+    counters: Whole  # steps, updates, the state, this episode's steps, episodes, steps given
     returns: Floats  # of the first episodes
     random: NDArray[np.uint64]
     hidden: Floats  # scratch
@@ -221,12 +221,8 @@ def _act(world: World, learner: Learner, epsilon: float) -> None:
     while left >= world.chances[outcome] and outcome + 1 < world.offsets[choice + 1]:
         left -= world.chances[outcome]
         outcome += 1
-    slot = step % len(learner.replay)
-    learner.replay[slot, 0], learner.replay[slot, 1], learner.replay[slot, 2] = (
-        state,
-        action,
-        outcome,
-    )
+    slot = learner.replay[(learner.counters[5] + step) % len(learner.replay)]
+    slot[0], slot[1], slot[2] = state, action, outcome
     over = world.ends[outcome] or age + 1 == world.episode_steps
     learner.counters[0], learner.counters[2] = step + 1, world.next_states[outcome]
     learner.counters[3] = 0 if over else age + 1
@@ -237,7 +233,10 @@ def _act(world: World, learner: Learner, epsilon: float) -> None:
 
 @kernel(fastmath=True, _nrt=False)
 def _replay(world: World, learner: Learner, s: DQNSettings) -> None:
-    stored, replay = min(learner.counters[0], len(learner.replay)), learner.replay
+    stored, replay = (
+        min(learner.counters[0] + learner.counters[5], len(learner.replay)),
+        learner.replay,
+    )
     for _ in range(s.batch):
         slot = int(uniform(learner.random) * stored)
         add_td_gradient(world, learner, s, replay[slot, 0], replay[slot, 1], replay[slot, 2])

@@ -10,6 +10,7 @@ import gymnasium as gym
 import numpy as np
 import torch
 
+from statemetric.agents.past import Past
 from statemetric.agents.protocol import Policy
 from statemetric.agents.senses import Env, Senses
 from statemetric.agents.settings import DQNSettings
@@ -34,12 +35,21 @@ def _global_generators_restored() -> Iterator[None]:
 
 class SoftActorCritics:
     def __init__(
-        self, envs: Sequence[Env], senses: Senses, settings: DQNSettings, seeds: Sequence[int]
+        self,
+        envs: Sequence[Env],
+        senses: Senses,
+        settings: DQNSettings,
+        seeds: Sequence[int],
+        past: Past | None = None,
     ) -> None:
         self._seeds = [seed % 2**31 for seed in seeds]
         with _global_generators_restored():
             pairs = zip(envs, self._seeds, strict=True)
             self._models = [_model(env, senses, settings, seed) for env, seed in pairs]
+        for model in self._models:
+            for before, after, action, reward, ended in zip(*past or (), strict=True):
+                scaled = model.policy.scale_action(action.reshape(model.action_space.shape))
+                model.replay_buffer.add(before, after, scaled, reward, ended, [{}])
 
     def advance(self, until: int) -> None:
         from stable_baselines3.common.utils import set_random_seed
@@ -63,7 +73,7 @@ def _model(env: Env, senses: Senses, s: DQNSettings, seed: int) -> Any:
         "MlpPolicy",
         gym.wrappers.TransformReward(seen, lambda reward: check_step(name, None, reward)),
         learning_rate=s.rate,
-        buffer_size=s.steps,
+        buffer_size=s.capacity,
         learning_starts=s.warmup,
         batch_size=s.batch,
         tau=0.02,

@@ -42,10 +42,12 @@ class Encoded:
     centre: NDArray[Any] | float = 0.0
     scale: float = 1.0
 
+    def of_batch(self, batch: Any) -> NDArray[np.float32]:
+        return np.ascontiguousarray((self.encode(batch) - self.centre) / self.scale, np.float32)
+
     def __call__(self, observations: Sequence[Any]) -> NDArray[np.float32]:
         plain = isinstance(observations[0], np.ndarray)
-        latents = self.encode(np.array(observations) if plain else stack(observations))
-        inputs = np.ascontiguousarray((latents - self.centre) / self.scale, np.float32)
+        inputs = self.of_batch(np.array(observations) if plain else stack(observations))
         if not math.isfinite(inputs.sum()):
             for observation in observations:
                 check_step("The environment", observation)

@@ -16,6 +16,10 @@ class TableDQNs:
         self._agents = [CompiledDQN(mdp, inputs, episode_steps, settings, seed) for seed in seeds]
         self.inputs = self._agents[0].inputs  # sparse if they are wide
 
+    def remember(self, steps: Any) -> None:
+        for agent in self._agents:
+            agent.remember(steps)
+
     def advance(self, until: int) -> None:
         for agent in self._agents:
             agent.advance(until)

@@ -61,6 +61,7 @@ def command(
     A killed run resumes when the command is repeated.
     """
     from statemetric.comparison.main import compare
+    from statemetric.comparison.rows import CONTROLS
     from statemetric.encoders.pretrained import is_pretrained
     from statemetric.methods.registry import METHODS
     from statemetric.runs.jobs import keep_freed_memory
@@ -68,7 +69,7 @@ def command(
     keep_freed_memory()
     paths = encoder or []
     short = [path if is_pretrained(path) else Path(path).absolute().name for path in paths]
-    taken = [*short, *METHODS, "factors"]
+    taken = [*short, *METHODS, *CONTROLS]
     saved = {
         name if taken.count(name) == 1 else f"saved {path}": path
         for name, path in zip(short, paths, strict=True)

@@ -39,8 +39,8 @@ def _agents(task: Task) -> int:
     env, seconds = task.make(), []
     env.reset(seed=0)
     for _ in range(100):
-        action, start = task.action_space.start, time.perf_counter()  # type: ignore[attr-defined]
-        _, _, terminated, truncated, _ = env.step(int(action))
+        start = time.perf_counter()
+        _, _, terminated, truncated, _ = env.step(task.first_action)
         seconds.append(time.perf_counter() - start)
         if terminated or truncated:
             env.reset()

@@ -6,11 +6,14 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
+from gymnasium.spaces import Discrete, flatdim
 from numpy.typing import NDArray
 
+from statemetric.agents.past import steps_in_model
 from statemetric.agents.senses import Encode
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import chunks, take
+from statemetric.buffers.steps import steps_of
 from statemetric.comparison.judge import Judge, ShowFactors
 from statemetric.comparison.study import Study
 from statemetric.encoders.encoder import Encoder, as_function, load_encoder
@@ -36,6 +39,7 @@ class Representation:
     encoder: Encoder | None = None  # if it is of our kind, and so can be stored
     trained_on: str | None = None  # the reference that it was trained to match
     distance: str = "l2"  # in which it was trained, and is scored
+    replayed: Buffer | None = None  # steps that its agents start with
 
     @staticmethod
     def of(encoder: Encoder, experience: str, method: Method | None) -> "Representation":
@@ -107,6 +111,42 @@ class Trained(Candidate):
         except InputError as error:
             return Skipped(str(error))
         return Representation.of(encoder.cpu(), offline(study) if method.steps else "none", method)
+
+
+class Replaying(Trained):
+    """The fair control: encoders saw the buffer, so agents on the raw observation do too."""
+
+    def __init__(self) -> None:
+        super().__init__(Raw())
+        self.summary = "The observation itself, with the buffer already in the agents' replay."
+
+    def obstacle(self, study: Study, own_agent: bool) -> str | None:
+        task, buffer = study.task, study.training
+        if task is None or own_agent:
+            return "It is about the replay of our agents, and none runs here."
+        try:
+            taken = steps_of(buffer).taken
+            if task.model is not None:
+                steps_in_model(buffer, task.model, task.first_action)
+        except InputError as error:
+            return str(error)
+        assert buffer.actions is not None
+        actions, space = buffer.actions[taken].reshape(len(taken), -1), task.action_space
+        if isinstance(space, Discrete):
+            fit = actions.shape[1] == 1 and all(
+                np.isin(actions[:, 0] - space.start, range(space.n))
+            )
+        else:
+            fit = actions.shape[1] == flatdim(space)
+        return None if fit else f"The buffer's actions are not those of {space}."
+
+    def make(
+        self, study: Study, judge: Judge | None, seed: int, device: str
+    ) -> Representation | Skipped:
+        made = super().make(study, judge, seed, device)
+        if isinstance(made, Skipped):
+            return made
+        return replace(made, experience=f"{offline(study)}, replayed", replayed=study.training)
 
 
 class Given(Candidate):

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statemetric.agents.lockstep import LockstepDQNs
+from statemetric.agents.past import latest_steps, steps_in_model
 from statemetric.agents.protocol import Agents, Policy
 from statemetric.agents.sac import SoftActorCritics
 from statemetric.agents.senses import Encode, Encoded, Env, episode_returns, normalised, scaling
@@ -17,6 +18,7 @@ from statemetric.agents.settings import DQNSettings
 from statemetric.agents.table import TableDQNs
 from statemetric.buffers.buffer import Buffer
 from statemetric.comparison.task import Task
+from statemetric.errors import notice
 from statemetric.limits import check_memory
 from statemetric.mdp.values import policy_return
 
@@ -71,7 +73,9 @@ def _policies(agents: Agents, times: Sequence[int]) -> Iterator[Sequence[Policy]
         yield agents.greedy()
 
 
-def curves_on_table(task: Task, judge: Judge, latents: NDArray[Any], seed: int) -> NDArray[Any]:
+def curves_on_table(
+    task: Task, judge: Judge, latents: NDArray[Any], seed: int, replayed: Buffer | None = None
+) -> NDArray[Any]:
     """(agents, times): exact returns, from one row of latents per state."""
     mdp, inputs, seeds, curves = task.mdp, normalised(latents, latents), judge.seeds(seed), []
     assert mdp is not None
@@ -83,6 +87,8 @@ def curves_on_table(task: Task, judge: Judge, latents: NDArray[Any], seed: int) 
     for first in range(0, len(seeds), MOST_IN_LOCKSTEP):
         own = seeds[first : first + MOST_IN_LOCKSTEP]
         agents = TableDQNs(mdp, inputs, task.episode_steps, judge.settings, own)
+        if replayed is not None:
+            agents.remember(steps_in_model(replayed, mdp, task.first_action))
         returns = [
             [return_of(act(agents.inputs).tobytes()) for act in policies]
             for policies in _policies(agents, judge.times)
@@ -91,8 +97,9 @@ def curves_on_table(task: Task, judge: Judge, latents: NDArray[Any], seed: int) 
     return np.concatenate(curves)
 
 
-def within_memory(s: DQNSettings, inputs: int) -> DQNSettings:
-    return s._replace(capacity=max(1, min(s.capacity, s.steps, MOST_REPLAY_BYTES // (8 * inputs))))
+def within_memory(s: DQNSettings, inputs: int, given: int = 0) -> DQNSettings:
+    wanted = min(s.capacity, s.steps) + given
+    return s._replace(capacity=max(1, min(wanted, MOST_REPLAY_BYTES // (8 * inputs))))
 
 
 def _test_episodes(task: Task, judge: Judge) -> list[int]:
@@ -110,13 +117,22 @@ def curves_in_env(
     sample: NDArray[Any],
     seed: int,
     factors_of: Buffer | None = None,
+    replayed: Buffer | None = None,
 ) -> NDArray[Any]:
     """(agents, times): returns of test episodes. `sample` holds latents to take their scale from.
 
-    With `factors_of`, `encode` is given the true factors, as that buffer codes them.
+    With `factors_of`, `encode` is given the true factors, as that buffer codes them. The steps of
+    `replayed` stand in each agent's replay from the start.
     Agents go in groups that fit in memory; in groups of one where the environment has no copies.
     """
-    senses, s = Encoded(encode, *scaling(sample)), within_memory(judge.settings, sample.shape[1])
+    given = 0 if replayed is None else int(np.count_nonzero(replayed.steps_left))
+    senses, s = (
+        Encoded(encode, *scaling(sample)),
+        within_memory(judge.settings, sample.shape[1], given),
+    )
+    if given > s.capacity:
+        notice(f"The replay holds only the buffer's last {s.capacity:,} steps.")
+    past = None if replayed is None else latest_steps(replayed, senses, s.capacity)
     each = 8 * sample.shape[1] * (s.capacity + 2 * s.hidden)
     size = np.clip(MOST_BYTES_IN_LOCKSTEP // each, 1, MOST_IN_LOCKSTEP if task.portable else 1)
     check_memory(each, f"An agent on {sample.shape[1]:,} latents", "Use fewer latents.")
@@ -127,7 +143,7 @@ def curves_in_env(
         envs = [task.make() for _ in own]
         if factors_of is not None:
             envs = [ShowFactors(env, factors_of) for env in envs]
-        agents = (LockstepDQNs if task.discrete else SoftActorCritics)(envs, senses, s, own)
+        agents = (LockstepDQNs if task.discrete else SoftActorCritics)(envs, senses, s, own, past)
         # Policies are tested once learning is over, so that it needs no second environment.
         tested = zip(_policies(agents, judge.times), counts, strict=True)
         in_line = [policy for policies, count in tested for policy in [*policies] * count]

@@ -7,13 +7,14 @@ from torch import nn
 
 from statemetric.buffers.buffer import Buffer
 from statemetric.comparison.acting import Acting
-from statemetric.comparison.candidates import Candidate, Factors, Fitted, Given, Trained
+from statemetric.comparison.candidates import Candidate, Factors, Fitted, Given, Replaying, Trained
 from statemetric.errors import InputError, check_choice
 from statemetric.learn.method import Method
 from statemetric.methods import registry
 from statemetric.methods.dqn import DQN
 
 FACTORS = "factors"
+CONTROLS: dict[str, type[Candidate]] = {FACTORS: Factors, "raw-replay": Replaying}
 Row = str | Method | Callable[[Buffer, int], Any]
 Methods = Row | Iterable[Row] | Mapping[str, Row]
 
@@ -35,9 +36,9 @@ def named(methods: Methods | None) -> dict[str, Row]:
 
 def candidate(name: str, row: Row, can_act: bool) -> Candidate:
     if isinstance(row, str):
-        check_choice("method", row, [*registry.METHODS, FACTORS])
-        if row == FACTORS:
-            return Factors()
+        check_choice("method", row, [*registry.METHODS, *CONTROLS])
+        if row in CONTROLS:
+            return CONTROLS[row]()
     elif isinstance(row, nn.Module):
         raise InputError(f'"{name}" is an encoder, not a way to train one. Pass it in encoders=.')
     elif callable(row) and not (isinstance(row, type) and issubclass(row, Method)):

@@ -38,6 +38,10 @@ class Task:
         return isinstance(self.action_space, gym.spaces.Discrete)
 
     @property
+    def first_action(self) -> int:
+        return int(getattr(self.action_space, "start", 0))
+
+    @property
     def model(self) -> MDP | None:
         """The finite model, if agents can run on it."""
         return self.mdp if self.tabular else None

@@ -81,14 +81,13 @@ def _judged(
     assert task is not None
     if task.model is not None:
         budget = judge.settings.gamma, task.episode_steps, seed, study.effort
-        return curves_on_table(task, judge, latents, seed), unseen_returns(
-            task.model, latents, *budget
-        )
+        unseen = unseen_returns(task.model, latents, *budget)
+        return curves_on_table(task, judge, latents, seed, made.replayed), unseen
     encode = made.encode
     if made.encoder and made.encoder.inputs.mean.is_cpu:
         encode = quick_encode(made.encoder)
     factors_of = study.held_out if made.sees == "factors" else None
-    return curves_in_env(task, judge, encode, latents, seed, factors_of), np.empty(0)
+    return curves_in_env(task, judge, encode, latents, seed, factors_of, made.replayed), np.empty(0)
 
 
 def _trial(

@@ -31,6 +31,8 @@ def _make_registered(name: str, env_args: Mapping[str, Any]) -> gym.Env[Any, Any
     for pattern, package, extra in PLUGINS:
         if re.match(pattern, name):
             import_extra(package, extra)
+    if name.startswith("MinAtar/") and "MinAtar/Breakout-v1" not in gym.registry:
+        import_extra("minatar.gym", "minatar").register_envs()  # importing does not
     if name not in gym.registry and importlib.util.find_spec("ale_py"):
         import_extra("ale_py", "atari")  # ids such as Pong-v4 do not say whose they are
     try:

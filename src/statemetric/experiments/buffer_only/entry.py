@@ -36,7 +36,7 @@ LIBRARIES = ("torch", "numpy", "numba", "gymnasium")
 def candidate_of(name: str, row: rows.Row, tuned: Mapping[str, Any] | None) -> Candidate:
     """Every method learns offline. `tuned` fills in the options that the user left alone."""
     made = rows.candidate(name, row, can_act=False)
-    if isinstance(made, Trained) and tuned is not None:
+    if type(made) is Trained and tuned is not None:
         return Trained(with_defaults(made.method, {**START, **tuned}))
     return made
 

@@ -84,7 +84,7 @@ def _row(name: str, row: rows.Row) -> dict[str, Any]:
     plain = rows.candidate(name, row, can_act=False)
     if isinstance(plain, Factors):
         raise InputError("The leaderboard ranks encoders of observations. Leave factors out.")
-    if not isinstance(plain, Trained) or type(plain.method) not in METHODS.values():
+    if type(plain) is not Trained or type(plain.method) not in METHODS.values():
         return {"method": name, "candidate": plain, "flags": None}
     own = plain.method
     settings = [f"--set={own.name}.{key}={getattr(own, key)}" for key in own._named]
