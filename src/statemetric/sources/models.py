@@ -62,7 +62,7 @@ def load_mdp(
     env = named_environment(source, env_args)
     if not isinstance(env, gym.Env):
         raise InputError(
-            f"A vector of {env_name(env)} has no finite model. Give a single environment, or its id."
+            f"A vector of {env_name(env)} has no finite model. Give a single environment."
         )
     if is_level(env) and not has_model_layer(env):
         check_count("seed", seed, 0)
