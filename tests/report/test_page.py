@@ -43,6 +43,7 @@ def test_the_report_in_a_real_browser_at_phone_width(tmp_path):
         assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
         assert page.locator(".verdict").bounding_box()["y"] < 300
         assert page.locator("#ranking a").all_inner_texts() == list(result.methods)
+        assert "effective rank" in page.locator("#kept th").all_inner_texts()
         assert "Traversals" not in page.inner_text("body")
         page.locator("#ranking a", has_text="ada-tvae").click()  # opens its details
         text = page.inner_text("body")
@@ -51,6 +52,7 @@ def test_the_report_in_a_real_browser_at_phone_width(tmp_path):
         "reconstructions",
         "learning curve",
         "most wrong",
+        "Health: effective rank",
         "sm.compare(",
     ):
         assert expected in text

@@ -11,6 +11,7 @@ from statemetric import sources
 from statemetric.comparison import calibration, rows
 from statemetric.comparison import study as studies
 from statemetric.comparison.acting import Acting
+from statemetric.comparison.advice import advice
 from statemetric.comparison.candidates import Candidate, Factors, Given
 from statemetric.comparison.figures import Figures
 from statemetric.comparison.outputs import Outputs
@@ -21,7 +22,7 @@ from statemetric.comparison.study import Study
 from statemetric.comparison.summaries import Trials, ranking_of, summaries
 from statemetric.comparison.task import open_task
 from statemetric.comparison.trials import Evaluate, Plan, run_trials
-from statemetric.comparison.verdict import UNRANKED, Verdict
+from statemetric.comparison.verdict import Verdict
 from statemetric.comparison.yardsticks import yardsticks
 from statemetric.encoders.networks import pick_device
 from statemetric.errors import InputError, check_count, check_number, notice
@@ -175,7 +176,7 @@ def _result(plan: Plan, trials: Trials, skipped: dict[str, str], env_args: Any) 
         study.scored_rows.factors,
         known,
     )
-    verdict = str(Verdict(methods, ranking, roles, known)) if ranking else UNRANKED
+    verdict = str(Verdict(methods, ranking, roles, known)) if ranking else advice(trials, roles)
     return Comparison(verdict, methods, skipped, known, settings, encoders, None, figures)
 
 

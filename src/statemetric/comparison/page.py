@@ -78,6 +78,7 @@ def comparison_page(result: Comparison, plan: Plan, trials: Trials, command: str
         result=result,
         standings=tables.as_rows(standings),
         scores=tables.as_rows(scores),
+        kept=tables.as_rows(tables.readings(result.methods)),
         legends=[tables.legend(standings), f"{tables.SCORES} {tables.legend(scores)}"],
         references=tables.references(result.methods),
         figures={name: png(result.figure(name)) for name in result._figures.names()},

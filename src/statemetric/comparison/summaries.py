@@ -9,7 +9,7 @@ from statemetric.comparison.ranking import Ranking
 from statemetric.comparison.trial import Trial
 from statemetric.scores.agreement import MEASURES
 from statemetric.scores.intervals import Evidence
-from statemetric.scores.scoring import REFERENCES
+from statemetric.scores.scoring import MEASURERS, REFERENCES
 
 Summary = dict[str, Any]
 Trials = Mapping[str, Sequence[Trial]]
@@ -21,6 +21,16 @@ JUDGED = ("learning", "learning_interval", "unseen", "unseen_interval", "return"
 def _mean(values: Sequence[float | None]) -> float | None:
     known = [value for value in values if value is not None]
     return float(np.mean(known)) if known else None
+
+
+def _averaged(values: Sequence[Any]) -> Any:
+    """Nested dicts of numbers, key by key. What only some seeds have, such as a reason, is left
+    to the notes."""
+    first = values[0]
+    if isinstance(first, dict):
+        keys = (key for key in first if all(key in own for own in values))
+        return {key: _averaged([own[key] for own in values]) for key in keys}
+    return first if isinstance(first, str) or len(set(values)) == 1 else _mean(values)
 
 
 def _scores(trials: Sequence[Trial]) -> Summary:
@@ -35,6 +45,7 @@ def _scores(trials: Sequence[Trial]) -> Summary:
             summary[name]["reason"] = own["reason"]
     if "mig" in first.scores:
         summary["mig"] = _mean([s["mig"] for s in scores])
+    summary |= {name: _averaged([s[name] for s in scores]) for name in MEASURERS}
     notes = (note for trial in trials for note in (*trial.notices, *trial.scores["notes"]))
     return summary | {
         "trained_on": first.trained_on,

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from statemetric.comparison.summaries import Summary
+from statemetric.report.readings import TITLES, flat_readings
 from statemetric.report.words import label, number
 from statemetric.scores.scoring import REFERENCES
 
@@ -44,9 +45,10 @@ def flat(methods: Methods) -> list[dict[str, Any]]:
             row |= {key: s[key], f"{key}_low": low, f"{key}_high": high}
         row |= {n: s.get(n, {}).get("spearman") for n in references(methods)}
         row |= {"mig": s.get("mig")} | {f"dci_{k}": v for k, v in s.get("dci", {}).items()}
+        row |= flat_readings(s)
         rows.append(row | {k: s[k] for k in ("trained_on", "experience", "distance", "collapsed")})
     filled = dict.fromkeys(key for row in rows for key, value in row.items() if value is not None)
-    order = [key for key in max(rows, key=len) if key in filled]
+    order = [key for key in max(rows, key=len) | filled if key in filled]
     return [{key: row.get(key) for key in order} for row in rows]
 
 
@@ -89,6 +91,16 @@ def scores(methods: Methods) -> dict[str, list[str]]:
     if any(s["distance"] != "l2" for s in rows):
         columns["distance"] = [DISTANCES[s["distance"]] for s in rows]
     columns["experience"] = [s["experience"] for s in rows]
+    return {"method": _names(methods), **_without_empty_columns(columns)}
+
+
+def readings(methods: Methods) -> dict[str, list[str]]:
+    """Columns of text: health, and the linear probes."""
+    rows, titles = list(map(flat_readings, methods.values())), {"units": "units"} | TITLES
+    columns = {title: [number(row.get(key)) for row in rows] for key, title in titles.items()}
+    for i, s in enumerate(methods.values()):
+        if s["trained_on"] == "factors" and rows[i]["probe_factors"] is not None:
+            columns[TITLES["probe_factors"]][i] += "*"
     return {"method": _names(methods), **_without_empty_columns(columns)}
 
 

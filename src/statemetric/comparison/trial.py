@@ -59,7 +59,15 @@ def _scores(study: Study, made: Representation, latents: NDArray[Any], seed: int
     exact = study.metric if study.table is not None or rows.states is not None else None
     how: dict[str, Any] = {"seed": seed, "norm": "l1" if made.distance == "l1" else "l2"}
     dci, metric = study.dci and latents.shape[1] <= MOST_LATENTS_FOR_DCI, exact or study.estimate
-    main = scored(measured(latents), metric=metric, buffer=rows, gamma=study.gamma, dci=dci, **how)
+    main = scored(
+        measured(latents),
+        metric=metric,
+        buffer=rows,
+        gamma=study.gamma,
+        dci=dci,
+        unscaled=latents,
+        **how,
+    )
     main.scores["notes"] = [note for note in main.scores["notes"] if note not in main.lacking]
     if study.dci and not dci and rows.factors is not None:
         main.scores["notes"].append(

@@ -9,10 +9,6 @@ from statemetric.comparison.summaries import Summary
 from statemetric.report.words import number
 
 LEARNED_SHARE = 0.1  # of the way from a random policy to the best possible one
-UNRANKED = (
-    "There is no environment to act in, so the methods are scored but not ranked. "
-    "Name the environment to rank them by how soon agents learn."
-)
 YARDSTICKS = {"random_policy": "a random policy", "optimal_policy": "the best possible one"}
 
 

@@ -82,7 +82,9 @@ def scored(
     window: int = references.TEMPORAL_WINDOW,
     dci: bool = True,
     seed: int = 0,
+    unscaled: Any = None,
 ) -> Scored:
+    """Where `latents` were rescaled for their distances, health and probes take `unscaled`."""
     check_choice("norm", norm, NORMS)
     check_count("window", window, 2)
     check_count("seed", seed, 0)
@@ -160,9 +162,8 @@ def scored(
         moving = latents if spread.all() else latents[:, spread]
         more, said = disentanglement.scores_and_notes(moving, factors, dci, seed)
         scores, notes = scores | more, notes + said
-    sample = Sample(
-        latents, units, factors, buffer, None if q_star is None else q_star[units], seed
-    )
+    whole = latents if unscaled is None else as_table("latents", unscaled, n)
+    sample = Sample(whole, units, factors, buffer, None if q_star is None else q_star[units], seed)
     for name, measure in MEASURERS.items():
         scores[name], said = measure(sample)
         notes += said
