@@ -165,6 +165,16 @@ def test_a_long_chain_at_a_long_horizon_takes_few_sweeps(monkeypatch):
     assert len(calls) < 20
 
 
+def test_a_large_model_that_drains_into_a_loop_needs_few_sweeps(in_lanes, monkeypatch):
+    """Sweeps alone would sum the loop's series term by term, some 1,600 times."""
+    rng, sweep, calls = np.random.default_rng(0), lanes.Lanes.sweep, []
+    monkeypatch.setattr(lanes.Lanes, "sweep", lambda *given: calls.append(1) or sweep(*given))
+    monkeypatch.setattr(deterministic, "LARGE_STATES", 0)
+    ahead = np.append([0, 1], rng.integers(np.arange(2, 40)))
+    metric_of(np.eye(40)[ahead, None], rng.random(40), c_t=0.99)
+    assert len(calls) < 40
+
+
 def test_a_huge_sparse_model_loads_and_its_metric_is_refused_with_the_size():
     mdp = sm.MDP.from_arrays([sparse.eye_array(1_000_000)], np.arange(1_000_000))
     with pytest.raises(sm.InputError, match=r"needs 12,000\.0 GB"):

@@ -13,7 +13,7 @@ from statemetric.compiling import CACHE_LINE, helper, kernel, prefetch
 from statemetric.metrics.fixed_point import Operator, share_done
 from statemetric.metrics.lanes import Block, Lanes
 from statemetric.metrics.partition import Quotient
-from statemetric.metrics.transport import rounding_error
+from statemetric.metrics.transport import EPSILON
 
 LARGE_STATES = 2000  # a larger matrix does not stay in the processor's cache
 LONGEST_WALK = 2**16
@@ -24,8 +24,9 @@ RUN = np.uint64(64)
 class Graph(NamedTuple):
     successors: NDArray[np.uint32]  # (actions, states)
     rewards: NDArray[Any]  # (actions, states), times c_r, in the matrix's precision
-    c_t: Any
+    decay: Any  # 1 - c_t, which single precision holds far more closely than c_t
     next_reader: NDArray[np.int64]  # of each state, the first later state that leads to it
+    changes: NDArray[np.float64]  # of each row, the largest in the last sweep
 
 
 @helper()
@@ -51,9 +52,9 @@ def _gather(
 @kernel(_nrt=False)
 def _sweep_block(graph: Graph, gathered: NDArray[Any], d: NDArray[Any], block: Block) -> float:
     """Apply the operator to a block, in the precision of the arrays."""
-    successors, rewards, c_t, next_reader = graph
+    successors, rewards, decay, next_reader, changes = graph
     first, last, shift = block
-    n, n_actions, bits = d.shape[1], len(rewards), np.int64(0)
+    n, n_actions, largest = d.shape[1], len(rewards), 0.0
     for i in range(first, last):
         new, old, width = d[i + shift], d[i], np.uint64(i)
         for j in range(width):
@@ -62,15 +63,21 @@ def _sweep_block(graph: Graph, gathered: NDArray[Any], d: NDArray[Any], block: B
             x, paid, reward = successors[a, i], rewards[a], rewards[a, i]
             then = successors[a + 1, i] if a + 1 < n_actions else successors[0, min(i + 1, n - 1)]
             _gather(d[x + shift if first <= x < i else x], successors[a], gathered, i, d[then])
-            for j in range(width):  # apart from the gathering, so that it vectorises
-                new[j] = max(new[j], abs(reward - paid[j]) + c_t * gathered[j])
+            # Apart from the gathering, so that it vectorises. The outer `abs` changes no value,
+            # but keeps LLVM from storing under a mask, which takes several times as long on AMD.
+            for j in range(width):
+                value = abs(reward - paid[j]) - decay * gathered[j] + gathered[j]
+                new[j] = abs(max(new[j], value))
         # Floats from 0 up are ordered as their bits are, and an integer maximum vectorises.
+        bits = np.int64(0)
         for j in range(width):
             bits = max(bits, np.float64(abs(new[j] - old[j])).view(np.int64))
+        changes[i] = np.int64(bits).view(np.float64)
         if next_reader[i] < last:  # the copy's other half is filled only where it will be read
             for j in range(width, np.uint64(n)):
                 new[j] = old[j]
-    return np.int64(bits).view(np.float64)
+        largest = max(largest, changes[i])
+    return largest
 
 
 @helper()
@@ -80,7 +87,7 @@ def _best_step(graph: Graph, d: NDArray[Any], i: int, j: int) -> tuple[Any, Any,
     for a in range(len(graph.rewards)):
         x, y = np.int64(graph.successors[a, i]), np.int64(graph.successors[a, j])
         gap = np.float64(abs(graph.rewards[a, i] - graph.rewards[a, j]))
-        value = gap + graph.c_t * d[x, y]
+        value = gap - graph.decay * d[x, y] + d[x, y]
         if value > best:
             best, step = value, (gap, x, y)
     return step
@@ -99,6 +106,7 @@ def _evaluate_row(
 
     A path that closes on itself is a geometric series, which sweeps would sum term by term.
     """
+    c_t = 1 - np.float64(graph.decay)
     for other in range(d.shape[1]):
         i, j, length = start, other, 0
         while i != j and length < len(gaps):
@@ -110,13 +118,13 @@ def _evaluate_row(
             length += 1
         value, lap, discount = np.float64(d[i, j]), 0.0, 1.0
         for k in range(length - 1, -1, -1):
-            lap, discount = gaps[k] + graph.c_t * lap, discount * graph.c_t
+            lap, discount = gaps[k] + c_t * lap, discount * c_t
             if min(i, j) == min(path[k, 0], path[k, 1]) and i + j == path[k, 0] + path[k, 1]:
                 value = lap / (1 - discount)
         for k in range(length - 1, -1, -1):
             i, j = path[k, 0], path[k, 1]
-            value = gaps[k] + graph.c_t * value
-            d[i, j] = d[j, i] = value
+            d[i, j] = d[j, i] = gaps[k] + c_t * value
+            value = d[i, j]  # rounded, as a sweep would find it
 
 
 def _graph(q: Quotient, c_t: float, c_r: float, precision: Any) -> Graph:
@@ -125,7 +133,7 @@ def _graph(q: Quotient, c_t: float, c_r: float, precision: Any) -> Graph:
     next_reader = np.full(n, n)
     np.minimum.at(next_reader, successors, np.where(successors < np.arange(n), np.arange(n), n))
     rewards = np.ascontiguousarray(c_r * q.rewards.T, precision)
-    return Graph(successors, rewards, precision(c_t), next_reader)
+    return Graph(successors, rewards, precision(1 - c_t), next_reader, np.zeros(n))
 
 
 def _sweep(graph: Graph, lanes: Lanes, d: NDArray[Any]) -> float:
@@ -149,17 +157,21 @@ def best_paths(q: Quotient, c_t: float, c_r: float, spare_bytes: float) -> Opera
     period = SETTLING_SWEEPS + (150 if n > LARGE_STATES else 4) * len(rows) // n
 
     def shortcut(d: NDArray[Any], change: float, goal: float, graph: Graph = graph) -> None:
-        if next(sweeps) % period == 0:
+        if (done := next(sweeps)) % period == 0:
             _evaluate(graph, rows, d)
+        elif n > LARGE_STATES and done % SETTLING_SWEEPS == 0:
+            # Best paths merge into few, so valuing those of the row that moved most helps all.
+            _evaluate(graph, graph.changes.argmax(keepdims=True), d)
 
     def guess(d: NDArray[np.float64], goal: float) -> None:
         """A large matrix is bound by memory, so most sweeps run on one of half the size."""
         single, rough = _graph(q, c_t, c_r, np.float32), np.zeros(d.shape, np.float32)
         first, resolution = _sweep(single, lanes, rough), float(np.finfo(np.float32).eps)
-        goal = max(goal, resolution * first / (1 - c_t))
+        change, noise = first, resolution * first / (1 - c_t)
         with progress.task("Solving the metric roughly", 1.0) as report:
             for _ in range(math.ceil(math.log(resolution) / math.log(c_t))):
-                if (change := _sweep(single, lanes, rough)) <= goal:
+                before, change = change, _sweep(single, lanes, rough)
+                if change <= goal or before <= change <= noise:
                     break
                 shortcut(rough, change, goal, single)
                 report(share_done(first, change, goal))
@@ -168,4 +180,4 @@ def best_paths(q: Quotient, c_t: float, c_r: float, spare_bytes: float) -> Opera
     fits_single = 1e-20 < np.abs(graph.rewards).max() < 1e20 and 0.1 < c_t < 1 - 1e-5
     halved = n > LARGE_STATES and fits_single and spare_bytes > n * n
     exact = partial(_sweep, graph, lanes)
-    return Operator(lanes.shape, exact, rounding_error(1), shortcut, guess if halved else None)
+    return Operator(lanes.shape, exact, 3 * EPSILON, shortcut, guess if halved else None)

@@ -88,8 +88,14 @@ class Lanes:
         return max(changes)
 
 
+def in_threads(call: Callable[[Any], None], parts: Sequence[Any], work: float) -> None:
+    threads = numba.config.NUMBA_NUM_THREADS if work >= LEAST_SHARED_WORK else 1
+    with ThreadPoolExecutor(threads) as pool:
+        _shared(call, parts, pool, threads)
+
+
 def _shared(
-    call: Callable[[Block], Any], stage: Sequence[Block], pool: ThreadPoolExecutor, threads: int
+    call: Callable[[Any], Any], stage: Sequence[Any], pool: ThreadPoolExecutor, threads: int
 ) -> list[Any]:
     """The results, in any order. Whichever thread is free takes the next block."""
     waiting, results = deque(stage), []

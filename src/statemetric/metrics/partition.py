@@ -75,6 +75,22 @@ def _choice_hashes(lumped: sparse.csr_array, reward_levels: NDArray[np.int64]) -
     return (hashes * (np.diff(lumped.indptr) > 0)).reshape(reward_levels.shape)
 
 
+def _hashes_of_states(
+    transitions: sparse.csr_array,
+    states: NDArray[Any],
+    labels: NDArray[np.int64],
+    reward_levels: NDArray[np.int64],
+) -> NDArray[Any]:
+    """Of each of their choices."""
+    at, starts = _entries(transitions, _choices(states, reward_levels.shape[1]))
+    classes, levels = labels[transitions.indices[at]], reward_levels[states]
+    if (np.diff(starts) == 1).all():  # there is nothing to add up
+        return _hash(classes, levels.ravel()).reshape(levels.shape)
+    lumped = sparse.csr_array((transitions.data[at], classes, starts), (levels.size, len(labels)))
+    lumped.sum_duplicates()
+    return _choice_hashes(lumped, levels)
+
+
 def _signatures(choices: NDArray[np.uint64], lax: bool) -> NDArray[np.uint64]:
     if not lax:
         return _hash(*choices.T)
@@ -91,11 +107,7 @@ def _refine(
     labels, dirty, blocks = np.zeros(n, np.int64), np.arange(n), 1
     # Only a state with a successor that has just moved can differ from the rest of its block.
     while dirty.size and blocks < n:
-        at, starts = _entries(transitions, _choices(dirty, n_actions))
-        rows = transitions.data[at], labels[transitions.indices[at]], starts
-        lumped = sparse.csr_array(rows, (len(starts) - 1, n))
-        lumped.sum_duplicates()
-        signatures = _signatures(_choice_hashes(lumped, reward_levels[dirty]), lax)
+        signatures = _signatures(_hashes_of_states(transitions, dirty, labels, reward_levels), lax)
         _, first, group, size = np.unique(_hash(labels[dirty], signatures), True, True, True)
         block = labels[dirty[first]]
         # Clean states keep their block's number. Where there are none, its largest part does.

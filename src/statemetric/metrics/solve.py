@@ -1,6 +1,5 @@
 """From a model to its metric."""
 
-from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from statemetric.mdp.values import resolve_policy, under_policy
 from statemetric.metrics.deterministic import best_paths
 from statemetric.metrics.fixed_point import iterate
 from statemetric.metrics.kantorovich import kantorovich
+from statemetric.metrics.lanes import in_threads
 from statemetric.metrics.metric import KINDS, Metric
 from statemetric.metrics.mico import independent
 from statemetric.metrics.partition import by_first_appearance, quotient
@@ -82,16 +82,23 @@ def bisimulation_metric(
 
 def _expanded(triangle: NDArray[np.float64], labels: NDArray[np.int64]) -> NDArray[np.float64]:
     """Each row takes what its own row of the triangle holds, and the rest from its mirror image."""
-    n = len(labels)
-    distances, own = np.empty((n, n)), np.zeros(labels.max() + 1)
-    for state in np.argsort(labels):  # rising, so that `own` ends in zeros
-        width = labels[state] + 1
-        own[:width] = triangle[width * (width - 1) // 2 :][:width]
-        own.take(labels, out=distances[state], mode="clip")
-    tiles = [slice(first, first + TILE) for first in range(0, n, TILE)]
-    for rows, columns in combinations_with_replacement(tiles, 2):
-        tile = np.maximum(distances[rows, columns], distances[columns, rows].T)
-        distances[rows, columns], distances[columns, rows] = tile, tile.T
+    n, order = len(labels), np.argsort(labels)
+    distances, tiles = np.empty((n, n)), [slice(at, at + TILE) for at in range(0, n, TILE)]
+
+    def fill(rows: slice) -> None:
+        own = np.zeros(labels.max() + 1)
+        for state in order[rows]:  # rising, so that `own` ends in zeros
+            width = labels[state] + 1
+            own[:width] = triangle[width * (width - 1) // 2 :][:width]
+            own.take(labels, out=distances[state], mode="clip")
+
+    def mirror(rows: slice) -> None:
+        for columns in tiles[rows.start // TILE :]:
+            tile = np.maximum(distances[rows, columns], distances[columns, rows].T)
+            distances[rows, columns], distances[columns, rows] = tile, tile.T
+
+    for step in (fill, mirror):
+        in_threads(step, tiles, n * n)
     return distances
 
 
