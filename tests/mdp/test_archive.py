@@ -6,6 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import statemetric as sm
+from statemetric.sources import load_observations
 
 P, R = oracles.random_arrays(0, 5, 3, 3)
 BRIDGE = {
@@ -47,6 +48,12 @@ def test_a_bridge_file_runs_with_its_screens_and_endings(saved):
     frame, reward, ended, *_ = env.step(0)
     assert (frame.shape, frame.max(), reward, ended) == ((16, 16, 3), 1, 0, False)
     assert env.step(0)[1:3] == (1, True)
+
+
+def test_encode_takes_a_bridge_file_and_gives_each_state_its_row(saved):
+    assert load_observations(str(saved(**BRIDGE)))[:, 0, 0, 0].tolist() == [3, 1, 1]
+    with pytest.raises(sm.InputError, match="no screens"):
+        load_observations(str(saved(**BRIDGE | {"screens": []})))
 
 
 @pytest.mark.parametrize(

@@ -30,7 +30,7 @@ def command(
     observations: Annotated[
         str,
         typer.Argument(
-            metavar="OBSERVATIONS", help="A buffer, or an array or table with one per row."
+            metavar="OBSERVATIONS", help="A buffer, a BRIDGE model, or an array or table."
         ),
     ],
     out: Annotated[Path, typer.Option(help="The latents to write, as .npy.")],

@@ -17,6 +17,7 @@ from statemetric.files.folders import in_natural_order
 from statemetric.files.hdf5 import open_hdf5
 from statemetric.files.matrices import read_matrix
 from statemetric.integrations import minari
+from statemetric.mdp.archive import BRIDGE, read_archive
 
 HDF5 = (".h5", ".hdf5", ".hdf")
 PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
@@ -132,9 +133,13 @@ def _read_folder(folder: Path) -> Buffer:
 
 
 def load_observations(source: str) -> Any:
-    """The observations of a buffer, or an array or table with one per row."""
+    """The observations of a buffer, a BRIDGE model's screens, or an array or table of rows."""
     path = Path(source)
     suffix = "" if path.is_dir() else path.suffix.lower()
     if suffix in TABLES or (suffix == ".npz" and len(list_npz(path)) == 1):
         return read_matrix(path, "observations").values
+    if suffix == ".npz" and set(list_npz(path)) >= BRIDGE:
+        if (screens := read_archive(path, {}, None, None).observations) is None:
+            raise InputError(f"{source} gives no screens to encode. Give a buffer.")
+        return screens
     return load_buffer(source).observations
