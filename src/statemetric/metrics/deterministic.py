@@ -161,7 +161,7 @@ def best_paths(q: Quotient, c_t: float, c_r: float, spare_bytes: float) -> Opera
             _evaluate(graph, rows, d)
         elif n > LARGE_STATES and done % SETTLING_SWEEPS == 0:
             # Best paths merge into few, so valuing those of the row that moved most helps all.
-            _evaluate(graph, graph.changes.argmax(keepdims=True), d)
+            _evaluate(graph, graph.changes.argmax(0, keepdims=True), d)
 
     def guess(d: NDArray[np.float64], goal: float) -> None:
         """A large matrix is bound by memory, so most sweeps run on one of half the size."""
