@@ -46,7 +46,7 @@ def _with_actions(latents: NDArray[Any], actions: NDArray[Any]) -> NDArray[Any]:
     if actions.ndim == 1:
         actions = np.eye(actions.max() + 1)[actions] if actions.max() < MOST_CLASSES else actions
     actions = actions.reshape(len(latents), -1)
-    latents = latents[:, changing(latents)]
+    latents = latents.compress(changing(latents), 1)
     spread = np.sqrt(latents.var(0, dtype=float).sum() / (actions.var(0).sum() or 1))
     return np.hstack([latents, actions * spread])
 

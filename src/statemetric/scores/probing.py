@@ -63,8 +63,11 @@ def _tuned_ridge(known: Matrix, targets: Matrix, folds: Indices, asked: Matrix) 
 def _predictions(
     inputs: Matrix, targets: Sequence[Target], folds: Indices
 ) -> Iterator[list[tuple[NDArray[Any], ...]]]:
-    """For each split, and in it for each target: the truth, the linear guess, the neighbours'."""
-    standard = inputs / inputs.std(0)
+    """For each split, and in it for each target: the truth, the linear guess, the neighbours'.
+
+    The inputs are centred.
+    """
+    standard = inputs / np.sqrt(np.einsum("ij,ij->j", inputs, inputs) / len(inputs))
     numbers = [target.values for target in targets if not target.is_category]
     for known, held in _splits(folds):
         near = known[predictors.neighbours(inputs[known], inputs[held])]
@@ -109,13 +112,13 @@ def _obstacle(target: Target, inputs: NDArray[Any], folds: Indices) -> str | Non
 
 def probe(inputs: NDArray[Any], targets: Sequence[Target], folds: Indices) -> list[Probe]:
     """How well each target is read from the inputs, in rows that the fit did not see."""
-    inputs = inputs[:, changing(inputs)]
+    inputs = inputs.compress(changing(inputs), 1)  # indexing would leave it in column order
     obstacles = [_obstacle(target, inputs, folds) for target in targets]
     possible = [target for target, why in zip(targets, obstacles, strict=True) if not why]
     splits = []
     if possible:
         centred = inputs - inputs.mean(0, dtype=np.float64)
-        centred /= np.abs(centred).max()
+        centred /= max(centred.max(), -centred.min())
         splits = list(_predictions(centred, possible, folds))
     pooled = (map(np.concatenate, zip(*own, strict=True)) for own in zip(*splits, strict=True))
     return [

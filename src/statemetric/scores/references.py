@@ -14,6 +14,7 @@ from statemetric.scores.learned import LearnedMetric
 ALL_PAIRS_UP_TO_ROWS = 2000
 SAMPLED_PAIRS = 1_000_000
 TEMPORAL_WINDOW = 32
+WIDE = 256
 MOST_PIXEL_BYTES = 64 << 20
 
 Indices = NDArray[np.int64]
@@ -51,9 +52,12 @@ def pair_distances(points: NDArray[Any], pairs: Pairs, order: float) -> NDArray[
         name = {1: "cityblock", 2: "euclidean"}.get(int(min(order, 3)), "chebyshev")
         return squareform(pdist(points, name))[pairs.first, pairs.second]
     distances, size = np.empty(len(pairs.first)), max(1, (1 << 15) // points.shape[1])
+    # Pairs that share a row come together, while it is in the cache.
+    visits = np.argsort(pairs.first) if points.shape[1] >= WIDE else None
     for start in range(0, len(distances), size):
-        part = slice(start, start + size)
-        gaps = np.subtract(points[pairs.first[part]], points[pairs.second[part]], dtype=np.float64)
+        part: Any = slice(start, start + size) if visits is None else visits[start : start + size]
+        gaps = points[pairs.first[part]].astype(np.float64, copy=False)
+        gaps -= points[pairs.second[part]]
         distances[part] = (
             np.sqrt(np.vecdot(gaps, gaps)) if order == 2 else np.linalg.norm(gaps, order, axis=1)
         )
