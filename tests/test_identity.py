@@ -61,3 +61,17 @@ def test_a_functions_own_log_does_not_count():
     before = digest(evaluate)
     evaluate(0)
     assert digest(evaluate) == before
+
+
+def test_a_module_that_a_function_imports_when_it_runs_counts(tmp_path, monkeypatch):
+    def loss():
+        import my_losses
+
+        return my_losses.weight
+
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "my_losses.py").write_text("weight = 1")
+    before = digest(loss)
+    assert digest(loss) == before
+    (tmp_path / "my_losses.py").write_text("weight = 2")
+    assert digest(loss) != before

@@ -1,11 +1,13 @@
 """How the library tells its user that something is wrong, or was put right for them."""
 
 import importlib
+import inspect
 import math
 import warnings
 from collections.abc import Iterable
 from numbers import Integral, Real
 from types import ModuleType
+from typing import Any
 
 
 class InputError(ValueError):
@@ -40,6 +42,16 @@ def check_choice(name: str, value: object, choices: Iterable[object]) -> None:
     known = list(choices)
     if value not in known:
         raise InputError(f"Unknown {name} {value!r}. Choose from: {', '.join(map(str, known))}.")
+
+
+def check_call(function: Any, arguments: int, message: str) -> None:
+    """That a user's function takes so many arguments, where it says what it takes."""
+    try:
+        inspect.signature(function).bind(*[None] * arguments)
+    except TypeError:
+        raise InputError(message) from None
+    except ValueError:
+        return
 
 
 def check_count(name: str, value: object, least: int = 1) -> None:

@@ -7,6 +7,7 @@ import sys
 import sysconfig
 from collections.abc import Iterator, Mapping, Set
 from functools import cache, cached_property
+from importlib.machinery import PathFinder
 from itertools import pairwise
 from pathlib import Path
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -108,6 +109,16 @@ def _parts(value: Any) -> Any:
     return [list(part) if isinstance(part, Iterator) else part for part in reduced]
 
 
+def _source_of(module: str) -> bytes | None:
+    """Of a user's module or package that a function imports when it runs, which may be later."""
+    spec = PathFinder.find_spec(module.partition(".")[0])
+    if spec is None or not spec.origin or spec.origin.startswith((*_INSTALLED, f"{PACKAGE}/")):
+        return None
+    file = Path(spec.origin)
+    files = sorted(file.parent.rglob("*.py")) if spec.submodule_search_locations else [file]
+    return b"".join(path.read_bytes() for path in files)
+
+
 def _captured(function: Any) -> dict[str, Any]:
     if not isinstance(function, FunctionType):
         return {}
@@ -128,4 +139,6 @@ def _read_by(function: FunctionType) -> dict[str, Any]:
             written.add(step.argval)
     names = (step.argval for step in steps if step.opname == "LOAD_GLOBAL")
     read = {name: function.__globals__[name] for name in names if name in function.__globals__}
+    imported = [step.argval for step in steps if step.opname == "IMPORT_NAME"]
+    read |= {f"import {name}": _source_of(name) for name in imported}
     return {k: v for k, v in (read | _captured(function)).items() if k not in written}

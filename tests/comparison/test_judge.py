@@ -120,3 +120,25 @@ def test_agents_see_named_factors_and_words_but_only_if_the_environment_tells_th
     rows, buffer = ["raw", "factors"], sm.collect(env, 100)
     result = sm.compare("CartPole-v1", rows, buffer=buffer, train_steps=1, **TINY)
     assert "does not give" in result.skipped["factors"]
+
+
+class Away(gym.Env):
+    """It never ends, and never comes back to where it was ten steps ago."""
+
+    observation_space, action_space = gym.spaces.Box(0, np.inf, (1,)), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.place, self.age = (seed or 0) % 1000 + 50.0 * ((seed or 0) > 1000), 0
+        return np.float32([self.place]), {}
+
+    def step(self, action):
+        self.age += 1
+        return np.float32([self.place + self.age // 10]), float(action), False, False, {}
+
+
+def test_an_estimate_that_knows_no_held_out_row_is_dropped_and_a_diverged_fit_left_out():
+    rows = {"raw": "raw", "mine": lambda buffer, seed: lambda seen: seen * np.nan}
+    with pytest.warns(sm.Notice, match="without a bisimulation reference"):
+        result = sm.compare(Away(), rows, evaluate=lambda encode, seed: 1e-4, steps=150, seeds=1)
+    assert "With seed 0" in result.skipped["mine"]
+    assert "get 0.0001" in result.verdict

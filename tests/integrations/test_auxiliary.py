@@ -109,3 +109,16 @@ def test_what_cannot_run_inside_an_agent_is_named():
         SAC("MlpPolicy", "Pendulum-v1", buffer_size=10).learn(1, AuxiliaryCallback("mico"))
     with pytest.raises(sm.InputError, match="no layer named"):
         sm.Auxiliary("mico", q_network(), gym.make("CartPole-v1"), "torso")
+
+
+def test_the_values_of_a_dueling_network_are_not_taken_for_its_layer(cartpole):
+    class Dueling(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.advantage, self.value = q_network(), nn.Linear(4, 1)
+
+        def forward(self, x):
+            return self.advantage(x) + self.value(x)
+
+    with pytest.raises(sm.InputError, match=r"layer= which to train: advantage\.1"):
+        shown(sm.Auxiliary("mico", Dueling(), gym.make("CartPole-v1")), cartpole)

@@ -1,6 +1,6 @@
 """Methods and networks of the user's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pytest
@@ -9,6 +9,7 @@ from numpy.testing import assert_array_equal
 from torch import nn
 
 import statemetric as sm
+from statemetric.learn.method import with_defaults
 from statemetric.methods.registry import METHODS
 
 
@@ -109,3 +110,39 @@ def method_with(**members):
 def test_mistakes_are_named(cartpole, method, settings, cause):
     with pytest.raises(sm.InputError, match=cause):
         sm.train_encoder(cartpole, method, **settings)
+
+
+class Features(nn.Module):
+    """Its random projection is no parameter and no buffer."""
+
+    def __init__(self, shape, outputs, wave=torch.sin):
+        super().__init__()
+        self.projection, self.wave = torch.randn(shape[0], 16), wave
+        self.head = nn.Sequential(nn.Dropout(), nn.Linear(16, outputs))
+
+    def forward(self, x):
+        return self.head(self.wave(x @ self.projection))
+
+
+def test_a_loaded_network_gives_the_saved_latents_or_says_that_it_does_not(tmp_path, cartpole):
+    encoder, seen = sm.train_encoder(cartpole, "mico", 3, steps=2, network=Features), np.eye(4)
+    encoder.save(tmp_path / "e")
+    loaded = sm.load_encoder(tmp_path / "e", network=Features).train()
+    assert_array_equal(loaded.encode(seen), encoder.encode(seen))
+    with pytest.warns(sm.Notice, match="other latents"):
+        sm.load_encoder(tmp_path / "e", network=lambda *sizes: Features(*sizes, torch.cos))
+
+
+def test_a_trunk_that_the_function_holds_is_left_as_it_was(cartpole):
+    trunk = nn.Linear(4, 8)
+    before = trunk.weight.clone()
+    sm.train_encoder(
+        cartpole, "mico", steps=2, network=lambda _, k: nn.Sequential(trunk, nn.Linear(8, k))
+    )
+    assert torch.equal(trunk.weight, before)
+
+
+def test_an_option_that_is_given_at_its_default_stays():
+    kind = method_with()
+    assert with_defaults(kind(steps=1500), {"steps": 7, "width": 8}) == kind(width=8)
+    assert with_defaults(replace(kind(), rate=0.1), {"steps": 7}).steps == 7

@@ -184,9 +184,17 @@ class Fitted(Candidate):
     def identity(self, study: Study) -> Any:
         return type(self), self.fit
 
-    def make(self, study: Study, judge: Judge | None, seed: int, device: str) -> Representation:
+    def make(
+        self, study: Study, judge: Judge | None, seed: int, device: str
+    ) -> Representation | Skipped:
         if self._last is None or self._last[0] != seed:  # `evaluate` asks for it once more
-            made = users(self.name, self.fit(study.training, seed), offline(study))
+            if (encoder := self.fit(study.training, seed)) is None:
+                raise InputError(f'"{self.name}" gave None. It must return the encoder it trained.')
+            made = users(self.name, encoder, offline(study))
+            try:
+                made.latents(study.scored_rows)
+            except InputError as error:
+                return Skipped(f"With seed {seed}: {str(error).partition('. ')[0]}.")
             storable = made.encoder and made.encoder.make_network is None
             self._last = seed, made if storable else replace(made, encoder=None)
         return self._last[1]

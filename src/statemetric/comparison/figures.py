@@ -48,6 +48,7 @@ class Figures:
                 )
                 labels.append(as_text(words))
         panel.set(xscale="log", xlabel="agent's steps", ylabel="greedy return")
+        panel.xaxis.set_minor_formatter("")
         figure.legend(handles, labels, loc="outside right upper", frameon=False, fontsize=8)
         return figure
 
@@ -57,13 +58,14 @@ class Figures:
         figure, axes = grid(rows, -(-count // rows), 2.0, 2.1)
         for panel in axes.flat:
             no_ticks(panel)
-            panel.spines[:].set_visible(False)
+            panel.spines[:].set(visible=False, color="#cccccc")
         for panel, (name, latents) in zip(axes.flat, self.latents.items(), strict=False):
             shown = slice(None, None, -(-len(latents) // MOST_POINTS))
             points = principal_plane(latents[shown])
             size = 14 if len(points) < 200 else 3
             panel.scatter(*points.T, c=self._colours(shown, len(points)), s=size, linewidths=0)
             panel.set_title(as_text(name), fontsize=10)
+            panel.spines[:].set_visible(True)
             panel.set_aspect("equal", "datalim")
         return figure
 

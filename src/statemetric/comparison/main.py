@@ -12,6 +12,7 @@ from statemetric.comparison import calibration, rows
 from statemetric.comparison import study as studies
 from statemetric.comparison.acting import Acting
 from statemetric.comparison.advice import advice
+from statemetric.comparison.call import python_call
 from statemetric.comparison.candidates import Candidate, Factors, Given
 from statemetric.comparison.figures import Figures
 from statemetric.comparison.outputs import Outputs
@@ -79,7 +80,8 @@ def compare(
     worker_count(workers)
     if cluster is None:
         pick_device(device)
-    seed, table = int(seed), rows.candidates(methods, encoders, can_act=env is not None)
+    seed, named = int(seed), rows.named(methods)
+    table = rows.candidates(named, encoders, can_act=env is not None)
     trained = [name for name, row in table.items() if not isinstance(row, Given | Factors)]
     inputs = [env, buffer, *(encoders or {}).values()]
     outputs = None if out is None else Outputs(out, trained, inputs)
@@ -116,10 +118,9 @@ def compare(
     result = _result(plan, trials, skipped | failed, env_args)
     if outputs is None:
         return result
-    call = {"methods": [*table], "seeds": seeds, **counts, "env_args": env_args, "c_t": c_t}
-    call |= {"exploring_starts": exploring_starts or None, "gamma": gamma, "seed": seed}
-    arguments = ", ".join(f"{key}={value!r}" for key, value in call.items() if value is not None)
-    command = _command or f"sm.compare({result.settings['environment']!r}, {arguments})"
+    call = {"buffer": buffer, "encoders": encoders, "evaluate": evaluate, "seeds": seeds, **counts}
+    call |= {"exploring_starts": exploring_starts or None, "env_args": env_args, "c_t": c_t}
+    command = _command or python_call(env, named, call | {"gamma": gamma, "seed": seed})
     result = replace(result, report=outputs.report)
     outputs.write(result, comparison_page(result, plan, trials, command))
     return result

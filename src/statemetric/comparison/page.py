@@ -68,7 +68,7 @@ def _section(
     }
 
 
-def comparison_page(result: Comparison, plan: Plan, trials: Trials, command: str) -> str:
+def comparison_page(result: Comparison, plan: Plan, trials: Trials, command: str | None) -> str:
     study, picture = plan.study, None
     if study.task and study.table and (env := study.task.make()).has_wrapper_attr("picture"):
         picture = env.get_wrapper_attr("picture")
@@ -79,7 +79,10 @@ def comparison_page(result: Comparison, plan: Plan, trials: Trials, command: str
         standings=tables.as_rows(standings),
         scores=tables.as_rows(scores),
         kept=tables.as_rows(tables.readings(result.methods)),
-        legends=[tables.legend(standings), f"{tables.SCORES} {tables.legend(scores)}"],
+        legends=[
+            tables.legend(standings, result.methods),
+            f"{tables.SCORES} {tables.legend(scores, result.methods)}",
+        ],
         references=tables.references(result.methods),
         figures={name: png(result.figure(name)) for name in result._figures.names()},
         coloured=study.scored_rows.factors is not None,

@@ -65,7 +65,9 @@ class Comparison:
         table = text_table(tables.as_rows(columns), left=self._text_columns())
         if all(s["rank"] is None for s in self.methods.values()):  # the advice rests on these
             table += "\n\n" + text_table(tables.as_rows(tables.readings(self.methods)))
-        legend = textwrap.fill(f"{tables.legend(columns)} {tables.SCORES}".strip(), 100)
+        legend = textwrap.fill(
+            f"{tables.legend(columns, self.methods)} {tables.SCORES}".strip(), 100
+        )
         left_out = [f"Left out {name}: {reason}" for name, reason in self.skipped.items()]
         return "\n".join([table, "", legend, *left_out, "", self.verdict])
 

@@ -8,7 +8,7 @@ from torch import nn
 from statemetric.buffers.buffer import Buffer
 from statemetric.comparison.acting import Acting
 from statemetric.comparison.candidates import Candidate, Factors, Fitted, Given, Replaying, Trained
-from statemetric.errors import InputError, check_choice
+from statemetric.errors import InputError, check_call, check_choice
 from statemetric.learn.method import Method
 from statemetric.methods import registry
 from statemetric.methods.dqn import DQN
@@ -42,6 +42,8 @@ def candidate(name: str, row: Row, can_act: bool) -> Candidate:
     elif isinstance(row, nn.Module):
         raise InputError(f'"{name}" is an encoder, not a way to train one. Pass it in encoders=.')
     elif callable(row) and not (isinstance(row, type) and issubclass(row, Method)):
+        wanted = f'"{name}" must take (buffer, seed). If it is an encoder, pass it in encoders=.'
+        check_call(row, 2, wanted)
         return Fitted(name, row)
     method = registry.method(row)  # type: ignore[arg-type]
     if isinstance(method, DQN) and method.acting and method.network == "layer" and can_act:

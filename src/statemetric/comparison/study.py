@@ -119,9 +119,13 @@ def estimate_of(study: Study, seed: int, device: str) -> LearnedMetric | None:
     steps = 2 * study.train_steps if study.train_steps else round(DEFAULT_UPDATES * study.effort)
     try:
         with one_thread():
-            return learn_metric(
+            estimate = learn_metric(
                 study.training, c_t=study.c_t, steps=max(steps, 1), seed=seed, device=device
             )
+        points = estimate.geometry.points(study.held_out.observations)
+        if np.isnan(estimate.geometry.distance(points, points)).all():
+            raise InputError("The held-out rows show nothing that the learned metric has seen.")
     except InputError as error:
         notice(f"{error} The comparison goes on without a bisimulation reference.")
         return None
+    return estimate

@@ -5,7 +5,7 @@ from typing import Any
 
 from statemetric.comparison.summaries import Summary
 from statemetric.report.readings import TITLES, flat_readings
-from statemetric.report.words import label, number
+from statemetric.report.words import amount, label, number
 from statemetric.scores.scoring import REFERENCES
 
 Methods = Mapping[str, Summary]
@@ -60,17 +60,21 @@ def _names(methods: Methods) -> list[str]:
     return [name + " (collapsed)" * s["collapsed"] for name, s in methods.items()]
 
 
+def _own_agent(methods: Methods) -> bool:
+    return all(s["return_while_learning"] is None for s in methods.values())
+
+
 def standings(methods: Methods) -> dict[str, list[str]]:
     """Columns of text: what the agents found."""
     rows = methods.values()
-    own_agent = all(s["return_while_learning"] is None for s in rows)
+    own_agent = _own_agent(methods)
     columns = {
         "rank": [number(s["rank"]) for s in rows],
         "beats": [str(len(s["ahead_of"])) for s in rows],
-        "learning": [number(s["learning"]) for s in rows],
-        "95% interval": [" to ".join(map(number, s["learning_interval"] or [None])) for s in rows],
-        "unseen": [number(s["unseen"]) for s in rows],
-        "return": [number(None if own_agent else s["return"]) for s in rows],
+        "learning": [amount(s["learning"]) for s in rows],
+        "95% interval": [" to ".join(map(amount, s["learning_interval"] or [None])) for s in rows],
+        "unseen": [amount(s["unseen"]) for s in rows],
+        "return": [amount(None if own_agent else s["return"]) for s in rows],
     }
     kept = _without_empty_columns(columns)
     return {
@@ -108,5 +112,7 @@ def as_rows(columns: Mapping[str, list[str]]) -> list[list[str]]:
     return [list(columns), *map(list, zip(*columns.values(), strict=True))]
 
 
-def legend(columns: Mapping[str, Any]) -> str:
-    return " ".join(f"{key.capitalize()}: {MEANINGS[key]}." for key in columns if key in MEANINGS)
+def legend(columns: Mapping[str, Any], methods: Methods) -> str:
+    own = {"learning": "what your evaluate function gave"} if _own_agent(methods) else {}
+    words = MEANINGS | own
+    return " ".join(f"{key.capitalize()}: {words[key]}." for key in columns if key in words)

@@ -2,8 +2,9 @@
 
 import pickle
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import gymnasium as gym
@@ -20,6 +21,16 @@ EPISODE_STEPS = 200  # for a finite task that never says when an episode is over
 LONGEST_EPISODE = 2000  # and for any other
 
 
+class Pickled(NamedTuple):
+    """Loading a class by value rewrites the user's own, so that is for other processes only."""
+
+    here: bytes
+    elsewhere: bytes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Pickled, (self.elsewhere, self.elsewhere)
+
+
 @dataclass(frozen=True)
 class Task:
     name: str
@@ -31,7 +42,7 @@ class Task:
 
     @property
     def portable(self) -> bool:
-        return isinstance(self.prototype, bytes)
+        return isinstance(self.prototype, Pickled)
 
     @property
     def discrete(self) -> bool:
@@ -48,7 +59,7 @@ class Task:
 
     def make(self) -> Env:
         """A copy; or the one environment itself, if it is not portable."""
-        env = pickle.loads(self.prototype) if self.portable else self.prototype  # our own bytes
+        env = pickle.loads(self.prototype.here) if self.portable else self.prototype
         if sources.episode_limit(env) == self.episode_steps:
             return env
         return gym.wrappers.TimeLimit(env, self.episode_steps)
@@ -82,11 +93,14 @@ def _copyable(env: Env, made_by_user: bool) -> Any:
         reason = "A copy would be rebuilt from its arguments, without your later changes"
     else:
         try:
-            pickle.loads(packed := cloudpickle.dumps(env))
+            here = elsewhere = cloudpickle.dumps(env)
+            with suppress(pickle.PicklingError, AttributeError):  # a class or function has no name
+                here = pickle.dumps(env)
+            pickle.loads(here)  # our own bytes
         except Exception as error:  # objects refuse to be pickled with any kind of error
             reason = f"It cannot be pickled ({error!s:.80})"
         else:
-            return packed
+            return Pickled(here, elsewhere)
     notice(f"Agents take turns in the one {env_name(env)}, in this process. {reason}.")
     return env
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from statemetric.comparison.ranking import RISK, Ranking
 from statemetric.comparison.summaries import Summary
-from statemetric.report.words import number
+from statemetric.report.words import amount
 
 LEARNED_SHARE = 0.1  # of the way from a random policy to the best possible one
 YARDSTICKS = {"random_policy": "a random policy", "optimal_policy": "the best possible one"}
@@ -34,7 +34,7 @@ class Verdict:
     def __str__(self) -> str:
         rows = [name for name in self.methods if self.roles[name] != "yardstick"] or [*self.methods]
         known = [
-            f"{w} gets {number(self.yardsticks[k])}"
+            f"{w} gets {amount(self.yardsticks[k])}"
             for k, w in YARDSTICKS.items()
             if k in self.yardsticks
         ]
@@ -42,13 +42,13 @@ class Verdict:
         highest = max(self.methods[name]["return"] for name in rows)
         if not has_learned(highest, self.yardsticks):
             return (
-                f"No method learned the task: the best return is {number(highest)}{context}. "
+                f"No method learned the task: the best return is {amount(highest)}{context}. "
                 "Give the agents more steps before you choose."
             )
         best, *others = rows
         s, beaten = self.methods[best], [n for n in others if n in self.methods[best]["ahead_of"]]
         tied = [name for name in others if name not in beaten]
-        learning, final = number(s["learning"]), number(s["return"])
+        learning, final = amount(s["learning"]), amount(s["return"])
         gets = f"average a return of {learning} while they learn, and end at {final}"
         if s["return_while_learning"] is None:
             gets = f"get {final}"
@@ -57,6 +57,7 @@ class Verdict:
         else:
             parts = [f"Use {best}: its agents {gets}{context}.", *self._leads(best, beaten)]
             parts += [f"It cannot be told apart from {_listed(tied)}."] if tied else []
+        parts += ["But its latents have collapsed."] if s.get("collapsed") else []
         parts += [self._against_controls(best, rows, beaten), self._seeds(best, tied)]
         return " ".join(filter(None, parts))
 
@@ -71,7 +72,7 @@ class Verdict:
         gaps, sentences = {name: self._gap(best, name) for name in beaten}, []
         for key, words in (("learning", "in learning"), ("unseen", "on unseen states")):
             if own := {name: gap for name, (measure, gap) in gaps.items() if measure == key}:
-                least = f"{number(min(own.values()))}{' or more' * (len(own) > 1)}"
+                least = f"{amount(min(own.values()))}{' or more' * (len(own) > 1)}"
                 sentences.append(f"It is clearly ahead of {_listed([*own])} {words}, by {least}.")
         return sentences
 
@@ -84,10 +85,11 @@ class Verdict:
             text = "No encoder beats the raw observation." * (len(rows) > 1)
         elif raw in beaten:
             key, gap = self._gap(best, raw)
-            text = f"It beats the raw observation by {number(gap)} in {key}."
+            text = f"It beats the raw observation by {amount(gap)} in {key}."
         else:
             text = "It does not clearly beat the raw observation."
-        if untrained is not None and untrained not in beaten and len(rows) > 1:
+        trained = any(self.roles[name] is None for name in rows)
+        if untrained is not None and untrained not in beaten and trained:
             text += " An untrained network does as well, so this task shows no gain from training."
         return text
 

@@ -1,7 +1,9 @@
 """A network from observations to latents, and its folder on disk."""
 
 import json
+import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -22,10 +24,11 @@ from statemetric.encoders.networks import (
     encoder_network,
     initialised,
     pick_device,
+    seeded,
     undisturbed,
 )
 from statemetric.encoders.pretrained import Pretrained, is_pretrained
-from statemetric.errors import InputError
+from statemetric.errors import InputError, notice
 from statemetric.files.archives import check_version
 from statemetric.files.atomic import PathLike, write_folder
 from statemetric.scores.inputs import as_table
@@ -53,6 +56,7 @@ class Encoder(nn.Module):
         self.architecture, self.info = architecture, dict(info or {})
         self.inputs = Inputs(parts, architecture.largest_side)
         shape, self.make_network = self.inputs.shape, make_network
+        self._network_seed = generator.initial_seed()
         self.network = encoder_network(architecture, shape, generator, make_network)
         self.decoder: nn.Module | None = None
         if architecture.variational:
@@ -74,8 +78,10 @@ class Encoder(nn.Module):
         if not batch.shape:
             raise InputError("encode takes a batch. Put a single observation in a list.")
         latents = np.empty((len(batch), self.n_latents), np.float32)
-        for rows in chunks(batch, 2 << 20, max(1, (1 << 24) // int(np.prod(self.inputs.shape)))):
-            latents[rows] = self(self.inputs.checked(take(batch, rows))).cpu().numpy()
+        parts = chunks(batch, 2 << 20, max(1, (1 << 24) // int(np.prod(self.inputs.shape))))
+        with undisturbed(self) if self.training and self.make_network else nullcontext():
+            for rows in parts:
+                latents[rows] = self(self.inputs.checked(take(batch, rows))).cpu().numpy()
         return latents
 
     @torch.no_grad()
@@ -88,8 +94,9 @@ class Encoder(nn.Module):
 
     def description(self) -> dict[str, Any]:
         """Everything but the weights, as plain data."""
-        return {
-            "format_version": FORMAT_VERSION if self.architecture.network == CUSTOM else 1,
+        # What a user's network draws but does not register, such as random features, is redrawn.
+        own = {"format_version": FORMAT_VERSION, "network_seed": self._network_seed}
+        return (own if self.architecture.network == CUSTOM else {"format_version": 1}) | {
             "parts": [asdict(part) for part in self.inputs.parts],
             "architecture": asdict(self.architecture),
             "info": self.info,
@@ -101,10 +108,18 @@ class Encoder(nn.Module):
 
     def save(self, path: PathLike) -> None:
         """Write a folder at exactly this path: the weights as safetensors, the rest as JSON."""
-        description = json.dumps(self.description(), indent=1).encode()
+        mark = {"fingerprint": _fingerprint(self)} if self.make_network else {}
+        description = json.dumps(self.description() | mark, indent=1).encode()
         write_folder(
             path, {DESCRIPTION: description, WEIGHTS: safetensors.numpy.save(self.weights())}
         )
+
+
+def _fingerprint(encoder: Encoder) -> list[float]:
+    """Some outputs for a fixed input. Weights alone fit many networks that compute other things."""
+    waves = torch.arange(math.prod(encoder.inputs.shape)).sin().to(encoder.inputs.mean)
+    with undisturbed(encoder), seeded(0):
+        return encoder.network(waves.reshape(1, *encoder.inputs.shape))[0, :8].tolist()
 
 
 def from_description(
@@ -124,7 +139,8 @@ def from_description(
             f"{source} has a network of your own, whose code is not stored with its weights. "
             f"Load it in Python: sm.load_encoder(path, network={name})."
         )
-    encoder = Encoder(parts, architecture, torch.Generator(), description["info"], network)
+    generator = torch.Generator().manual_seed(description.get("network_seed", 0))
+    encoder = Encoder(parts, architecture, generator, description["info"], network)
     if weights is not None:
         encoder.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
     return encoder
@@ -149,6 +165,12 @@ def load_encoder(
         description = json.loads((path / DESCRIPTION).read_bytes())
         weights = safetensors.numpy.load((path / WEIGHTS).read_bytes())
         encoder = from_description(description, path, network, weights)
+        saved = description.get("fingerprint")
+        if saved and not np.allclose(_fingerprint(encoder), saved, 0.01, 1e-3, equal_nan=True):
+            notice(
+                f"The weights in {path} fit this network, but it gives other latents than the one "
+                "that was saved. Give the function that it was trained with."
+            )
     except InputError:
         raise
     except (

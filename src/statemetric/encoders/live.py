@@ -5,14 +5,19 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from statemetric.encoders.layers import find_layer
+from statemetric.encoders.layers import find_layer, hidden_layers
 from statemetric.errors import InputError
 
 
 class LiveLayer(nn.Module):
-    """Without a name: what a final linear layer is given, or the output if it ends otherwise."""
+    """Without a name: what a final linear layer is given, or the output if it ends otherwise.
 
-    def __init__(self, module: nn.Module, layer: str | None) -> None:
+    An output of one number for each of the `actions` is a policy or its values, and is refused.
+    """
+
+    live = True  # an encoder holds it as it is, and not a copy
+
+    def __init__(self, module: nn.Module, layer: str | None, actions: int = 0) -> None:
         super().__init__()
         if not isinstance(module, nn.Module) or next(module.parameters(), None) is None:
             raise InputError(f"network must be a torch module with weights, not {module!r:.60}.")
@@ -23,7 +28,7 @@ class LiveLayer(nn.Module):
             )
         if layer:
             find_layer(module, layer)
-        self.module, self.layer = module, layer
+        self.module, self.layer, self.actions = module, layer, actions
 
     def forward(self, observations: Any) -> Tensor:
         seen: list[tuple[Any, Any]] = []
@@ -46,6 +51,11 @@ class LiveLayer(nn.Module):
             output = seen[-1][1] if seen else None
         elif self.layer is None and seen and seen[-1][1] is output:
             output = seen[-1][0]
+        elif self.layer is None and getattr(output, "shape", ())[1:] == (self.actions,):
+            raise InputError(
+                "The network gives one number per action, but not straight from a linear layer. "
+                f"Say with layer= which to train: {', '.join(hidden_layers(self.module))}."
+            )
         if not isinstance(output, Tensor) or not (output.requires_grad or self._frozen()):
             raise InputError(
                 "That layer gives no single tensor with a gradient. Name another with layer=."
@@ -59,6 +69,8 @@ class LiveLayer(nn.Module):
 
 class WithVariances(nn.Module):
     """The layer as a posterior's means, beside log-variances that a head of ours reads from it."""
+
+    live = True
 
     def __init__(self, layer: nn.Module, width: int) -> None:
         super().__init__()

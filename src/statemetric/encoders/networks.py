@@ -1,8 +1,9 @@
 """Encoder and decoder networks, picked from the shape of their input."""
 
+import copy
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any, TypeVar
@@ -44,6 +45,9 @@ class UsersNetwork(nn.Module):
         if not isinstance(module, nn.Module):
             raise InputError(f"network must make a torch module, but made {module!r:.60}.")
         self.module = module
+        if not getattr(module, "live", False):  # it may hold a trunk that the user goes on using
+            with suppress(RuntimeError, TypeError):  # some modules cannot be copied
+                self.module = copy.deepcopy(module)
 
     def forward(self, inputs: Any) -> Tensor:
         """Our images lie in memory channels last, where the common `view` would fail."""

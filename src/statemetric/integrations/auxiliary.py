@@ -71,10 +71,11 @@ class Auxiliary:
         check_count("every", 1 if every is None else every)
         check_count("capacity", capacity, WARMUP_STEPS)
         check_count("seed", seed, 0)
-        self._method, self._layer = live_method(method, settings), LiveLayer(network, layer)
+        self._method = live_method(method, settings)
         if not hasattr(env, "action_space"):
             raise InputError(f"env must be the agent's environment, not {env!r:.60}.")
         self._actions = getattr(env, "single_action_space", env.action_space)
+        self._layer = LiveLayer(network, layer, gym.spaces.flatdim(self._actions))
         self._categories = categories_of(
             getattr(env, "single_observation_space", env.observation_space)
         )
@@ -107,14 +108,17 @@ class Auxiliary:
         """One step of the environment, as the network sees it. Updates if one is due."""
         before, taken, after = map(self._rows, (observation, action, next_observation))
         members = len(self._kept)
-        if not len(before) == len(taken) == len(after) == members:
-            raise InputError(f"observe takes one step of each of the {members} environments.")
+        outcomes = [_array(v).ravel() for v in (reward, terminated, truncated)]
+        single = all(v.size in (1, members) and v.dtype.kind in "biuf" for v in outcomes)
+        if not single or before.shape != after.shape or not len(before) == len(taken) == members:
+            raise InputError(
+                f"observe takes one step of each of the {members} environments, in this order: "
+                "observation, action, reward, next observation, terminated, truncated."
+            )
         if not self._seen:
             needed = 4 * self._capacity * before[:1].nbytes
             check_memory(needed, f"Keeping {self._capacity:,} steps", "Lower capacity.")
-        paid, ended, cut = (
-            np.broadcast_to(_array(v).ravel(), members) for v in (reward, terminated, truncated)
-        )
+        paid, ended, cut = (np.broadcast_to(v, members) for v in outcomes)
         for i in np.flatnonzero(~self._resetting):
             self._kept[i].append(
                 (before[i], taken[i], paid[i], after[i], ended[i], ended[i] or cut[i])
@@ -182,8 +186,14 @@ class Auxiliary:
 
     def _new_trainer(self, buffer: Buffer) -> Trainer:
         device, layer = next(self._layer.parameters()).device, self._layer
-        with undisturbed(layer):
-            width = layer(_as_given(to_tensors(buffer.observations[:2], device))).shape[1]
+        try:
+            with undisturbed(layer):
+                width = layer(_as_given(to_tensors(buffer.observations[:2], device))).shape[1]
+        except RuntimeError as error:
+            raise InputError(
+                f"The network cannot be run on these observations ({error}). Show them to observe "
+                "as its forward takes them."
+            ) from error
         self._method = method = replace(self._method.resolved(buffer), latents=width)
         generator = torch.Generator().manual_seed(self._seed % 2**63)
         encoder = Encoder(

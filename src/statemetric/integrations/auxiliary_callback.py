@@ -9,8 +9,8 @@ from stable_baselines3.common.preprocessing import preprocess_obs
 from stable_baselines3.dqn.policies import DQNPolicy
 from torch import Tensor, nn
 
-from statemetric.errors import InputError, check_count
-from statemetric.integrations.auxiliary import Auxiliary, live_method
+from statemetric.errors import InputError, check_count, notice
+from statemetric.integrations.auxiliary import WARMUP_STEPS, Auxiliary, live_method
 from statemetric.learn.method import Method
 
 
@@ -86,3 +86,10 @@ class AuxiliaryCallback(BaseCallback):
     def _on_rollout_start(self) -> None:
         for name, value in self._auxiliary.catch_up(self._every).items():
             self.logger.record(f"auxiliary/{name}", value)
+
+    def _on_training_end(self) -> None:
+        if not self.curve:
+            notice(
+                f"{self._method.name} made no update: they come between rollouts, after the "
+                f"first {WARMUP_STEPS} steps. Learn for longer."
+            )

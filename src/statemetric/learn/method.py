@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from statemetric.buffers import sampling
 from statemetric.buffers.buffer import Buffer
 from statemetric.encoders.networks import NETWORKS, MakeNetwork
-from statemetric.errors import InputError, check_choice, check_count, check_number
+from statemetric.errors import InputError, check_call, check_choice, check_count, check_number
 from statemetric.identity import is_users
 from statemetric.learn.batch import Batch
 from statemetric.learn.objective import Objective, Setup, Terms
@@ -55,8 +55,17 @@ class Method:
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name", cls.__name__)
 
+    def __new__(cls, *_: Any, **options: Any) -> Self:
+        """Only here can a given default be told from none. `replace` gives all, and `_named`."""
+        made = super().__new__(cls)
+        if options and "_named" not in options:
+            vars(made)["_given"] = tuple(options)
+        return made
+
     def __post_init__(self) -> None:
         _check_declared(type(self))
+        given = vars(self).pop("_given", ())
+        object.__setattr__(self, "_named", tuple(sorted({*self._named, *given})))
         for option in fields(self):
             if isinstance(value := getattr(self, option.name), np.generic):
                 object.__setattr__(self, option.name, value.item())  # JSON takes no NumPy scalar
@@ -76,7 +85,9 @@ class Method:
                 "network is a module, but each run builds its own. "
                 "Give a function: make(input_shape, outputs) -> module."
             )
-        if not callable(self.network):
+        if callable(self.network):
+            check_call(self.network, 2, "network must take two arguments: input_shape and outputs.")
+        else:
             check_choice("network", self.network, self.networks)
         if not isinstance(self.layout, str | None):
             raise InputError(f'layout must be text such as "CHW", not {self.layout!r}.')

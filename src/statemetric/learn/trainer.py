@@ -35,7 +35,7 @@ class Trainer:
     def update(self, batch: Batch) -> Terms:
         # A user's dropout or noise draws from torch's global generator.
         with seeded(batch.generator.initial_seed() + 1, batch.index.device):
-            terms = self._checked(self.objective(batch))
+            terms = self._checked(self._terms(batch))
         loss = torch.stack(list(terms.values())).sum()
         if not loss.isfinite():
             worst = ((name, term.item()) for name, term in terms.items() if not term.isfinite())
@@ -59,12 +59,24 @@ class Trainer:
         self.step += 1
         return terms
 
+    def _terms(self, batch: Batch) -> object:
+        """An error in a user's loss keeps its traceback, which points at their line."""
+        try:
+            return self.objective(batch)
+        except (IndexError, RuntimeError) as error:
+            fields = ("actions", "rewards", "distances")
+            if empty := [f"batch.{name}" for name in fields if not getattr(batch, name).numel()]:
+                error.add_note(f"Empty, since the method's needs omit them: {', '.join(empty)}.")
+            raise
+
     def _checked(self, terms: object) -> Terms:
         terms = {"loss": terms} if isinstance(terms, Tensor) else terms
         if not isinstance(terms, Mapping) or not terms:
             raise InputError(
                 f"The loss of {self.method.name} gave {terms!r:.60}, not a dict of named tensors."
             )
+        if "step" in terms:
+            raise InputError(f'The curve counts by "step". Rename that term of {self.method.name}.')
         for name, term in terms.items():
             if not isinstance(term, Tensor) or term.numel() != 1:
                 found = f"has shape {tuple(term.shape)}" if isinstance(term, Tensor) else "is none"

@@ -6,10 +6,12 @@ import re
 from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import Any
+from unicodedata import lookup
 
 from matplotlib.figure import Figure
 
 MARK = "Made by statemetric"
+_GREEK = ("alpha", "beta", "gamma", "delta", "epsilon", "mu", "pi", "sigma", "tau", "phi")
 _LATEX = {
     **{sign: f"\\{sign}" for sign in "#$%&_{}"},
     **{sign: f"{{{sign}}}" for sign in "[]*"},  # after a line break they would be its options
@@ -19,6 +21,8 @@ _LATEX = {
     "<": r"\textless{}",
     ">": r"\textgreater{}",
     "|": r"\textbar{}",
+    **{lookup(f"GREEK SMALL LETTER {name.upper()}"): f"$\\{name}$" for name in _GREEK},
+    "λ": r"$\lambda$",
     "–": "--",
     "\n": " ",
 }

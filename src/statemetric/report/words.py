@@ -27,6 +27,11 @@ def number(value: object, digits: int = 2) -> str:
     return f"{round(value, digits) + 0.0:.{1 if abs(value) >= 10 else digits}f}"
 
 
+def amount(value: float | None) -> str:
+    """Of a return, whose unit is the user's: a small one keeps two digits."""
+    return f"{value:.2g}" if value and 1e-12 < abs(value) < 0.01 else number(value)
+
+
 def text_table(rows: Sequence[Sequence[str]], left: Container[int] = (0,)) -> str:
     """Plain aligned columns: never wrapped or cut, and with no markup for a name to set off."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

@@ -67,6 +67,11 @@ def run_on_cluster(jobs: Mapping[int, Job], address: str) -> Iterator[tuple[int,
             for future in distributed.as_completed(futures, loop=client.loop):
                 yield future.result()
                 future.release()
+        except ModuleNotFoundError as error:
+            raise InputError(
+                f"A worker at {address} cannot import what a run needs ({error}). Install it on "
+                "every worker, or put it on their PYTHONPATH, then run the command again."
+            ) from error
         except (distributed.KilledWorker, distributed.CancelledError, OSError) as error:
             raise InputError(
                 f"The cluster at {address} could not finish a run ({error}). Check that its "
