@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 
 import statemetric as sm
 from statemetric.buffers import sampling
-from statemetric.buffers.observations import describe
 from statemetric.buffers.window import choose_window
 
 GRID = np.indices((4, 5, 3)).reshape(3, -1).T
@@ -42,9 +41,7 @@ def test_the_window_is_half_the_relaxation_time_of_a_walk_on_a_ring(size):
     walk = np.random.default_rng(0).integers(-1, 2, 20_000).cumsum() % size
     buffer = sm.Buffer(walk, np.arange(len(walk)) == 0)
     relaxation = -1 / np.log((1 + 2 * np.cos(2 * np.pi / size)) / 3)
-    assert choose_window(buffer, describe(walk, {})) == pytest.approx(
-        max(4, relaxation / 2), rel=0.15
-    )
+    assert choose_window(buffer) == pytest.approx(max(4, relaxation / 2), rel=0.15)
 
 
 @pytest.mark.parametrize(
