@@ -247,3 +247,8 @@ def test_a_bare_torch_module_and_the_old_interface_are_explained():
     old.reset = lambda **_: old.count
     with pytest.raises(sm.InputError, match=r"reset of .* old Gym"):
         sm.collect(old, 3)
+
+
+def test_parts_that_would_share_a_name_are_refused():
+    with pytest.raises(sm.InputError, match="share a path"):
+        sm.Buffer({"a/b": np.zeros(3), "a": {"b": np.ones(3)}})

@@ -117,3 +117,10 @@ def test_an_unexpanded_home_makes_no_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with pytest.raises(InputError, match="home folder"):
         sm.Buffer(np.eye(3)).save("~/buffer.npz")
+
+
+def test_only_a_buffer_replaces_a_buffer(tmp_path, cartpole):
+    cartpole.save(path := tmp_path / "steps.npz")
+    assert check_output(path, buffer=True) == path
+    with pytest.raises(InputError, match="holds a buffer"):
+        check_output(path)

@@ -60,7 +60,12 @@ def leaves(value: Any, prefix: str = "") -> dict[str, Any]:
         members = list(enumerate(value))
     else:
         return {prefix.removesuffix("/"): value}
-    return {k: v for key, part in members for k, v in leaves(part, f"{prefix}{key}/").items()}
+    found = [leaf for key, part in members for leaf in leaves(part, f"{prefix}{key}/").items()]
+    if len(by_path := dict(found)) < len(found):
+        raise InputError(
+            f"Two parts of one observation share a path among {[*by_path]}. Rename one."
+        )
+    return by_path
 
 
 def categories_of(space: spaces.Space[Any]) -> dict[str, int]:

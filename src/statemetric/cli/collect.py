@@ -28,7 +28,7 @@ def command(
     from statemetric.files.atomic import check_output
     from statemetric.sources import collect
 
-    check_output(out, inputs=[env])
+    check_output(out, buffer=True, inputs=[env])
     with options.working():
         env_args = options.key_values(env_arg)
         buffer = collect(

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from statemetric.errors import InputError, notice
-from statemetric.files.marks import is_litter, written_by_us
+from statemetric.files.marks import is_buffer, is_litter, written_by_us
 
 PathLike = str | os.PathLike[str]
 
@@ -57,13 +57,15 @@ def check_output(
     path: PathLike,
     *,
     folder: bool = False,
+    buffer: bool = False,
     inputs: Iterable[object] = (),
     ours: Callable[[Path], bool] = written_by_us,
 ) -> Path:
     """Refuse an output before the work starts, if it cannot be written or would destroy something.
 
     Those `inputs` that name nothing on disk are passed over. A file is replaced only if it is empty
-    or `ours`. What a folder already holds is not looked at: check each file that is to go there.
+    or `ours`, and a buffer only by a `buffer`. What a folder already holds is not looked at: check
+    each file that is to go there.
     """
     path = _check_place(path, folder)
     for given in inputs:
@@ -78,6 +80,8 @@ def check_output(
         raise InputError(
             f"{path} exists, and statemetric did not write it. Remove it, or choose another path."
         )
+    if not buffer and path.is_file() and is_buffer(path):
+        raise InputError(f"{path} holds a buffer, which would be lost. Choose another path.")
     return path
 
 

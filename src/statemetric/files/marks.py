@@ -23,9 +23,22 @@ def is_litter(name: str) -> bool:
     return name.lower() in known or bool(re.fullmatch(r"\._.+|\..+\.[0-9a-f]{8}\.partial", name))
 
 
+def _are_steps(names: list[str]) -> bool:
+    return "observations" in names and not any(name.startswith("outcome_") for name in names)
+
+
+def _arrays_in(path: Path) -> list[str]:
+    with zipfile.ZipFile(path) as archive:
+        return [name.removesuffix(".npy") for name in archive.namelist()]
+
+
+def is_buffer(path: Path) -> bool:
+    return zipfile.is_zipfile(path) and _are_steps(_arrays_in(path))
+
+
 def _are_our_arrays(names: list[str]) -> bool:
     """A buffer that the user wrote by hand, or added arrays to, may carry a version as well."""
-    if "observations" in names and not any(name.startswith("outcome_") for name in names):
+    if _are_steps(names):
         return {"format_version", "categories"} <= set(names) <= _BUFFER_ARRAYS
     return names[:1] == ["format_version"]
 
@@ -36,8 +49,7 @@ def written_by_us(path: Path) -> bool:
         with path.open("rb") as file:
             head = file.read(HEAD_BYTES)
         if head.startswith(b"PK"):
-            with zipfile.ZipFile(path) as archive:
-                return _are_our_arrays([name.removesuffix(".npy") for name in archive.namelist()])
+            return _are_our_arrays(_arrays_in(path))
         if head.startswith(b"\x93NUMPY"):
             return head[8:10] == struct.pack("<H", NPY_HEADER_BYTES)
         if head.startswith(b"\x89PNG"):
