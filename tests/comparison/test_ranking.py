@@ -108,9 +108,10 @@ def verdict(learning, roles=(None, None, None), unseen=None, chance=-10.0):
             lambda: verdict(around(5, 5), unseen=around(1, 8)),
             "^Use b.*ahead of a on unseen states, by 7.00",
         ),
+        (lambda: verdict(around(5, 5.1), unseen=around(1.1, 1)), "a comes first, on unseen states"),
         (lambda: verdict(around(5, 2, 0), chance=6.0), "^No method learned"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_the_verdict(said, words):
     assert re.search(words, said())

@@ -53,7 +53,9 @@ class Verdict:
         if s["return_while_learning"] is None:
             gets = f"get {final}"
         if tied and not any({*self.methods[name]["ahead_of"]} & {*rows} for name in rows):
-            parts = [f"These cannot be told apart. {best} comes first: its agents {gets}{context}."]
+            outlearned = any(self.methods[name]["learning"] > s["learning"] for name in others)
+            first = "comes first, on unseen states only" if outlearned else "comes first"
+            parts = [f"These cannot be told apart. {best} {first}: its agents {gets}{context}."]
         else:
             parts = [f"Use {best}: its agents {gets}{context}.", *self._leads(best, beaten)]
             parts += [f"It cannot be told apart from {_listed(tied)}."] if tied else []
