@@ -55,3 +55,31 @@ def test_the_overlap_verdict(step_size, agents, verdict):
     result = sm.overlap(buffer)
     assert result["verdict"] == verdict
     assert result["distances"][0] == pytest.approx(2 * 8 * step_size / 64**2)
+
+
+@pytest.mark.parametrize(("size", "width"), [(20, 4), (240, 0)])
+def test_the_window_sees_through_arbitrary_codes_and_wide_one_hots(size, width):
+    rng, stride = np.random.default_rng(0), size // 20
+    walk = rng.integers(-stride, stride + 1, 20_000).cumsum() % size
+    codes = rng.normal(size=(size, width)) if width else np.eye(size, dtype=np.float32)
+    kept = np.cos(2 * np.pi / size * np.arange(-stride, stride + 1)).mean()
+    window = choose_window(sm.Buffer(codes[walk], np.arange(len(walk)) == 0))
+    assert window == pytest.approx(-1 / np.log(kept) / 2, rel=0.15)
+
+
+@pytest.mark.parametrize("with_actions", [True, False])
+@pytest.mark.parametrize(
+    ("arguments", "method"),
+    [
+        ({"env": "CartPole-v1"}, "controllable"),
+        ({"env": "CartPole-v1", "strength": 0.01}, "beta-vae"),
+        ({"env": "Pendulum-v1", "strength": 0}, "beta-vae"),
+        ({"strength": 0.5}, "controllable"),
+    ],
+)
+def test_overlap_advises_no_vae_where_noise_makes_the_distance_grow(
+    arguments, method, with_actions
+):
+    full = sm.collect("statemetric/Noisy-v0", 800, env_args=arguments)
+    buffer = full if with_actions else sm.Buffer(full.observations, full.episode_starts)
+    assert sm.overlap(buffer)["method"] == method

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import statemetric as sm
-from statemetric.methods.registry import METHODS
+from statemetric.methods.registry import DEFAULTS
 
 TINY = {"steps": 150, "seeds": 1, "workers": 1, "agent_steps": 120, "train_steps": 3, "agents": 2}
 
@@ -33,7 +33,7 @@ def test_a_users_encoders_are_ranked_by_exact_return():
 def test_processes_give_the_numbers_that_one_process_gives():
     here, away = (sm.compare("CartPole-v1", **TINY | {"workers": n}) for n in (1, 2))
     assert json.dumps(here.to_dict()) == json.dumps(away.to_dict())
-    assert set(here.methods) == set(METHODS) - {"dqn-bisim"}
+    assert set(here.methods) == set(DEFAULTS) - {"dqn-bisim"}
     assert "no finite model" in here.skipped["dqn-bisim"]
 
 

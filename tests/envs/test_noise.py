@@ -94,3 +94,21 @@ def test_the_beacon_ignores_the_agent_and_decides_its_reward():
     assert len(np.unique(still.factors[:, 2:], axis=0)) == 4
     there, taken = (still.factors[:, :2] == still.factors[:, 2:]).all(1), still.steps_left > 0
     assert_array_equal(still.rewards[taken], there[taken])
+
+
+def test_a_level_that_is_held_to_one_layout_gets_fresh_noise_in_each_episode():
+    buffer = sm.collect(NOISY, 300, env_args=WORLDS[-1])
+    firsts = buffer.episode_starts
+    assert len({*buffer.states[firsts]}) == 1
+    assert len({*buffer.first_alike[firsts]}) == firsts.sum() > 2
+
+
+def test_exploring_starts_keep_the_noise_and_its_mixing():
+    arguments = {"env": "FrozenLake-v1", "mixing_seed": 3}
+    usual, anywhere = (
+        sm.collect(NOISY, 1500, env_args=arguments, exploring_starts=e) for e in (False, True)
+    )
+    assert len({*anywhere.states[anywhere.episode_starts]}) == 11
+    unmixing = np.linalg.lstsq(anywhere.observations, np.eye(16)[anywhere.states])[0]
+    assert_array_equal((usual.observations @ unmixing).argmax(1), usual.states)
+    assert len({*anywhere.first_alike}) == len(anywhere)

@@ -103,3 +103,14 @@ def test_compare_takes_an_estimate_where_there_is_no_model(cartpole):
     result = sm.compare(buffer=cartpole, methods=["raw"], seeds=1, train_steps=3)
     assert result.methods["raw"]["bisimulation"]["estimate"]
     assert "bisimulation (estimate)" in str(result)
+
+
+def test_a_network_follows_the_exact_metric_behind_noise():
+    arguments = {"env": "FrozenLake-v1", "is_slippery": False, "strength": 0.5}
+    env = sm.make_env("statemetric/Noisy-v0", env_args=arguments)
+    buffer, fresh = (sm.collect(env, n, n, exploring_starts=True) for n in (6000, 300))
+    learned = sm.learn_metric(buffer, steps=600)
+    rows = np.unique(fresh.states, return_index=True)[1]
+    pairs = np.triu_indices(len(rows), 1)
+    found, wanted = learned.distances(fresh.observations[rows]), exact(env, fresh.states)[1]
+    assert spearmanr(found[pairs], wanted[pairs])[0] > 0.8

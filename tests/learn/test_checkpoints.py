@@ -44,6 +44,8 @@ def noisy(shape, outputs):
         ("squares", "ada-tvae", {"batch": 4}, 4),
         ("squares", "ada-tvae", {"batch": 4, "network": "paper"}, 4),
         ("cartpole", "mico", {}, 4),
+        ("squares", "controllable", {"batch": 8}, 4),
+        ("cartpole", "simsr", {}, 4),
         ("cartpole", "dbc", {"network": noisy}, 4),
         ("cartpole", "learned-bisim", {}, 4),  # while the metric's network learns
         ("cartpole", "learned-bisim", {}, 10),

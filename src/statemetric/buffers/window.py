@@ -2,7 +2,9 @@
 
 Time orders states only while the process remembers where it was. That span is the relaxation time
 of the slowest feature of the observations, which time-lagged independent component analysis
-(Molgedey and Schuster 1994) estimates with one small eigenproblem.
+(Molgedey and Schuster 1994) estimates with one small eigenproblem. That feature need not be linear
+in the observation, as where each state has an arbitrary code, so the analysis is also made on which
+of some landmarks is the nearest.
 """
 
 import numpy as np
@@ -13,6 +15,8 @@ from statemetric.buffers.observations import Part, chunks, columns_of, describe,
 
 MOST_ROWS, MOST_BYTES, SKETCH_WIDTH = 20_000, 400 << 20, 192
 SHORTEST, LAG = 4, 4
+MOST_STATES, LANDMARKS = 1000, 200  # with no more distinct observations than that, each is one
+MARGIN = 1.5  # landmarks overfit, so they count only where they find something this much slower
 
 
 def _sketch(buffer: Buffer, parts: tuple[Part, ...]) -> NDArray[np.float64]:
@@ -43,6 +47,40 @@ def _sketch(buffer: Buffer, parts: tuple[Part, ...]) -> NDArray[np.float64]:
     )
 
 
+def _relaxation(forgotten: NDArray[np.float64]) -> float:
+    """The longest, in steps, from one minus each feature's autocorrelation."""
+    forgotten = forgotten[
+        (forgotten > 1e-6) & (forgotten < 1)
+    ]  # an episode's constants say nothing
+    return -LAG / np.log1p(-forgotten.min()) if forgotten.size else 0.0
+
+
+def _linear_relaxation(before: NDArray[np.float64], after: NDArray[np.float64]) -> float:
+    variances, axes = np.linalg.eigh((before.T @ before + after.T @ after) / 2)
+    kept = variances > 1e-6 * max(variances[-1], 1e-12)
+    change = (after - before) @ (axes[:, kept] / np.sqrt(variances[kept]))
+    # Half the mean squared change of a whitened feature is one minus its autocorrelation.
+    return _relaxation(np.linalg.eigvalsh(change.T @ change / 2))
+
+
+def _nearest_landmarks(buffer: Buffer, sketch: NDArray[np.float64]) -> NDArray[np.int64]:
+    distinct, index = np.unique(buffer.first_alike, return_inverse=True)
+    if len(distinct) <= MOST_STATES:
+        return index
+    landmarks = sketch[np.random.default_rng(0).choice(distinct, LANDMARKS, replace=False)]
+    return (np.square(landmarks).sum(1) - 2 * sketch @ landmarks.T).argmin(1)
+
+
+def _chain_relaxation(before: NDArray[np.int64], after: NDArray[np.int64]) -> float:
+    """The same analysis on one-hot features, whose covariances are counts."""
+    seen, pairs = np.unique([before, after], return_inverse=True)
+    counts = np.zeros((len(seen), len(seen)))
+    np.add.at(counts, tuple(pairs.reshape(2, -1)), 1)
+    counts += counts.T
+    roots = np.sqrt(counts.sum(1))
+    return _relaxation(1 - np.linalg.eigvalsh(counts / np.outer(roots, roots)))
+
+
 def choose_window(buffer: Buffer, layout: str | None = None) -> int:
     """Half the relaxation time in steps, from the buffer's start; no longer than most episodes."""
     parts = describe(buffer.observations, buffer.categories, layout)
@@ -54,15 +92,8 @@ def choose_window(buffer: Buffer, layout: str | None = None) -> int:
         return SHORTEST
     sketch = np.nan_to_num(_sketch(buffer, parts), posinf=0, neginf=0)
     sketch = (sketch - sketch.mean(0)) / np.maximum(sketch.std(0), 1e-12)
-    before, after = sketch[early], sketch[early + LAG]
-    variances, axes = np.linalg.eigh((before.T @ before + after.T @ after) / 2)
-    kept = variances > 1e-6 * max(variances[-1], 1e-12)
-    change = (after - before) @ (axes[:, kept] / np.sqrt(variances[kept]))
-    # Half the mean squared change of a whitened feature is one minus its autocorrelation.
-    forgotten = np.linalg.eigvalsh(change.T @ change / 2)
-    forgotten = forgotten[
-        (forgotten > 1e-6) & (forgotten < 1)
-    ]  # constants of an episode say nothing
-    if not forgotten.size:
-        return SHORTEST
-    return int(np.clip(round(-LAG / np.log1p(-forgotten[0]) / 2), SHORTEST, longest))
+    linear = _linear_relaxation(sketch[early], sketch[early + LAG])
+    nearest = _nearest_landmarks(buffer, sketch)
+    chain = _chain_relaxation(nearest[early], nearest[early + LAG])
+    relaxation = chain if chain > MARGIN * linear else linear
+    return int(np.clip(round(relaxation / 2), SHORTEST, longest))

@@ -33,7 +33,7 @@ from statemetric.files.archives import check_version
 from statemetric.files.atomic import PathLike, write_folder
 from statemetric.scores.inputs import as_table
 
-FORMAT_VERSION = 2  # adds users' networks; any other encoder is still written as 1
+FORMAT_VERSION = 2  # adds users' networks and bottlenecks; any other encoder is still written as 1
 DESCRIPTION, WEIGHTS = "encoder.json", "weights.safetensors"
 
 
@@ -94,11 +94,15 @@ class Encoder(nn.Module):
 
     def description(self) -> dict[str, Any]:
         """Everything but the weights, as plain data."""
+        architecture, version = asdict(self.architecture), FORMAT_VERSION
+        if not self.architecture.bottleneck:
+            del architecture["bottleneck"]  # version 1 knows none
+            version = 1
         # What a user's network draws but does not register, such as random features, is redrawn.
         own = {"format_version": FORMAT_VERSION, "network_seed": self._network_seed}
-        return (own if self.architecture.network == CUSTOM else {"format_version": 1}) | {
+        return (own if self.architecture.network == CUSTOM else {"format_version": version}) | {
             "parts": [asdict(part) for part in self.inputs.parts],
-            "architecture": asdict(self.architecture),
+            "architecture": architecture,
             "info": self.info,
         }
 

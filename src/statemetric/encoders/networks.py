@@ -21,6 +21,7 @@ MakeNetwork = Callable[
 ]  # from the shape of one input and a count of outputs
 NETWORKS, CUSTOM = ("small", "mlp", "paper"), "custom"
 PATCH, CHANNELS = 8, 32  # the small network reads patches of this side, then merges them 2x2
+LOCAL_LAYERS = 6  # its first so many give (n, cells, CHANNELS)
 
 
 @dataclass(frozen=True)
@@ -33,10 +34,11 @@ class Architecture:
     largest_side: int = 96
     variational: bool = True  # the network gives log-variances after the means
     normalised: bool = False  # the latents go through a LayerNorm
+    bottleneck: int = 0  # the network gives this many features, and an MLP makes latents of them
 
     @property
     def outputs(self) -> int:
-        return self.latents * (2 if self.variational else 1)
+        return self.bottleneck or self.latents * (2 if self.variational else 1)
 
 
 class UsersNetwork(nn.Module):
@@ -108,9 +110,19 @@ def encoder_network(
     else:
         with seeded(generator.initial_seed()):
             network = nn.Sequential(UsersNetwork(make(shape, architecture.outputs)))
+    if (a := architecture).bottleneck:
+        sizes = a.bottleneck, a.width, a.width, a.latents
+        network.extend(initialised(lambda: nn.Sequential(*mlp(*sizes)), generator))
     if architecture.normalised:
         network.append(nn.LayerNorm(architecture.latents, elementwise_affine=False))
     return network
+
+
+def halves(network: nn.Module) -> tuple[nn.Module, nn.Module]:
+    """Of a network with a bottleneck: up to the features, and from there on. They share weights."""
+    assert isinstance(network, nn.Sequential)
+    last_three = [i for i, layer in enumerate(network) if isinstance(layer, nn.Linear)][-3:]
+    return network[: last_three[0]], network[last_three[0] :]
 
 
 def _encoder_layers(architecture: Architecture, shape: Shape) -> nn.Sequential:

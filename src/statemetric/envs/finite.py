@@ -179,7 +179,10 @@ def starting_anywhere(mdp: MDP) -> MDP:
 
 
 def exploring(env: Any) -> gym.Env[Any, Any]:
-    """The environment's model, in short episodes that start anywhere."""
+    """The environment's model, in short episodes that start anywhere. Noise stays on it."""
+    above = _wrappers_above_model(env)[0] if isinstance(env, gym.Env) else []
+    if above and hasattr(type(above[0]), "moved_onto"):
+        return above[0].moved_onto(exploring(above[0].env))
     mdp = model_of(env) if isinstance(env, gym.Env) and not is_wrapped(env) else None
     if mdp is None or (mdp.observations is None and mdp.emissions is None):
         raise InputError(

@@ -1,6 +1,7 @@
 """Any environment behind noise that drifts slowly, never repeats, and affects nothing."""
 
-from typing import Any
+import copy
+from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
@@ -130,6 +131,12 @@ class Noisy(gym.ObservationWrapper[Any, Any, Any], gym.utils.RecordConstructorAr
         self.observation_space = self._noise.space
         # A generator of its own, so that a seed gives the same episode with and without noise.
         self._rng, self._drift = np.random.default_rng(), np.zeros(self._noise.drifting)
+
+    def moved_onto(self, env: gym.Env[Any, Any]) -> Self:
+        """The same noise on another environment with the same observations."""
+        twin = copy.copy(self)
+        twin.env, twin._noise, twin._rng = env, copy.deepcopy(self._noise), np.random.default_rng()
+        return twin
 
     def observation(self, observation: Any) -> NDArray[Any]:
         return self._noise.show(observation, self._drift)

@@ -5,6 +5,7 @@ import torch
 
 from statemetric import progress
 from statemetric.buffers.buffer import Buffer, check_buffer
+from statemetric.buffers.overlap import shows_drift
 from statemetric.buffers.steps import Steps, shows_randomness, steps_of
 from statemetric.encoders.networks import pick_device
 from statemetric.errors import InputError, check_choice, check_count, check_number, notice
@@ -96,7 +97,10 @@ def estimate(
             buffer, recorded, held_out, kind, c_t, checkpoint, report
         )
     else:
-        method = SampledUpdate(kind=kind, c_t=c_t, held_out=held_out, steps=steps, layout=layout)
+        noisy = not repeat and shows_drift(buffer, layout)
+        method = SampledUpdate(
+            kind=kind, c_t=c_t, held_out=held_out, steps=steps, layout=layout, noisy=noisy
+        )
         geometry, (found, wanted) = fit_network(buffer, method, seed, device, checkpoint, report)
     size = max(np.linalg.norm(found), np.linalg.norm(wanted)) or 1.0
     residual = float(np.linalg.norm(found - wanted) / size)

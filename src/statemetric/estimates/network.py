@@ -4,6 +4,9 @@ Castro's (2020) sampled update takes a maximum over actions. A network cannot ta
 own previous estimate, as an error upwards would never recover, so it fits an upper expectile of the
 updates instead. MICo's update is a mean, and needs two more outputs: the self-distance and the
 expected reward.
+
+Behind noise, the update would feed on distances between noises. There it reads features that are
+learned alongside it, of what actions move and rewards depend on.
 """
 
 import json
@@ -22,12 +25,24 @@ from statemetric.buffers.buffer import Buffer, Selected
 from statemetric.buffers.observations import Rows
 from statemetric.buffers.steps import steps_of
 from statemetric.encoders.encoder import Encoder, from_description
+from statemetric.encoders.networks import halves
 from statemetric.files.atomic import PathLike
 from statemetric.learn.batch import Batch
 from statemetric.learn.checkpoints import Checkpoint
+from statemetric.learn.features import (
+    FEATURES,
+    GAMMA,
+    HORIZON,
+    RATE,
+    WEIGHT_DECAY,
+    Heads,
+    Weights,
+    jittered,
+    stretches,
+)
 from statemetric.learn.fitting import Report, finished, fitting_of
 from statemetric.learn.method import Method
-from statemetric.learn.objective import Objective, Setup, Terms, Trailing
+from statemetric.learn.objective import Objective, Setup, Terms, Trailing, run
 from statemetric.scores.references import Indices
 
 COORDINATES, MOST_HELD_OUT = 32, 1000
@@ -65,6 +80,7 @@ class SampledUpdate(Method):
     kind: str
     c_t: float
     held_out: Indices
+    noisy: bool = False
 
     @property
     def needs(self) -> Collection[str]:
@@ -73,15 +89,24 @@ class SampledUpdate(Method):
     def idle(self) -> set[str]:
         return {"held_out"}
 
+    @property
+    def bottleneck(self) -> int:
+        return FEATURES * self.noisy
+
     def resolved(self, buffer: Buffer) -> Self:
         latents = COORDINATES + 2 * (self.kind == "mico")
-        return replace(self, latents=latents, held_out=self.held_out[:MOST_HELD_OUT])
+        made = replace(self, latents=latents, held_out=self.held_out[:MOST_HELD_OUT])
+        return replace(made, rate=RATE, weight_decay=WEIGHT_DECAY) if self.noisy else made
 
     def sampler(self, buffer: Buffer) -> sampling.Sampler:
-        return sampling.transitions(steps_of(buffer), without=self.held_out)
+        steps = steps_of(buffer)
+        if self.noisy:
+            firsts = np.setdiff1d(np.flatnonzero(steps.ahead >= 0), self.held_out)
+            return stretches(buffer, firsts, HORIZON)
+        return sampling.transitions(steps, without=self.held_out)
 
     def objective(self, setup: Setup) -> Objective:
-        return _Objective(setup, self)
+        return (_Filtered if self.noisy else _Objective)(setup, self)
 
     def sides(self, now: Tensor, then: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
         """For pairs of steps: the network's distance, and what the sampled update makes of it.
@@ -112,6 +137,9 @@ class _Objective(Objective):
 
     def forward(self, batch: Batch) -> Terms:
         now, then = self.latents(batch)[0], batch.spread(self.slow_encoder(batch.inputs))[1]
+        return self.terms(now, then, batch)
+
+    def terms(self, now: Tensor, then: Tensor, batch: Batch) -> Terms:
         found, wanted = self.method.sides(now, then, batch)
         errors = (wanted - found).square()
         if self.method.kind == "mico":
@@ -120,6 +148,19 @@ class _Objective(Objective):
 
     def update_targets(self) -> None:
         self.slow_encoder.follow(self.encoder.network)
+
+
+class _Filtered(_Objective):
+    def __init__(self, setup: Setup, method: SampledUpdate) -> None:
+        super().__init__(setup, method)
+        self.heads = Heads(setup, FEATURES, Weights(), GAMMA, contrast=True)
+
+    def forward(self, batch: Batch) -> Terms:
+        first, second = halves(self.encoder.network)
+        features = batch.spread(run(first, batch.inputs))
+        now = second(jittered(features[:2], batch)[0])
+        then = halves(self.slow_encoder.network)[1](features[1].detach())
+        return self.heads(features, batch) | self.terms(now, then, batch)
 
 
 def fit_network(

@@ -44,8 +44,11 @@ def live_method(method: str | Method, settings: dict[str, Any]) -> Method:
         notice(
             f"The agent's layer decides {' and '.join(sorted(given))}, so that setting is unused."
         )
-    own = {"value_weight": 1.0} if isinstance(made, DQN) else {}
-    return with_defaults(made, DEFAULTS | own)
+    own = {"value_weight": 1.0} if isinstance(made, DQN) else {"spacing": "none"}
+    made = with_defaults(made, DEFAULTS | own)
+    if made.bottleneck:
+        raise InputError(f"The second stage of {made.name} is no part of your agent. Omit spacing.")
+    return made
 
 
 class Auxiliary:

@@ -84,7 +84,7 @@ def usual_sample(buffer: Buffer, inputs: Inputs) -> NDArray[Any]:
 def architecture_of(method: Method) -> Architecture:
     kind = CUSTOM if callable(method.network) else method.network
     sizes = method.latents, method.width, method.largest_side
-    return Architecture(kind, *sizes, method.variational, method.normalised)
+    return Architecture(kind, *sizes, method.variational, method.normalised, method.bottleneck)
 
 
 def new_encoder(buffer: Buffer, method: Method, generator: torch.Generator) -> Encoder:

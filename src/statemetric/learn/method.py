@@ -101,6 +101,11 @@ class Method:
     def needs(self) -> Collection[str]:
         return ()
 
+    @property
+    def bottleneck(self) -> int:
+        """If not 0, the network gives this many features, and a last MLP makes the latents."""
+        return 0
+
     def sampler(self, buffer: Buffer) -> sampling.Sampler:
         """A function `(rng, size)` that gives (members, size) row numbers of the buffer.
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from statemetric.encoders.encoder import Encoder
+from statemetric.encoders.networks import initialised, mlp
 from statemetric.learn.batch import Batch
 
 Terms = dict[str, Tensor]  # each one number, already weighted
@@ -61,6 +62,10 @@ class Trailing(nn.Module):
             behind.lerp_(ahead, TARGET_RATE)
         for kept, current in zip(self.buffers(), network.buffers(), strict=True):
             kept.copy_(current)
+
+
+def head(setup: Setup, *sizes: int) -> nn.Sequential:
+    return initialised(lambda: nn.Sequential(*mlp(*sizes)), setup.generator)
 
 
 def run(network: nn.Module, inputs: Any) -> Tensor:

@@ -4,16 +4,15 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from statemetric.buffers import sampling
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.steps import steps_of
-from statemetric.encoders.networks import initialised, mlp
 from statemetric.errors import check_number
 from statemetric.learn.batch import Batch
 from statemetric.learn.method import Method
-from statemetric.learn.objective import Objective, Setup, Terms, Trailing
+from statemetric.learn.objective import Objective, Setup, Terms, Trailing, head
 
 HEAD_WIDTH = 64
 
@@ -44,10 +43,6 @@ class FromReward(Method):
 
     def objective(self, setup: Setup) -> Objective:
         return Critic(setup, self)
-
-
-def head(setup: Setup, *sizes: int) -> nn.Sequential:
-    return initialised(lambda: nn.Sequential(*mlp(*sizes)), setup.generator)
 
 
 class Critic(Objective):

@@ -6,26 +6,34 @@ from typing import Any
 
 from statemetric.errors import InputError, check_choice, notice
 from statemetric.learn.method import Method, option_names
+from statemetric.methods.acdf import ACDF
+from statemetric.methods.acro import ACRO
 from statemetric.methods.ada_gvae import AdaGVAE
 from statemetric.methods.ada_tvae import AdaTVAE
 from statemetric.methods.beta_tvae import BetaTVAE
 from statemetric.methods.beta_vae import BetaVAE
 from statemetric.methods.bisim_triplet import BisimTriplet
+from statemetric.methods.controllable import Controllable
 from statemetric.methods.dbc import DBC
 from statemetric.methods.dqn import DQN
 from statemetric.methods.dqn_bisim import DQNBisim
 from statemetric.methods.learned_bisim import LearnedBisim
 from statemetric.methods.mico import MICo
+from statemetric.methods.mrq import MRQ
 from statemetric.methods.self_predictive import SelfPredictive
+from statemetric.methods.simsr import SimSR
+from statemetric.methods.st_dim import STDIM
 from statemetric.methods.untrained import Random, Raw
 
 _RANKED = (
     *(Raw, Random, BetaVAE, AdaGVAE, BetaTVAE, AdaTVAE, DQN, DQNBisim),
     *(MICo, DBC, SelfPredictive, LearnedBisim, BisimTriplet),
 )
-METHODS: dict[str, type[Method]] = {kind.name: kind for kind in _RANKED}
+METHODS: dict[str, type[Method]] = {
+    kind.name: kind for kind in (*_RANKED, ACRO, ACDF, SimSR, MRQ, STDIM, Controllable)
+}
 RANKED = tuple(kind.name for kind in _RANKED)  # the leaderboard's rows
-DEFAULTS = RANKED  # what `compare` runs unless told
+DEFAULTS = (*RANKED, Controllable.name)  # what `compare` runs unless told
 OWNERS = {option: kind for kind in METHODS.values() for option in option_names(kind)}
 
 

@@ -19,7 +19,7 @@ from statemetric.experiments.buffer_only.tuning import CHOSEN
 from statemetric.experiments.buffer_only.worlds import WORLDS
 from statemetric.experiments.reproduce import reproduce
 from statemetric.files.atomic import PathLike
-from statemetric.methods.registry import METHODS
+from statemetric.methods.registry import METHODS, RANKED
 from statemetric.report.figures import COLOURS, as_text, grid
 from statemetric.runs.jobs import Job
 
@@ -97,7 +97,7 @@ def _row(name: str, row: rows.Row) -> dict[str, Any]:
 
 
 def jobs(request: Request) -> list[Job]:
-    usual = rows.named(request.pick(("dbc", *OURS), (*METHODS,), (*METHODS,)))
+    usual = rows.named(request.pick(("dbc", *OURS), RANKED, RANKED))
     table = [
         _row(*item) for item in (usual if request.methods is None else request.methods).items()
     ]
@@ -156,7 +156,7 @@ def claims(runs: Runs) -> list[Claim]:
         if why:
             notice(f"Left out {name} in {world}: {why}")
     tables, found = {title: standings(runs, world, key) for world, key, title in VIEWS}, []
-    for name in (n for n in runs.distinct("method") if n in OURS or n not in METHODS):
+    for name in (n for n in runs.distinct("method") if n in OURS or n not in RANKED):
         for title, table in tables.items():
             if own := table.get(name):
                 holds = own.mean > LEARNED_SHARE and not own.behind

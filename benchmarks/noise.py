@@ -1,0 +1,95 @@
+"""Whether an encoder finds the true state behind fresh noise, and spaces states by steps apart.
+
+python benchmarks/noise.py [--worlds A,B] [--methods A,B] [--seeds 0,1] [--set KEY=VALUE]
+
+The method `default` is that of `train`. `learn-metric` gives the gap between its network's rank
+correlation with the exact metric and the cap that ties allow.
+"""
+
+import argparse
+import time
+import warnings
+
+import numpy as np
+from scipy.sparse.csgraph import shortest_path
+from scipy.spatial.distance import cdist
+from scipy.stats import spearmanr
+
+import statemetric as sm
+from statemetric.cli.options import key_values
+from statemetric.runs.jobs import keep_freed_memory
+from statemetric.scores.agreement import agreement
+from statemetric.scores.references import Reference, estimated, pairs_among
+
+NOISY, SQUARES = "statemetric/Noisy-v0", "statemetric/XYSquares-v0"
+LAKE = {"env": "FrozenLake8x8-v1", "is_slippery": False, "mixing_seed": 1}
+WORLDS = {  # an id, its arguments, and whether episodes start anywhere
+    "lake": (NOISY, LAKE, True),
+    "cliff": (NOISY, {"env": "CliffWalking-v1", "mixing": "nonlinear", "strength": 0.5}, True),
+    "gridworld": (NOISY, {"env": "statemetric/Gridworld-v0", "size": 5, "mixing_seed": 1}, True),
+    "beacon": (NOISY, {"env": "statemetric/Beacon-v0", "mixing_seed": 1}, False),
+    "xysquares": (NOISY, {"env": SQUARES}, False),
+    "minigrid": (NOISY, {"env": "MiniGrid-Empty-6x6-v0", "strength": 0.5}, False),
+    "clean-lake": ("FrozenLake8x8-v1", {}, True),
+    "clean-xysquares": (SQUARES, {}, False),
+}
+STEPS, FRESH_STEPS, ROWS = 20_000, 4000, 1500
+
+
+def fewest_steps(mdp):
+    """Between all states, whichever way each step is taken."""
+    linked = np.zeros((mdp.n_states, mdp.n_states))
+    linked[mdp.outcomes.choice // mdp.n_actions, mdp.outcomes.next_state] = 1
+    return shortest_path(linked, directed=False, unweighted=True)
+
+
+def measures(latents, fresh, mdp):
+    """Rows of one episode share their noise, so only pairs from two episodes count."""
+    rows = np.random.default_rng(0).permutation(len(fresh))[:ROWS]
+    states, episodes = fresh.states[rows], fresh.episode_starts.cumsum()[rows]
+    apart, other = cdist(latents[rows], latents[rows]), episodes[:, None] != episodes
+    met_again = (other & (states[:, None] == states)).any(1)
+    right = states[np.where(other, apart, np.inf).argmin(1)] == states
+    steps, pairs = fewest_steps(mdp)[np.ix_(states, states)], np.triu(other)
+    return right[met_again].mean(), spearmanr(apart[pairs][::5], steps[pairs][::5])[0]
+
+
+def metric_gap(buffer, fresh, mdp, seed, settings):
+    learned = sm.learn_metric(buffer, estimator="network", seed=seed, **settings)
+    exact = sm.bisimulation_metric(mdp, kind=learned.kind)
+    rows = np.sort(np.unique(fresh.states, return_index=True)[1])  # each state once
+    found = estimated(learned, fresh, pairs_among(rows, np.random.default_rng(0)))
+    wanted = exact.between(fresh.states[found.pairs.first], fresh.states[found.pairs.second])
+    reference = Reference(found.pairs, wanted, 2 * exact.error_bound)
+    scores = agreement(found.distances, reference, np.arange(len(fresh)))
+    return scores["spearman_cap"] - scores["spearman"]
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("--worlds", default=",".join(WORLDS))
+parser.add_argument("--methods", default="raw,random,default,controllable")
+parser.add_argument("--seeds", default="0,1")
+parser.add_argument("--set", action="append")
+options = parser.parse_args()
+keep_freed_memory()
+warnings.simplefilter("ignore", sm.Notice)
+for seed in map(int, options.seeds.split(",")):
+    for world in options.worlds.split(","):
+        name, arguments, anywhere = WORLDS[world]
+        env, settings = sm.make_env(name, env_args=arguments), key_values(options.set)
+        buffer, fresh = (
+            sm.collect(env, steps, seed + offset, exploring_starts=anywhere)
+            for steps, offset in ((STEPS, 0), (FRESH_STEPS, 1000))
+        )
+        mdp = sm.load_mdp(env)
+        for method in options.methods.split(","):
+            start = time.process_time()
+            if method == "learn-metric":
+                found = f"gap {metric_gap(buffer, fresh, mdp, seed, settings):.3f}"
+            else:
+                named = None if method == "default" else method
+                encoder = sm.train_encoder(buffer, named, seed, **settings)
+                right, rank = measures(encoder.encode(fresh.observations), fresh, mdp)
+                found = f"nearest {right:.1%}, rank {rank:.2f}"
+            seconds = time.process_time() - start
+            print(f"{world}, {method}, seed {seed}: {found} ({seconds:.0f} s)", flush=True)
