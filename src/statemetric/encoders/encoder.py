@@ -33,7 +33,8 @@ from statemetric.files.archives import check_version
 from statemetric.files.atomic import PathLike, write_folder
 from statemetric.scores.inputs import as_table
 
-FORMAT_VERSION = 2  # adds users' networks and bottlenecks; any other encoder is still written as 1
+FORMAT_VERSION = 2  # adds users' networks and `ADDED`; any other encoder is still written as 1
+ADDED = ("bottleneck", "centred")
 DESCRIPTION, WEIGHTS = "encoder.json", "weights.safetensors"
 
 
@@ -54,7 +55,7 @@ class Encoder(nn.Module):
     ) -> None:
         super().__init__()
         self.architecture, self.info = architecture, dict(info or {})
-        self.inputs = Inputs(parts, architecture.largest_side)
+        self.inputs = Inputs(parts, architecture.largest_side, architecture.centred)
         shape, self.make_network = self.inputs.shape, make_network
         self._network_seed = generator.initial_seed()
         self.network = encoder_network(architecture, shape, generator, make_network)
@@ -94,10 +95,8 @@ class Encoder(nn.Module):
 
     def description(self) -> dict[str, Any]:
         """Everything but the weights, as plain data."""
-        architecture, version = asdict(self.architecture), FORMAT_VERSION
-        if not self.architecture.bottleneck:
-            del architecture["bottleneck"]  # version 1 knows none
-            version = 1
+        architecture = {k: v for k, v in asdict(self.architecture).items() if v or k not in ADDED}
+        version = FORMAT_VERSION if architecture.keys() & ADDED else 1
         # What a user's network draws but does not register, such as random features, is redrawn.
         own = {"format_version": FORMAT_VERSION, "network_seed": self._network_seed}
         return (own if self.architecture.network == CUSTOM else {"format_version": version}) | {

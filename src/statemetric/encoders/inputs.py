@@ -34,7 +34,7 @@ class Inputs(nn.Module):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, parts: Sequence[Part], largest_side: int) -> None:
+    def __init__(self, parts: Sequence[Part], largest_side: int, centred: bool = False) -> None:
         super().__init__()
         self.parts, self.largest_side = tuple(parts), largest_side
         self.is_image = len(parts) == 1 and bool(parts[0].layout)
@@ -42,7 +42,7 @@ class Inputs(nn.Module):
         self._sizes = [math.prod(shape) for shape in shapes]
         self.shape = shapes[0] if self.is_image else (sum(self._sizes),)
         statistics = () if self.is_image else self.shape
-        self.register_buffer("mean", torch.zeros(statistics))
+        self.register_buffer("mean", torch.zeros(self.shape if centred else statistics))
         self.register_buffer("deviation", torch.ones(statistics))
 
     def _shrink(self, part: Part) -> tuple[int, int]:
@@ -74,7 +74,15 @@ class Inputs(nn.Module):
         return (joined - self.mean).div_(self.deviation)
 
     def standardise(self, sample: Columns) -> None:
-        """Per feature for a vector; by one mean and deviation for an image or a one-hot code."""
+        """Per feature for a vector; by one mean and deviation for an image or a one-hot code.
+
+        A centred image loses the mean frame instead, so that only what changes is left.
+        """
+        if self.is_image and self.mean.ndim:
+            self.mean.copy_(self(sample).mean(0))
+            deviation = self(sample).square().mean().sqrt()
+            self.deviation.fill_(deviation if deviation > 1e-6 * self.mean.abs().max() else 1.0)
+            return
         whole = self(sample).flatten(1)
         means, deviations = [], []
         for part, piece in zip(self.parts, whole.split(self._sizes, 1), strict=True):

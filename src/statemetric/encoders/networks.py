@@ -35,6 +35,7 @@ class Architecture:
     variational: bool = True  # the network gives log-variances after the means
     normalised: bool = False  # the latents go through a LayerNorm
     bottleneck: int = 0  # the network gives this many features, and an MLP makes latents of them
+    centred: bool = False  # images lose their mean frame
 
     @property
     def outputs(self) -> int:

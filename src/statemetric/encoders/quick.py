@@ -1,5 +1,6 @@
 """Encoding a handful of observations at a time, where torch's own overhead is most of the cost."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -8,38 +9,55 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from statemetric.buffers.observations import Part
 from statemetric.encoders.encoder import Encoder
 from statemetric.encoders.inputs import to_tensors
+from statemetric.encoders.networks import Patches
 
 Floats = NDArray[np.float32]
 
 
 def _in_numpy(layer: nn.Module) -> Callable[[Floats], Floats] | None:
     match layer:
-        case nn.Flatten():
-            return lambda x: x
+        case nn.Flatten(start_dim=kept):
+            return lambda x: x.reshape(*x.shape[:kept], -1)
         case nn.ReLU():
             return lambda x: np.maximum(x, 0)
         case nn.Linear():
             weight, bias = layer.weight.detach().numpy().T.copy(), layer.bias.detach().numpy()
-            return lambda x: x @ weight + bias
+            return lambda x: (x.reshape(-1, len(weight)) @ weight + bias).reshape(*x.shape[:-1], -1)
         case nn.LayerNorm(elementwise_affine=False):
             return lambda x: (x - x.mean(1)[:, None]) / np.sqrt(x.var(1) + layer.eps)[:, None]
     return None
 
 
+def _places(part: Part, first: nn.Module) -> NDArray[np.int64]:
+    """Where each of the first weights' inputs lies in a flat image. Padding is at -1."""
+    planes = part.as_planes(np.arange(math.prod(part.shape)).reshape(1, *part.shape))
+    if isinstance(first, Patches):
+        return first(torch.from_numpy(planes + 1)).numpy()[0] - 1
+    return planes[0]
+
+
 def quick_encode(encoder: Encoder) -> Callable[[NDArray[Any]], Floats]:
-    """`encode` for a finished encoder on the CPU, without its checks. Vectors skip torch."""
-    [part, *others], k = encoder.inputs.parts, encoder.n_latents
-    layers = [call for layer in encoder.network if (call := _in_numpy(layer))]
-    if others or part.key or part.layout or part.categories or len(layers) < len(encoder.network):
+    """`encode` for a finished encoder on the CPU, without its checks, and in NumPy if it can."""
+    [part, *others], k, network = encoder.inputs.parts, encoder.n_latents, encoder.network
+    calls = [_in_numpy(layer) for layer in network if not isinstance(layer, Patches)]
+    shrunk = math.prod(encoder.inputs.shape) != math.prod(part.shape)
+    if others or part.key or part.categories or shrunk or None in calls:
         return torch.inference_mode()(lambda batch: encoder(to_tensors(batch)).numpy())
-    mean, deviation = encoder.inputs.mean.numpy(), encoder.inputs.deviation.numpy()
+    divisor = np.float32(part.divisor if part.layout else 1)
+    mean, deviation = (divisor * a.numpy() for a in (encoder.inputs.mean, encoder.inputs.deviation))
+    places = _places(part, network[0]) if part.layout else None
+    if part.layout and mean.ndim:  # from planes to the order in which pixels are stored
+        mean = mean.ravel()[np.argsort(_places(part, nn.Flatten()), axis=None)]
 
     def encode(batch: NDArray[Any]) -> Floats:
         x = (batch.reshape(len(batch), -1).astype(np.float32, copy=False) - mean) / deviation
-        for layer in layers:
-            x = layer(x)
+        if places is not None:
+            x = np.concatenate([x, np.zeros((len(x), 1), np.float32)], 1).take(places, 1)
+        for call in filter(None, calls):
+            x = call(x)
         return x[:, :k]
 
     return encode

@@ -8,13 +8,16 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from statemetric.compiling import kernel
 from statemetric.envs.finite import Step, current_state, env_name
 from statemetric.errors import InputError, check_choice, check_count, check_number
 
 MIXINGS = ("rotation", "nonlinear")
 MEMORY = 50  # the steps over which the noise's correlation falls to 1/e
+KEPT, RENEWED = np.exp(-1 / MEMORY), np.sqrt(1 - np.exp(-2 / MEMORY))  # in one step
 DIMENSIONS, MOST_NUMBERS = 48, 2000  # added to a vector, and the longest vector that is taken
 SHAPES, WAVES, SMALLEST_SIDE = 6, 3, 8
+Floats = NDArray[np.floating[Any]]
 
 
 class Vectors:
@@ -40,6 +43,23 @@ class Vectors:
         return mixed.astype(np.float32)
 
 
+@kernel()
+def _paint_shapes(picture: Floats, places: Floats, radii: Floats, colours: Floats) -> None:
+    """On (channels, height, width), by turns a diamond and a disc. Places are unbounded."""
+    channels, height, width = picture.shape
+    for i, radius in enumerate(radii):
+        y, x = (1 + np.tanh(0.8 * places[i, 0])) / 2, (1 + np.tanh(0.8 * places[i, 1])) / 2
+        for row in range(height):
+            down = abs(row / (height - 1) - y)
+            if down >= radius:
+                continue
+            reach = np.sqrt(radius**2 - down**2) if i % 2 else radius - down
+            for column in range(width):
+                if abs(column / (width - 1) - x) < reach:
+                    for channel in range(channels):
+                        picture[channel, row, column] = colours[i, channel]
+
+
 class Images:
     """Blend in a picture of discs and diamonds on a background of waves. Nothing is hidden."""
 
@@ -49,31 +69,28 @@ class Images:
         self.space, self._share = space, strength / (1 + strength)
         self._last = _channels_last(space.shape)
         height, width = _sides(space.shape)
-        self._channels = int(np.prod(space.shape)) // (height * width)
+        self._planes = int(np.prod(space.shape)) // (height * width), height, width
         self._y = np.linspace(0, 1, height, dtype=np.float32)[:, None]
         self._x = np.linspace(0, 1, width, dtype=np.float32)
         self._low, self._span = float(space.low.min()), float(space.high.max() - space.low.min())
 
     def start(self, rng: np.random.Generator) -> None:
         self._radii = rng.uniform(0.08, 0.14, SHAPES)
-        self._colours = rng.random((SHAPES, self._channels, 1))
-        self._tints = rng.random((self._channels, WAVES), np.float32) / (2 * WAVES)
+        self._colours = rng.random((SHAPES, self._planes[0]))
+        self._tints = rng.random((self._planes[0], WAVES), np.float32) / (2 * WAVES)
         down, across = rng.normal(0, 4, (2, WAVES, 1, 1)).astype(np.float32)
         self._waves = (down * self._y + across * self._x).reshape(WAVES, -1)
 
     def show(self, observation: Any, drift: NDArray[np.float64]) -> NDArray[Any]:
-        phases, places = np.split(drift.astype(np.float32), [WAVES])
-        picture = self._tints @ (1 + np.sin(self._waves + 2 * phases[:, None]))
-        centres = (1 + np.tanh(0.8 * places.reshape(SHAPES, 2))) / 2
-        for i, (y, x) in enumerate(centres):
-            p = 1 + i % 2  # the ball of the 1-norm is a diamond
-            inside = abs(self._y - y) ** p + abs(self._x - x) ** p < float(self._radii[i]) ** p
-            picture[:, inside.ravel()] = self._colours[i]
-        noise = self._low + self._span * (picture.T if self._last else picture)
+        phases = 2 * drift[:WAVES, None].astype(np.float32)
+        picture = (self._tints @ (1 + np.sin(self._waves + phases))).reshape(self._planes)
+        _paint_shapes(picture, drift[WAVES:].reshape(SHAPES, 2), self._radii, self._colours)
+        noise = self._low + self._span * (picture.transpose(1, 2, 0) if self._last else picture)
         blend = (1 - self._share) * np.asarray(observation, np.float32)
         blend += self._share * noise.reshape(self.space.shape)
-        blend = blend if self.space.dtype.kind == "f" else blend.round()
-        return blend.clip(self.space.low, self.space.high).astype(self.space.dtype)
+        blend = blend if self.space.dtype.kind == "f" else np.rint(blend)
+        low, high = self.space.low, self.space.high
+        return np.minimum(np.maximum(blend, low), high).astype(self.space.dtype)
 
 
 def _channels_last(shape: tuple[int, ...]) -> bool:
@@ -155,8 +172,7 @@ class Noisy(gym.ObservationWrapper[Any, Any, Any], gym.utils.RecordConstructorAr
 
     def step(self, action: Any) -> Step:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        kept, fresh = np.exp(-1 / MEMORY), self._rng.standard_normal(len(self._drift))
-        self._drift = kept * self._drift + np.sqrt(1 - kept**2) * fresh
+        self._drift = KEPT * self._drift + self._rng.normal(0, RENEWED, len(self._drift))
         observation, info = self._shown(observation, info)
         return observation, reward, terminated, truncated, info  # type: ignore[return-value]
 

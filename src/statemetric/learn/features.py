@@ -126,7 +126,7 @@ class Heads(nn.Module):
                 otherwise = self.motion(torch.cat([now, actions.roll(1, 0)], 1))
             blind = step - otherwise
         weights = jump_weights(errors)
-        return unexplained_share(weights * errors, weights * blind) + FW * (weights * errors).square().mean()
+        return unexplained_share(weights * errors, weights * blind)
 
     def _value(self, features: Tensor, batch: Batch) -> Tensor:
         """Q-learning; without discrete actions, the value of the buffer's own policy."""
@@ -134,4 +134,3 @@ class Heads(nn.Module):
         found = (now * batch.actions[0]).sum(1) if self._discrete else now[:, 0]
         future = then.detach().amax(1) * ~batch.ends[0]
         return mse_loss(found, batch.rewards[0] + self._gamma * future)
-FW=0

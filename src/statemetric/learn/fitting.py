@@ -84,7 +84,8 @@ def usual_sample(buffer: Buffer, inputs: Inputs) -> NDArray[Any]:
 def architecture_of(method: Method) -> Architecture:
     kind = CUSTOM if callable(method.network) else method.network
     sizes = method.latents, method.width, method.largest_side
-    return Architecture(kind, *sizes, method.variational, method.normalised, method.bottleneck)
+    ends = method.variational, method.normalised, method.bottleneck
+    return Architecture(kind, *sizes, *ends, centred=method.standardise == "frame")
 
 
 def new_encoder(buffer: Buffer, method: Method, generator: torch.Generator) -> Encoder:

@@ -40,7 +40,7 @@ class Method:
     network: str | MakeNetwork = "small"
     width: int = 128
     largest_side: int = 96  # larger images are shrunk by a whole factor
-    standardise: bool = True
+    standardise: bool | str = True  # with "frame", images lose their mean frame
     layout: str | None = None
     # Options that were set by name, even if to their defaults. `compare` leaves these alone.
     _named: tuple[str, ...] = field(default=(), repr=False, compare=False)
@@ -78,8 +78,8 @@ class Method:
                     raise InputError(f"{name} is {getattr(self, name):,}; the limit is {most:,}.")
         check_number("rate", self.rate, zero=False)
         check_number("weight_decay", self.weight_decay)
-        for name in ("anneal", "standardise"):
-            check_choice(name, getattr(self, name), (True, False))
+        check_choice("anneal", self.anneal, (True, False))
+        check_choice("standardise", self.standardise, (True, False, "frame"))
         if isinstance(self.network, nn.Module):
             raise InputError(
                 "network is a module, but each run builds its own. "

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import lru_cache, partial
+
+import gymnasium as gym
 
 from statemetric import sources
 from statemetric.comparison import study as studies
@@ -10,67 +12,93 @@ from statemetric.comparison.calibration import calibrated
 from statemetric.comparison.judge import Judge
 from statemetric.comparison.study import Study
 from statemetric.comparison.task import Task, open_task
-from statemetric.envs.finite import starting_anywhere
+from statemetric.envs.finite import FiniteEnv, starting_anywhere
+from statemetric.envs.noise import Noisy
 from statemetric.errors import import_extra
 from statemetric.mdp.model import MDP
 from statemetric.metrics.metric import Metric
-from statemetric.metrics.solve import bisimulation_metric
 
-UNSEEN_DISTRACTORS, EPISODE_STEPS = (1, 2, 3), 100
+CLEAN_EPISODE, NOISY_EPISODE, GAME_EPISODE = 100, 30, 200  # the longest, in steps
 
 
-def squares(distractor: int | None = None) -> MDP:
+def squares() -> MDP:
     """At half the size, which keeps every position of the agent apart."""
-    mdp = sources.load_mdp("statemetric/XYSquares-v0", env_args={"distractor": distractor})
+    mdp = sources.load_mdp("statemetric/XYSquares-v0")
     assert mdp.observations is not None
-    return starting_anywhere(replace(mdp, observations=mdp.observations[:, ::2, ::2].copy()))
+    return replace(mdp, observations=mdp.observations[:, ::2, ::2].copy())
+
+
+def level(name: str) -> MDP:
+    """The whole of a MiniGrid level, at four pixels a tile."""
+    wrappers = import_extra("minigrid.wrappers", "minigrid")
+    bare = sources.make_env(f"MiniGrid-{name}-v0").unwrapped
+    return sources.load_mdp(wrappers.ImgObsWrapper(wrappers.RGBImgObsWrapper(bare, tile_size=4)))
 
 
 def door_and_key() -> MDP:
-    """The whole of DoorKey-5x5, at four pixels a tile."""
-    wrappers = import_extra("minigrid.wrappers", "minigrid")
-    level = sources.make_env("MiniGrid-DoorKey-5x5-v0").unwrapped
-    return sources.load_mdp(wrappers.ImgObsWrapper(wrappers.RGBImgObsWrapper(level, tile_size=4)))
+    return level("DoorKey-5x5")
 
 
 def gridworld(encoding: str | None = None) -> MDP:
     return sources.load_mdp("statemetric/Gridworld-v0", env_args={"size": 5, "encoding": encoding})
 
 
+def lake(slippery: bool) -> MDP:
+    return sources.load_mdp("FrozenLake8x8-v1", env_args={"is_slippery": slippery})
+
+
+def beacon() -> MDP:
+    return sources.load_mdp("statemetric/Beacon-v0")
+
+
 @dataclass(frozen=True)
 class World:
     source: Callable[[], MDP] | str  # a finite model, or the id of an environment without one
     agent_steps: int
+    noise: Callable[[gym.Env[object, object]], Noisy] | None = None
 
 
 WORLDS = {
+    "frozenlake": World(partial(lake, True), 300_000),
     "xysquares": World(squares, 60_000),
-    "distractor": World(lambda: squares(distractor=0), 60_000),
-    "gridworld": World(lambda: gridworld("OH"), 60_000),
-    "frozenlake": World(lambda: sources.load_mdp("FrozenLake8x8-v1"), 300_000),
-    "doorkey": World(door_and_key, 60_000),
-    "cartpole": World("CartPole-v1", 12_000),
+    "noisy-lake": World(partial(lake, False), 10_000, Noisy),
+    "noisy-xysquares": World(squares, 10_000, Noisy),
+    "noisy-doorkey": World(door_and_key, 10_000, partial(Noisy, strength=0.5)),
+    "beacon": World(beacon, 10_000, Noisy),
+    "breakout": World("MinAtar/Breakout-v1", 20_000),
 }
+# For choosing settings: other models, behind other noise.
+TUNING_WORLDS = {
+    "noisy-gridworld": World(
+        partial(gridworld, "OH"), 10_000, partial(Noisy, mixing="nonlinear", mixing_seed=1)
+    ),
+    "noisy-room": World(partial(level, "Empty-6x6"), 10_000, partial(Noisy, strength=0.7)),
+}
+EVERY_WORLD = WORLDS | TUNING_WORLDS
 
 
-@lru_cache(len(WORLDS))
-def _task(name: str) -> tuple[Task, Metric | None]:
-    source = WORLDS[name].source
-    if isinstance(source, str):
-        return open_task(source, None, 0), None
-    mdp = starting_anywhere(source())  # or the agents' luck in exploring would decide
-    return open_task(mdp, {"max_episode_steps": EPISODE_STEPS}, 0), bisimulation_metric(mdp)
+@lru_cache(len(EVERY_WORLD))
+def task_of(name: str) -> tuple[Task, Metric | None]:
+    world = EVERY_WORLD[name]
+    if isinstance(world.source, str):
+        return open_task(world.source, {"max_episode_steps": GAME_EPISODE}, 0), None
+    mdp = starting_anywhere(world.source())  # or the agents' luck in exploring would decide
+    if world.noise is None:
+        task = open_task(mdp, {"max_episode_steps": CLEAN_EPISODE}, 0)
+    else:
+        task = open_task(world.noise(gym.wrappers.TimeLimit(FiniteEnv(mdp), NOISY_EPISODE)), None, 0)
+    return task, studies.metric_of(task, Study.c_t)
 
 
-@lru_cache(len(WORLDS))
+@lru_cache(len(EVERY_WORLD))
 def judge_of(name: str, effort: float, agents: int) -> Judge:
-    steps = max(100, round(effort * WORLDS[name].agent_steps))
-    return replace(calibrated(_task(name)[0], effort, steps, workers=1), agents=agents)
+    steps = max(100, round(effort * EVERY_WORLD[name].agent_steps))
+    return replace(calibrated(task_of(name)[0], effort, steps, workers=1), agents=agents)
 
 
 @lru_cache(1)
 def study_of(name: str, rows: int, updates: int, effort: float, seed: int) -> Study:
     """Each seed has its own random steps, with exploring starts where there is a model."""
-    task, metric = _task(name)
+    task, metric = task_of(name)
     data = studies.collected(task, rows, seed, exploring_starts=metric is not None)
     return Study(task, *data, metric, effort=effort, train_steps=updates, dci=False)
