@@ -11,12 +11,10 @@ import time
 import warnings
 
 import numpy as np
-from scipy.sparse.csgraph import shortest_path
-from scipy.spatial.distance import cdist
-from scipy.stats import spearmanr
 
 import statemetric as sm
 from statemetric.cli.options import key_values
+from statemetric.experiments.buffer_only.measures import against_states
 from statemetric.runs.jobs import keep_freed_memory
 from statemetric.scores.agreement import agreement
 from statemetric.scores.references import Reference, estimated, pairs_among
@@ -33,25 +31,7 @@ WORLDS = {  # an id, its arguments, and whether episodes start anywhere
     "clean-lake": ("FrozenLake8x8-v1", {}, True),
     "clean-xysquares": (SQUARES, {}, False),
 }
-STEPS, FRESH_STEPS, ROWS = 20_000, 4000, 1500
-
-
-def fewest_steps(mdp):
-    """Between all states, whichever way each step is taken."""
-    linked = np.zeros((mdp.n_states, mdp.n_states))
-    linked[mdp.outcomes.choice // mdp.n_actions, mdp.outcomes.next_state] = 1
-    return shortest_path(linked, directed=False, unweighted=True)
-
-
-def measures(latents, fresh, mdp):
-    """Rows of one episode share their noise, so only pairs from two episodes count."""
-    rows = np.random.default_rng(0).permutation(len(fresh))[:ROWS]
-    states, episodes = fresh.states[rows], fresh.episode_starts.cumsum()[rows]
-    apart, other = cdist(latents[rows], latents[rows]), episodes[:, None] != episodes
-    met_again = (other & (states[:, None] == states)).any(1)
-    right = states[np.where(other, apart, np.inf).argmin(1)] == states
-    steps, pairs = fewest_steps(mdp)[np.ix_(states, states)], np.triu(other)
-    return right[met_again].mean(), spearmanr(apart[pairs][::5], steps[pairs][::5])[0]
+STEPS, FRESH_STEPS = 20_000, 3000
 
 
 def metric_gap(buffer, fresh, mdp, seed, settings):
@@ -67,7 +47,7 @@ def metric_gap(buffer, fresh, mdp, seed, settings):
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("--worlds", default=",".join(WORLDS))
-parser.add_argument("--methods", default="raw,random,default,controllable")
+parser.add_argument("--methods", default="raw,random,learned-bisim,default")
 parser.add_argument("--seeds", default="0,1")
 parser.add_argument("--set", action="append")
 options = parser.parse_args()
@@ -89,7 +69,7 @@ for seed in map(int, options.seeds.split(",")):
             else:
                 named = None if method == "default" else method
                 encoder = sm.train_encoder(buffer, named, seed, **settings)
-                right, rank = measures(encoder.encode(fresh.observations), fresh, mdp)
+                right, rank = against_states(encoder.encode(fresh.observations), fresh, mdp).values()
                 found = f"nearest {right:.1%}, rank {rank:.2f}"
             seconds = time.process_time() - start
             print(f"{world}, {method}, seed {seed}: {found} ({seconds:.0f} s)", flush=True)

@@ -82,5 +82,5 @@ def test_the_leaderboard_takes_what_compare_takes():
         return sm.train_encoder(buffer, "random", seed, latents=2)
 
     table = sm.leaderboard({"theirs": fit, "narrow": sm.method("random", latents=2)}, scale="quick")
-    assert len(table) == 6
+    assert len(table) == 7
     assert all(rows["theirs"] == rows["narrow"] for rows in table.values())

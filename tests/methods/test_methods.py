@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -56,6 +58,13 @@ def test_without_rewards_bisim_triplet_goes_by_time(squares):
 
 
 def test_the_default_method_follows_what_the_buffer_holds(cartpole):
+    def default(buffer, **settings):
+        made = sm.train_encoder(buffer, steps=1, **settings)
+        return made.info["method"], made.n_latents, made.decoder is not None
+
     silent = sm.Buffer(cartpole.observations, cartpole.episode_starts)
-    assert sm.train_encoder(cartpole, steps=1).info["method"] == "learned-bisim"
-    assert sm.train_encoder(silent, steps=1).info["method"] == "beta-tvae"
+    assert default(cartpole) == ("controllable", 32, False)
+    assert default(cartpole, power=1) == ("learned-bisim", 32, False)
+    assert default(silent) == ("beta-tvae", 9, True)
+    with pytest.warns(sm.Notice, match="no rewards"):
+        assert default(replace(silent, actions=cartpole.actions)) == ("controllable", 9, True)

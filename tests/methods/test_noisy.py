@@ -15,7 +15,9 @@ from sklearn.linear_model import LinearRegression
 from sklearn.neighbors import KNeighborsRegressor
 
 import statemetric as sm
+from statemetric.encoders.quick import quick_encode
 from statemetric.learn.features import RIDGE, unexplained_share
+from statemetric.learn.fitting import fitting_of
 from statemetric.methods.mrq import BINS, two_hot
 from statemetric.methods.st_dim import info_nce
 
@@ -144,3 +146,45 @@ def test_the_losses_against_scipy():
     weights = two_hot(torch.tensor(rewards)).numpy()
     assert_allclose(weights.sum(1), 1)
     assert_allclose(weights @ np.linspace(-1, 1, BINS), rewards, atol=1e-12)
+
+
+def test_whitening_leaves_an_ordinary_network_that_opens_again(beacon, tmp_path):
+    encoder = sm.train_encoder(beacon[0], "controllable", steps=0)
+    sample = encoder.inputs(encoder.inputs.checked(beacon[1].observations))
+    first = encoder.network[1]
+    assert type(first) is torch.nn.Linear
+    loud, even = (np.linalg.svd(x.detach(), compute_uv=False) for x in (sample, first(sample)))
+    assert even[0] / even[55] < loud[0] / loud[55] / 1.5
+    encoder.save(tmp_path / "e")
+    assert np.array_equal(*(e.encode(sample) for e in (encoder, sm.load_encoder(tmp_path / "e"))))
+
+
+def test_the_decoder_gives_frames_back_and_has_no_say_in_the_latents(tmp_path):
+    walk = sm.collect("statemetric/XYSquares-v0", 600)
+    frames = walk.observations[:, ::8, ::8]
+    buffer = replace(walk, observations=frames)
+    encoder = sm.train_encoder(buffer, "controllable", decoder=True, steps=200, batch=32)
+    encoder.save(tmp_path / "e")
+    decoded = sm.load_encoder(tmp_path / "e").decode(encoder.encode(frames))
+    wanted = np.moveaxis(frames, -1, 1) / 255
+    assert np.square(decoded - wanted).mean() < 0.8 * wanted.var(0).mean()
+    fitting = fitting_of(buffer, sm.method("controllable", decoder=True), 0, torch.device("cpu"))
+    fitting.trainer.objective(fitting.batches[0])["decoding"].backward()
+    assert all(weight.grad is None for weight in fitting.encoder.network.parameters())
+
+
+@pytest.mark.parametrize("side", [20, 32])
+def test_agents_see_images_as_the_encoder_does(side):
+    walk = sm.collect(sm.Noisy(gym.make("statemetric/XYSquares-v0")), 100)
+    buffer = replace(walk, observations=walk.observations[:, :side, :side])
+    encoder = sm.train_encoder(buffer, "controllable", steps=3)
+    frames = buffer.observations[:4]
+    assert_allclose(quick_encode(encoder)(frames), encoder.encode(frames), atol=1e-5)
+
+
+def test_images_that_are_shrunk_once_train_as_those_shrunk_each_time(monkeypatch):
+    buffer = sm.collect("statemetric/XYSquares-v0", 200)
+    once = sm.train_encoder(buffer, "acro", steps=3, largest_side=16)
+    monkeypatch.setattr("statemetric.learn.batches.MOST_SHRUNK_BYTES", 0)
+    each = sm.train_encoder(buffer, "acro", steps=3, largest_side=16)
+    assert_allclose(*(e.encode(buffer.observations) for e in (once, each)), atol=1e-5)

@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,10 +14,12 @@ MethodSettings = Annotated[
 ]
 
 
-def method_rows(methods: str | None, settings: list[str] | None) -> dict[str, Any]:
+def method_rows(
+    methods: str | None, settings: list[str] | None, usual: Sequence[str] = ()
+) -> dict[str, Any]:
     from statemetric.methods.registry import DEFAULTS, with_settings
 
-    names = DEFAULTS if methods is None else methods.lower().replace(",", " ").split()
+    names = (usual or DEFAULTS) if methods is None else methods.lower().replace(",", " ").split()
     return with_settings(names, options.key_values(settings))
 
 

@@ -20,7 +20,7 @@ def command(
         typer.Option(metavar="KEY=VALUE", help="Repeat and print just these runs; repeatable."),
     ] = None,
     methods: Annotated[
-        str | None, typer.Option(metavar="A,B", help="The leaderboard's rows. [default: all]")
+        str | None, typer.Option(metavar="A,B", help="The leaderboard's rows. [default: its usual]")
     ] = None,
     setting: MethodSettings = None,
     seed: options.Seed = 0,
@@ -47,7 +47,14 @@ def command(
         )
         return
     keep_freed_memory()
-    given = method_rows(methods, setting) if methods or setting else None
+    given = None
+    if methods or setting:
+        from statemetric.experiments.buffer_only.leaderboard import ROWS
+
+        named = (key.partition(".")[0].lower() for key in options.key_values(setting))
+        given = method_rows(
+            methods, setting, [*ROWS, *(name for name in named if name not in ROWS)]
+        )
     request = Request(scale.lower(), seed, env, device, given)
     if only:
         with options.working():

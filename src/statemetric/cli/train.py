@@ -13,7 +13,7 @@ def command(
         str | None,
         typer.Option(
             help="Such as ada-tvae, beta-vae or mico. "
-            "[default: learned-bisim; beta-tvae without rewards]"
+            "[default: controllable; beta-tvae without actions]"
         ),
     ] = None,
     steps: Annotated[int | None, typer.Option(help="Updates. [default: the method's own]")] = None,

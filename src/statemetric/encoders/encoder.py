@@ -34,7 +34,7 @@ from statemetric.files.atomic import PathLike, write_folder
 from statemetric.scores.inputs import as_table
 
 FORMAT_VERSION = 2  # adds users' networks and `ADDED`; any other encoder is still written as 1
-ADDED = ("bottleneck", "centred")
+ADDED = ("bottleneck", "centred", "decodes")
 DESCRIPTION, WEIGHTS = "encoder.json", "weights.safetensors"
 
 
@@ -60,7 +60,7 @@ class Encoder(nn.Module):
         self._network_seed = generator.initial_seed()
         self.network = encoder_network(architecture, shape, generator, make_network)
         self.decoder: nn.Module | None = None
-        if architecture.variational:
+        if architecture.variational or architecture.decodes:
             self.decoder = initialised(lambda: decoder_network(architecture, shape), generator)
 
     @property
@@ -87,9 +87,11 @@ class Encoder(nn.Module):
 
     @torch.no_grad()
     def decode(self, latents: Any) -> NDArray[np.float32]:
-        """A VAE's reconstructions: vectors, or (n, planes, height, width) with bytes as 0 to 1."""
+        """Reconstructions: vectors, or (n, planes, height, width) with bytes as 0 to 1."""
         if self.decoder is None:
-            raise InputError("Only the VAE methods have a decoder.")
+            raise InputError(
+                "Only the VAE methods have a decoder, and controllable with decoder=True."
+            )
         decoded = self.decoder(torch.as_tensor(latents).to(self.inputs.mean))
         return (decoded * self.inputs.deviation + self.inputs.mean).cpu().numpy()
 

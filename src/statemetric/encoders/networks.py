@@ -36,6 +36,7 @@ class Architecture:
     normalised: bool = False  # the latents go through a LayerNorm
     bottleneck: int = 0  # the network gives this many features, and an MLP makes latents of them
     centred: bool = False  # images lose their mean frame
+    decodes: bool = False  # it has a decoder, though it is not variational
 
     @property
     def outputs(self) -> int:

@@ -96,7 +96,9 @@ class SampledUpdate(Method):
     def resolved(self, buffer: Buffer) -> Self:
         latents = COORDINATES + 2 * (self.kind == "mico")
         made = replace(self, latents=latents, held_out=self.held_out[:MOST_HELD_OUT])
-        return replace(made, rate=RATE, weight_decay=WEIGHT_DECAY) if self.noisy else made
+        if not self.noisy:
+            return made
+        return replace(made, rate=RATE, weight_decay=WEIGHT_DECAY, standardise="whiten")
 
     def sampler(self, buffer: Buffer) -> sampling.Sampler:
         steps = steps_of(buffer)

@@ -16,4 +16,5 @@ MODULES = {
     "auxiliary": "auxiliary",
     "leaderboard-tuning": "buffer_only.tuning",
     "leaderboard": "buffer_only.leaderboard",
+    "predictors": "buffer_only.predictors",
 }

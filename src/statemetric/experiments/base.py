@@ -1,6 +1,6 @@
 """What an experiment is: runs, the claims that they test, and one figure."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -24,9 +24,15 @@ class Request:
     env: str | None = None
     device: str = "cpu"
     methods: Mapping[str, Any] | None = None  # by name, as `compare` takes them; None: the usual
+    only: Mapping[str, Any] | None = None  # the arguments of the runs that are wanted
 
     def pick(self, quick: T, standard: T, paper: T) -> T:
         return (quick, standard, paper)[SCALES.index(self.scale)]
+
+    def choose(self, key: str, usual: Collection[str], possible: Collection[str]) -> list[str]:
+        """The usual values of an argument, or one that runs only when it is asked for."""
+        wanted = (self.only or {}).get(key)
+        return [wanted] if isinstance(wanted, str) and wanted in possible else list(usual)
 
     def seeds(self, standard: int, paper: int) -> range:
         return range(self.seed, self.seed + self.pick(2, standard, paper))

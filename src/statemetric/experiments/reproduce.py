@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +37,7 @@ def _jobs(name: str, request: Request) -> Sequence[Job]:
 
 def repeat(name: str, request: Request, only: Mapping[str, Any], **where: Any) -> list[Row]:
     """Run afresh the runs whose arguments have these values, and store nothing."""
-    jobs = _jobs(name, request)
+    jobs = _jobs(name, replace(request, only=only))
     for key, value in only.items():
         check_choice("argument", key, dict.fromkeys(k for job in jobs for k in job.arguments))
         check_choice(key, str(value), dict.fromkeys(str(job.arguments.get(key)) for job in jobs))

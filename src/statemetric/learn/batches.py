@@ -1,6 +1,8 @@
 """From a buffer to a method's batches. Row numbers end here."""
 
+import math
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +18,7 @@ from statemetric.learn.batch import Batch
 from statemetric.learn.method import Method, Rows
 
 Distances = Callable[[Rows, Rows], NDArray[np.float64]]  # between rows, at most about 1
+MOST_SHRUNK_BYTES = 512 << 20
 
 
 class Batches:
@@ -39,6 +42,19 @@ class Batches:
         self._device = inputs.mean.device
         self._sample, self._fetch = method.sampler(buffer), _fetcher(buffer, self._device)
 
+    @cached_property
+    def _shrunk(self) -> torch.Tensor | None:
+        """Shrinking images takes longer than training on them, so it is done once if they fit."""
+        rows, shape = self._buffer.observations, self._inputs.shape
+        size, draws = math.prod(shape), self._method.steps * (self._method.batch or 0)
+        worth_it = self._inputs.is_image and size < math.prod(rows.shape[1:]) and draws > len(rows)
+        if self._show or not worth_it or 4 * size * len(rows) > MOST_SHRUNK_BYTES:
+            return None
+        shrunk = torch.empty(len(rows), *shape, device=self._device)
+        for part in chunks(rows):
+            shrunk[part] = self._inputs(to_tensors(take(rows, part), self._device))
+        return shrunk
+
     def __getitem__(self, update: int) -> Batch:
         rng = np.random.default_rng([self._seed, update])
         rows = np.atleast_2d(self._sample(rng, self._method.batch or 0))
@@ -53,8 +69,12 @@ class Batches:
 
     def of(self, rows: Rows, progress: float = 1.0, seed: int = 0) -> Batch:
         distinct, index = np.unique(self._buffer.first_alike[rows], return_inverse=True)
-        columns = self._fetch(distinct)
-        standardised, nothing = self._inputs(columns), np.empty(0, np.float32)
+        if self._shrunk is None:
+            shown = standardised = self._inputs(columns := self._fetch(distinct))
+            shown = self._show(columns) if self._show else shown
+        else:
+            shown = standardised = self._shrunk[torch.from_numpy(distinct)]
+        nothing = np.empty(0, np.float32)
         arrays: dict[str, NDArray[Any]] = dict.fromkeys(
             ("actions", "rewards", "ends", "absorbing", "distances"), nothing
         )
@@ -64,7 +84,7 @@ class Batches:
         if self._distances is not None:
             arrays["distances"] = self._distances(*self._method.pairs(rows))
         return Batch(
-            inputs=self._show(columns) if self._show else standardised,
+            inputs=shown,
             standardised=standardised,
             progress=progress,
             generator=torch.Generator().manual_seed(seed),

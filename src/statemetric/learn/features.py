@@ -70,6 +70,13 @@ def jittered(features: Tensor, batch: Batch) -> Tensor:
     return features + JITTER * step * noise
 
 
+def value_sides(values: Tensor, batch: Batch, gamma: float) -> tuple[Tensor, Tensor]:
+    """Of Q-learning; with one value per row, of the value of the buffer's own policy."""
+    now, then = values
+    found = (now * batch.actions[0]).sum(1) if now.shape[1] > 1 else now[:, 0]
+    return found, batch.rewards[0] + gamma * then.detach().amax(1) * ~batch.ends[0]
+
+
 @dataclass(frozen=True)
 class Weights:
     action: float = 1.0
@@ -89,6 +96,8 @@ class Heads(nn.Module):
         self._discrete, actions = setup.discrete, max(setup.action_size, 1)
         self.inverse = head(setup, 2 * k + 1, 64, actions)
         self.motion = head(setup, k + actions, 128, k)
+        # A model that starts out wrong is most quickly put right by features that never move.
+        self.motion[-1].get_parameter("weight").data.zero_()
         self.values = head(setup, k, 64, actions if setup.discrete else 1)
 
     def forward(self, features: Tensor, batch: Batch) -> Terms:
@@ -110,7 +119,9 @@ class Heads(nn.Module):
         if weight := self._weights.motion:
             terms["motion"] = weight * self._motion(features[0], changes[0], actions)
         if weight := self._weights.value:
-            terms["value"] = weight * self._value(features[:2], batch)
+            terms["value"] = weight * mse_loss(
+                *value_sides(self.values(features[:2]), batch, self._gamma)
+            )
         return terms
 
     def _action(self, now: Tensor, changes: Tensor, actions: Tensor, batch: Batch) -> Tensor:
@@ -127,10 +138,3 @@ class Heads(nn.Module):
             blind = step - otherwise
         weights = jump_weights(errors)
         return unexplained_share(weights * errors, weights * blind)
-
-    def _value(self, features: Tensor, batch: Batch) -> Tensor:
-        """Q-learning; without discrete actions, the value of the buffer's own policy."""
-        now, then = self.values(features)
-        found = (now * batch.actions[0]).sum(1) if self._discrete else now[:, 0]
-        future = then.detach().amax(1) * ~batch.ends[0]
-        return mse_loss(found, batch.rewards[0] + self._gamma * future)

@@ -21,6 +21,7 @@ from statemetric.learn.checkpoints import Checkpoint
 from statemetric.learn.method import Method, recorded
 from statemetric.learn.objective import Objective, Setup
 from statemetric.learn.trainer import Diverged, Trainer
+from statemetric.learn.whitening import settle, whiten
 from statemetric.limits import check_memory
 
 Report = Callable[[float], None]  # hears the share of the work that is done
@@ -85,7 +86,7 @@ def architecture_of(method: Method) -> Architecture:
     kind = CUSTOM if callable(method.network) else method.network
     sizes = method.latents, method.width, method.largest_side
     ends = method.variational, method.normalised, method.bottleneck
-    return Architecture(kind, *sizes, *ends, centred=method.standardise == "frame")
+    return Architecture(kind, *sizes, *ends, method.standardise == "whiten", method.decodes)
 
 
 def new_encoder(buffer: Buffer, method: Method, generator: torch.Generator) -> Encoder:
@@ -95,6 +96,8 @@ def new_encoder(buffer: Buffer, method: Method, generator: torch.Generator) -> E
     columns = encoder.inputs.checked(usual_sample(buffer, encoder.inputs))
     if method.standardise:
         encoder.inputs.standardise(columns)
+    if method.standardise == "whiten":
+        whiten(encoder.network, encoder.inputs(columns))
     if make is not None:
         two = encoder.inputs({key: column[:2] for key, column in columns.items()})
         with seeded(generator.initial_seed()):  # a lazy layer draws its weights now
@@ -144,6 +147,7 @@ def fitting_of(
 
 
 def finished(encoder: Encoder, method: Method, seed: int, curve: list[dict[str, float]]) -> Encoder:
+    settle(encoder.network)
     settings = recorded(method)
     encoder.info = {"method": method.name, "seed": seed, "settings": settings, "curve": curve}
     if not callable(method.network):

@@ -40,7 +40,7 @@ class Method:
     network: str | MakeNetwork = "small"
     width: int = 128
     largest_side: int = 96  # larger images are shrunk by a whole factor
-    standardise: bool | str = True  # with "frame", images lose their mean frame
+    standardise: bool | str = True  # "whiten" also decorrelates vectors, and centres images
     layout: str | None = None
     # Options that were set by name, even if to their defaults. `compare` leaves these alone.
     _named: tuple[str, ...] = field(default=(), repr=False, compare=False)
@@ -79,7 +79,7 @@ class Method:
         check_number("rate", self.rate, zero=False)
         check_number("weight_decay", self.weight_decay)
         check_choice("anneal", self.anneal, (True, False))
-        check_choice("standardise", self.standardise, (True, False, "frame"))
+        check_choice("standardise", self.standardise, (True, False, "whiten"))
         if isinstance(self.network, nn.Module):
             raise InputError(
                 "network is a module, but each run builds its own. "
@@ -105,6 +105,11 @@ class Method:
     def bottleneck(self) -> int:
         """If not 0, the network gives this many features, and a last MLP makes the latents."""
         return 0
+
+    @property
+    def decodes(self) -> bool:
+        """The encoder has a decoder, even if it is not variational."""
+        return False
 
     def sampler(self, buffer: Buffer) -> sampling.Sampler:
         """A function `(rng, size)` that gives (members, size) row numbers of the buffer.

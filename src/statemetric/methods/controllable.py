@@ -4,8 +4,10 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Self
 
+import torch
 from torch import Tensor
 from torch.linalg import vector_norm
+from torch.nn.functional import mse_loss
 
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.sampling import Sampler, rows_with_future, usual_batch
@@ -23,14 +25,17 @@ from statemetric.learn.features import (
     check_horizon,
     jittered,
     stretches,
+    value_sides,
 )
 from statemetric.learn.method import Method
-from statemetric.learn.objective import Objective, Setup, Terms, run
+from statemetric.learn.objective import Objective, Setup, Terms, head, run
 from statemetric.methods.dqn_bisim import albers_loss
 
-STEP = 0.3  # the longest that one step should be among the latents
+STEP = 0.3  # the longest that one step should be in the chart
 STIFFNESS = 15.0  # the weight of that limit, to which it grows from 1
 POWER = 0.25  # of the metric, as in learned-bisim
+CHART = (128, 128, 16)  # the layers that unfold the features
+READOUT, FAR_GAMMA = 0.3, 0.9  # weight and discount of values read linearly from the latents
 MOST_FEATURES = 4096
 
 
@@ -47,14 +52,27 @@ def unfolding_terms(now: Tensor, then: Tensor, progress: float) -> Terms:
     }
 
 
+@torch.no_grad()
+def rooted(chart: Tensor) -> Tensor:
+    """(n, n): about the root of the steps between points of a chart, with a mean of 1.
+
+    The root keeps the order of distances but sets neighbours further apart, and agents learn sooner
+    on that than on a flat map. Below half a step it fades, so as not to magnify noise.
+    """
+    steps = torch.cdist(chart, chart) / STEP
+    distances = (2 * steps).tanh() * (1 + steps).sqrt()
+    return distances / (distances.mean() + 1e-8)
+
+
 @dataclass(frozen=True, kw_only=True)
 class Controllable(Method):
     """A network that keeps what actions move or rewards depend on, spaced by steps apart."""
 
     name = "controllable"
-    latents: int = 16
+    latents: int = 32
     rate: float = RATE
     weight_decay: float = WEIGHT_DECAY
+    standardise: bool | str = "whiten"
     features: int = FEATURES  # between the two stages
     spacing: str = "time"  # or "metric"; with "none", the features are the latents
     keep: str = "controllable"  # or "predictable": also what moves regularly by itself
@@ -63,6 +81,7 @@ class Controllable(Method):
     motion_weight: float = Weights.motion
     value_weight: float = Weights.value
     gamma: float = GAMMA
+    decoder: bool = False  # also train one, which does not shape the latents
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -70,6 +89,7 @@ class Controllable(Method):
         if (k := self.bottleneck or self.latents) > MOST_FEATURES:
             raise InputError(f"{self.name} takes up to {MOST_FEATURES:,} features, not {k:,}.")
         check_horizon(self.horizon)
+        check_choice("decoder", self.decoder, (True, False))
         check_choice("spacing", self.spacing, ("time", "metric", "none"))
         check_choice("keep", self.keep, ("controllable", "predictable"))
         for name in ("action_weight", "motion_weight", "value_weight"):
@@ -81,6 +101,10 @@ class Controllable(Method):
     @property
     def target(self) -> str | None:  # type: ignore[override]
         return {"time": "temporal", "metric": "bisimulation"}.get(self.spacing)
+
+    @property
+    def decodes(self) -> bool:
+        return self.decoder
 
     @property
     def bottleneck(self) -> int:
@@ -125,13 +149,33 @@ class _Objective(Objective):
         self.method, k = method, method.bottleneck or method.latents
         weights = Weights(method.action_weight, method.motion_weight, method.value_weight)
         self.heads = Heads(setup, k, weights, method.gamma, method.keep == "controllable")
+        if method.spacing == "time":
+            self.chart = head(setup, k, *CHART)
+        if method.bottleneck and method.value_weight:
+            self.values = head(setup, method.latents, setup.action_size if setup.discrete else 1)
 
     def forward(self, batch: Batch) -> Terms:
         if self.method.spacing == "none":
-            return self.heads(self.latents(batch), batch)
+            latents = self.latents(batch)
+            return self.heads(latents, batch) | self._decoding(latents[0], batch)
         first, second = halves(self.encoder.network)
         features = batch.spread(run(first, batch.inputs))
-        terms, (now, then) = self.heads(features, batch), second(jittered(features[:2], batch))
+        blurred = jittered(features[:2], batch)
+        terms, latents = self.heads(features, batch), second(blurred)
         if self.method.spacing == "metric":
-            return terms | {"bisimulation": albers_loss(now, batch.distances**POWER)}
-        return terms | unfolding_terms(now, then, batch.progress)
+            terms["bisimulation"] = albers_loss(latents[0], batch.distances**POWER)
+        else:
+            now, then = self.chart(blurred)
+            terms |= unfolding_terms(now, then, batch.progress)
+            terms["spacing"] = mse_loss(torch.cdist(latents[0], latents[0]), rooted(now))
+        if self.method.value_weight:
+            found, wanted = value_sides(self.values(latents), batch, FAR_GAMMA)
+            terms["readout"] = READOUT * mse_loss(found, wanted) / (1 + wanted.var(correction=0))
+        return terms | self._decoding(latents[0], batch)
+
+    def _decoding(self, latents: Tensor, batch: Batch) -> Terms:
+        """The decoder follows the latents, and has no say in them."""
+        if self.encoder.decoder is None:
+            return {}
+        decoded = run(self.encoder.decoder, latents.detach())
+        return {"decoding": mse_loss(decoded, batch.standardised[batch.index[0]])}

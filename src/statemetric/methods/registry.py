@@ -25,15 +25,14 @@ from statemetric.methods.simsr import SimSR
 from statemetric.methods.st_dim import STDIM
 from statemetric.methods.untrained import Random, Raw
 
-_RANKED = (
+_USUAL = (
     *(Raw, Random, BetaVAE, AdaGVAE, BetaTVAE, AdaTVAE, DQN, DQNBisim),
-    *(MICo, DBC, SelfPredictive, LearnedBisim, BisimTriplet),
+    *(MICo, DBC, SelfPredictive, LearnedBisim, BisimTriplet, Controllable),
 )
 METHODS: dict[str, type[Method]] = {
-    kind.name: kind for kind in (*_RANKED, ACRO, ACDF, SimSR, MRQ, STDIM, Controllable)
+    kind.name: kind for kind in (*_USUAL, ACRO, ACDF, SimSR, MRQ, STDIM)
 }
-RANKED = tuple(kind.name for kind in _RANKED)  # the leaderboard's rows
-DEFAULTS = (*RANKED, Controllable.name)  # what `compare` runs unless told
+DEFAULTS = tuple(kind.name for kind in _USUAL)  # what `compare` runs unless told
 OWNERS = {option: kind for kind in METHODS.values() for option in option_names(kind)}
 
 

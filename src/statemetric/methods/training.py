@@ -22,8 +22,11 @@ from statemetric.identity import digest
 from statemetric.learn.batches import Distances
 from statemetric.learn.checkpoints import Checkpoint
 from statemetric.learn.fitting import finished, fitting_of, new_encoder, usual_sample
-from statemetric.learn.method import METRIC_NEEDS, Method, Rows, recorded, users_parts
+from statemetric.learn.method import METRIC_NEEDS, Method, Rows, option_names, recorded, users_parts
 from statemetric.methods import registry
+from statemetric.methods.beta_tvae import BetaTVAE
+from statemetric.methods.controllable import Controllable
+from statemetric.methods.learned_bisim import LearnedBisim
 from statemetric.metrics.metric import Metric
 from statemetric.scores.inputs import buffer_states, state_numbers
 from statemetric.scores.learned import LearnedMetric
@@ -46,7 +49,7 @@ def train_encoder(
 ) -> Encoder:
     """Train an encoder by a method's name, or by a `Method`. The manual lists the `settings`.
 
-    The default `method` is `learned-bisim` if rewards tell the states apart, else `beta-tvae`.
+    The default `method` is `controllable`, or `beta-tvae` if the buffer has no actions.
     `network=make` trains a network of your own, built by `make(input_shape, outputs)`.
     With a `checkpoint` path, a killed run resumes from that file and ends with the same weights.
     `dqn-bisim` needs the `metric` between the buffer's states. `learned-bisim` and `bisim-triplet`
@@ -56,7 +59,7 @@ def train_encoder(
     check_count("seed", seed, 0)
     path, where = None if checkpoint is None else check_output(checkpoint), pick_device(device)
     chosen = registry.method(
-        default_method(buffer, settings) if method is None else method, **settings
+        default_method(buffer, settings, metric) if method is None else method, **settings
     )
     seed, metric = int(seed), _usable(chosen, metric)
     if not chosen.steps:
@@ -95,10 +98,14 @@ def _telling_steps(buffer: Buffer) -> int:
     return steps_of(buffer).telling
 
 
-def default_method(buffer: Buffer, settings: dict[str, Any]) -> str:
-    """At the top of the leaderboard among the methods that use reward, and among the others."""
+def default_method(buffer: Buffer, settings: dict[str, Any], metric: AnyMetric | None) -> Method:
+    """`controllable`, unless it lacks actions to go by or cannot use what the caller gave."""
     by_reward = not settings.get("supervised") and _telling_steps(buffer) >= FEW_TELLING_STEPS
-    return "learned-bisim" if by_reward else "beta-tvae"
+    plain = LearnedBisim() if by_reward else BetaTVAE()
+    fits = metric is None and {*settings} <= {*option_names(Controllable)} - {"network"}
+    if not fits or buffer.actions is None or buffer.episode_starts is None:
+        return plain
+    return Controllable(latents=plain.latents, decoder=plain.variational, _named=())
 
 
 def _usable(method: Method, metric: AnyMetric | None) -> AnyMetric | None:

@@ -5,62 +5,51 @@ from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 
-import numpy as np
-
-from statemetric.agents.senses import Encode, normalised
-from statemetric.agents.table import TableDQNs
 from statemetric.comparison import rows
-from statemetric.comparison.candidates import Candidate, Skipped, Trained
-from statemetric.comparison.judge import Judge
+from statemetric.comparison.candidates import Candidate, Representation, Skipped, Trained
 from statemetric.comparison.task import Task
 from statemetric.comparison.trial import run_trial
-from statemetric.comparison.yardsticks import yardsticks
+from statemetric.comparison.yardsticks import model_yardsticks, yardsticks
 from statemetric.experiments.base import Row
-from statemetric.experiments.buffer_only.worlds import (
-    UNSEEN_DISTRACTORS,
-    judge_of,
-    squares,
-    study_of,
-)
+from statemetric.experiments.buffer_only.measures import measures
+from statemetric.experiments.buffer_only.worlds import judge_of, study_of
 from statemetric.identity import code_version
 from statemetric.learn.method import with_defaults
-from statemetric.mdp.values import policy_return
 
 # Per scale: steps in the buffer, updates of an encoder, the agents' effort, agents per encoder.
-BUDGETS = {"quick": (1000, 2, 0.0, 1), "standard": (40_000, 1000, 1.0, 4)}
+BUDGETS = {"quick": (400, 2, 0.0, 1), "standard": (40_000, 1000, 1.0, 4)}
 BUDGETS["paper"] = (200_000, 10_000, 3.0, 8)
-START = {"batch": 128, "rate": 3e-3, "value_weight": 1}  # for each of ours, whatever its defaults
+# For each method that trains, whatever its defaults.
+START = {"batch": 128, "rate": 3e-3, "value_weight": 1, "standardise": "whiten"}
 LIBRARIES = ("torch", "numpy", "numba", "gymnasium")
 
 
 def candidate_of(name: str, row: rows.Row, tuned: Mapping[str, Any] | None) -> Candidate:
     """Every method learns offline. `tuned` fills in the options that the user left alone."""
     made = rows.candidate(name, row, can_act=False)
-    if type(made) is Trained and tuned is not None:
+    if type(made) is Trained and made.role is None and tuned is not None:
         return Trained(with_defaults(made.method, {**START, **tuned}))
     return made
 
 
-def _under_unseen_distractors(task: Task, judge: Judge, encode: Encode, seed: int) -> float:
-    """The final return of the trial's agents; neither they nor the encoder train again."""
-    assert task.mdp is not None
-    latents = encode(task.mdp.observations)
-    inputs = normalised(latents, latents)
-    agents = TableDQNs(task.mdp, inputs, task.episode_steps, judge.settings, judge.seeds(seed))
-    agents.advance(judge.settings.steps)
-    others = (
-        (m, normalised(encode(m.observations), latents)) for m in map(squares, UNSEEN_DISTRACTORS)
-    )
-    policies = agents.greedy()
-    returns = [
-        policy_return(m, act(seen), task.episode_steps) for m, seen in others for act in policies
-    ]
-    return float(np.mean(returns))
-
-
 def share_of_best(row: Row, key: str) -> float:
-    """A return on the scale from a random policy, 0, to the best possible one, 1."""
-    return (row[key] - row["random_policy"]) / (row["best_possible"] - row["random_policy"])
+    """A return on the scale from a random policy, 0, to the best possible one, 1.
+
+    Where nobody knows the best, it is the return above a random policy's.
+    """
+    span = row["best_possible"] - row["random_policy"] if row["best_possible"] else 1
+    return (row[key] - row["random_policy"]) / span
+
+
+def _yardsticks(task: Task, effort: float) -> Row:
+    """Noise changes neither return, so the model underneath gives them exactly."""
+    if task.mdp is None:
+        return {
+            "random_policy": yardsticks(task, effort, 0)["random_policy"],
+            "best_possible": None,
+        }
+    worst, best = model_yardsticks(task.mdp, task.episode_steps)
+    return {"random_policy": worst, "best_possible": best}
 
 
 def run(
@@ -74,20 +63,21 @@ def run(
     trial = Skipped(obstacle) if obstacle else run_trial(study, judge, candidate, seed, device)
     if isinstance(trial, Skipped):
         return [row | {"skipped": trial.reason}]
+    encoder = trial.encoder(candidate)
+    made = (
+        Representation(encoder.encode, "")
+        if encoder
+        else candidate.make(study, judge, seed, device)
+    )
     assert task is not None
-    known = yardsticks(task, effort, seed)
+    assert not isinstance(made, Skipped)
     row |= {
         "learning": float(trial.curves.mean()),
         "unseen": float(trial.unseen.mean()) if trial.unseen.size else None,
         "return": float(trial.curves[:, -1].mean()),
-        "random_policy": known["random_policy"],
-        "best_possible": known.get("optimal_policy", float(task.episode_steps)),  # CartPole's
-        "match": trial.scores.get("bisimulation", {}).get("spearman"),
+        **_yardsticks(task, effort),
+        **measures(study, made, trial, seed),
     }
-    if world == "distractor":
-        made = trial.encoder(candidate) or candidate.make(study, judge, seed, device)
-        assert not isinstance(made, Skipped)
-        row["return_unseen"] = _under_unseen_distractors(task, judge, made.encode, seed)
     settings = trial.description["info"]["settings"] if trial.description else {}
     versions = [f"statemetric {code_version()}", *(f"{n} {version(n)}" for n in LIBRARIES)]
     agent = {"discount": judge.settings.gamma, "rate": judge.settings.rate}

@@ -1,7 +1,9 @@
-"""Every method in six worlds, from a buffer of random steps, with one budget."""
+"""Methods in seven worlds, from a buffer of random steps, with one budget."""
 
 import shlex
 import tempfile
+from collections.abc import Iterator
+from itertools import starmap
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,23 +15,39 @@ from statemetric.comparison.candidates import Candidate, Factors, Trained
 from statemetric.comparison.ranking import Ranking
 from statemetric.comparison.verdict import LEARNED_SHARE
 from statemetric.errors import InputError, notice
-from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs
+from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim
 from statemetric.experiments.buffer_only import entry
 from statemetric.experiments.buffer_only.tuning import CHOSEN
-from statemetric.experiments.buffer_only.worlds import WORLDS
+from statemetric.experiments.buffer_only.worlds import EVERY_WORLD, WORLDS
 from statemetric.experiments.reproduce import reproduce
 from statemetric.files.atomic import PathLike
-from statemetric.methods.registry import METHODS, RANKED
+from statemetric.methods import registry
 from statemetric.report.figures import COLOURS, as_text, grid
 from statemetric.runs.jobs import Job
 
-OURS = ("learned-bisim", "bisim-triplet")
-VIEWS = [(world, "learning", world) for world in WORLDS]
-VIEWS.insert(2, ("distractor", "return_unseen", "unseen distractors"))
+OURS, RAW = "controllable", ("raw", "raw-replay")
+BASELINES = (
+    *("beta-vae", "beta-tvae", "mico", "self-predictive", "learned-bisim"),
+    *("acro", "acdf", "simsr", "mrq", "st-dim"),
+)
+ROWS = (*RAW, "random", *BASELINES, OURS)
+# Ours with one term removed, in the noisy worlds.
+ABLATIONS: dict[str, dict[str, Any]] = {
+    "no-action": {"action_weight": 0},
+    "no-motion": {"motion_weight": 0},
+    "no-value": {"value_weight": 0},
+    "no-spacing": {"spacing": "none"},
+}
+NOISY = [name for name, world in WORLDS.items() if world.noise]
+CLEAN, UNCONTROLLABLE = ("frozenlake", "xysquares"), "beacon"
+LEAST_NEAREST, LEAST_RANK, MOST_BELOW_RAW = 0.9, 0.8, 0.05
 
 
 class Standing(NamedTuple):
-    """Returns are shares, from a random policy's (0) to the best possible (1)."""
+    """Returns are shares, from a random policy's (0) to the best possible (1).
+
+    In the game, whose best nobody knows, they are points above a random policy's.
+    """
 
     mean: float
     interval: list[float] | None
@@ -54,7 +72,7 @@ def leaderboard(
     `interval`, the `rank`, and the rows that it is clearly `ahead_of` and `behind`. `scale` is
     "quick", "standard" or "paper". With `out`, that folder gets the report, and a run resumes.
     """
-    request = Request(scale, seed, None, device, rows.named(methods))
+    request = Request(scale, seed, None, device, None if methods is None else rows.named(methods))
     with tempfile.TemporaryDirectory() as scratch:
         runs, _ = reproduce(
             "leaderboard", request, Path(out or scratch), workers=workers, cluster=cluster
@@ -84,7 +102,9 @@ def _row(name: str, row: rows.Row) -> dict[str, Any]:
     plain = rows.candidate(name, row, can_act=False)
     if isinstance(plain, Factors):
         raise InputError("The leaderboard ranks encoders of observations. Leave factors out.")
-    if type(plain) is not Trained or type(plain.method) not in METHODS.values():
+    if isinstance(row, str) and row in rows.CONTROLS:
+        return {"method": name, "candidate": plain, "flags": f"--methods {row}"}
+    if type(plain) is not Trained or type(plain.method) not in registry.METHODS.values():
         return {"method": name, "candidate": plain, "flags": None}
     own = plain.method
     settings = [f"--set={own.name}.{key}={getattr(own, key)}" for key in own._named]
@@ -96,26 +116,32 @@ def _row(name: str, row: rows.Row) -> dict[str, Any]:
     }
 
 
+def _table(request: Request, world: str) -> dict[str, rows.Row]:
+    if request.methods is not None:
+        return dict(request.methods)
+    usual = request.pick((*RAW, "acro", OURS), ROWS, ROWS)
+    table = rows.named(request.choose("method", usual, {*registry.METHODS, *RAW}))
+    if world in NOISY and request.scale != "quick":
+        table |= {name: registry.method(OURS, **less) for name, less in ABLATIONS.items()}
+    return table
+
+
 def jobs(request: Request) -> list[Job]:
-    usual = rows.named(request.pick(("dbc", *OURS), RANKED, RANKED))
-    table = [
-        _row(*item) for item in (usual if request.methods is None else request.methods).items()
-    ]
     shared = {"scale": request.scale, "device": request.device}
     return [
         Job(
             run,
-            shared | row | {"world": w, "seed": seed},
+            shared | row | {"world": world, "seed": seed},
             row["candidate"].local,
-            f"{row['method']} in {w}",
+            f"{row['method']} in {world}",
         )
         for seed in request.seeds(5, 10)[: request.pick(1, None, None)]
-        for w in WORLDS
-        for row in table
+        for world in request.choose("world", WORLDS, EVERY_WORLD)
+        for row in starmap(_row, _table(request, world).items())
     ]
 
 
-def standings(runs: Runs, world: str, key: str = "learning") -> dict[str, Standing]:
+def standings(runs: Runs, world: str) -> dict[str, Standing]:
     """By `compare`'s ranking. A method that failed for any seed is left out."""
     here = runs.where(world=world)
     own = {name: here.where(method=name) for name in here.distinct("method")}
@@ -123,9 +149,10 @@ def standings(runs: Runs, world: str, key: str = "learning") -> dict[str, Standi
     if not own:
         return {}
     shares = {
-        name: [[entry.share_of_best(row, key)] for row in seeds] for name, seeds in own.items()
+        name: [[entry.share_of_best(row, "learning")] for row in seeds]
+        for name, seeds in own.items()
     }
-    with_unseen = key == "learning" and not isinstance(WORLDS[world].source, str)
+    with_unseen = all(row["unseen"] is not None for seeds in own.values() for row in seeds)
     unseen = {name: seeds.column("unseen")[:, None] for name, seeds in own.items() if with_unseen}
     ranking = Ranking.of(shares, unseen)
     means = dict(zip(own, ranking.learning.means.tolist(), strict=True))
@@ -150,41 +177,70 @@ def _claim(text: str, standing: Standing, holds: bool) -> Claim:
     }
 
 
+def decides(table: dict[str, Standing]) -> bool:
+    """A world in which an untrained network ties with the best decides nothing."""
+    return "random" not in table or bool(table["random"].behind)
+
+
+def _goals(runs: Runs, name: str, world: str) -> Iterator[Claim]:
+    """Those that the table has the rows for. A tie does not count for what has not learned."""
+    table, seeds = standings(runs, world), runs.where(world=world, method=name)
+    if (own := table.get(name)) is None:
+        return
+    rivals = {*table} - {name, *ABLATIONS}
+    if world in NOISY or name != OURS:
+        level = own.mean > LEARNED_SHARE and not rivals & {*own.behind}
+        yield _claim(f"{world}: {name} is above or level with every other method", own, level)
+    if world in NOISY and {*RAW} <= rivals:
+        text = f"{world}: {name} is clearly above both raw rows"
+        yield _claim(text, own, {*RAW} <= {*own.ahead_of})
+    if world == UNCONTROLLABLE and "acro" in rivals:
+        yield _claim(f"{world}: {name} is clearly above acro", own, "acro" in own.ahead_of)
+    if world in NOISY:
+        text = f"{world}: {name}'s nearest latent is right over {LEAST_NEAREST:.0%} of the time"
+        yield claim(text, None, seeds.column("nearest"), above=LEAST_NEAREST)
+        text = f"{world}: its rank correlation with steps apart is over {LEAST_RANK}"
+        yield claim(text, None, seeds.column("steps_apart"), above=LEAST_RANK)
+    if world in CLEAN and "raw" in rivals:
+        ours, raw = (
+            np.array(
+                [entry.share_of_best(r, "learning") for r in runs.where(world=world, method=m)]
+            )
+            for m in (name, "raw")
+        )
+        text = f"{world}: {name} is less than {MOST_BELOW_RAW} below raw (its lead)"
+        yield claim(text, None, ours - raw, above=-MOST_BELOW_RAW)
+
+
 def claims(runs: Runs) -> list[Claim]:
-    """About our two methods and the user's. A tie does not count for one that has not learned."""
+    """About our method, and any that the user added."""
     for name, world, why in {(r["method"], r["world"], r.get("skipped")): 0 for r in runs}:
         if why:
             notice(f"Left out {name} in {world}: {why}")
-    tables, found = {title: standings(runs, world, key) for world, key, title in VIEWS}, []
-    for name in (n for n in runs.distinct("method") if n in OURS or n not in RANKED):
-        for title, table in tables.items():
-            if own := table.get(name):
-                holds = own.mean > LEARNED_SHARE and not own.behind
-                found.append(_claim(f"{name} is best or tied in {title}", own, holds))
-    for title, table in tables.items():
-        if untrained := table.get("random"):
-            text = (
-                f"An untrained network is clearly behind in {title}, so that it decides something"
-            )
-            found.append(_claim(text, untrained, bool(untrained.behind)))
+    judged = [n for n in runs.distinct("method") if n == OURS or n not in (*ROWS, *ABLATIONS)]
+    found = [goal for name in judged for world in WORLDS for goal in _goals(runs, name, world)]
+    for world in WORLDS:
+        if untrained := (table := standings(runs, world)).get("random"):
+            text = f"{world} decides something: an untrained network is clearly behind"
+            found.append(_claim(text, untrained, decides(table)))
     return found
 
 
 def figure(runs: Runs) -> Figure:
-    result, axes = grid(2, 4, 2.8, 3.2, sharey=True)
+    result, axes = grid(2, 4, 2.8, 3.8, sharey=True)
     names = runs.distinct("method")
-    for (world, key, title), panel in zip(VIEWS, axes.flat, strict=False):
-        for name, own in standings(runs, world, key).items():
-            colour, row = COLOURS[name in OURS], names.index(name)
+    colours = {name: COLOURS[name == OURS or 2 * (name in ABLATIONS)] for name in names}
+    for world, panel in zip(WORLDS, axes.flat, strict=False):
+        for name, own in (table := standings(runs, world)).items():
+            colour, row = colours[name], names.index(name)
             panel.plot(own.interval or [own.mean] * 2, [row] * 2, color=colour)
             panel.plot(own.mean, row, "o", color=colour, markersize=4)
-        panel.set_title(title, fontsize=10)
+        unit = " (points)" if isinstance(WORLDS[world].source, str) else ""
+        panel.set_title(world + unit + ("" if decides(table) else ": decides nothing"), fontsize=10)
     for row, name in enumerate(names):
-        own_runs = runs.where(method=name, world=list(WORLDS)[:-1])
-        axes[-1, -1].barh(
-            row, np.mean([r.get("match") or 0 for r in own_runs]), color=COLOURS[name in OURS]
-        )
-    axes[-1, -1].set_title("Spearman with the exact metric", fontsize=10)
+        right = [r.get("nearest") or 0 for r in runs.where(method=name, world=NOISY)]
+        axes[-1, -1].barh(row, np.mean(right), color=colours[name])
+    axes[-1, -1].set_title("nearest latent is right, in noise", fontsize=10)
     axes[0, 0].set_yticks(range(len(names)), map(as_text, names))
     axes[0, 0].invert_yaxis()
     result.supxlabel("learning, from a random policy (0) to the best possible (1)", fontsize=10)

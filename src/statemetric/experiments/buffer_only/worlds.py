@@ -21,9 +21,9 @@ from statemetric.metrics.metric import Metric
 CLEAN_EPISODE, NOISY_EPISODE, GAME_EPISODE = 100, 30, 200  # the longest, in steps
 
 
-def squares() -> MDP:
+def squares(distractor: int | None = None) -> MDP:
     """At half the size, which keeps every position of the agent apart."""
-    mdp = sources.load_mdp("statemetric/XYSquares-v0")
+    mdp = sources.load_mdp("statemetric/XYSquares-v0", env_args={"distractor": distractor})
     assert mdp.observations is not None
     return replace(mdp, observations=mdp.observations[:, ::2, ::2].copy())
 
@@ -74,7 +74,14 @@ TUNING_WORLDS = {
     ),
     "noisy-room": World(partial(level, "Empty-6x6"), 10_000, partial(Noisy, strength=0.7)),
 }
-EVERY_WORLD = WORLDS | TUNING_WORLDS
+# These run only when named: their observations repeat, or every row ties in them.
+SPARE_WORLDS = {
+    "distractor": World(partial(squares, 0), 60_000),
+    "gridworld": World(partial(gridworld, "OH"), 60_000),
+    "doorkey": World(door_and_key, 60_000),
+    "cartpole": World("CartPole-v1", 12_000),
+}
+EVERY_WORLD = WORLDS | TUNING_WORLDS | SPARE_WORLDS
 
 
 @lru_cache(len(EVERY_WORLD))
@@ -86,7 +93,9 @@ def task_of(name: str) -> tuple[Task, Metric | None]:
     if world.noise is None:
         task = open_task(mdp, {"max_episode_steps": CLEAN_EPISODE}, 0)
     else:
-        task = open_task(world.noise(gym.wrappers.TimeLimit(FiniteEnv(mdp), NOISY_EPISODE)), None, 0)
+        task = open_task(
+            world.noise(gym.wrappers.TimeLimit(FiniteEnv(mdp), NOISY_EPISODE)), None, 0
+        )
     return task, studies.metric_of(task, Study.c_t)
 
 
@@ -101,4 +110,5 @@ def study_of(name: str, rows: int, updates: int, effort: float, seed: int) -> St
     """Each seed has its own random steps, with exploring starts where there is a model."""
     task, metric = task_of(name)
     data = studies.collected(task, rows, seed, exploring_starts=metric is not None)
-    return Study(task, *data, metric, effort=effort, train_steps=updates, dci=False)
+    study = Study(task, *data, None, effort=effort, train_steps=updates, dci=False)
+    return replace(study, metric=metric, estimate=studies.estimate_of(study, seed, "cpu"))

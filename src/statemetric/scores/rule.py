@@ -1,0 +1,44 @@
+"""Scores as single numbers, for telling which of them foretell how soon an agent learns."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statemetric.scores.probes import mean_over_factors, skill
+
+HEALTH = ("effective_rank", "srank", "participation_ratio", "dormant")
+PREDICTORS = ("linear", "nearest")
+Rule = Mapping[str, int]  # the scores that count for (1) or against (-1) an encoder
+
+
+def _probed(scores: Mapping[str, Any], *targets: str) -> dict[str, float | None]:
+    def one(probe: Any, kind: str) -> float | None:
+        return skill(probe, kind) if probe and probe[kind] is not None else None
+
+    return {f"{t}_{k}": one(scores["probes"].get(t), k) for t in targets for k in PREDICTORS}
+
+
+def flat(scores: Mapping[str, Any], truth: bool = False) -> dict[str, float | None]:
+    """Those that a buffer alone gives; with `truth`, those that take a model or the factors."""
+    references = ("bisimulation", "q_star", "factors") if truth else ("temporal", "pixels")
+    found = {name: scores.get(name, {}).get("spearman") for name in references}
+    if truth:
+        factors = {"factors_linear": mean_over_factors(scores["probes"])}
+        return found | _probed(scores, "q_star") | factors
+    health = {name: scores["health"][name] for name in HEALTH}
+    return found | _probed(scores, "reward", "action") | health
+
+
+def merits(rivals: Sequence[Mapping[str, Any]], rule: Rule) -> NDArray[np.float64]:
+    """For each of some encoders' `flat` scores, the rivals that it beats, summed over the rule.
+
+    Ties count as half, and a score that is undefined loses to any other.
+    """
+    total = np.zeros(len(rivals))
+    for name, sign in rule.items():
+        values = sign * np.array([own.get(name) for own in rivals], float)
+        values = np.nan_to_num(values, nan=-np.inf)[:, None]
+        total += (values > values.T).sum(1) + ((values == values.T).sum(1) - 1) / 2
+    return total
