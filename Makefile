@@ -6,8 +6,8 @@ FLOORS := .venv-floors
 .PHONY: demo test lint browser floors
 
 demo: .venv/.installed
-	$(BIN)/statemetric compare statemetric/XYSquares-v0 --env-arg step_size=8 \
-		--methods random,beta-vae,beta-tvae,ada-tvae,factors --seeds 3 --out out/demo
+	$(BIN)/statemetric compare statemetric/Noisy-v0 --env-arg env=statemetric/Beacon-v0 \
+		--methods raw,random,beta-vae,acro,controllable --seeds 3 --out out/demo
 
 test: lint browser
 	$(BIN)/pytest -n 2 --dist loadfile -q

@@ -69,7 +69,9 @@ for seed in map(int, options.seeds.split(",")):
             else:
                 named = None if method == "default" else method
                 encoder = sm.train_encoder(buffer, named, seed, **settings)
-                right, rank = against_states(encoder.encode(fresh.observations), fresh, mdp).values()
+                right, rank = against_states(
+                    encoder.encode(fresh.observations), fresh, mdp
+                ).values()
                 found = f"nearest {right:.1%}, rank {rank:.2f}"
             seconds = time.process_time() - start
             print(f"{world}, {method}, seed {seed}: {found} ({seconds:.0f} s)", flush=True)

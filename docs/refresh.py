@@ -9,14 +9,19 @@ import inspect
 import json
 import re
 from dataclasses import fields, is_dataclass
+from itertools import starmap
 from pathlib import Path
 
 import typer
 
 from statemetric.cli import app
 from statemetric.experiments.base import Runs
-from statemetric.experiments.buffer_only.leaderboard import VIEWS, standings
+from statemetric.experiments.buffer_only import predictors as foretelling
+from statemetric.experiments.buffer_only import tuning
+from statemetric.experiments.buffer_only.leaderboard import decides, standings
+from statemetric.experiments.buffer_only.worlds import WORLDS
 from statemetric.report.words import number
+from statemetric.scores.rule import RULE
 
 DOCS = Path(__file__).parent
 BLOCK = re.compile(r"(<!-- generated: ([^>]*) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -52,22 +57,62 @@ def claims(name):
     return f"![{name}](results/{name}/figure.png)\n\n{table(*rows)}"
 
 
-def leaderboard():
+def published(name):
     def value(cell):
         try:
-            return float(cell or "nan")
+            return float(cell) if cell else None
         except ValueError:
             return cell
 
-    text = (DOCS / "results" / "leaderboard" / "runs.csv").read_text()
-    runs = Runs({k: value(v) for k, v in row.items()} for row in csv.DictReader(text.splitlines()))
-    columns = [standings(runs, world, key.replace("learning", "return")) for world, key, _ in VIEWS]
+    text = (DOCS / "results" / name / "runs.csv").read_text()
+    return Runs({k: value(v) for k, v in row.items()} for row in csv.DictReader(text.splitlines()))
+
+
+def leaderboard():
+    runs = published("leaderboard")
+    columns = {world: standings(runs, world) for world in WORLDS}
 
     def cell(own):
         return "–" if own is None else f"{own.mean:.2f}" if own.behind else f"**{own.mean:.2f}**"
 
-    rows = ([f"`{m}`", *(cell(c.get(m)) for c in columns)] for m in runs.distinct("method"))
-    return table(["method", *(title for *_, title in VIEWS)], *rows)
+    rows = (
+        [f"`{m}`", *(cell(c.get(m)) for c in columns.values())] for m in runs.distinct("method")
+    )
+    return table(["method", *(w + ("" if decides(c) else " †") for w, c in columns.items())], *rows)
+
+
+def settings():
+    tried = tuning.OWN_CHANGE
+
+    def words(options):
+        return ", ".join(f"`{key}={value}`" for key, value in options.items()) or "the start"
+
+    names = published("leaderboard-tuning").distinct("method")
+    rows = ([f"`{m}`", words(tried[m]), words(tuning.CHOSEN.get(m, {}))] for m in names)
+    return table(["method", "its own change", "chosen"], *rows)
+
+
+def predictors():
+    runs = published("predictors")
+    worlds = {world: foretelling.fields(runs, world) for world in WORLDS}
+    best = foretelling.among_best(runs, [*WORLDS])
+
+    def row(name, rule):
+        known = [
+            w
+            for w in WORLDS
+            if not name.startswith("`") or any(r[name[1:-1]] is not None for r in worlds[w][0])
+        ]
+        means = {w: foretelling.correlations([worlds[w]], rule).mean() for w in known if rule}
+        hits = foretelling.picks(runs, {w: best[w] for w in known}, rule).mean()
+        return [name, *(f"{means[w]:.2f}" if w in means else "–" for w in WORLDS), f"{hits:.0%}"]
+
+    rules = {"**the rule**": RULE} | {
+        f"`{n}`": {n: 1} for n in (*foretelling.FROM_BUFFER, *foretelling.FROM_MODEL)
+    }
+    return table(
+        ["score", *WORLDS, "picks a best"], *starmap(row, (rules | {"a blind pick": {}}).items())
+    )
 
 
 def example(name):
@@ -124,7 +169,10 @@ def commands():
 def refreshed(text):
     def fill(block):
         name, *arguments = block[2].split()
-        maker = {f.__name__: f for f in (claims, leaderboard, example, api, commands)}[name]
+        maker = {
+            f.__name__: f
+            for f in (claims, leaderboard, settings, predictors, example, api, commands)
+        }[name]
         return f"{block[1]}{maker(*arguments)}\n{block[3]}"
 
     return BLOCK.sub(fill, text)

@@ -1,8 +1,10 @@
 import ast
 import runpy
+from functools import partial
 from pathlib import Path
 
 import pytest
+from stable_baselines3 import DQN
 
 import statemetric as sm
 
@@ -22,6 +24,10 @@ def test_the_example_is_short_and_runs(path, tmp_path, monkeypatch, capsys, cart
             "train_encoder",
             lambda *a, **k: train(*a, **k | {"steps": 2} if "steps" in k else k),
         )
+    if path.stem == "tutorial":
+        compare, learn = sm.compare, DQN.learn
+        monkeypatch.setattr(sm, "compare", partial(compare, seeds=1, steps=300, workers=1))
+        monkeypatch.setattr(DQN, "learn", lambda agent, _: learn(agent, 200))
     monkeypatch.chdir(tmp_path)
     cartpole.save("buffer.npz")
     monkeypatch.setattr("sys.argv", [path.name, "buffer.npz"])

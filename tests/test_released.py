@@ -76,6 +76,13 @@ def test_a_stored_encoder_with_a_network_of_the_users():
     )
 
 
+def test_a_stored_encoder_with_two_stages_a_mean_frame_and_a_decoder():
+    folder = STORED.with_name("v2")
+    encoder, kept = sm.load_encoder(folder / "controllable"), np.load(folder / "controllable.npz")
+    assert_allclose(encoder.encode(kept["frames"]), kept["latents"], atol=1e-5)
+    assert_allclose(encoder.decode(kept["latents"]), kept["decoded"], atol=1e-5)
+
+
 def test_a_stored_trial():
     trial = read_trial(STORED / "trial.npz")
     encoder = trial.encoder(Trained(sm.method("random")))

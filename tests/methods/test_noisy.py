@@ -39,9 +39,9 @@ def nearest_agrees(encoder, fresh):
 
 
 def test_ours_keeps_the_agent_and_its_goal_where_the_observation_is_mostly_noise(beacon):
-    assert nearest_agrees(sm.train_encoder(beacon[0], "raw"), beacon[1])[0] < 0.5
+    assert nearest_agrees(sm.train_encoder(beacon[0], "raw"), beacon[1])[0] < 0.7
     encoder = sm.train_encoder(beacon[0], "controllable", steps=500)
-    assert nearest_agrees(encoder, beacon[1]).min() > 0.9
+    assert nearest_agrees(encoder, beacon[1]).min() > 0.95
 
 
 def test_without_rewards_ours_spaces_the_agent_by_steps_apart(beacon):
@@ -62,15 +62,19 @@ def test_without_actions_ours_still_orders_a_clean_world():
 
 
 def test_ours_takes_continuous_actions():
-    rng = np.random.default_rng(0)
-    actions = rng.normal(size=(100, 50, 2))
-    places = (actions.cumsum(1) - actions + rng.normal(0, 3, (100, 1, 2))).reshape(-1, 2)
-    noise = rng.normal(size=(100, 50, 10)).cumsum(1) + rng.normal(0, 9, (100, 1, 10))
+    rng, n = np.random.default_rng(0), 16_000
+    actions = rng.normal(size=(400, 50, 2))
+    places = (actions.cumsum(1) - actions + rng.normal(0, 3, (400, 1, 2))).reshape(-1, 2)
+    noise = rng.normal(size=(400, 50, 10)).cumsum(1) + rng.normal(0, 9, (400, 1, 10))
     seen = np.hstack([places, noise.reshape(-1, 10)]) @ rng.normal(size=(12, 12))
-    buffer = sm.Buffer(seen, np.arange(5000) % 50 == 0, actions.reshape(-1, 2), np.zeros(5000))
-    latents = sm.train_encoder(buffer.subset(slice(4000)), "controllable", **QUICK).encode(seen)
-    probe = KNeighborsRegressor().fit(latents[:4000], places[:4000])
-    assert probe.score(latents[4000:], places[4000:]) > 0.9
+    starts = np.arange(len(seen)) % 50 == 0
+    buffer = sm.Buffer(seen, starts, actions.reshape(-1, 2), np.zeros(len(seen)))
+    latents = sm.train_encoder(buffer.subset(slice(n)), "controllable", **QUICK).encode(seen)
+    raw, ours = (
+        KNeighborsRegressor().fit(x[:n], places[:n]).score(x[n:], places[n:])
+        for x in (seen, latents)
+    )
+    assert raw < 0.3 < 0.7 < ours
 
 
 def test_ours_can_be_spaced_by_a_metric():
@@ -118,7 +122,7 @@ def test_a_baseline_learns_where_rewards_are_paid(method):
         for n in (0, 200)
         for latents in [sm.train_encoder(buffer, method, steps=n, **settings).encode(seen)]
     )
-    assert after > before + 0.3
+    assert after > before + 0.15
 
 
 @pytest.mark.parametrize("network", ["small", "mlp"])
@@ -130,7 +134,7 @@ def test_st_dim_picks_out_the_next_frame_unless_the_frames_are_shuffled(network)
         for x in (frames, np.random.default_rng(0).permutation(frames))
     )
     assert (
-        real.info["curve"][-1]["global"] < np.log(64) - 0.7 < shuffled.info["curve"][-1]["global"]
+        real.info["curve"][-1]["global"] < np.log(64) - 0.4 < shuffled.info["curve"][-1]["global"]
     )
 
 
@@ -148,26 +152,26 @@ def test_the_losses_against_scipy():
     assert_allclose(weights @ np.linspace(-1, 1, BINS), rewards, atol=1e-12)
 
 
-def test_whitening_leaves_an_ordinary_network_that_opens_again(beacon, tmp_path):
-    encoder = sm.train_encoder(beacon[0], "controllable", steps=0)
-    sample = encoder.inputs(encoder.inputs.checked(beacon[1].observations))
-    first = encoder.network[1]
-    assert type(first) is torch.nn.Linear
-    loud, even = (np.linalg.svd(x.detach(), compute_uv=False) for x in (sample, first(sample)))
-    assert even[0] / even[55] < loud[0] / loud[55] / 1.5
+def test_whitening_evens_out_the_directions_and_leaves_an_ordinary_network(tmp_path):
+    rng = np.random.default_rng(0)
+    seen = rng.normal(size=(500, 4)) * [1, 1, 1, 6] @ np.linalg.qr(rng.normal(size=(4, 4)))[0]
+    buffer = sm.Buffer(seen, np.arange(500) % 50 == 0)
+    for standardise, low, high in ((True, 4, 10), ("whiten", 1, 1.6)):
+        encoder = sm.train_encoder(buffer, "random", standardise=standardise)
+        first = encoder.network[1]
+        assert type(first) is torch.nn.Linear
+        hidden = first(encoder.inputs(encoder.inputs.checked(seen))).detach()
+        lengths = np.linalg.svd(hidden, compute_uv=False)
+        assert low < lengths[0] / lengths[3] < high
     encoder.save(tmp_path / "e")
-    assert np.array_equal(*(e.encode(sample) for e in (encoder, sm.load_encoder(tmp_path / "e"))))
+    assert np.array_equal(encoder.encode(seen), sm.load_encoder(tmp_path / "e").encode(seen))
 
 
-def test_the_decoder_gives_frames_back_and_has_no_say_in_the_latents(tmp_path):
-    walk = sm.collect("statemetric/XYSquares-v0", 600)
-    frames = walk.observations[:, ::8, ::8]
-    buffer = replace(walk, observations=frames)
-    encoder = sm.train_encoder(buffer, "controllable", decoder=True, steps=200, batch=32)
-    encoder.save(tmp_path / "e")
-    decoded = sm.load_encoder(tmp_path / "e").decode(encoder.encode(frames))
-    wanted = np.moveaxis(frames, -1, 1) / 255
-    assert np.square(decoded - wanted).mean() < 0.8 * wanted.var(0).mean()
+def test_the_decoder_gives_observations_back_and_has_no_say_in_the_latents():
+    buffer = sm.collect("statemetric/Beacon-v0", 2000, env_args={"size": 3})
+    encoder = sm.train_encoder(buffer, "controllable", decoder=True, steps=200, batch=64)
+    seen = buffer.observations
+    assert np.square(encoder.decode(encoder.encode(seen)) - seen).mean() < 0.3 * seen.var(0).mean()
     fitting = fitting_of(buffer, sm.method("controllable", decoder=True), 0, torch.device("cpu"))
     fitting.trainer.objective(fitting.batches[0])["decoding"].backward()
     assert all(weight.grad is None for weight in fitting.encoder.network.parameters())

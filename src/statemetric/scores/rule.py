@@ -42,3 +42,6 @@ def merits(rivals: Sequence[Mapping[str, Any]], rule: Rule) -> NDArray[np.float6
         values = np.nan_to_num(values, nan=-np.inf)[:, None]
         total += (values > values.T).sum(1) + ((values == values.T).sum(1) - 1) / 2
     return total
+
+
+RULE: Rule = {"reward_nearest": 1}

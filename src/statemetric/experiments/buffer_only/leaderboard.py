@@ -17,7 +17,7 @@ from statemetric.comparison.verdict import LEARNED_SHARE
 from statemetric.errors import InputError, notice
 from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim
 from statemetric.experiments.buffer_only import entry
-from statemetric.experiments.buffer_only.tuning import CHOSEN
+from statemetric.experiments.buffer_only.tuning import CHOSEN, OURS, TUNED
 from statemetric.experiments.buffer_only.worlds import EVERY_WORLD, WORLDS
 from statemetric.experiments.reproduce import reproduce
 from statemetric.files.atomic import PathLike
@@ -25,12 +25,8 @@ from statemetric.methods import registry
 from statemetric.report.figures import COLOURS, as_text, grid
 from statemetric.runs.jobs import Job
 
-OURS, RAW = "controllable", ("raw", "raw-replay")
-BASELINES = (
-    *("beta-vae", "beta-tvae", "mico", "self-predictive", "learned-bisim"),
-    *("acro", "acdf", "simsr", "mrq", "st-dim"),
-)
-ROWS = (*RAW, "random", *BASELINES, OURS)
+RAW = ("raw", "raw-replay")
+ROWS = (*RAW, "random", *TUNED)
 # Ours with one term removed, in the noisy worlds.
 ABLATIONS: dict[str, dict[str, Any]] = {
     "no-action": {"action_weight": 0},

@@ -15,6 +15,13 @@ from statemetric.report.figures import grid
 from statemetric.runs.jobs import Job
 
 FIRST_SEED = 101
+OURS = "controllable"
+# Each family of methods is there by at least one member. The others run when named.
+BASELINES = (
+    *("beta-vae", "beta-tvae", "mico", "self-predictive", "learned-bisim"),
+    *("acro", "acdf", "simsr", "mrq", "st-dim"),
+)
+TUNED = (*BASELINES, OURS)
 TRIED = ("the common start", "a third of the rate", "no whitening", "its own change")
 OWN_CHANGE: dict[str, dict[str, Any]] = {
     **{name: {"latents": 32} for name in ("beta-vae", "ada-gvae", "beta-tvae", "ada-tvae")},
@@ -47,9 +54,7 @@ def jobs(request: Request) -> list[Job]:
         for world in request.choose(
             "world", [*TUNING_WORLDS][: request.pick(1, None, None)], EVERY_WORLD
         )
-        for m in request.choose(
-            "method", request.pick(("dbc", "controllable"), OWN_CHANGE, OWN_CHANGE), OWN_CHANGE
-        )
+        for m in request.choose("method", request.pick((OURS,), TUNED, TUNED), OWN_CHANGE)
         for settings in candidates(m)
     ]
 
