@@ -1,5 +1,7 @@
 """Models estimated from steps, and how far their metrics can be trusted."""
 
+import ast
+
 import gymnasium as gym
 import numpy as np
 import oracles
@@ -78,3 +80,39 @@ def test_the_sampling_error_covers_the_true_one_and_is_not_far_wider(visits):
         claimed.append(metric.sampling_error(seed=seed))
     assert (np.array(real) <= claimed).mean(0).min() >= 0.93
     assert (np.mean(claimed, 0) < 20 * np.mean(real, 0)).all()
+
+
+@pytest.mark.filterwarnings("ignore::statemetric.Notice")
+def test_a_sampled_model_keeps_its_names(tmp_path):
+    path = tmp_path / "ring.csv"
+    path.write_text("state,action,next_state,reward\n1,go,2,0\n2,go,3,0\n3,go,1,1\n")
+    true, sampled = (sm.bisimulation_metric(sm.load_mdp(path, sample=n)) for n in (None, 300))
+    assert (sampled.states, sampled.mdp.actions) == (("1", "2", "3"), ("go",))
+    assert sampled.between("1", "2") == pytest.approx(true.between("1", "2"), abs=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::statemetric.Notice")
+def test_slips_around_an_estimated_model(cli, tmp_path):
+    cli.text(
+        "metric",
+        "Blackjack-v1",
+        "--sample",
+        300,
+        "--resamples",
+        0,
+        "--out",
+        "m.npz",
+        "--report",
+        "m.html",
+    )
+    assert ")?" in (tmp_path / "m.html").read_text()
+    metric = sm.load_metric(tmp_path / "m.npz")
+    first, second = metric.states[40], metric.states[60]
+    assert metric.between(*map(ast.literal_eval, (first, second))) == metric.between(first, second)
+    with pytest.raises(sm.InputError, match="what aggregate gives"):
+        metric.value_lost(0.02)
+    merging = ("metric", "FrozenLake-v1", "--aggregate", 0, "--out-model")
+    assert "would be lost" in cli.error(*merging, "m.npz")
+    cli.text(*merging, "small.npz")
+    with pytest.raises(sm.InputError, match="load_mdp"):
+        sm.load_metric(tmp_path / "small.npz")

@@ -1,5 +1,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
+from zipfile import is_zipfile
 
 import typer
 
@@ -41,7 +42,7 @@ def command(
         int | None, typer.Option(metavar="N", help="Estimate the model from N random steps.")
     ] = None,
     resamples: Annotated[
-        int, typer.Option(help="Solves for an estimated model's sampling error; 0 for none.")
+        int, typer.Option(help="Solves for an estimated model's sampling error: 19 or more, or 0.")
     ] = 19,
     layout: options.ModelLayout = None,
     unseen: options.Unseen = None,
@@ -115,12 +116,16 @@ def command(
 
 
 def _check_outputs(outputs: dict[str, Path | None], inputs: list[str | None]) -> None:
+    from statemetric.files.archives import list_npz
     from statemetric.files.atomic import check_output
     from statemetric.sources.registry import MODEL_SUFFIXES
 
     paths = [check_output(path, inputs=inputs).resolve() for path in outputs.values() if path]
     if len(set(paths)) < len(paths):
         raise InputError("--out, --report and --out-model each need a path of their own.")
+    for path in filter(None, (outputs["report"], outputs["out_model"])):
+        if is_zipfile(path) and "distances" in list_npz(path):
+            raise InputError(f"{path} holds a metric, which would be lost. Choose another path.")
     if (model := outputs["out_model"]) and model.suffix.lower() in MODEL_SUFFIXES - {".npz"}:
         raise InputError(f"The merged model is an .npz file. Name it {model.with_suffix('.npz')}.")
 
@@ -138,9 +143,13 @@ def _solved(metric: "Metric") -> Findings:
         "largest_distance": float(d.max()),
         "mean_distance": float(d.mean()),
     }
+    states, actions, classes = (
+        f"{data[many]:,} {one if data[many] == 1 else many}"
+        for one, many in (("state", "states"), ("action", "actions"), ("class", "classes"))
+    )
     scope = "No distance" if mdp.visits is None else "For the estimated model, no distance"
     return data, [
-        f"{mdp.n_states:,} states and {mdp.n_actions} actions, in {data['classes']:,} classes.",
+        f"{states} and {actions}, in {classes}.",
         f"The {metric.kind} metric at c_t = {metric.c_t:g}, c_r = {metric.c_r:g} has mean "
         f"{data['mean_distance']:.6g} and maximum {data['largest_distance']:.6g}.",
         f"{scope} is off by more than {metric.error_bound:.2g}.",
@@ -169,7 +178,11 @@ def _estimated(metric: "Metric", resamples: int, seed: int) -> Findings:
         "sampling_error": error and error.largest,
         "mean_sampling_error": error and error.mean,
     }
-    return data, [said, *[f"{never:,} pairs of state and action were never tried."] * bool(never)]
+    untried = (
+        f"Pairs of state and action that were never tried: {never:,}. Their outcomes are filled "
+        "in, so such states may only seem alike."
+    )
+    return data, [said, *[untried] * bool(never)]
 
 
 def _merged(metric: "Metric", epsilon: float, gamma: float, out: Path | None) -> Findings:

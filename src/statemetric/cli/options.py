@@ -22,7 +22,11 @@ RewardWeight = Annotated[
 ]
 EnvArgs = Annotated[
     list[str] | None,
-    typer.Option("--env-arg", metavar="KEY=VALUE", help="For gymnasium.make; repeatable."),
+    typer.Option(
+        "--env-arg",
+        metavar="KEY=VALUE",
+        help="For gymnasium.make, or to name a model's arrays; repeatable.",
+    ),
 ]
 ModelLayout = Annotated[
     str | None, typer.Option("--layout", help="The order of P in an .npz: SAS, ASS or SSA.")

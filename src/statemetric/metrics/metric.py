@@ -46,6 +46,9 @@ class Metric:
         return self.distances[first, second] - (own[first] + own[second]) / 2
 
     def _rows(self, states: Any) -> Any:
+        if isinstance(states, tuple) and np.ndim(states) == 1:  # perhaps an observation
+            name = str(tuple(np.asarray(states).tolist()))
+            states = name if self.states[0].startswith("(") else states
         given = np.asarray(states)
         if isinstance(states, slice) or given.dtype.kind == "b":
             return states
@@ -72,6 +75,8 @@ class Metric:
 
     def value_lost(self, aggregation: Aggregation, *, gamma: float | None = None) -> ValueLost:
         """What an aggregation really costs under `gamma`, which is `c_t` by default."""
+        if not isinstance(aggregation, Aggregation):
+            raise InputError(f"value_lost takes what aggregate gives, not {aggregation!r:.40}.")
         return value_lost(self, aggregation, self.c_t if gamma is None else gamma)
 
     def sampling_error(self, resamples: int = 19, seed: int = 0) -> "SamplingError":

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from PIL import Image
 
 from statemetric.buffers.observations import columns_of, describe
+from statemetric.mdp.counts import unexplored
 from statemetric.mdp.model import MDP
 from statemetric.metrics.aggregation import ValueLost
 from statemetric.metrics.embedding import fit
@@ -93,6 +94,11 @@ def _label(classes: list[_Class]) -> None:
             taken.append((c.x, c.y, width))
 
 
+def _untried(mdp: MDP) -> set[int] | None:
+    """Of an estimated model: the states with an outcome that was filled in."""
+    return None if mdp.visits is None else {*np.flatnonzero(unexplored(mdp).any(1)).tolist()}
+
+
 def _classes(metric: Metric, picture: Picture | None) -> tuple[list[_Class], float]:
     """The classes that are shown, evenly chosen if there are too many, and the map's distortion."""
     numbers, leaders, sizes = np.unique(metric.classes, return_index=True, return_counts=True)
@@ -100,13 +106,14 @@ def _classes(metric: Metric, picture: Picture | None) -> tuple[list[_Class], flo
     shown = np.linspace(0, len(leaders) - 1, min(most, len(leaders))).round().astype(int)
     distances = metric.between(leaders[shown, None], leaders)
     points, distortion = fit(distances[:, shown], sizes[shown].astype(np.float64), 2)
-    classes = []
+    classes, untried = [], _untried(metric.mdp) or ()
+    marked = [name + "?" * (state in untried) for state, name in enumerate(metric.states)]
     for k, row, (x, y) in zip(shown, distances, _on_the_map(points), strict=True):
         members = np.flatnonzero(metric.classes == numbers[k])
         others = [i for i in np.argsort(row, kind="stable")[: NEAREST + 1] if i != k][:NEAREST]
         pictures = [_thumbnail(picture(s)) for s in members[:PICTURES_PER_CLASS]] if picture else []
-        nearest = [(numbers[i], metric.states[leaders[i]], float(row[i])) for i in others]
-        names = [metric.states[state] for state in members]
+        nearest = [(numbers[i], marked[leaders[i]], float(row[i])) for i in others]
+        names = [marked[state] for state in members]
         classes.append(_Class(numbers[k], names, pictures, nearest, round(x, 1), round(y, 1)))
     _label(classes)
     return classes, distortion
@@ -165,6 +172,7 @@ def metric_page(
         shown={c.number for c in classes},
         n_classes=len(np.unique(metric.classes)),
         distortion=distortion,
+        untried=_untried(metric.mdp),
         map={"width": MAP_WIDTH, "height": MAP_HEIGHT, "picture": MAP_PICTURE},
         mergings=mergings,
         trade_off=_trade_off(mergings),

@@ -52,8 +52,19 @@ def _states(buffer: Buffer, source: str) -> tuple[tuple[str, ...], NDArray[np.in
     return tuple(map(str, range(len(seen)))), states, observations[first]
 
 
-def estimated_model(buffer: Buffer, source: str, unseen: str | None) -> MDP:
-    """Each distinct observation is a state."""
+def _as_named(names: Names, states: NDArray[np.int64], buffer: Buffer, sampled: MDP) -> Names:
+    """By the sampled model's own names; its states' only if each looks like no other."""
+    assert buffer.states is not None
+    pairs = np.unique(np.column_stack([states, buffer.states]), axis=0)
+    one_to_one = len(pairs) == len(names.states) == len(np.unique(pairs[:, 1]))
+    own = tuple(sampled.states[state] for state in pairs[:, 1]) if one_to_one else names.states
+    return Names(own, tuple(sampled.actions[int(action)] for action in names.actions))
+
+
+def estimated_model(
+    buffer: Buffer, source: str, unseen: str | None, sampled: MDP | None = None
+) -> MDP:
+    """Each distinct observation is a state. `sampled` is the model that the steps were taken in."""
     steps = steps_of(buffer)
     if not steps.n_actions:
         raise InputError(f"{source}: a model needs each action to be one whole number. Bin them.")
@@ -62,6 +73,8 @@ def estimated_model(buffer: Buffer, source: str, unseen: str | None) -> MDP:
     taken, actions = np.unique(buffer.actions[rows].ravel().astype(np.int64), return_inverse=True)
     names = Names(state_names, tuple(map(str, taken.tolist())))
     check_size(names, len(rows), source)
+    if sampled is not None:
+        names = _as_named(names, states, buffer, sampled)
     notice(f"The model of {source} is estimated from {len(rows):,} steps.")
     choices = states[rows] * len(taken) + actions
     made = Outcomes.of(choices, states[rows + 1], 1, steps.rewards[rows], steps.ends[rows])

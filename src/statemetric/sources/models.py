@@ -105,13 +105,16 @@ def _sampled(
     name = str(source) if not hasattr(source, "unwrapped") else env_name(source)
     if is_model_path(source):
         source, env_args = load_mdp(source, env_args=env_args, layout=layout, unseen=unseen), None
-    return estimated_model(collect(source, steps, seed, env_args=env_args), name, unseen)
+    buffer = collect(source, steps, seed, env_args=env_args)
+    return estimated_model(buffer, name, unseen, source if isinstance(source, MDP) else None)
 
 
 def load_metric(path: PathLike) -> Metric | learned.LearnedMetric:
     """Read an exact or a learned metric, as its `save` or the command wrote it."""
     arrays = read_npz(path)
     if "estimator" not in arrays:
+        if "distances" not in arrays and holds_model(arrays):
+            raise InputError(f"{path} holds a model, not a metric. Open it with load_mdp.")
         return stored_metric(arrays, path)
     require_keys(path, arrays, "format_version")
     check_version(path, arrays["format_version"].tolist(), learned.FORMAT_VERSION)
