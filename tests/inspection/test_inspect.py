@@ -63,6 +63,28 @@ def test_scores_are_those_of_score_and_names_alone_claim_no_training():
     json.dumps(result.to_dict(), allow_nan=False)
 
 
+def test_a_diverged_checkpoint_is_a_finding_and_the_others_stay():
+    broken = keeping(6)
+    broken[2].weight.data[0, 0] = np.nan
+    result = sm.inspect({0: keeping(6), 1: keeping(6), 2: broken}, BUFFER, "2")
+    assert result.findings[0].startswith("The latents of 2 hold NaN")
+    assert [row["step"] for row in result.table()] == [0, 1]
+
+
+def test_saturation_and_a_growing_mean_are_named():
+    wide = np.hstack([PLACES, PLACES**2])
+    assert "as saturated units do" in sm.inspect(np.tanh(0.3 * wide + 6)).findings[0]
+    assert "the mean that grew" in sm.inspect({0: wide, 1: wide + 20}).findings[0]
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.*:DeprecationWarning")
+def test_a_scripted_module_gives_its_output_and_functional_activations_get_a_notice():
+    traced = torch.jit.trace(keeping(2), torch.from_numpy(PLACES))
+    assert sm.inspect(traced, BUFFER).table()[0]["effective_rank"] == rank(PLACES[:, :2])
+    with pytest.warns(sm.Notice, match="cannot see dead units"):
+        sm.inspect(nn.Sequential(nn.Linear(6, 3)), BUFFER, "all")
+
+
 def test_a_lone_line_and_a_tangled_factor_are_named():
     line = PLACES[:, :1] + 0.01 * np.random.default_rng(0).normal(size=(200, 16))
     assert "one direction in z" in sm.inspect({"z": line}).findings[0]
@@ -177,7 +199,7 @@ def test_only_names_that_count_steps_make_a_run(given, expected):
         (({"w": keeping(1).state_dict()}, BUFFER), "not its weights alone"),
         ((keeping(1), BUFFER, ["fc"]), "Choose from: 0, 1, 2"),
         (({"wide": nn.Linear(7, 1)}, BUFFER), "wide cannot be run"),
-        (({"nan": lambda x: x * np.nan}, BUFFER), "nan: .* hold nan"),
+        (({"nan": lambda x: x * np.nan}, BUFFER), "of nan hold NaN"),
         (("model.pt", BUFFER), "never loaded unasked"),
         ((["z.npy", "./z.npy"],), "given twice"),
     ],

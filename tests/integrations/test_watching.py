@@ -42,6 +42,7 @@ def test_layers_and_callbacks_keep_their_tags_apart(tmp_path, cartpole):
     for tag, scores in zip((POLICY, VALUE, f"{VALUE}-2", "last"), found, strict=True):
         assert logged[f"statemetric/{tag}/effective_rank"] == scores["health"]["effective_rank"]
         assert logged[f"statemetric/{tag}/probe_action"] == scores["probes"]["action"]["linear"]
+        assert f"{tag}/effective_rank" in (tmp_path / "log.txt").read_text()
 
 
 def test_an_environment_that_draws_global_numbers_leaves_the_agent_as_it_was():

@@ -64,6 +64,7 @@ def test_the_default_method_follows_what_the_buffer_holds(cartpole):
 
     silent = sm.Buffer(cartpole.observations, cartpole.episode_starts)
     assert default(cartpole) == ("controllable", 32, False)
+    assert default(cartpole, network="mlp") == default(cartpole)
     assert default(cartpole, power=1) == ("learned-bisim", 32, False)
     assert default(silent) == ("beta-tvae", 9, True)
     with pytest.warns(sm.Notice, match="no rewards"):

@@ -75,6 +75,7 @@ def test_ours_takes_continuous_actions():
         for x in (seen, latents)
     )
     assert raw < 0.3 < 0.7 < ours
+    assert spearmanr(pdist(latents[n::10]), pdist(places[n::10]))[0] > 0.35
 
 
 def test_ours_can_be_spaced_by_a_metric():

@@ -76,7 +76,10 @@ def labelled(buffer: Buffer, name: str, labels: list[tuple[Any, int | None]]) ->
         if given == len(rows):
             columns[kind] = rows
         elif given:
-            notice(f"{name} told its {kind} in {given:,} of {len(rows):,} rows; none were kept.")
+            notice(
+                f"{name} told its {kind} in {given:,} of {len(rows):,} rows; none were kept. "
+                "If a wrapper adds them, put it outside any that drops `info`."
+            )
     if isinstance((rows := columns.get("factors", [None]))[0], Mapping):
         columns["factors"] = {key: [row.get(key) for row in rows] for key in rows[0]}
     return replace(buffer, **columns)

@@ -56,7 +56,10 @@ def _numbers(name: str, column: NDArray[Any], taken: NDArray[np.bool_]) -> NDArr
 def steps_of(buffer: Buffer, needed: Collection[str] = ("actions", "rewards")) -> Steps:
     """A column that is not `needed` is not looked at, and reads as zeros."""
     if missing := [name for name in needed if getattr(buffer, name) is None]:
-        raise InputError(f"This learns from {' and '.join(missing)}, and the buffer lacks them.")
+        raise InputError(
+            f"This learns from {' and '.join(missing)}, and the buffer lacks them. "
+            "Store them with it, or use a method that goes by time, such as beta-tvae."
+        )
     rows, taken = np.arange(len(buffer)), buffer.steps_left > 0
     if not taken.any():
         raise InputError("Every episode is a single row, so there is no step to learn from.")

@@ -13,7 +13,7 @@ def command(
         str | None,
         typer.Option(
             help="Such as ada-tvae, beta-vae or mico. "
-            "[default: controllable; beta-tvae without actions]"
+            "[default: controllable, if the buffer has actions]"
         ),
     ] = None,
     steps: Annotated[int | None, typer.Option(help="Updates. [default: the method's own]")] = None,

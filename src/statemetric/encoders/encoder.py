@@ -197,13 +197,17 @@ def load_encoder(
     return encoder.to(pick_device(device)).eval()
 
 
+def has_forward(module: nn.Module) -> bool:
+    return getattr(module.forward, "__func__", None) is not nn.Module.forward
+
+
 def as_function(encoder: Any, name: str = "the encoder") -> Callable[[Any], NDArray[Any]]:
     """As a checked function on batches: ours, a path, hf:NAME, a module, a callable."""
     if isinstance(encoder, str | Path):
         encoder = load_encoder(encoder)
     if isinstance(encoder, Encoder | Pretrained):
         return encoder.encode
-    if isinstance(encoder, nn.Module) and type(encoder).forward is nn.Module.forward:
+    if isinstance(encoder, nn.Module) and not has_forward(encoder):
         raise InputError(f"{name} is a module without a forward. Pass sm.layer_encoder(module).")
     call = encoder if callable(encoder) else getattr(encoder, "encode", None)
     if call is None:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.jit import ScriptModule
 
-from statemetric.encoders.encoder import as_function
+from statemetric.encoders.encoder import as_function, has_forward
 from statemetric.encoders.networks import undisturbed
 from statemetric.errors import InputError, notice
 
@@ -71,10 +71,6 @@ def layer_output(module: nn.Module, layer: str | None, run: Callable[[], object]
     return seen[-1].reshape(len(seen[-1]), -1)
 
 
-def _has_forward(module: nn.Module) -> bool:
-    return getattr(module.forward, "__func__", None) is not nn.Module.forward
-
-
 def _takes_one_argument(method: Any) -> bool:
     try:
         inspect.signature(method).bind(None)
@@ -90,7 +86,7 @@ def _ways_in(module: nn.Module, layer: str) -> Iterator[tuple[str, Any]]:
             yield name, method
     path = layer.split(".") if layer else []
     for name in (".".join(path[: i + 1]) for i in range(len(path))):
-        if _has_forward(part := module.get_submodule(name)):
+        if has_forward(part := module.get_submodule(name)):
             yield name, part
             return
 
@@ -102,7 +98,7 @@ class _Tapped(nn.Module):
 
     def forward(self, observations: Any) -> Tensor:
         try:
-            if _has_forward(self.module):
+            if has_forward(self.module):
                 return layer_output(self.module, self.layer, lambda: self.module(observations))
             return self._without_forward(observations)
         except (RuntimeError, TypeError) as error:

@@ -17,6 +17,7 @@ MEMORY = 50  # the steps over which the noise's correlation falls to 1/e
 KEPT, RENEWED = np.exp(-1 / MEMORY), np.sqrt(1 - np.exp(-2 / MEMORY))  # in one step
 DIMENSIONS, MOST_NUMBERS = 48, 2000  # added to a vector, and the longest vector that is taken
 SHAPES, WAVES, SMALLEST_SIDE = 6, 3, 8
+BRIGHTEST = 65_535  # a larger bound stands for none
 Floats = NDArray[np.floating[Any]]
 
 
@@ -102,7 +103,8 @@ def _sides(shape: tuple[int, ...]) -> tuple[int, ...]:
 
 
 def _is_image(space: spaces.Box) -> bool:
-    shaded = space.is_bounded() and (space.dtype.kind == "f" or space.high.max() == 255)
+    bounded = space.low.min() >= -BRIGHTEST and space.high.max() <= BRIGHTEST
+    shaded = bounded and (space.dtype.kind == "f" or space.high.max() == 255)
     return shaded and len(space.shape) > 1 and min(_sides(space.shape)) >= SMALLEST_SIDE
 
 

@@ -12,11 +12,16 @@ from statemetric.scores.probes import READABLE, UNREADABLE, skill
 LOST, HELD = 2 / 3, 0.9  # shares of the largest effective rank
 MANY_DORMANT, ALIKE = 0.25, 0.95
 WIDE, ONE_RANK, ONE_RATIO = 8, 2.0, 1.5  # a layer this wide is down to a line below these
+OFFSET = " Its participation ratio holds, so it is the mean that grew beside the spread."
 TARGETS = {"q_star": "Q*", "reward": "the reward", "action": "the action"}
 
 
 def _rank(row: Row) -> float:
     return row.scores["health"]["effective_rank"] or 0.0
+
+
+def _ratio(row: Row) -> float:
+    return row.scores["health"]["participation_ratio"] or 0.0
 
 
 def _share_left(series: Sequence[Row]) -> float:
@@ -44,7 +49,7 @@ def _in_training(series: Sequence[Row]) -> Iterator[str]:
         yield (
             f"{name} loses {1 - _rank(last) / _rank(held):.0%} of its dimensions after step "
             f"{held.step:,}: its effective rank falls from {_rank(held):.1f} to {_rank(last):.1f}."
-        )
+        ) + OFFSET * (_ratio(last) >= HELD * _ratio(held) > 0)
     if lost := dict.fromkeys(target for row in series for target in _lost(row, last)):
         yield f"{name} no longer shows {listed(lost, 6)} at step {last.step:,}, as it once did."
 
@@ -63,11 +68,8 @@ def _between_subjects(rows: Sequence[Row]) -> Iterator[str]:
             )
 
 
-def _is_a_line(row: Row) -> bool:
-    health = row.scores["health"]
-    if health["units"] < WIDE or health["participation_ratio"] is None:
-        return False
-    return _rank(row) < ONE_RANK and health["participation_ratio"] < ONE_RATIO
+def _has_rank_one(row: Row) -> bool:
+    return row.scores["health"]["units"] >= WIDE and _ratio(row) > 0 and _rank(row) < ONE_RANK
 
 
 def _health(rows: Sequence[Row]) -> Iterator[str]:
@@ -76,14 +78,18 @@ def _health(rows: Sequence[Row]) -> Iterator[str]:
     for series in sorted(over_training(rows), key=_share_left):
         yield from _in_training(series)
     yield from _between_subjects(latest(rows))
-    if lines := [row.name for row in latest(rows) if _is_a_line(row)]:
+    narrow = list(filter(_has_rank_one, latest(rows)))
+    if lines := [row.name for row in narrow if _ratio(row) < ONE_RATIO]:
         yield f"The latents vary along little more than one direction in {listed(lines, 6)}."
+    if still := [row.name for row in narrow if _ratio(row) >= ONE_RATIO]:
+        yield f"The latents hardly leave their mean, as saturated units do, in {listed(still, 6)}."
     shares = ((row, row.scores["health"]["dormant"]) for row in latest(rows))
     if many := [f"{row.name} ({share:.0%})" for row, share in shares if share >= MANY_DORMANT]:
         yield f"Many units are dormant in {listed(many, 6)}."
 
 
-def _kept(rows: Sequence[Row]) -> Iterator[str]:
+def _kept(every: Sequence[Row]) -> Iterator[str]:
+    rows = latest(every)
     means = [(mean, row.name) for row in rows if (mean := row.figures["probe_factors"]) is not None]
     if means[1:] and max(means)[0] >= UNREADABLE:
         best, *others = (f"{n} ({number(m)})" for m, n in sorted(means, key=lambda own: -own[0]))
@@ -94,7 +100,7 @@ def _kept(rows: Sequence[Row]) -> Iterator[str]:
         blind = [row.name for row in probed if _unreadable(row.probes[target])]
         weak = [row.name for row in probed if skill(row.probes[target], "linear") < UNREADABLE]
         top = max(probed, key=lambda row: row.probes[target]["linear"])
-        if len(blind) == len(probed):
+        if all(_unreadable(row.probes[target]) for row in every if target in row.probes):
             nowhere.append(TARGETS.get(target, target))
         elif weak and skill(top.probes[target], "linear") >= READABLE:
             name = TARGETS[target].capitalize() if target in TARGETS else target
@@ -118,6 +124,8 @@ def _alike(rows: Sequence[Row], similarity: Sequence[Sequence[float | None]]) ->
         yield f"Nearly the same geometry: {listed(pairs, 4)}."
 
 
-def findings(rows: Sequence[Row], similarity: Sequence[Sequence[float | None]]) -> list[str]:
-    found = [*_health(rows), *_kept(latest(rows)), *_alike(rows, similarity)]
+def findings(
+    rows: Sequence[Row], similarity: Sequence[Sequence[float | None]], diverged: Sequence[str]
+) -> list[str]:
+    found = [*diverged, *_health(rows), *_kept(rows), *_alike(rows, similarity)]
     return found or ["Nothing stands out in these scores."]

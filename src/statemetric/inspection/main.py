@@ -1,6 +1,6 @@
 """Read every layer of every subject on the same rows, and say what the scores show."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from statemetric.inspection.result import Inspection
 from statemetric.inspection.rows import Row
 from statemetric.inspection.subjects import Subject, check_layers, open_subject
 from statemetric.metrics.metric import Metric
+from statemetric.scores.inputs import NotFiniteError
 from statemetric.scores.learned import LearnedMetric
 from statemetric.scores.similarity import signature, similarities
 
@@ -31,6 +32,13 @@ def _without_observations(subjects: Sequence[Subject]) -> Buffer:
 def _notes(said: dict[str, list[str]], rows: int) -> list[str]:
     """Each once, with the rows that it is about unless those are all."""
     return [n if len(about) == rows else f"{listed(about, 3)}: {n}" for n, about in said.items()]
+
+
+def _until_diverged(layers: Iterator[Any], diverged: list[str]) -> Iterator[Any]:
+    try:
+        yield from layers
+    except NotFiniteError as error:
+        diverged.append(str(error))
 
 
 def inspect(
@@ -74,18 +82,22 @@ def inspect(
     bench = Bench.of(shared.subset(slice(rows)), metric, seed, observed=whole is not None)
 
     found, signatures, said = [], [], dict[str, list[str]]()
+    diverged: list[str] = []
     with progress.task("Inspecting", len(opened)) as done:
         for count, subject in enumerate(opened):
             done(count, subject.name)
             run, step = steps.get(subject.name, (None, None))
-            for layer, latents in subject.read(layers, bench.buffer):
+            for layer, latents in _until_diverged(subject.read(layers, bench.buffer), diverged):
                 scores, notes = bench.scores(latents)
                 found.append(Row(subject.name, layer, run, step, scores))
                 signatures.append(signature(latents[bench.compared]))
                 for note in notes:
                     said.setdefault(note, []).append(found[-1].name)
+    if not found:
+        raise InputError(f"{diverged[0]} Give an earlier checkpoint.")
     similarity = similarities(signatures)
-    result = Inspection(findings(found, similarity), similarity, _notes(said, len(found)), found)
+    told = findings(found, similarity, diverged)
+    result = Inspection(told, similarity, _notes(said, len(found)), found)
     if report is not None:
         from statemetric.inspection.page import page_of
 

@@ -13,14 +13,19 @@ from torch import nn
 
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import chunks, take
-from statemetric.encoders.encoder import as_function, load_encoder
-from statemetric.encoders.layers import DidNotRunError, hidden_layers, layer_encoder, layer_names
+from statemetric.encoders.encoder import as_function, has_forward, load_encoder
+from statemetric.encoders.layers import (
+    DidNotRunError,
+    hidden_layers,
+    layer_encoder,
+    layer_names,
+)
 from statemetric.encoders.pretrained import is_pretrained
 from statemetric.envs.groups import is_sb3
 from statemetric.errors import InputError, listed, notice
 from statemetric.files.matrices import read_matrix
 from statemetric.limits import check_memory
-from statemetric.scores.inputs import as_table
+from statemetric.scores.inputs import NotFiniteError, as_table
 from statemetric.scores.probing import most_rows
 from statemetric.sources.buffers import PICKLES
 
@@ -48,7 +53,7 @@ class Subject:
 
             bare = source is self.module
             return AgentLayer(source, layer, []) if bare else agent_encoder(source, layer)
-        if layer is None and not _lacks_forward(source):
+        if layer is None and (not isinstance(source, nn.Module) or has_forward(source)):
             return partial(_in_chunks, as_function(source))
         return partial(_in_chunks, layer_encoder(source, layer))
 
@@ -62,6 +67,9 @@ class Subject:
                 "Inspect fewer rows, or a narrower layer.",
             )
             return as_table("latents", read(buffer), len(buffer))
+        except NotFiniteError as error:
+            problem = f"The latents of {self.name} hold NaN or infinity, as when a run diverges."
+            raise NotFiniteError(problem) from error
         except InputError as error:
             raise type(error)(f"{self.name}: {error}") from error
         except RuntimeError as error:  # as torch refuses a shape
@@ -83,6 +91,11 @@ class Subject:
             chosen = (
                 hidden_layers(self.module) if layers == ALL else [n for n in layers if n in own]
             )
+            if layers == ALL and any(isinstance(own[name], nn.Linear) for name in chosen):
+                notice(
+                    "A network has no activation modules, so its layers are read before their "
+                    "activations, where `dormant` cannot see dead units. Use nn.ReLU, not F.relu."
+                )
         for layer in chosen:
             try:
                 latents = self._latents(layer, buffer)
@@ -96,10 +109,6 @@ class Subject:
             if layers and self.module is not None:
                 notice(f"{self.name} has none of those layers, so its usual latents are shown.")
             yield None, self._latents(None, buffer)
-
-
-def _lacks_forward(source: Any) -> bool:
-    return isinstance(source, nn.Module) and type(source).forward is nn.Module.forward
 
 
 def _from_disk(source: Any, rows: int | None, device: str) -> Any:

@@ -20,10 +20,11 @@ ALGORITHMS = {
 
 
 def _normaliser_of(path: Path) -> Path | None:
-    """Where `CheckpointCallback` and the RL Zoo leave it."""
+    """Where `CheckpointCallback` and the RL Zoo leave it, or under a usual name."""
     beside = re.sub(r"_(\d+_steps)$", r"_vecnormalize_\1", path.stem)
     places = [path.with_name(f"{beside}.pkl")] if beside != path.stem else []
     places += [path.with_suffix("") / "vecnormalize.pkl", path.with_name("vecnormalize.pkl")]
+    places.append(path.with_name("vec_normalize.pkl"))
     return next(filter(Path.is_file, places), None)
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.logger import HumanOutputFormat
 from stable_baselines3.common.vec_env import VecNormalize
 
 from statemetric.buffers.buffer import Buffer
@@ -26,8 +27,6 @@ from statemetric.scores.agreement import MEASURES
 from statemetric.scores.matching import check_same_model, differs
 from statemetric.scores.probes import by_name
 from statemetric.scores.scoring import REFERENCES, score
-
-LONGEST_PRINTED = 33  # Stable-Baselines3 cuts longer names, and fails if two then look alike
 
 
 def _logged(scores: dict[str, Any]) -> dict[str, float]:
@@ -68,6 +67,8 @@ class ScoreCallback(BaseCallback):
         check_count("every", every)
         if mdp is not None and metric is not None:
             check_same_model(mdp, metric)
+        if isinstance(layer, int):
+            raise InputError(f"layer is a name, not {layer}. Did you mean every={layer}?")
         self.history: list[tuple[int, dict[str, Any]]] = []
         self._several = several = not (layer is None or isinstance(layer, str))
         self._layers: list[Any] = list(dict.fromkeys(layer or ())) if several else [layer]
@@ -191,6 +192,13 @@ class ScoreCallback(BaseCallback):
         metric = None if buffer.states is None else self._metric
         return score(encode(buffer), metric=metric, buffer=buffer, dci=False)
 
+    def _record_whole(self, key: str, value: float) -> None:
+        """Stable-Baselines3's console cuts long names, and fails if two then look alike."""
+        for output in self.logger.output_formats:
+            if isinstance(output, HumanOutputFormat):
+                output.max_length = max(output.max_length, len(key))
+        self.logger.record(key, value)
+
     def _on_step(self) -> bool:
         if self._buffer is None and self._table is None:
             self._record()
@@ -202,8 +210,6 @@ class ScoreCallback(BaseCallback):
         self.history.append((self.num_timesteps, by_layer if self._several else found[0]))
         for tag, scores in zip(self._tags, found, strict=True):
             for name, value in _logged(scores).items():
-                key = f"{tag}/{name}"
-                printed = len(key.partition("/")[2]) <= LONGEST_PRINTED
-                self.logger.record(key, value, None if printed else ("stdout", "log"))
+                self._record_whole(f"{tag}/{name}", value)
         self.logger.dump(self.num_timesteps)
         return True

@@ -11,6 +11,7 @@ from torch.nn.functional import mse_loss
 
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.sampling import Sampler, rows_with_future, usual_batch
+from statemetric.buffers.steps import steps_of
 from statemetric.encoders.networks import halves
 from statemetric.errors import InputError, check_choice, check_count, check_number, notice
 from statemetric.learn.batch import Batch
@@ -74,7 +75,9 @@ class Controllable(Method):
     weight_decay: float = WEIGHT_DECAY
     standardise: bool | str = "whiten"
     features: int = FEATURES  # between the two stages
-    spacing: str = "time"  # or "metric"; with "none", the features are the latents
+    spacing: str = (
+        "time"  # "metric"; or "none", the default for continuous actions: no second stage
+    )
     keep: str = "controllable"  # or "predictable": also what moves regularly by itself
     horizon: int = HORIZON  # the most steps over which an action is inferred
     action_weight: float = Weights.action
@@ -125,6 +128,13 @@ class Controllable(Method):
 
     def resolved(self, buffer: Buffer) -> Self:
         fitted = replace(self, batch=self.batch or (256 if usual_batch(buffer) > 256 else 128))
+        if buffer.actions is not None and buffer.episode_starts is not None:
+            actions = steps_of(buffer, ["actions"]).actions
+            if (actions == actions[0]).all():
+                notice(f"The action never changes, so {self.name} cannot tell what it moves.")
+            # Where steps have no usual length, the chart distorts more than it unfolds.
+            if (actions % 1).any() and not {"spacing", "features"} & {*self._named}:
+                fitted = replace(fitted, spacing="none")
         if buffer.rewards is None and self.value_weight:
             notice(f"The buffer has no rewards, so {self.name} may drop a goal that moves.")
             fitted = replace(fitted, value_weight=0.0)

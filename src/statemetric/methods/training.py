@@ -49,7 +49,7 @@ def train_encoder(
 ) -> Encoder:
     """Train an encoder by a method's name, or by a `Method`. The manual lists the `settings`.
 
-    The default `method` is `controllable`, or `beta-tvae` if the buffer has no actions.
+    The default `method` is `controllable` wherever the buffer has actions and episodes.
     `network=make` trains a network of your own, built by `make(input_shape, outputs)`.
     With a `checkpoint` path, a killed run resumes from that file and ends with the same weights.
     `dqn-bisim` needs the `metric` between the buffer's states. `learned-bisim` and `bisim-triplet`
@@ -102,7 +102,8 @@ def default_method(buffer: Buffer, settings: dict[str, Any], metric: AnyMetric |
     """`controllable`, unless it lacks actions to go by or cannot use what the caller gave."""
     by_reward = not settings.get("supervised") and _telling_steps(buffer) >= FEW_TELLING_STEPS
     plain = LearnedBisim() if by_reward else BetaTVAE()
-    fits = metric is None and {*settings} <= {*option_names(Controllable)} - {"network"}
+    ours = isinstance(settings.get("network", ""), str)
+    fits = metric is None and ours and {*settings} <= {*option_names(Controllable)}
     if not fits or buffer.actions is None or buffer.episode_starts is None:
         return plain
     return Controllable(latents=plain.latents, decoder=plain.variational, _named=())

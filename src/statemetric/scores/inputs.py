@@ -10,6 +10,10 @@ from statemetric.mdp.model import MDP
 from statemetric.mdp.names import numbers_of
 
 
+class NotFiniteError(InputError):
+    pass
+
+
 def as_table(name: str, values: Any, rows: int | None = None) -> NDArray[Any]:
     """A finite (rows, columns) array of floats, from any array or tensor."""
     if hasattr(values, "detach"):
@@ -28,7 +32,7 @@ def as_table(name: str, values: Any, rows: int | None = None) -> NDArray[Any]:
     table = table.reshape(len(table), -1)
     if not np.isfinite(table).all():
         row, column = np.argwhere(~np.isfinite(table))[0]
-        raise InputError(
+        raise NotFiniteError(
             f"The {name} hold {table[row, column]} in row {row}, column {column}. "
             "Remove that row, or fix what produced it."
         )

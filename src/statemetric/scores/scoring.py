@@ -195,7 +195,8 @@ def _check_estimate(
 
 def _check_model(mdp: MDP | None, metric: Metric | None, c_t: float | None) -> None:
     if mdp is not None and not isinstance(mdp, MDP):
-        raise InputError(f"mdp is a {type(mdp).__name__}, not an MDP. Call load_mdp on it first.")
+        cure = "Pass it as buffer=" if isinstance(mdp, Buffer) else "Call load_mdp on it first"
+        raise InputError(f"mdp is a {type(mdp).__name__}, not an MDP. {cure}.")
     if metric is None:
         return
     if not isinstance(metric, Metric):
