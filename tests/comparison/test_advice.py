@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import statemetric as sm
+from statemetric.scores.rule import CORRELATION
 from statemetric.scores.scoring import MEASURERS
 
 RNG = np.random.default_rng(0)
@@ -46,11 +47,14 @@ def test_equals_are_not_told_apart_and_the_blind_get_no_advice():
     assert "needs something to probe" in compared(sm.Buffer(PLACES), twice).verdict
 
 
-def test_without_factors_the_action_is_probed():
+def test_with_actions_the_advice_is_the_measured_rule_and_inspect_gives_the_same():
     actions = (np.diff(PLACES[:, 3], append=0) > 0).astype(int)
-    verdict = compared(sm.Buffer(PLACES, STARTS, actions), ENCODERS).verdict
-    assert "Start with blind" in verdict
-    assert "read the action" in verdict
+    buffer = sm.Buffer(PLACES, STARTS, actions)
+    for words in (compared(buffer, ENCODERS).verdict, sm.inspect(ENCODERS, buffer).advice):
+        assert "Start with blind, then" in words
+        assert f"rank correlation of {CORRELATION}" in words
+        assert "reward" not in words
+    assert sm.inspect(ENCODERS, BUFFER).advice is None
 
 
 def test_scores_are_means_over_seeds_and_a_new_one_needs_only_its_entry(monkeypatch):

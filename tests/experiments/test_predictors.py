@@ -1,3 +1,6 @@
+import runpy
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -8,6 +11,7 @@ from statemetric.experiments.base import Runs
 from statemetric.experiments.buffer_only import predictors, spoiled
 from statemetric.experiments.buffer_only.measures import against_states
 from statemetric.experiments.buffer_only.worlds import WORLDS
+from statemetric.scores import rule
 from statemetric.scores.rule import merits
 
 
@@ -45,6 +49,18 @@ def test_a_rule_that_fits_only_the_worlds_it_was_chosen_on_does_not_hold(monkeyp
     monkeypatch.setattr(predictors, "MOST_SCORES", 1)
     runs = planted(lambda world: "dormant" if world in predictors.CHOSEN_ON else "srank")
     assert not any(claim["holds"] for claim in predictors.claims(runs)[:5])
+
+
+def test_the_advice_quotes_what_the_published_runs_give():
+    runs = runpy.run_path(Path(__file__).parents[2] / "docs" / "refresh.py")["published"](
+        "predictors"
+    )
+    assert predictors.chosen_rule(runs) == rule.RULE
+    worlds = [predictors.fields(runs, world) for world in predictors.LEFT_OUT]
+    best = predictors.among_best(runs, predictors.LEFT_OUT)
+    found = [predictors.picks(runs, best, own).mean() for own in (rule.RULE, {})]
+    found.append(predictors.correlations(worlds, rule.RULE).mean())
+    assert found == pytest.approx([rule.PICKS, rule.BLIND_PICKS, rule.CORRELATION], abs=0.005)
 
 
 def test_the_true_position_is_perfect_and_the_episodes_noise_earns_nothing():

@@ -1,4 +1,4 @@
-"""What can be said with no environment to act in. It rests on probes, and says so."""
+"""What can be said with no environment to act in. It says what it rests on."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,14 +8,15 @@ import numpy as np
 from statemetric.comparison.summaries import Trials
 from statemetric.comparison.trial import Trial
 from statemetric.errors import listed
+from statemetric.report.advice import by_rule
 from statemetric.report.words import number
 from statemetric.scores.probes import UNREADABLE, skill
 
 LEVEL = 0.02  # a smaller lead is none, however steady the seeds are
 UNRANKED = "There is no environment to act in, so the methods are scored but not ranked."
 UNTESTED = (
-    "This advice rests on probes alone. They favour wide latents, and methods trained to predict "
-    "the same things; how often they pick what agents learn best on has not been measured."
+    "Without actions this advice rests on probes alone, which favour wide latents. How often they "
+    "pick what agents learn best on has not been measured."
 )
 CURE = "Name the environment to rank them by how soon agents learn."
 
@@ -26,24 +27,23 @@ def _probes(trial: Trial, kind: str) -> list[dict[str, Any]]:
     return [own for own in found if own and own["linear"] is not None]
 
 
-def _kinds(trials: Trials) -> list[str]:
-    """The factors, or else the reward and the action: those that every trial has a probe of."""
+def _target(trials: Trials) -> str | None:
+    """The factors, or else the reward, if every trial has a probe of it."""
     each = [trial for own in trials.values() for trial in own]
-    known = [k for k in ("factors", "reward", "action") if all(_probes(t, k) for t in each)]
-    return ["factors"] if "factors" in known else known
+    return next((k for k in ("factors", "reward") if all(_probes(t, k) for t in each)), None)
 
 
-def _read(trial: Trial, kinds: list[str]) -> float:
-    skills = [skill(own, "linear") for kind in kinds for own in _probes(trial, kind)]
+def _read(trial: Trial, kind: str) -> float:
+    skills = [skill(own, "linear") for own in _probes(trial, kind)]
     return float(np.maximum(skills, 0).mean())
 
 
 def _by_probes(trials: Trials) -> list[str]:
-    if not (kinds := _kinds(trials)):
+    if not (kind := _target(trials)):
         return ["Advice needs something to probe: factors, or actions and episode boundaries."]
-    seeds = {name: np.array([_read(t, kinds) for t in own]) for name, own in trials.items()}
+    seeds = {name: np.array([_read(t, kind) for t in own]) for name, own in trials.items()}
     best, *others = sorted(seeds, key=lambda name: -seeds[name].mean())
-    targets, top = " and ".join(f"the {kind}" for kind in kinds), seeds[best]
+    targets, top = f"the {kind}", seeds[best]
     if top.mean() < UNREADABLE:
         return [f"Linear probes hardly read {targets} from any of them, so there is no advice."]
     level = [i + 1 for i, n in enumerate(others) if seeds[n].max() >= top.min() - LEVEL]
@@ -68,7 +68,8 @@ def advice(trials: Trials, roles: Mapping[str, str | None]) -> str:
     if collapsed:
         parts.append(f"Avoid what collapsed to one latent for every row: {listed(collapsed)}.")
     if len(left) > 1:
-        parts += _by_probes(left)
+        ruled = by_rule({name: [trial.scores for trial in own] for name, own in left.items()})
+        parts += [ruled] if ruled else _by_probes(left)
         if taught:
             parts.append(f"It leaves out what was trained on the factors: {listed(taught)}.")
     return " ".join([*parts, CURE])

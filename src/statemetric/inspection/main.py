@@ -61,7 +61,7 @@ def inspect(
     `load_buffer` takes, or an array; `rows` keeps only its first rows. `layers` lists names, or is
     "all" for every activation. `report` is a path for the page.
 
-    The result prints as a table, and has `findings`, `scores[subject][layer]`, `table()`,
+    The result prints as a table, and has `findings`, `advice`, `scores[subject][layer]`, `table()`,
     `similarity` between the table's rows, `notes` and `to_dict()`.
     """
     check_count("seed", seed, 0)

@@ -3,7 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from statemetric.inspection.rows import Row
+from statemetric.inspection.rows import Row, latest
+from statemetric.report.advice import by_rule
 from statemetric.report.readings import TITLES
 from statemetric.report.words import number, text_table
 from statemetric.scores.scoring import REFERENCES
@@ -34,6 +35,13 @@ class Inspection:
             found.setdefault(row.subject, {})[row.layer] = row.scores
         return found
 
+    @property
+    def advice(self) -> str | None:
+        """Which subject to give an agent. A run stands there by its last checkpoint."""
+        rows = [row for row in latest(self._rows) if not row.scores["collapsed"]]
+        several = len({row.subject for row in rows}) > 1
+        return by_rule({row.name: [row.scores] for row in rows}) if several else None
+
     def table(self) -> list[dict[str, Any]]:
         """Flat rows, as for a data frame."""
         rows = [
@@ -52,6 +60,7 @@ class Inspection:
         ]
         return {
             "findings": self.findings,
+            "advice": self.advice,
             "rows": rows,
             "similarity": self.similarity,
             "notes": self.notes,
@@ -59,7 +68,7 @@ class Inspection:
 
     def __repr__(self) -> str:
         table = text_table(worded(self._rows, {key: HEADLINE[key] for key in PRINTED}))
-        return "\n".join([table, "", *self.findings, *self.notes])
+        return "\n".join([table, "", *self.findings, *filter(None, [self.advice]), *self.notes])
 
 
 def defined(rows: list[Row], titles: dict[str, str]) -> dict[str, str]:

@@ -44,4 +44,6 @@ def merits(rivals: Sequence[Mapping[str, Any]], rule: Rule) -> NDArray[np.float6
     return total
 
 
-RULE: Rule = {"reward_nearest": 1}
+# What the experiment `predictors` chose, and what it gave in the worlds left out.
+RULE: Rule = {"reward_nearest": 1, "action_linear": 1, "srank": 1}
+CORRELATION, PICKS, BLIND_PICKS = 0.71, 0.7, 0.3
