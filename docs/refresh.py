@@ -21,7 +21,7 @@ from statemetric.experiments.buffer_only import tuning
 from statemetric.experiments.buffer_only.leaderboard import decides, standings
 from statemetric.experiments.buffer_only.worlds import WORLDS
 from statemetric.report.words import number
-from statemetric.scores.rule import RULE
+from statemetric.scores.rule import RULE, WITHOUT_METRIC
 
 DOCS = Path(__file__).parent
 BLOCK = re.compile(r"(<!-- generated: ([^>]*) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -107,7 +107,7 @@ def predictors():
         hits = foretelling.picks(runs, {w: best[w] for w in known}, rule).mean()
         return [name, *(f"{means[w]:.2f}" if w in means else "–" for w in WORLDS), f"{hits:.0%}"]
 
-    rules = {"**the rule**": RULE} | {
+    rules = {"**the rule**": RULE, "the rule without a metric": WITHOUT_METRIC} | {
         f"`{n}`": {n: 1} for n in (*foretelling.FROM_BUFFER, *foretelling.FROM_MODEL)
     }
     return table(

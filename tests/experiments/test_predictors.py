@@ -58,9 +58,13 @@ def test_the_advice_quotes_what_the_published_runs_give():
     assert predictors.chosen_rule(runs) == rule.RULE
     worlds = [predictors.fields(runs, world) for world in predictors.LEFT_OUT]
     best = predictors.among_best(runs, predictors.LEFT_OUT)
-    found = [predictors.picks(runs, best, own).mean() for own in (rule.RULE, {})]
-    found.append(predictors.correlations(worlds, rule.RULE).mean())
-    assert found == pytest.approx([rule.PICKS, rule.BLIND_PICKS, rule.CORRELATION], abs=0.005)
+    for own in (rule.RULE, rule.WITHOUT_METRIC):
+        found = (
+            predictors.correlations(worlds, own).mean(),
+            predictors.picks(runs, best, own).mean(),
+        )
+        assert found == pytest.approx(rule.RELIABILITY[tuple(own)], abs=0.005)
+    assert predictors.picks(runs, best, {}).mean() == pytest.approx(rule.BLIND_PICKS, abs=0.005)
 
 
 def test_the_true_position_is_perfect_and_the_episodes_noise_earns_nothing():

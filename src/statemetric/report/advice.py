@@ -9,14 +9,16 @@ from statemetric.scores import rule
 
 Scores = Mapping[str, Any]
 WORDS = {
-    "reward_nearest": "how well neighbours tell the reward",
-    "action_linear": "how well a linear probe reads the action",
+    "action_linear": "a linear probe of the action",
+    "learned_metric": "agreement with the bisimulation metric",
     "srank": "srank",
 }
 
 
 def _mean(seeds: Sequence[Scores]) -> dict[str, float | None]:
-    each = list(map(rule.flat, seeds))
+    each = [
+        rule.flat(s) | {"learned_metric": s.get("bisimulation", {}).get("spearman")} for s in seeds
+    ]
     found = {name: [v for own in each if (v := own[name]) is not None] for name in rule.RULE}
     return {name: fmean(values) if values else None for name, values in found.items()}
 
@@ -26,15 +28,18 @@ def by_rule(encoders: Mapping[str, Sequence[Scores]]) -> str | None:
     means = list(map(_mean, encoders.values()))
     if len(means) < 2 or any(own["action_linear"] is None for own in means):
         return None
-    merits = dict(zip(encoders, rule.merits(means, rule.RULE), strict=True))
+    whole = any(own["learned_metric"] is not None for own in means)
+    used = rule.RULE if whole else rule.WITHOUT_METRIC
+    correlation, picks = rule.RELIABILITY[tuple(used)]
+    merits = dict(zip(encoders, rule.merits(means, used), strict=True))
     order = sorted(merits, key=lambda name: -merits[name])
     best = [name for name in order if merits[name] == merits[order[0]]]
     first = f"one of {listed(best, 6)}" if best[1:] else best[0]
     then = f", then {listed(order[len(best) :], 3)}" if order[len(best) :] else ""
-    used = [WORDS[name] for name in rule.RULE if any(own[name] is not None for own in means)]
+    scores = ", ".join(WORDS[name] for name in used)
     return (
-        f"Start with {first}{then}, by the sum of their ranks in: {'; '.join(used)}. In worlds "
-        f"that this rule was not chosen on, it had a rank correlation of {rule.CORRELATION} with "
-        f"how soon agents learned, and its first choice tied with the best in {rule.PICKS:.0%} of "
-        f"cases ({rule.BLIND_PICKS:.0%} by chance)."
-    )
+        f"Start with {first}{then}, by the sum of their ranks in: {scores}. In four worlds that "
+        f"it was not chosen on, this rule had a rank correlation of {correlation} with how soon "
+        f"agents learned, and its first choice tied with the best in {picks:.0%} of cases "
+        f"({rule.BLIND_PICKS:.0%} by chance)."
+    ) + " With a learned metric it does better." * (not whole)

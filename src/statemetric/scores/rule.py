@@ -44,6 +44,9 @@ def merits(rivals: Sequence[Mapping[str, Any]], rule: Rule) -> NDArray[np.float6
     return total
 
 
-# What the experiment `predictors` chose, and what it gave in the worlds left out.
-RULE: Rule = {"reward_nearest": 1, "action_linear": 1, "srank": 1}
-CORRELATION, PICKS, BLIND_PICKS = 0.71, 0.7, 0.3
+# What the experiment `predictors` chose. In the worlds left out, it and its part that needs no
+# metric gave these rank correlations with learning, and shares of picks that tied with the best.
+RULE: Rule = {"action_linear": 1, "learned_metric": 1, "srank": 1}
+WITHOUT_METRIC: Rule = {"action_linear": 1, "srank": 1}
+RELIABILITY = {tuple(RULE): (0.78, 0.975), tuple(WITHOUT_METRIC): (0.54, 0.6)}
+BLIND_PICKS = 0.41
