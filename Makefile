@@ -7,7 +7,8 @@ FLOORS := .venv-floors
 
 demo: .venv/.installed
 	$(BIN)/statemetric compare statemetric/Noisy-v0 --env-arg env=statemetric/Beacon-v0 \
-		--methods raw,random,beta-vae,acro,controllable --seeds 3 --out out/demo
+		--methods raw,random,beta-vae,acro,controllable --seeds 3 --agents 4 --agent-steps 5000 \
+		--train-steps 600 --out out/demo
 
 test: lint browser
 	$(BIN)/pytest -n 2 --dist loadfile -q

@@ -15,6 +15,9 @@ if __name__ == "__main__":
         "statemetric/Noisy-v0",
         ["raw", "random", "beta-vae", "acro", "controllable"],
         env_args={"env": "statemetric/Beacon-v0"},
+        agents=4,
+        agent_steps=5000,
+        train_steps=600,
         out=ROOT / "out" / "demo",
     )
     figures = [result.figure(name) for name in ("learning", "latents")]

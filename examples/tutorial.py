@@ -8,7 +8,8 @@ from stable_baselines3.common.monitor import Monitor
 import statemetric as sm
 
 env = sm.Noisy(gym.make("statemetric/Beacon-v0"))
-result = sm.compare(env, ["raw", "random", "beta-vae", "acro", "controllable"], out="tutorial")
+methods = ["raw", "beta-vae", "controllable"]
+result = sm.compare(env, methods, agents=4, agent_steps=5000, train_steps=600, out="tutorial")
 print(result.verdict)
 
 winner = next(name for name in result.methods if name in result.encoders)

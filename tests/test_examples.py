@@ -1,6 +1,5 @@
 import ast
 import runpy
-from functools import partial
 from pathlib import Path
 
 import pytest
@@ -26,7 +25,9 @@ def test_the_example_is_short_and_runs(path, tmp_path, monkeypatch, capsys, cart
         )
     if path.stem == "tutorial":
         compare, learn = sm.compare, DQN.learn
-        monkeypatch.setattr(sm, "compare", partial(compare, seeds=1, steps=300, workers=1))
+        monkeypatch.setattr(
+            sm, "compare", lambda *a, **_: compare(*a, seeds=1, steps=300, agents=1, workers=1)
+        )
         monkeypatch.setattr(DQN, "learn", lambda agent, _: learn(agent, 200))
     monkeypatch.chdir(tmp_path)
     cartpole.save("buffer.npz")

@@ -95,7 +95,7 @@ def test_named_states_a_policy_file_and_a_printed_matrix(cli, tmp_path, policy):
         ("metric FrozenLake-v1 --out .", "is a folder"),
         ("metric cube.npz", "--layout"),
         ("metric junk.npz", "damaged"),
-        ("score z.npy --metric cube.npz", "no array named distances"),
+        ("score z.npy --metric cube.npz", "holds a model, not a metric"),
         ("train cube.npz --out e", "no array named observations"),
         ("train z.npy --out e --set seed=1", "Unknown setting"),
         ("train z.npy --out .", "contains the input"),

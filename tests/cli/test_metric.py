@@ -58,7 +58,7 @@ def test_a_refusal_comes_before_anything_is_written(cli, flags, cause):
 def test_a_model_with_one_class_has_a_report(cli, kind):
     np.savez("model.npz", P=np.eye(3)[:, None], R=np.zeros(3))
     cli.text("metric", "model.npz", "--kind", kind, "--report", "page.html")
-    assert "in 1 classes" in Path("page.html").read_text()
+    assert "in 1 class" in Path("page.html").read_text()
 
 
 def test_the_report_in_a_real_browser_at_phone_width(cli):

@@ -33,7 +33,7 @@ def lock(length=15):
 
 def test_agents_learn_from_the_buffer_what_they_would_never_find():
     env = sm.make_env(lock(), env_args={"max_episode_steps": 15})
-    budget = {"steps": 2000, "agent_steps": 1400, "exploring_starts": True}
+    budget = {"steps": 2000, "agent_steps": 6000, "exploring_starts": True}
     rows = sm.compare(env, ["raw", "raw-replay"], **budget, **TINY).methods
     assert rows["raw-replay"]["return"] >= rows["raw"]["return"] + 0.5
     assert "replayed" in rows["raw-replay"]["experience"]

@@ -53,8 +53,8 @@ def test_the_report_in_a_real_browser_at_phone_width(tmp_path):
         "learning curve",
         "most wrong",
         "Health: effective rank",
-        "sm.compare(",
     ):
         assert expected in text
+    assert "sm.compare(" not in text  # no line can repeat a function of the user's own
     assert problems == []
     assert [url for url in requests if not url.startswith("data:")] == [result.report.as_uri()]
