@@ -20,6 +20,7 @@ from statemetric.experiments.buffer_only import predictors as foretelling
 from statemetric.experiments.buffer_only import tuning
 from statemetric.experiments.buffer_only.leaderboard import decides, standings
 from statemetric.experiments.buffer_only.worlds import WORLDS
+from statemetric.report.claims import tables
 from statemetric.report.words import number
 from statemetric.scores.rule import RULE, WITHOUT_METRIC
 
@@ -44,17 +45,13 @@ def table(*rows):
 
 
 def claims(name):
-    def row(entry):
-        low, high = entry["interval"] or (None, None)
-        spread = f" ({number(low, 3)} to {number(high, 3)})" if low != high else ""
-        ours, holds = number(entry["measured"], 3) + spread, "yes" if entry["holds"] else "**no**"
-        return [entry["claim"].replace("*", r"\*"), number(entry["paper"], 3), ours, holds]
+    def shown(rows):
+        own = all(row[1] in ("", number(None)) for row in rows[1:])
+        rows = [[row[0].replace("*", r"\*"), *row[1 + own :]] for row in rows]
+        return table(*([*row[:-1], row[-1].replace("*", r"\*")] for row in rows))
 
-    rows = [["claim", "paper", "ours", "holds"]]
-    rows += map(row, json.loads((DOCS / "results" / name / "claims.json").read_bytes()))
-    if all(row[1] == number(None) for row in rows[1:]):
-        rows = [[row[0], *row[2:]] for row in rows]
-    return f"![{name}](results/{name}/figure.png)\n\n{table(*rows)}"
+    found = tables(json.loads((DOCS / "results" / name / "claims.json").read_bytes()))
+    return "\n\n".join([f"![{name}](results/{name}/figure.png)", *map(shown, found)])
 
 
 def published(name):

@@ -1,15 +1,22 @@
 import csv
 import json
 
+import gymnasium as gym
 import numpy as np
 import pytest
 from scipy import stats
 
 import statemetric as sm
+from statemetric.envs.wrappers import History
 from statemetric.experiments import MODULES
 from statemetric.experiments.albers.domains import domain
-from statemetric.experiments.base import claim
+from statemetric.experiments.albers.phases import above_end
+from statemetric.experiments.albers.subjects import beliefs
+from statemetric.experiments.base import Runs, claim
+from statemetric.experiments.michlo.triplet_ranks import papers_rank
+from statemetric.experiments.michlo.world import model
 from statemetric.mdp.values import optimal_q
+from statemetric.report.claims import tables
 
 
 @pytest.mark.parametrize("name", MODULES)
@@ -56,6 +63,44 @@ def test_a_claim_needs_its_whole_interval():
     )
     assert not entry["holds"]
     assert claim("positive", None, values * 4, above=0)["holds"]
+
+
+def test_a_claim_says_under_which_settings_it_holds_and_counts_the_seeds_that_it_lost():
+    up, down = [1.0, 1.1, 1.2], [-1.0, -1.1, np.nan]
+    swept = claim("it rises", "rises", {"tanh": up, "relu": down}, above=0)
+    own = claim("it passes 2", "rises", up, above=2)
+    blank = claim("it falls", "falls", [np.inf, np.nan], below=0)
+    assert [c["holds"] for c in (swept, own, blank)] == [False] * 3
+    theirs, ours = tables([swept, own, blank])
+    assert [row[-1] for row in theirs[1:]] == [
+        *("holds under tanh", "yes", "no"),
+        "cannot be tested: no seed gave a finite value",
+    ]
+    assert "without 1 non-finite" in theirs[3][2]
+    assert [ours[1][0], ours[1][-1]] == ["it passes 2", "does not hold"]
+
+
+def test_noise_is_not_taken_for_a_rise():
+    rng = np.random.default_rng(0)
+    noise = [Runs({"_r_dfix": c} for c in rng.normal(size=(10, 50))) for _ in range(200)]
+    assert np.mean([claim("", "", above_end(runs, 0), above=0)["holds"] for runs in noise]) < 0.07
+    hill = Runs({"_r_dfix": c + 4 * np.hanning(50)} for c in rng.normal(size=(10, 50)))
+    assert claim("", "", above_end(hill, 0), above=0)["holds"]
+
+
+def test_the_filters_beliefs_about_hallway_are_calibrated():
+    seen = sm.collect(History(gym.make("statemetric/Hallway-v0"), 4), 6000)
+    belief = beliefs(domain("hallway", None).mdp, seen.observations)
+    right = belief.argmax(1) == seen.states
+    assert right.mean() == pytest.approx(belief.max(1).mean(), abs=0.04)
+    assert right.mean() > 0.2
+
+
+def test_the_papers_rank_correlation_gives_what_is_known_by_calculation():
+    factors = np.asarray(model().factors, float)
+    assert papers_rank(factors, factors, 0) == pytest.approx(0.977, abs=0.005)
+    # 1 pair in 64 is identical among all pairs, which gives 0.216; twice as many are in a draw.
+    assert papers_rank(np.eye(64), factors, 0) == pytest.approx(0.216 * 2**0.5, abs=0.03)
 
 
 def test_a_row_of_the_leaderboard_is_repeated_by_its_own_command(cli):

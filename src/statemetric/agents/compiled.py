@@ -10,7 +10,7 @@ from scipy import sparse
 from threadpoolctl import threadpool_limits
 
 from statemetric.agents import kernel
-from statemetric.agents.settings import BisimulationLoss, DQNSettings, Weights
+from statemetric.agents.settings import UNITS, BisimulationLoss, DQNSettings, Weights
 from statemetric.mdp.model import MDP
 from statemetric.mdp.values import start_distribution
 
@@ -38,9 +38,13 @@ class CompiledDQN:
         seed: int,
         loss: BisimulationLoss | None = None,
         first_layer: Weights | None = None,
+        *,
+        units: str = "relu",
+        by_episode: bool = False,
     ) -> None:
         mdp.require_all_actions("a DQN")
         self.settings = s = settings.typed()
+        self.units, self._longest_tick = units, int(episode_steps) if by_episode else 1
         table, o = sparse.csr_array(inputs, dtype=np.float32), mdp.outcomes
         self.inputs = table if table.shape[1] > WIDEST_DENSE_TABLE else table.toarray()
         start = start_distribution(mdp)
@@ -70,13 +74,15 @@ class CompiledDQN:
             momentum=_aligned_zeros(*shape),
             variance=_aligned_zeros(*shape),
             target_values=np.zeros(mdp.n_states, np.float32),
-            replay=np.zeros((min(s.capacity, s.steps), 3), np.int32),
+            replay=np.zeros((min(s.capacity, s.steps * self._longest_tick), 3), np.int32),
             # Each has a cache line to itself, or neighbouring agents' threads would fight over it.
             counters=_aligned_zeros(LANES).view(np.int64),
             returns=_aligned_zeros(LOGGED_EPISODES),
             random=_aligned_zeros(LANES).view(np.uint64),
             hidden=_aligned_zeros(width),
             error=_aligned_zeros(width),
+            units=UNITS.index(units),
+            clock=kernel.EPISODES if by_episode else kernel.STEPS,
         )
         self.learner.random[0] = rng.integers(2**63)
         for view, initial in zip(self._views(), weights, strict=True):
@@ -108,7 +114,12 @@ class CompiledDQN:
 
     @property
     def step(self) -> int:
-        return int(self.learner.counters[0])
+        return int(self.learner.counters[kernel.STEPS])
+
+    @property
+    def time(self) -> int:
+        """In steps, or by episode."""
+        return int(self.learner.counters[self.learner.clock])
 
     @property
     def returns(self) -> NDArray[np.float32]:
@@ -116,14 +127,14 @@ class CompiledDQN:
         return self.learner.returns[: self.learner.counters[4]]
 
     def hidden(self) -> NDArray[np.float32]:
-        return self._views().hidden(self.inputs)
+        return self._views().hidden(self.inputs, self.units)
 
     def values(self) -> NDArray[np.float32]:
-        return self._views().values(self.inputs)
+        return self._views().values(self.inputs, self.units)
 
     def advance(self, until: int) -> None:
-        while self.step < until:
-            stop = min(int(until), self.step + STEPS_PER_CALL)
+        while self.time < until:
+            stop = min(int(until), self.time + max(1, STEPS_PER_CALL // self._longest_tick))
             kernel.run(self.world, self.learner, self.settings, self.auxiliary, stop)
 
 

@@ -10,13 +10,15 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from statemetric.agents.settings import DQNSettings
+from statemetric.agents.settings import UNITS, DQNSettings
 from statemetric.compiling import kernel
 
 Floats = NDArray[np.float32]
 Whole = NDArray[np.int64]
 f32, u64 = np.float32, np.uint64
 BETA_1, BETA_2, ADAM_EPSILON = 0.9, 0.999, 1e-8
+RELU, TANH = UNITS.index("relu"), UNITS.index("tanh")
+STEPS, EPISODES = 0, 4  # among a learner's counters
 
 compiled = kernel(fastmath=True)
 inlined = kernel(fastmath=True, _nrt=False, forceinline=True)
@@ -49,6 +51,8 @@ class Learner(NamedTuple):
     random: NDArray[np.uint64]
     hidden: Floats  # scratch
     error: Floats  # scratch
+    units: int  # in UNITS
+    clock: int  # the counter that schedules follow
 
 
 class Auxiliary(NamedTuple):
@@ -70,8 +74,25 @@ def uniform(random: NDArray[np.uint64]) -> float:
 
 
 @inlined
-def _forward(world: World, w: Floats, state: int, hidden: Floats) -> None:
-    """The hidden layer, before its ReLU."""
+def _tanh(x: np.float32) -> np.float32:
+    """Lambert's continued fraction at x / 2, then doubled. Unlike libm's, it vectorises."""
+    y = f32(0.5) * min(max(x, f32(-9)), f32(9))
+    q = y * y
+    over = y * (f32(135135) + q * (f32(17325) + q * (f32(378) + q)))
+    under = f32(135135) + q * (f32(62370) + q * (f32(3150) + q * f32(28)))
+    return f32(2) * over * under / (over * over + under * under)
+
+
+@inlined
+def _derivative(units: int, output: np.float32) -> np.float32:
+    if units == TANH:
+        return f32(1) - output * output
+    return f32(units != RELU or output > 0)
+
+
+@inlined
+def _forward(world: World, learner: Learner, state: int, hidden: Floats) -> None:
+    w = learner.weights
     width, bias = u64(w.shape[1]), u64(len(w) - world.n_actions - 2)
     for h in range(width):
         hidden[h] = w[bias, h]
@@ -79,19 +100,25 @@ def _forward(world: World, w: Floats, state: int, hidden: Floats) -> None:
         row, x = u64(world.input_features[k]), world.input_values[k]
         for h in range(width):
             hidden[h] += x * w[row, h]
+    if learner.units == RELU:
+        for h in range(width):
+            hidden[h] = max(hidden[h], f32(0))
+    elif learner.units == TANH:
+        for h in range(width):
+            hidden[h] = _tanh(hidden[h])
 
 
 @inlined
 def _value(world: World, w: Floats, hidden: Floats, action: int) -> np.float32:
     row, total = u64(len(w) - 1 - world.n_actions + action), w[len(w) - 1, action]
     for h in range(u64(w.shape[1])):
-        total += max(hidden[h], f32(0)) * w[row, h]
+        total += hidden[h] * w[row, h]
     return total
 
 
 @inlined
 def _greedy(world: World, learner: Learner, state: int) -> tuple[int, np.float32]:
-    _forward(world, learner.weights, state, learner.hidden)
+    _forward(world, learner, state, learner.hidden)
     best, highest = 0, _value(world, learner.weights, learner.hidden, 0)
     for action in range(1, world.n_actions):
         value = _value(world, learner.weights, learner.hidden, action)
@@ -118,15 +145,15 @@ def add_td_gradient(
 ) -> None:
     w, gradient, hidden, error = learner.weights, learner.gradient, learner.hidden, learner.error
     future = f32(0) if world.ends[outcome] else learner.target_values[world.next_states[outcome]]
-    _forward(world, w, state, hidden)
+    _forward(world, learner, state, hidden)
     miss = _value(world, w, hidden, action) - world.rewards[outcome] - f32(s.gamma) * future
     slope, row = f32(2 / s.batch) * miss, u64(len(w) - 1 - world.n_actions + action)
     gradient[len(w) - 1, action] += slope
     for h in range(u64(w.shape[1])):
-        gradient[row, h] += slope * max(hidden[h], f32(0))
+        gradient[row, h] += slope * hidden[h]
     if not s.frozen:
         for h in range(u64(w.shape[1])):
-            error[h] = slope * w[row, h] * f32(hidden[h] > 0)
+            error[h] = slope * w[row, h] * _derivative(learner.units, hidden[h])
         _backward(world, gradient, state, error)
 
 
@@ -140,11 +167,11 @@ def add_bisimulation_gradient(
         for i in range(n):
             j = i + int(uniform(learner.random) * (total - i))
             aux.order[i], aux.order[j] = aux.order[j], aux.order[i]
-    before, z = np.empty((n, width), f32), np.empty((n, width), f32)
+    layer, z = np.empty((n, width), f32), np.empty((n, width), f32)
     for i in range(n):
-        _forward(world, learner.weights, aux.order[i], before[i])
+        _forward(world, learner, aux.order[i], layer[i])
         for h in range(width):  # measured from the first state, so that little cancels below
-            z[i, h] = max(before[i, h], f32(0)) - max(before[0, h], f32(0))
+            z[i, h] = layer[i, h] - layer[0, h]
     pull = z @ z.T
     squares, sums, gathered = np.diag(pull).copy(), np.empty(n, f32), np.empty(n, f32)
     for i in range(n):
@@ -164,7 +191,8 @@ def add_bisimulation_gradient(
     pulled, scale = pull @ z, f32(weight / (n * n * s.hidden))
     for i in range(n):
         for h in range(width):
-            learner.error[h] = scale * (pulled[i, h] - sums[i] * z[i, h]) * f32(before[i, h] > 0)
+            slope = _derivative(learner.units, layer[i, h])
+            learner.error[h] = scale * (pulled[i, h] - sums[i] * z[i, h]) * slope
         _backward(world, learner.gradient, aux.order[i], learner.error)
 
 
@@ -244,12 +272,13 @@ def _replay(world: World, learner: Learner, s: DQNSettings) -> None:
 
 @compiled
 def run(world: World, learner: Learner, s: DQNSettings, aux: Auxiliary, until: int) -> None:
-    for step in range(learner.counters[0], until):
-        done = step / s.steps
-        if step % s.target_every == 0:
+    while learner.counters[learner.clock] < until:
+        step, time = learner.counters[STEPS], learner.counters[learner.clock]
+        done = time / s.steps
+        if time % s.target_every == 0 and (learner.clock == STEPS or learner.counters[3] == 0):
             update_target(world, learner)
-        _act(world, learner, epsilon_at(s, step))
-        if step >= s.warmup and step % s.update_every == 0:
+        _act(world, learner, epsilon_at(s, time))
+        if time >= s.warmup and step % s.update_every == 0:
             _replay(world, learner, s)
             if aux.size and done < aux.until:
                 weight = aux.weight * (1 - done / aux.until)

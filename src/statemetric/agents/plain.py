@@ -20,8 +20,8 @@ Features = Callable[[Any], NDArray[np.float32]]  # of one observation
 class Learner:
     """The network, its target network and its optimiser."""
 
-    def __init__(self, weights: Weights, settings: DQNSettings) -> None:
-        self.settings = settings
+    def __init__(self, weights: Weights, settings: DQNSettings, units: str = "relu") -> None:
+        self.settings, self.units = settings, units
         self._online = [torch.tensor(w) for w in weights]
         trained = [w.requires_grad_() for w in self._online[2 if settings.frozen else 0 :]]
         self._optimiser = torch.optim.Adam(trained, settings.rate, fused=True)
@@ -32,7 +32,8 @@ class Learner:
         self._target = self.weights.copy()
 
     def hidden(self, inputs: NDArray[np.float32]) -> Tensor:
-        return torch.addmm(self._online[1], torch.from_numpy(inputs), self._online[0]).relu()
+        sums = torch.addmm(self._online[1], torch.from_numpy(inputs), self._online[0])
+        return sums if self.units == "linear" else getattr(torch, self.units)(sums)
 
     @torch.enable_grad()
     def update(
@@ -45,7 +46,7 @@ class Learner:
         rate: float,
         extra: Callable[[], Tensor] | None = None,
     ) -> None:
-        future = self.settings.gamma * self._target.values(next_inputs).max(1) * ~ended
+        future = self.settings.gamma * self._target.values(next_inputs, self.units).max(1) * ~ended
         values = linear(self.hidden(inputs), *self._online[2:])
         chosen = values.gather(1, torch.from_numpy(actions)[:, None])[:, 0]
         loss = mse_loss(chosen, torch.from_numpy(rewards + future))
@@ -69,18 +70,23 @@ class PlainDQN:
         seed: int,
         loss: BisimulationLoss | None = None,
         state_of: Callable[[Any, dict[str, Any]], Any] = lambda observation, info: 0,
+        *,
+        units: str = "relu",
+        by_episode: bool = False,
     ) -> None:
         assert isinstance(env.action_space, gym.spaces.Discrete)
         self.env, self.features, self.settings = env, features, settings
         self._loss, self._state_of = loss, state_of
         self._first_action, self._n_actions = int(env.action_space.start), int(env.action_space.n)
-        self._rng, self.step = np.random.default_rng(seed), 0
+        self._rng, self._by_episode = np.random.default_rng(seed), by_episode
+        self.step, self.returns, self._earned, self._updated = 0, list[float](), 0.0, -1
         self._see(*env.reset(seed=seed))
         size = len(self._input)
         self.learner = Learner(
-            Weights.initial(size, settings.hidden, self._n_actions, self._rng), settings
+            Weights.initial(size, settings.hidden, self._n_actions, self._rng), settings, units
         )
-        capacity = min(settings.capacity, settings.steps, MOST_REPLAY_BYTES // (8 * size))
+        capacity = min(settings.capacity, MOST_REPLAY_BYTES // (8 * size))
+        capacity = capacity if by_episode else min(capacity, settings.steps)
         vector = (np.float32, (size,))
         self._replay = [
             np.zeros(capacity, kind)
@@ -91,8 +97,15 @@ class PlainDQN:
     def weights(self) -> Weights:
         return self.learner.weights
 
+    @property
+    def time(self) -> int:
+        return len(self.returns) if self._by_episode else self.step
+
+    def _greedy(self, inputs: NDArray[np.float32]) -> int:
+        return int(self.weights.values(inputs, self.learner.units).argmax())
+
     def act(self, observation: Any) -> int:
-        return self._first_action + int(self.weights.values(self.features(observation)).argmax())
+        return self._first_action + self._greedy(self.features(observation))
 
     def _see(self, observation: Any, info: dict[str, Any]) -> None:
         self._input, self._state = self.features(observation), self._state_of(observation, info)
@@ -101,7 +114,7 @@ class PlainDQN:
         if self._rng.random() < epsilon:
             action = int(self._rng.integers(self._n_actions))
         else:
-            action = int(self.weights.values(self._input).argmax())
+            action = self._greedy(self._input)
         before, state = self._input, self._state
         observation, reward, terminated, truncated, info = self.env.step(
             self._first_action + action
@@ -112,7 +125,10 @@ class PlainDQN:
             self._replay, (before, action, paid, self._input, terminated, state), strict=True
         ):
             column[self.step % len(column)] = value
+        self._earned += paid
         if terminated or truncated:
+            self.returns.append(self._earned)
+            self._earned = 0.0
             self._see(*self.env.reset())
 
     def _learn(self, done: float) -> None:
@@ -131,12 +147,13 @@ class PlainDQN:
 
     def advance(self, until: int) -> None:
         s = self.settings
-        while self.step < until:
-            done = self.step / s.steps
-            if self.step % s.target_every == 0:
+        while (time := self.time) < until:
+            done = time / s.steps
+            if time % s.target_every == 0 and time > self._updated:
                 self.learner.update_target()
+                self._updated = time
             epsilon = max(s.final_epsilon, 1 - (1 - s.final_epsilon) * done / s.exploration)
-            self._explore(1.0 if self.step < s.warmup else epsilon)
-            if self.step >= s.warmup and self.step % s.update_every == 0:
+            self._explore(1.0 if time < s.warmup else epsilon)
+            if time >= s.warmup and self.step % s.update_every == 0:
                 self._learn(done)
             self.step += 1

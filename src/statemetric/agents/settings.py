@@ -6,9 +6,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+UNITS = ("relu", "tanh", "linear")
+
 
 class DQNSettings(NamedTuple):
-    """Counts are in steps of the environment. The loss is the mean squared TD error, under Adam."""
+    """The loss is the mean squared TD error, under Adam.
+
+    Counts are in steps of the environment. An agent that goes `by_episode` reads `steps`, `warmup`
+    and `target_every` as episodes.
+    """
 
     steps: int = 50_000
     hidden: int = 64
@@ -61,11 +67,14 @@ class Weights(NamedTuple):
             *((rng.uniform(-1, 1, shape) / fan**0.5).astype(np.float32) for shape, fan in shapes)
         )
 
-    def hidden(self, inputs: Any) -> NDArray[np.float32]:
-        return np.maximum(inputs @ self.first + self.first_bias, 0)
+    def hidden(self, inputs: Any, units: str = "relu") -> NDArray[np.float32]:
+        sums = inputs @ self.first + self.first_bias
+        if units == "linear":
+            return sums
+        return np.maximum(sums, 0) if units == "relu" else np.tanh(sums)
 
-    def values(self, inputs: Any) -> NDArray[np.float32]:
-        return self.hidden(inputs) @ self.second.T + self.second_bias
+    def values(self, inputs: Any, units: str = "relu") -> NDArray[np.float32]:
+        return self.hidden(inputs, units) @ self.second.T + self.second_bias
 
     def greedy(self, inputs: Any) -> Any:
         return self.values(inputs).argmax(-1)

@@ -33,8 +33,9 @@ def command(
     from statemetric.experiments import MODULES
     from statemetric.experiments.base import Request
     from statemetric.experiments.reproduce import FORMAT_VERSION, find, repeat, reproduce
+    from statemetric.report.claims import tables, tally
     from statemetric.report.exports import as_csv
-    from statemetric.report.words import number, text_table
+    from statemetric.report.words import text_table
     from statemetric.runs.jobs import keep_freed_memory
 
     if name is None:
@@ -72,12 +73,7 @@ def command(
             cluster=cluster,
             command=options.command_line(context),
         )
-    rows = [
-        ["yes" if c["holds"] else "no", number(c["paper"], 3), number(c["measured"], 3), c["claim"]]
-        for c in claims
-    ]
-    table = text_table([["holds", "paper", "measured", "claim"], *rows], left={0, 3})
     report = out / "report.html"
-    options.emit(
-        as_json, {"report": str(report), "claims": claims}, f"{table}\n\nThe report is {report}"
-    )
+    shown = [text_table(table, left={0, 3}) for table in tables(claims)]
+    words = "\n\n".join([*shown, f"{tally(claims)} The report is {report}"])
+    options.emit(as_json, {"report": str(report), "claims": claims}, words)

@@ -62,6 +62,10 @@ class Runs(list[Row]):
         values = self.distinct(x)
         return values, [self.where(**{x: value}).by_seed(y) for value in values]
 
+    def sweep(self, measure: "Callable[[Runs], Any]", key: str = "setting") -> dict[str, Any]:
+        """For `claim`: the measure under each setting."""
+        return {name: measure(self.where(**{key: name})) for name in self.distinct(key)}
+
     def correlation(self, x: str, y: str) -> float:
         first, second = self.column(x), self.column(y)
         if len(self) < 2 or not first.std() > 0 or not second.std() > 0:
@@ -81,6 +85,31 @@ class Experiment:
     takes_methods: bool = False
 
 
+def verdict(text: str, paper: float | str | None, source: str, *findings: Row) -> Claim:
+    """From one finding, or from one per `setting`; the claim's own figures are the first's."""
+    held = [own["holds"] for own in findings]
+    status = "holds" if all(held) else "holds under" if any(held) else "does not hold"
+    entry = {"claim": text, "paper": paper, "source": source, "status": status, "holds": all(held)}
+    entry |= {key: findings[0].get(key) for key in ("measured", "interval")}
+    entry["non_finite_seeds"] = sum(own.get("non_finite_seeds", 0) for own in findings)
+    return entry | {"settings": [own for own in findings if "setting" in own], "reason": None}
+
+
+def untestable(entry: Claim, reason: str) -> Claim:
+    """What was measured stays, and decides nothing."""
+    return entry | {"status": "cannot be tested", "holds": False, "reason": reason}
+
+
+def _finding(by_seed: Any, above: float, below: float) -> Row:
+    values = np.atleast_1d(np.asarray(by_seed, dtype=np.float64))
+    finite = values[np.isfinite(values)]
+    found: Row = {"measured": None, "interval": None, "holds": False}
+    if finite.size:
+        mean, low, high = (round(value, 6) for value in mean_interval(finite))
+        found = {"measured": mean, "interval": [low, high], "holds": above < low and high < below}
+    return found | {"non_finite_seeds": values.size - finite.size}
+
+
 def claim(
     text: str,
     paper: float | str | None,
@@ -89,20 +118,20 @@ def claim(
     above: float = -np.inf,
     below: float = np.inf,
 ) -> Claim:
-    """A claim holds when the whole 95% interval over seeds lies between `above` and `below`."""
-    values = np.atleast_1d(np.asarray(by_seed, dtype=np.float64))
-    values = values[np.isfinite(values)]
-    if not values.size:
-        return {"claim": text, "paper": paper, "measured": None, "interval": None, "holds": False}
-    mean, low, high = (round(value, 6) for value in mean_interval(values))
-    holds = above < low and high < below
-    return {
-        "claim": text,
-        "paper": paper,
-        "measured": mean,
-        "interval": [low, high],
-        "holds": holds,
-    }
+    """A claim holds when the whole 95% interval over seeds lies between `above` and `below`.
+
+    `by_seed` may map the names of settings to their seeds' values. The papers state directions and
+    no tolerances, so a claim with a bound other than 0 is ours.
+    """
+    if isinstance(by_seed, Mapping):
+        findings = [{"setting": n} | _finding(own, above, below) for n, own in by_seed.items()]
+    else:
+        findings = [_finding(by_seed, above, below)]
+    theirs = paper is not None and {above, below} <= {-np.inf, 0, np.inf}
+    entry = verdict(text, paper, "paper" if theirs else "ours", *findings)
+    if all(own["measured"] is None for own in findings):
+        return untestable(entry, "no seed gave a finite value")
+    return entry
 
 
 def matches(text: str, paper: float, by_seed: Any, within: float) -> Claim:

@@ -4,20 +4,22 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from statemetric.envs.wrappers import ENCODINGS
-from statemetric.experiments.albers.domains import chosen, correlations, domain, training_steps
+from statemetric.experiments.albers.domains import chosen, correlations, domain, training_episodes
 from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim
 from statemetric.report.figures import band, grid
 from statemetric.runs.jobs import Job
 
 SIZES = (1, 2, 3, 4, 5, 6, 8, 10, 15, 20, 30, 40, 50, 65, 80, 100)
 LOOKS, LARGE = 50, 50
+# One unit finds π* now and then, but lays the states on a line and alone decides a correlation.
+ADMITTED = {"sizes at which most runs find π*": 0.501, "1 run in 5, as in the paper": 0.2}
 CURVES = {"peak_r_dfix": "peak r_dfix", "final_r_dfix": "final r_dfix", "final_r_q": "final r_Q*"}
 
 
-def run(env: str, encoding: str, hidden: int, steps: int, seed: int) -> list[Row]:
+def run(env: str, encoding: str, hidden: int, episodes: int, seed: int) -> list[Row]:
     d = domain(env, encoding)
-    agent, peak, optimal = d.agent(hidden, steps, seed), -1.0, []
-    for time in np.linspace(0, agent.settings.steps, min(LOOKS, steps // 100) + 1)[1:]:
+    agent, peak, optimal = d.agent(hidden, episodes, seed), -1.0, []
+    for time in np.linspace(0, agent.settings.steps, min(LOOKS, episodes // 6) + 1)[1:]:
         agent.advance(int(time))
         r = correlations(agent.hidden(), d.all_references)
         peak = max(peak, r["r_dfix"])
@@ -28,12 +30,12 @@ def run(env: str, encoding: str, hidden: int, steps: int, seed: int) -> list[Row
 
 
 def jobs(request: Request) -> list[Job]:
-    shared = {"env": chosen(request), "steps": training_steps(request)}
+    shared = {"env": chosen(request), "episodes": training_episodes(request)}
     return [
         Job(run, shared | {"encoding": encoding, "hidden": hidden, "seed": seed})
         for encoding in ENCODINGS
         for hidden in request.pick((2, 10, 50), SIZES, tuple(range(1, 101)))
-        for seed in request.seeds(10, 10)
+        for seed in request.seeds(30, 30)
     ]
 
 
@@ -45,16 +47,19 @@ def smallest(runs: Runs, milestone: str) -> int | None:
     )
 
 
-def large_enough(runs: Runs) -> Runs:
-    least = smallest(runs, "optimal")
-    return Runs(row for row in runs if least is not None and row["hidden"] >= least)
+def large_enough(runs: Runs, share: float = max(ADMITTED.values())) -> Runs:
+    sizes, met = runs.against("hidden", "optimal")
+    return runs.where(hidden=[n for n, own in zip(sizes, met, strict=True) if own.mean() >= share])
 
 
 def claims(runs: Runs) -> list[Claim]:
-    def trend(key: str) -> np.ndarray:
-        return large_enough(runs.where(encoding="OH")).by_seed(
-            lambda r: r.correlation("hidden", key)
-        )
+    def trend(key: str) -> dict[str, np.ndarray]:
+        return {
+            name: large_enough(runs.where(encoding="OH"), share).by_seed(
+                lambda r: r.correlation("hidden", key)
+            )
+            for name, share in ADMITTED.items()
+        }
 
     def gap(key: str, first: str, second: str) -> np.ndarray:
         large = Runs(row for row in runs if row["hidden"] >= LARGE)

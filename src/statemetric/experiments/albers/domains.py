@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,12 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import pdist
 
 from statemetric.agents.compiled import CompiledDQN
-from statemetric.agents.settings import BisimulationLoss, DQNSettings
+from statemetric.agents.settings import BisimulationLoss, DQNSettings, Weights
 from statemetric.envs.gridworld import gridworld_model
 from statemetric.envs.hallway import hallway_model
 from statemetric.envs.wrappers import with_superfluous_feature
 from statemetric.errors import InputError
-from statemetric.experiments.base import Request
+from statemetric.experiments.base import Request, Row
 from statemetric.learn.losses import LARGEST_DISTANCE
 from statemetric.mdp.model import MDP
 from statemetric.mdp.outcomes import Outcomes
@@ -37,7 +38,9 @@ class Domain:
     encoding: str | None
     gamma: float  # also the metric's c_t
     episode_steps: int
-    effort: int  # how many times Gridworld 3x3's training it takes
+    effort: float = 1  # how many times Gridworld's episodes it trains for
+    target_every: int = 50  # episodes, as in the paper's Fig. 1
+    rate: float = 1e-3
 
     @cached_property
     def mdp(self) -> MDP:
@@ -96,27 +99,36 @@ class Domain:
         shortfall = self._best_return - policy_return(self.mdp, actions, self.episode_steps)
         return shortfall <= (1 - ALL_HUNDRED) * abs(self._best_return)
 
-    def settings(self, hidden: int, steps: int) -> DQNSettings:
+    def settings(self, hidden: int, episodes: int) -> DQNSettings:
         return DQNSettings(
-            steps=steps * self.effort,
+            steps=round(episodes * self.effort),
             hidden=hidden,
+            rate=self.rate,
+            final_rate=self.rate,
             gamma=self.gamma,
-            warmup=100,
-            target_every=1000 * self.effort,
+            warmup=3,
+            target_every=self.target_every,
             final_epsilon=0.1,
         )
 
-    def agent(self, hidden: int, steps: int, seed: int, loss: str = "none") -> CompiledDQN:
+    def agent(
+        self,
+        hidden: int,
+        episodes: int,
+        seed: int,
+        loss: str = "none",
+        units: str = "relu",
+        frozen: Weights | None = None,
+    ) -> CompiledDQN:
         """`loss` is "none", "decayed" (to 0 halfway through) or "kept"."""
         auxiliary = None
         if loss != "none":
             distances = LARGEST_DISTANCE * self.metric.distances
             until = 0.5 if loss == "decayed" else 1e9
             auxiliary = BisimulationLoss(distances, until=until, states=len(distances))
-        settings = self.settings(hidden, steps)
-        return CompiledDQN(
-            self.played, self.mdp.observations, self.episode_steps, settings, seed, auxiliary
-        )
+        settings = self.settings(hidden, episodes)._replace(frozen=frozen is not None)
+        task = self.played, self.mdp.observations, self.episode_steps
+        return CompiledDQN(*task, settings, seed, auxiliary, frozen, units=units, by_episode=True)
 
 
 def correlations(
@@ -135,15 +147,16 @@ def domain(name: str, encoding: str | None, modified: bool = False) -> Domain:
     """One of `NAMES`, or anything that `load_mdp` reads."""
     if name in ("gridworld3", "gridworld5"):
         size = int(name[-1])
-        return Domain(gridworld_model(size, modified), encoding, 0.85, 100, 1 if size == 3 else 3)
+        return Domain(gridworld_model(size, modified), encoding, 0.85, 100)
     if name == "hallway":
-        return Domain(hallway_model(), None, 0.95, 100, 2)
+        return Domain(hallway_model(), None, 0.95, 100, effort=1 / 3)
     ground = load_mdp("FrozenLake8x8-v1" if name == "frozenlake8" else name)
     if ground.n_states > MOST_STATES:
         raise InputError(
             f"{name} has {ground.n_states:,} states; these experiments take up to {MOST_STATES}."
         )
-    return Domain(_with_slips(ground) if modified else ground, encoding, 0.95, 200, 10)
+    model = _with_slips(ground) if modified else ground
+    return Domain(model, encoding, 0.95, 200, effort=2, target_every=300)
 
 
 def _with_slips(mdp: MDP) -> MDP:
@@ -165,5 +178,16 @@ def chosen(request: Request) -> str:
     return name
 
 
-def training_steps(request: Request) -> int:
-    return request.pick(400, 20_000, 50_000)
+def training_episodes(request: Request) -> int:
+    return request.pick(24, 3000, 7500)
+
+
+def set_ups(request: Request) -> list[dict[str, Any]]:
+    """The paper states neither its units nor how long it trains, and both decide claims."""
+    long = training_episodes(request)
+    pairs = list(product(("relu", "tanh"), (long, long // 6)))
+    return [{"units": u, "episodes": n} for u, n in request.pick(pairs[::3], pairs, pairs)]
+
+
+def set_up(units: str, episodes: int) -> Row:
+    return {"setting": f"{units}, {episodes:,} episodes", "units": units, "episodes": episodes}

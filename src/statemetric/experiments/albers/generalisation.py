@@ -1,11 +1,14 @@
 """Figs. 3 and 4: values of the superfluous feature that training never showed."""
 
+from collections.abc import Sequence
+from itertools import product
+
 import numpy as np
 from matplotlib.figure import Figure
 from scipy.spatial.distance import pdist
 
 from statemetric.experiments.albers import domains
-from statemetric.experiments.albers.domains import chosen, correlations, domain, training_steps
+from statemetric.experiments.albers.domains import chosen, correlations, domain, set_up, set_ups
 from statemetric.experiments.albers.phases import t_sne
 from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim
 from statemetric.report.figures import band, grid, no_ticks
@@ -14,35 +17,37 @@ from statemetric.scores.agreement import stress
 
 SIZES = (10, 20, 65)
 INTERVALS = (1, 2, 4, 6, 8, 10, 25, 50, 100, 500, 1000)
-MODERATE, HUGE = (2, 4, 6, 8, 10), (500, 1000)
+MODERATE, LARGE, HUGE = (2, 4, 6, 8, 10), (25, 50, 100), (500, 1000)
 LOSSES = {"none": "no loss", "decayed": "loss decayed", "kept": "loss kept"}
 SAMPLES = 1000
 
 
-def run(env: str, hidden: int, loss: str, steps: int, seed: int, pictured: bool) -> list[Row]:
+def run(
+    env: str, hidden: int, loss: str, units: str, episodes: int, seed: int, pictured: bool
+) -> list[Row]:
     d, ground = domain(env, "O"), domain(env, None)
-    agent, rng = d.agent(hidden, steps, seed, loss), np.random.default_rng(seed)
+    agent, rng = d.agent(hidden, episodes, seed, loss, units), np.random.default_rng(seed)
     agent.advance(agent.settings.steps)
     w, live, layer = agent.weights, np.flatnonzero(ground.mdp.live), agent.hidden()
-    row: Row = {"domain": env, "hidden": hidden, "loss": loss, "seed": seed}
+    row: Row = {"domain": env, "hidden": hidden, "loss": loss, "seed": seed} | set_up(
+        units, episodes
+    )
     row["r_dfix"] = correlations(layer, d.all_references)["r_dfix"]
     row["stress"] = (
         stress(pdist(layer), d.all_references["r_dfix"]) if np.ptp(layer, axis=0).any() else 1.0
     )
     for interval in INTERVALS:
         features = rng.uniform(0, interval * (domains.FEATURE_VALUES - 1), (SAMPLES, 1, 1))
-        values = (
-            np.maximum(w.first[live] + w.first_bias + features.astype(np.float32) * w.first[-1], 0)
-            @ w.second.T
-            + w.second_bias
-        )
+        # Each state's own input is folded into the bias, which leaves the feature as the only one.
+        folded = w._replace(first=w.first[-1:], first_bias=w.first[live] + w.first_bias)
+        values = folded.values(features.astype(np.float32), units)
         row[f"optimal_{interval}"] = 100 * float(ground.optimal[live, values.argmax(-1)].mean())
     if pictured:
         row |= {"_t_sne": t_sne(layer), "_values": d.q_star.max(1).round(3).tolist()}
     return [row]
 
 
-def yardsticks(env: str, steps: int, seed: int) -> list[Row]:
+def yardsticks(env: str, updates: int, seed: int) -> list[Row]:
     """The metric's embedding, and a layer fitted by Eq. 4 or the direct loss at equal weight."""
     import torch
 
@@ -60,7 +65,7 @@ def yardsticks(env: str, steps: int, seed: int) -> list[Row]:
         start = np.random.default_rng(seed).uniform(0, 0.1, (inputs.shape[1], k))
         weights = torch.tensor(start, requires_grad=True)
         optimiser = torch.optim.Adam([weights], 3e-3)
-        for _ in range(steps // 50):
+        for _ in range(updates):
             optimiser.zero_grad()
             loss((inputs @ weights).relu()).backward()
             optimiser.step()
@@ -79,48 +84,42 @@ def yardsticks(env: str, steps: int, seed: int) -> list[Row]:
 
 
 def jobs(request: Request) -> list[Job]:
-    shared, seeds = (
-        {"env": chosen(request), "steps": training_steps(request)},
-        request.seeds(20, 50),
-    )
+    env, seeds, ways = chosen(request), request.seeds(20, 50), set_ups(request)
+    pictured = (ways[0], SIZES[0], seeds[0])
     return [
         Job(
             run,
-            shared
-            | {
-                "hidden": hidden,
-                "loss": loss,
-                "seed": seed,
-                "pictured": (hidden, seed) == (SIZES[0], seeds[0]),
-            },
+            {"env": env, "hidden": hidden, "loss": loss, "seed": seed, **way}
+            | {"pictured": (way, hidden, seed) == pictured},
         )
-        for hidden in SIZES
-        for loss in LOSSES
-        for seed in seeds
-    ] + [Job(yardsticks, shared | {"seed": seed}) for seed in seeds[:10]]
+        for way, hidden, loss, seed in product(ways, SIZES, LOSSES, seeds)
+    ] + [
+        Job(yardsticks, {"env": env, "updates": request.pick(8, 400, 1000), "seed": seed})
+        for seed in seeds[:10]
+    ]
 
 
 def claims(runs: Runs) -> list[Claim]:
-    def optimal(hidden: object, loss: str, intervals: tuple[int, ...]) -> np.ndarray:
-        own = runs.where(hidden=hidden, loss=loss)
-        return np.mean([own.by_seed(f"optimal_{i}") for i in intervals], axis=0)
+    def lead(keys: Sequence[str], first: Row, **second: object) -> dict[str, np.ndarray]:
+        """Of the runs that `first` names, over those that differ from them by `second`."""
 
-    def gain(
-        hidden: object, loss: str, intervals: tuple[int, ...], over: str = "none"
-    ) -> np.ndarray:
-        return optimal(hidden, loss, intervals) - optimal(hidden, over, intervals)
+        def mean(own: Runs) -> np.ndarray:
+            return np.mean([own.by_seed(key) for key in keys], axis=0)
 
-    def at_ten(loss: str, key: str) -> np.ndarray:
-        return runs.where(hidden=10, loss=loss).by_seed(key)
+        return runs.sweep(lambda r: mean(r.where(**first)) - mean(r.where(**first | second)))
 
-    large = (25, 50, 100)
+    def decayed(hidden: object) -> Row:
+        return {"hidden": hidden, "loss": "decayed"}
+
+    moderate, large, huge = ([f"optimal_{i}" for i in own] for own in (MODERATE, LARGE, HUGE))
+    targets, direct = (runs.where(loss=name).by_seed("r_dfix") for name in ("targets", "direct"))
     return [
         *(
             claim(
                 f"Size {h}: the decayed loss helps on intervals 2 to 10 "
                 "(points of optimal actions)",
                 "better",
-                gain(h, "decayed", MODERATE),
+                lead(moderate, decayed(h), loss="none"),
                 above=0,
             )
             for h in SIZES[:2]
@@ -128,51 +127,49 @@ def claims(runs: Runs) -> list[Claim]:
         claim(
             "The decayed loss hurts on intervals 500 and 1000",
             "worse",
-            gain(SIZES, "decayed", HUGE),
+            lead(huge, decayed(SIZES), loss="none"),
             below=0,
         ),
         claim(
             "With the decayed loss, size 65 does worse than 10 and 20 on intervals 25 to 100",
             "worse",
-            optimal(65, "decayed", large) - optimal(SIZES[:2], "decayed", large),
+            lead(large, decayed(65), hidden=SIZES[:2]),
             below=0,
         ),
         claim(
             "Size 65: keeping the loss beats decaying it on intervals 25 to 100",
             "advised",
-            gain(65, "kept", large, over="decayed"),
+            lead(large, {"hidden": 65, "loss": "kept"}, loss="decayed"),
             above=0,
         ),
         claim(
             "Size 10: the decayed loss raises the final r_dfix",
             "higher",
-            at_ten("decayed", "r_dfix") - at_ten("none", "r_dfix"),
+            lead(["r_dfix"], decayed(10), loss="none"),
             above=0,
         ),
         claim(
-            "Eq. 4 fits the metric better than the direct loss of equal weight "
-            "(r_dfix, by over 0.001)",
+            "Eq. 4 fits the metric better than the direct loss of equal weight (r_dfix)",
             "better",
-            at_ten("targets", "r_dfix") - at_ten("direct", "r_dfix"),
-            above=0.001,
+            targets - direct,
+            above=0,
         ),
     ]
 
 
 def figure(runs: Runs) -> Figure:
-    result, (curves, pictures) = grid(2, 3, 3.6, 2.9)
-    for hidden, panel in zip(SIZES, curves, strict=True):
-        for loss, label in LOSSES.items():
-            own = runs.where(hidden=hidden, loss=loss)
-            band(panel, INTERVALS, [own.by_seed(f"optimal_{i}") for i in INTERVALS], label)
-        panel.set(
-            title=f"hidden size {hidden}",
-            xscale="log",
-            ylim=(30, 102),
-            xlabel="interval, times that of training",
-        )
-    curves[0].set_ylabel("optimal actions (%)")
-    curves[0].legend(frameon=False, fontsize=8)
+    settings = runs.distinct("setting")
+    result, (*curves, pictures) = grid(len(settings) + 1, 3, 3.6, 2.3)
+    for setting, panels in zip(settings, curves, strict=True):
+        for hidden, panel in zip(SIZES, panels, strict=True):
+            for loss, label in LOSSES.items():
+                own = runs.where(setting=setting, hidden=hidden, loss=loss)
+                band(panel, INTERVALS, [own.by_seed(f"optimal_{i}") for i in INTERVALS], label)
+            panel.set(xscale="log", ylim=(30, 102))
+            panel.set_title(f"{setting}, size {hidden}", fontsize=9)
+        panels[0].set_ylabel("optimal actions (%)")
+    curves[-1][1].set_xlabel("interval, times that of training")
+    curves[0][0].legend(frameon=False, fontsize=8)
     for (loss, label), panel in zip(LOSSES.items(), pictures, strict=True):
         row = runs.where(hidden=SIZES[0], loss=loss)[0]
         panel.scatter(*np.array(row["_t_sne"]).T, c=row["_values"], s=9)

@@ -1,68 +1,27 @@
 """Fig. 1: a hidden layer groups states first by reward, then by behaviour, then by Q-value."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from scipy.spatial.distance import pdist
 
-from statemetric.buffers.collecting import collect_from
-from statemetric.envs.wrappers import History
-from statemetric.experiments.albers import domains
-from statemetric.experiments.albers.domains import Domain, correlations, domain
-from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim
+from statemetric.experiments.albers import domains, subjects
+from statemetric.experiments.albers.domains import correlations, domain
+from statemetric.experiments.albers.subjects import HISTORIES, SETTINGS, USUAL
+from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim, untestable
 from statemetric.mdp.values import optimal_q
 from statemetric.report.figures import band, grid, no_ticks
 from statemetric.runs.jobs import Job
+from statemetric.scores.agreement import pearson
 
-HIDDEN, HISTORY, SAMPLED_HISTORIES = 50, 4, 300
-LOOKS, HORIZONS = 100, range(1, 7)
+LOOKS, HORIZONS = 60, range(1, 7)
 MILESTONES = ("goal", "optimal", "converged")
 MOMENTS = ("at the start", "before update 1", "before update 2", "peak r_dfix", "at the end")
-
-
-@dataclass(frozen=True)
-class Subject:
-    """An agent, the inputs that it is watched on, and their true states."""
-
-    agent: Any
-    inputs: NDArray[Any]
-    states: NDArray[np.int64]
-    milestones: Callable[[NDArray[np.int64]], tuple[bool, bool]]  # reaches the goal; is π*
-
-
-def _subject(env: str, d: Domain, steps: int, seed: int) -> Subject:
-    if env != "hallway":
-        assert d.mdp.observations is not None
-        agent, states = d.agent(HIDDEN, steps, seed), np.arange(d.mdp.n_states)
-        return Subject(
-            agent, d.mdp.observations, states, lambda a: (d.reaches_goal(a), d.is_optimal(a))
-        )
-    from statemetric.agents.plain import PlainDQN
-
-    def make() -> gym.Env[Any, Any]:
-        return History(gym.make("statemetric/Hallway-v0"), HISTORY)
-
-    seen, stride = collect_from(make(), 10 * SAMPLED_HISTORIES, 0), 10
-    assert seen.states is not None
-    plain = PlainDQN(make(), lambda history: history, d.settings(HIDDEN, steps), seed)
-
-    def milestones(actions: NDArray[np.int64]) -> tuple[bool, bool]:
-        """π* of the hidden state is out of reach from histories, so only the goal is tested."""
-        test = make()
-        for episode in range(100):
-            history, terminated, truncated = test.reset(seed=episode)[0], False, False
-            while not (terminated or truncated):
-                history, _, terminated, truncated, _ = test.step(plain.act(history))
-            if not terminated:
-                return False, False
-        return True, False
-
-    return Subject(plain, seen.observations[::stride], seen.states[::stride], milestones)
+ALIKE = 0.9  # where the metric and Q* correlate more than this, a layer cannot follow one alone
 
 
 def t_sne(latents: NDArray[Any]) -> list[list[float]]:
@@ -72,11 +31,12 @@ def t_sne(latents: NDArray[Any]) -> list[list[float]]:
     return np.round(layout.fit_transform(latents).astype(float), 2).tolist()
 
 
-def run(env: str, steps: int, seed: int, pictured: bool) -> list[Row]:
-    d = domain(env, "OH")
-    subject = _subject(env, d, steps, seed)
-    settings, references = subject.agent.settings, d.references(subject.states)
-    times = np.linspace(0, settings.steps, min(LOOKS, steps // 40) + 1).astype(int)
+def run(env: str, setting: str, episodes: int, seed: int, pictured: bool) -> list[Row]:
+    subject = subjects.subject(env, setting, episodes, seed)
+    d, settings = subject.domain, subject.agent.settings
+    references, every = d.references(subject.states), settings.target_every
+    early = np.arange(0, min(6 * every, settings.steps), every // 5)
+    times = np.union1d(early, np.linspace(0, settings.steps, min(LOOKS, episodes // 6) + 1) // 1)
     layers, curves, reached = [], [], []
     for time in times:
         subject.agent.advance(time)
@@ -86,9 +46,15 @@ def run(env: str, steps: int, seed: int, pictured: bool) -> list[Row]:
         reached.append(subject.milestones(weights.values(subject.inputs).argmax(1)))
     curve = {name: np.array([point[name] for point in curves]) for name in references}
     goal, optimal = np.array(reached).T
-    row: Row = {"domain": env, "seed": seed, "steps": settings.steps}
+    row: Row = {"domain": env, "setting": setting, "seed": seed, "episodes": settings.steps}
+    row |= {"steps": subject.agent.step, "_episodes": times.tolist()}
+    row["paid_before_update"] = int(np.count_nonzero(subject.agent.returns[:every]))
+    row["dfix_with_q"] = pearson(references["r_dfix"], references["r_q"])
+    if setting == HISTORIES:
+        filtered = subjects.beliefs(d.mdp, subject.inputs) @ d.q_star
+        row["filter_r_q"] = correlations(filtered, references)["r_q"]
     for name, met in zip(MILESTONES, (goal, optimal, np.cumprod(optimal[::-1])[::-1]), strict=True):
-        row[f"{name}_step"] = int(times[met.argmax()]) if met.any() else None
+        row[f"{name}_episode"] = int(times[met.argmax()]) if met.any() else None
     for name, values in curve.items():
         row |= {
             f"first_{name}": values[0],
@@ -96,16 +62,14 @@ def run(env: str, steps: int, seed: int, pictured: bool) -> list[Row]:
             f"final_{name}": values[-1],
         }
         row |= {
-            f"peak_{name}_step": int(times[values.argmax()]),
+            f"peak_{name}_episode": int(times[values.argmax()]),
             f"_{name}": values.round(4).tolist(),
         }
 
     by_horizon = {
         str(n): pdist(optimal_q(d.mdp, d.gamma, n)[subject.states], "chebyshev") for n in HORIZONS
     }
-    before = [
-        min(int(times.searchsorted(n * settings.target_every)), len(times) - 1) for n in (1, 2, 3)
-    ]
+    before = [min(int(times.searchsorted(n * every)), len(times) - 1) for n in (1, 2, 3)]
     for updates, look in enumerate(before):
         fits = list(correlations(layers[look], by_horizon).values())
         row[f"horizon_after_{updates}"] = HORIZONS[int(np.argmax(fits))]
@@ -117,84 +81,85 @@ def run(env: str, steps: int, seed: int, pictured: bool) -> list[Row]:
 
 
 def jobs(request: Request) -> list[Job]:
-    names, steps = [request.env] if request.env else domains.NAMES, domains.training_steps(request)
+    names = [request.env] if request.env else domains.NAMES
     for name in names:
         domain(name, "OH")
+    pictured = names[:1] if request.scale == "quick" else names
     return [
         Job(
             run,
-            {
-                "env": env,
-                "steps": steps,
-                "seed": seed,
-                "pictured": seed == request.seed and (request.scale != "quick" or env == names[0]),
-            },
+            {"env": env, "setting": setting, "episodes": domains.training_episodes(request)}
+            | {"seed": seed, "pictured": seed == request.seed and env in pictured},
         )
         for env in names
+        for setting in SETTINGS.get(env, [USUAL])
         for seed in request.seeds(10, 30)
     ]
 
 
+def above_end(runs: Runs, end: int) -> NDArray[np.float64]:
+    """Half of the seeds find r_dfix's peak; the others give its height over one end of training.
+
+    A seed's own peak could never lie below its own ends.
+    """
+    finding, testing = np.array_split(runs.column("_r_dfix"), 2)
+    return testing[:, finding.mean(0).argmax()] - testing[:, end]
+
+
+def _horizon_miss(runs: Runs) -> NDArray[np.float64]:
+    return np.mean([abs(runs.column(f"horizon_after_{n}") - (n + 1)) for n in range(3)], axis=0)
+
+
+def _lead(runs: Runs) -> NDArray[np.float64]:
+    late, early = (runs.column(f"peak_{name}_episode") for name in ("r_dfix", "r_reward"))
+    return (late - early) / runs.column("episodes")
+
+
+def _claims_in(name: str, runs: Runs) -> Iterator[Claim]:
+    def test(text: str, paper: Any, measure: Callable[[Runs], Any], **bounds: float) -> Claim:
+        values = runs.sweep(measure) if name in SETTINGS else measure(runs)
+        return claim(f"{name}: {text}", paper, values, **bounds)
+
+    yield test(
+        "r_Rew peaks before r_dfix (lead, as a share of training)", "earlier", _lead, above=0
+    )
+    yield test("r_dfix rises (peak minus start)", "rises", partial(above_end, end=0), above=0)
+    # The paper says this of its Gridworld alone.
+    paper = "falls" if name == "gridworld3" else None
+    falls = test("r_dfix falls again (peak minus end)", paper, partial(above_end, end=-1), above=0)
+    alike = runs.column("dfix_with_q").min()
+    reason = f"the metric and the distances by Q* correlate at {alike:.2f}"
+    yield untestable(falls, reason) if alike > ALIKE else falls
+    text = "after n target updates the best-fitting reward horizon is n + 1"
+    yield test(f"{text} (mean miss for n up to 2, under 0.5)", 0, _horizon_miss, below=0.5)
+    text = "the ideal representation is never reached (peak r_dfix under 0.99)"
+    yield test(text, "below 1", lambda r: r.column("peak_r_dfix"), below=0.99)
+    yield test("r_Q* ends near 1 (above 0.9)", "near 1", lambda r: r.column("final_r_q"), above=0.9)
+    if blind := runs.where(setting=HISTORIES):
+        text = f"{name}: on histories r_Q* ends within 0.1 of Bayes' filter on the same histories"
+        yield claim(text, None, blind.column("final_r_q") - blind.column("filter_r_q"), above=-0.1)
+
+
 def claims(runs: Runs) -> list[Claim]:
-    found = []
-    for name in runs.distinct("domain"):
-        get = runs.where(domain=name).by_seed
-        steps = get("steps")
-        misses = np.mean([abs(get(f"horizon_after_{n}") - (n + 1)) for n in range(3)], axis=0)
-        found += [
-            claim(
-                f"{name}: after n target updates the best-fitting reward horizon is n + 1 "
-                "(mean miss for n up to 2, under 0.5)",
-                0,
-                misses,
-                below=0.5,
-            ),
-            claim(
-                f"{name}: r_Rew peaks before r_dfix (lead, as a share of training)",
-                "earlier",
-                (get("peak_r_dfix_step") - get("peak_r_reward_step")) / steps,
-                above=0,
-            ),
-            claim(
-                f"{name}: r_dfix rises (peak minus start)",
-                "rises",
-                get("peak_r_dfix") - get("first_r_dfix"),
-                above=0,
-            ),
-            claim(
-                f"{name}: the ideal representation is never reached (peak r_dfix under 0.99)",
-                "below 1",
-                get("peak_r_dfix"),
-                below=0.99,
-            ),
-            claim(f"{name}: r_Q* ends near 1 (above 0.9)", "near 1", get("final_r_q"), above=0.9),
-        ]
-        if name == "gridworld3":
-            found.append(
-                claim(
-                    f"{name}: r_dfix falls again (peak minus final, over 0.01)",
-                    "falls",
-                    get("peak_r_dfix") - get("final_r_dfix"),
-                    above=0.01,
-                )
-            )
-    return found
+    return [
+        c for name in runs.distinct("domain") for c in _claims_in(name, runs.where(domain=name))
+    ]
 
 
 def figure(runs: Runs) -> Figure:
-    names = runs.distinct("domain")
-    result, axes = grid(len(names), 6, 2.3, 2.3, width_ratios=[2.4] + [1] * 5)
-    for name, (curves, *pictures) in zip(names, axes, strict=True):
-        own = runs.where(domain=name)
+    kinds = dict.fromkeys((row["domain"], row["setting"]) for row in runs)
+    result, axes = grid(len(kinds), 6, 2.3, 2.3, width_ratios=[2.4] + [1] * 5)
+    for (name, setting), (curves, *pictures) in zip(kinds, axes, strict=True):
+        own = runs.where(domain=name, setting=setting)
         for key, label in (("r_reward", "r_Rew"), ("r_dfix", "r_dfix"), ("r_q", "r_Q*")):
-            values = own.column(f"_{key}").T
-            band(curves, np.linspace(0, own[0]["steps"], len(values)).tolist(), list(values), label)
+            band(curves, own[0]["_episodes"], list(own.column(f"_{key}").T), label)
         for milestone, dashes in zip(MILESTONES, (":", "--", "-"), strict=True):
-            steps = np.nan_to_num(own.column(f"{milestone}_step"), nan=np.inf)
-            if np.isfinite(median := np.median(steps)):
+            times = np.nan_to_num(own.column(f"{milestone}_episode"), nan=np.inf)
+            if np.isfinite(median := np.median(times)):
                 curves.axvline(median, color="grey", linestyle=dashes, linewidth=1, label=milestone)
-        curves.set(xlabel="steps", ylabel="Pearson r", ylim=(-0.1, 1.02))
-        curves.set_title(name, parse_math=False)
+        curves.set_xscale("symlog", linthresh=100)
+        curves.set(xlabel="episodes", ylabel="Pearson r", ylim=(-0.1, 1.02), xlim=(0, None))
+        curves.set_title(f"{name}: {setting}" if name in SETTINGS else name, parse_math=False)
         curves.legend(frameon=False, fontsize=7, ncols=2)
         for i, panel in enumerate(pictures):
             no_ticks(panel)

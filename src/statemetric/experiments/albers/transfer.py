@@ -1,11 +1,12 @@
 """Fig. 5: a frozen hidden layer under changed dynamics."""
 
+from itertools import product
+
 import numpy as np
 from matplotlib.figure import Figure
 
-from statemetric.agents.compiled import CompiledDQN
 from statemetric.envs.wrappers import ENCODINGS
-from statemetric.experiments.albers.domains import chosen, correlations, domain, training_steps
+from statemetric.experiments.albers.domains import chosen, correlations, domain, set_up, set_ups
 from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim
 from statemetric.report.figures import band, grid
 from statemetric.runs.jobs import Job
@@ -13,67 +14,64 @@ from statemetric.runs.jobs import Job
 TINY, MODERATE, LARGE = (3, 4), (10, 15, 20), (45, 60)
 SIZES = (*TINY, 6, *MODERATE, 30, *LARGE)
 LOOKS = 20
+LOSSES = {"none": ("no loss", "-"), "decayed": ("with the loss", "--")}
+DRAWN = {3: "#555555", 10: "#009E73", 60: "#CC79A7"}
 
 
-def run(env: str, encoding: str, hidden: int, loss: str, steps: int, seed: int) -> list[Row]:
+def run(
+    env: str, encoding: str, hidden: int, loss: str, units: str, episodes: int, seed: int
+) -> list[Row]:
     d, changed = domain(env, encoding), domain(env, encoding, modified=True)
-    first = d.agent(hidden, steps, seed, loss)
+    first = d.agent(hidden, episodes, seed, loss, units)
     first.advance(first.settings.steps)
-    settings = first.settings._replace(frozen=True)
-    second = CompiledDQN(
-        changed.played,
-        changed.mdp.observations,
-        d.episode_steps,
-        settings,
-        seed + 2**32,
-        first_layer=first.weights,
-    )
+    second = changed.agent(hidden, episodes, seed + 2**32, units=units, frozen=first.weights)
     errors = []
-    for time in np.linspace(0, settings.steps, LOOKS + 1)[1:]:
+    for time in np.linspace(0, second.settings.steps, LOOKS + 1)[1:]:
         second.advance(int(time))
         errors.append(float(np.abs(second.values() - changed.q_star)[changed.mdp.live].mean()))
     row: Row = {"domain": env, "encoding": encoding, "hidden": hidden, "loss": loss, "seed": seed}
-    row |= correlations(first.hidden(), d.all_references)
+    row |= set_up(units, episodes) | correlations(first.hidden(), d.all_references)
     return [
         row
         | {
             "error": float(np.mean(errors[LOOKS // 2 :])),
             "final_error": errors[-1],
             "_errors": errors,
-            "steps": settings.steps,
+            "steps": second.step,
         }
     ]
 
 
 def jobs(request: Request) -> list[Job]:
-    shared = {"env": chosen(request), "steps": training_steps(request)}
+    env, sizes = chosen(request), request.pick((3, 4, 10, 60), SIZES, tuple(range(3, 61)))
     return [
-        Job(run, shared | {"encoding": encoding, "hidden": hidden, "loss": loss, "seed": seed})
-        for encoding in ENCODINGS
-        for hidden in request.pick((3, 10, 60), SIZES, tuple(range(3, 61)))
-        for loss in ("none", "decayed")
-        for seed in request.seeds(10, 10)
+        Job(run, {"env": env, "encoding": encoding, "hidden": n, "loss": loss, "seed": seed} | way)
+        for way, encoding, n in product(set_ups(request), ENCODINGS, sizes)
+        for loss, seed in product(LOSSES, request.seeds(10, 10))
     ]
 
 
 def claims(runs: Runs) -> list[Claim]:
-    plain = runs.where(loss="none")
+    def excess(first: Row, **second: object) -> dict[str, np.ndarray]:
+        """The error of the runs that `first` names, less that of those that differ by `second`."""
+        first = {"loss": "none"} | first
+        return runs.sweep(
+            lambda r: r.where(**first).by_seed("error") - r.where(**first | second).by_seed("error")
+        )
 
-    def error(**wanted: object) -> np.ndarray:
-        return runs.where(**{"loss": "none"} | wanted).by_seed("error")
+    def effect(hidden: object) -> dict[str, np.ndarray]:
+        return excess({"hidden": hidden, "loss": "decayed"}, loss="none")
 
-    def effect(sizes: tuple[int, ...]) -> np.ndarray:
-        return error(hidden=sizes, loss="decayed") - error(hidden=sizes)
-
-    def trend(key: str) -> np.ndarray:
-        return plain.where(hidden=SIZES[3:]).by_seed(lambda r: r.correlation(key, "error"))
+    def trend(key: str) -> dict[str, np.ndarray]:
+        plain = runs.where(loss="none", hidden=SIZES[3:])
+        return plain.sweep(lambda own: own.by_seed(lambda r: r.correlation(key, "error")))
 
     return [
         *(
             claim(
                 f"{e}: large layers transfer better than moderate ones (difference in L1 error)",
                 "lower",
-                error(encoding=e, hidden=LARGE) - error(encoding=e, hidden=MODERATE),
+                excess({"encoding": e, "hidden": LARGE}, hidden=MODERATE),
                 below=0,
             )
             for e in ("N", "OH")
@@ -81,13 +79,13 @@ def claims(runs: Runs) -> list[Claim]:
         claim(
             "O: moderate layers transfer better than large ones",
             "lower",
-            error(encoding="O", hidden=MODERATE) - error(encoding="O", hidden=LARGE),
+            excess({"encoding": "O", "hidden": MODERATE}, hidden=LARGE),
             below=0,
         ),
         claim(
             "Large layers transfer better with O than with N and OH",
             "lower",
-            error(encoding="O", hidden=LARGE) - error(encoding=("N", "OH"), hidden=LARGE),
+            excess({"encoding": "O", "hidden": LARGE}, encoding=("N", "OH")),
             below=0,
         ),
         claim(
@@ -103,31 +101,33 @@ def claims(runs: Runs) -> list[Claim]:
             below=0,
         ),
         claim("The loss lowers the error at sizes 10 to 60", "lower", effect(SIZES[3:]), below=0),
-        claim("The loss raises the error at sizes 3 and 4", "not lower", effect(TINY), above=0),
+        *(
+            claim(f"The loss raises the error at size {n}", "not lower", effect(n), above=0)
+            for n in TINY
+        ),
     ]
 
 
 def figure(runs: Runs) -> Figure:
-    result, (by_size, by_time) = grid(2, 3, 3.6, 2.8, sharey="row")
-    for encoding, top, bottom in zip(ENCODINGS, by_size, by_time, strict=True):
-        for loss, label, dashes in (("none", "no loss", "-"), ("decayed", "with the loss", "--")):
-            own = runs.where(encoding=encoding, loss=loss)
-            band(top, *own.against("hidden", "error"), label)
-            for hidden, colour in ((3, "#555555"), (10, "#009E73"), (60, "#CC79A7")):
-                errors = own.where(hidden=hidden).column("_errors").T
-                steps = np.linspace(0, own[0]["steps"], LOOKS + 1)[1:].tolist()
-                band(
-                    bottom,
-                    steps,
-                    list(errors),
-                    f"size {hidden}, {label}",
-                    color=colour,
-                    linestyle=dashes,
-                )
-        top.set(title=f"{encoding} encoding", xlabel="hidden size", xscale="log")
-        bottom.set(xlabel="steps of retraining", yscale="log")
-    for panel in (by_size[0], by_time[0]):
-        panel.set_ylabel("L1 error of Q")
+    settings = runs.distinct("setting")
+    result, (*by_size, by_time) = grid(len(settings) + 1, 3, 3.6, 2.3, sharey="row")
+    for setting, panels in zip(settings, by_size, strict=True):
+        for encoding, panel in zip(ENCODINGS, panels, strict=True):
+            for loss, (label, _) in LOSSES.items():
+                own = runs.where(setting=setting, encoding=encoding, loss=loss)
+                band(panel, *own.against("hidden", "error"), label)
+            panel.set(xlabel="hidden size", xscale="log")
+            panel.set_title(f"{setting}, {encoding}", fontsize=9)
+        panels[0].set_ylabel("L1 error of Q")
+    shares = np.linspace(0, 1, LOOKS + 1)[1:].tolist()
+    for encoding, panel in zip(ENCODINGS, by_time, strict=True):
+        for (loss, (label, dashes)), (hidden, colour) in product(LOSSES.items(), DRAWN.items()):
+            own = runs.where(setting=settings[0], encoding=encoding, loss=loss, hidden=hidden)
+            errors, name = list(own.column("_errors").T), f"size {hidden}, {label}"
+            band(panel, shares, errors, name, color=colour, linestyle=dashes)
+        panel.set(xlabel="share of retraining", yscale="log")
+        panel.set_title(f"{settings[0]}, {encoding}", fontsize=9)
+    for panel in (by_size[0][0], by_time[0]):
         panel.legend(frameon=False, fontsize=7)
     return result
 

@@ -15,7 +15,7 @@ from statemetric.comparison.candidates import Candidate, Factors, Trained
 from statemetric.comparison.ranking import Ranking
 from statemetric.comparison.verdict import LEARNED_SHARE
 from statemetric.errors import InputError, notice
-from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim
+from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim, verdict
 from statemetric.experiments.buffer_only import entry
 from statemetric.experiments.buffer_only.tuning import CHOSEN, OURS, TUNED
 from statemetric.experiments.buffer_only.worlds import EVERY_WORLD, WORLDS
@@ -163,14 +163,8 @@ def standings(runs: Runs, world: str) -> dict[str, Standing]:
 
 def _claim(text: str, standing: Standing, holds: bool) -> Claim:
     interval = standing.interval and [round(end, 6) for end in standing.interval]
-    measured = round(standing.mean, 6)
-    return {
-        "claim": text,
-        "paper": None,
-        "measured": measured,
-        "interval": interval,
-        "holds": holds,
-    }
+    found = {"measured": round(standing.mean, 6), "interval": interval, "holds": holds}
+    return verdict(text, None, "ours", found)
 
 
 def decides(table: dict[str, Standing]) -> bool:

@@ -1,0 +1,91 @@
+"""The agents that Fig. 1 watches: one per domain, and two where the set-up decides the outcome."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from numpy.typing import NDArray
+
+from statemetric.buffers.collecting import collect_from
+from statemetric.envs.finite import starting_anywhere
+from statemetric.envs.wrappers import History
+from statemetric.experiments.albers.domains import Domain, domain
+from statemetric.mdp.model import MDP
+from statemetric.mdp.values import start_distribution
+
+HIDDEN, HISTORY, SAMPLED_HISTORIES, STRIDE = 50, 4, 300, 10
+USUAL, ANYWHERE = "the usual starts", "uniform starts, rate 2e-4"
+HISTORIES, TRUE_STATE = "histories", "the true state"
+SETTINGS = {"frozenlake8": (USUAL, ANYWHERE), "hallway": (HISTORIES, TRUE_STATE)}
+
+
+@dataclass(frozen=True)
+class Subject:
+    """An agent, the inputs that it is watched on, and their true states."""
+
+    domain: Domain
+    agent: Any
+    inputs: NDArray[Any]
+    states: NDArray[np.int64]
+    milestones: Callable[[NDArray[np.int64]], tuple[bool, bool]]  # reaches the goal; is π*
+
+
+def beliefs(mdp: MDP, histories: NDArray[Any]) -> NDArray[np.float64]:
+    """Bayes' filter over each of `History`'s observations, from the start distribution.
+
+    What is sensed must not depend on the action.
+    """
+    assert mdp.emissions is not None
+    n, sensed = mdp.n_states, mdp.emissions[:: mdp.n_actions].toarray()
+    moves = mdp.transitions.toarray()[:, :n].reshape(n, mdp.n_actions, n)
+    slots = histories.reshape(len(histories), -1, sensed.shape[1] + mdp.n_actions)
+    belief = np.tile(start_distribution(mdp), (len(histories), 1))
+    for age, slot in enumerate(slots.transpose(1, 0, 2)[::-1]):
+        symbols, actions = np.split(slot, [sensed.shape[1]], axis=1)
+        moved, seen = actions.any(1) & (age > 0), symbols.any(1)
+        belief[moved] = np.einsum("hs,ha,sat->ht", belief[moved], actions[moved], moves)
+        belief[seen] *= symbols[seen] @ sensed.T
+    return belief / belief.sum(1, keepdims=True)
+
+
+def _on_histories(d: Domain, episodes: int, seed: int) -> Subject:
+    from statemetric.agents.plain import PlainDQN
+
+    def make() -> gym.Env[Any, Any]:
+        return History(gym.make("statemetric/Hallway-v0"), HISTORY)
+
+    seen = collect_from(make(), STRIDE * SAMPLED_HISTORIES, 0)
+    assert seen.states is not None
+    settings = d.settings(HIDDEN, episodes)
+    agent = PlainDQN(make(), lambda history: history, settings, seed, by_episode=True)
+
+    def milestones(actions: NDArray[np.int64]) -> tuple[bool, bool]:
+        """π* of the hidden state is out of reach from histories, so only the goal is tested."""
+        test = make()
+        for episode in range(100):
+            history, terminated, truncated = test.reset(seed=episode)[0], False, False
+            while not (terminated or truncated):
+                history, _, terminated, truncated, _ = test.step(agent.act(history))
+            if not terminated:
+                return False, False
+        return True, False
+
+    return Subject(d, agent, seen.observations[::STRIDE], seen.states[::STRIDE], milestones)
+
+
+def subject(env: str, setting: str, episodes: int, seed: int) -> Subject:
+    d = domain(env, "OH")
+    if setting == HISTORIES:
+        return _on_histories(d, episodes, seed)
+    if setting == TRUE_STATE:
+        codes = np.eye(d.ground.n_states, dtype=np.float32)
+        d = replace(d, ground=replace(d.ground, emissions=None, observations=codes))
+    if setting == ANYWHERE:
+        d = replace(d, ground=starting_anywhere(d.ground), rate=2e-4)
+    assert d.mdp.observations is not None
+    agent, states = d.agent(HIDDEN, episodes, seed), np.arange(d.mdp.n_states)
+    return Subject(
+        d, agent, d.mdp.observations, states, lambda a: (d.reaches_goal(a), d.is_optimal(a))
+    )
