@@ -11,7 +11,7 @@ from statemetric.runs.jobs import Job
 
 SIZES = (1, 2, 3, 4, 5, 6, 8, 10, 15, 20, 30, 40, 50, 65, 80, 100)
 LOOKS, LARGE = 50, 50
-# One unit finds π* now and then, but lays the states on a line and alone decides a correlation.
+# A size that finds π* only now and then is degenerate, and can alone decide a correlation.
 ADMITTED = {"sizes at which most runs find π*": 0.501, "1 run in 5, as in the paper": 0.2}
 CURVES = {"peak_r_dfix": "peak r_dfix", "final_r_dfix": "final r_dfix", "final_r_q": "final r_Q*"}
 
