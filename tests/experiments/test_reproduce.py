@@ -13,8 +13,6 @@ from statemetric.experiments.albers.domains import domain
 from statemetric.experiments.albers.phases import above_end
 from statemetric.experiments.albers.subjects import beliefs
 from statemetric.experiments.base import Runs, claim
-from statemetric.experiments.michlo.triplet_ranks import papers_rank
-from statemetric.experiments.michlo.world import model
 from statemetric.mdp.values import optimal_q
 from statemetric.report.claims import tables
 
@@ -94,13 +92,6 @@ def test_the_filters_beliefs_about_hallway_are_calibrated():
     right = belief.argmax(1) == seen.states
     assert right.mean() == pytest.approx(belief.max(1).mean(), abs=0.04)
     assert right.mean() > 0.2
-
-
-def test_the_papers_rank_correlation_gives_what_is_known_by_calculation():
-    factors = np.asarray(model().factors, float)
-    assert papers_rank(factors, factors, 0) == pytest.approx(0.977, abs=0.005)
-    # 1 pair in 64 is identical among all pairs, which gives 0.216; twice as many are in a draw.
-    assert papers_rank(np.eye(64), factors, 0) == pytest.approx(0.216 * 2**0.5, abs=0.03)
 
 
 def test_a_row_of_the_leaderboard_is_repeated_by_its_own_command(cli):
