@@ -88,8 +88,10 @@ def test_noise_is_not_taken_for_a_rise():
 
 def test_the_filters_beliefs_about_hallway_are_calibrated():
     seen = sm.collect(History(gym.make("statemetric/Hallway-v0"), 4), 6000)
-    belief = beliefs(domain("hallway", None).mdp, seen.observations)
-    right = belief.argmax(1) == seen.states
+    mdp = domain("hallway", None).mdp
+    going = seen.states < mdp.n_states - 1  # the filter does not follow a step that ends
+    belief = beliefs(mdp, seen.observations[going])
+    right = belief.argmax(1) == seen.states[going]
     assert right.mean() == pytest.approx(belief.max(1).mean(), abs=0.04)
     assert right.mean() > 0.2
 
