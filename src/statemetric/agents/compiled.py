@@ -99,7 +99,7 @@ class CompiledDQN:
     def remember(self, steps: NDArray[np.int32]) -> None:
         """Before the first step: add rows of (state, action, outcome) to the replay."""
         self.learner = self.learner._replace(replay=np.concatenate([steps, self.learner.replay]))
-        self.learner.counters[5] = len(steps)
+        self.learner.counters[kernel.GIVEN] = len(steps)
 
     def _views(self) -> Weights:
         w, hidden, actions = self.learner.weights, self.settings.hidden, self.world.n_actions
@@ -124,7 +124,7 @@ class CompiledDQN:
     @property
     def returns(self) -> NDArray[np.float32]:
         """Of the first training episodes."""
-        return self.learner.returns[: self.learner.counters[4]]
+        return self.learner.returns[: self.learner.counters[kernel.EPISODES]]
 
     def hidden(self) -> NDArray[np.float32]:
         return self._views().hidden(self.inputs, self.units)

@@ -18,7 +18,8 @@ Whole = NDArray[np.int64]
 f32, u64 = np.float32, np.uint64
 BETA_1, BETA_2, ADAM_EPSILON = 0.9, 0.999, 1e-8
 RELU, TANH = UNITS.index("relu"), UNITS.index("tanh")
-STEPS, EPISODES = 0, 4  # among a learner's counters
+# A learner's counters. AGE is this episode's steps; GIVEN were in the replay before the first.
+STEPS, UPDATES, STATE, AGE, EPISODES, GIVEN = range(6)
 
 compiled = kernel(fastmath=True)
 inlined = kernel(fastmath=True, _nrt=False, forceinline=True)
@@ -46,7 +47,7 @@ class Learner(NamedTuple):
     variance: Floats
     target_values: Floats  # per state, tabulated whenever the target network is updated
     replay: NDArray[np.int32]  # rows of (state, action, outcome)
-    counters: Whole  # steps, updates, the state, this episode's steps, episodes, steps given
+    counters: Whole
     returns: Floats  # of the first episodes
     random: NDArray[np.uint64]
     hidden: Floats  # scratch
@@ -214,11 +215,11 @@ def adam(w: Floats, g: Floats, m: Floats, v: Floats, count: int, rate: float) ->
 
 @compiled
 def adam_step(world: World, learner: Learner, s: DQNSettings, rate: float) -> None:
-    learner.counters[1] += 1
+    learner.counters[UPDATES] += 1
     first = len(learner.weights) - world.n_actions - 1 if s.frozen else 0
     w, g = learner.weights[first:].ravel(), learner.gradient[first:].ravel()
     m, v = learner.momentum[first:].ravel(), learner.variance[first:].ravel()
-    adam(w, g, m, v, learner.counters[1], rate)
+    adam(w, g, m, v, learner.counters[UPDATES], rate)
 
 
 @inlined
@@ -236,7 +237,8 @@ def update_target(world: World, learner: Learner) -> None:
 @kernel(fastmath=True, _nrt=False)
 def _act(world: World, learner: Learner, epsilon: float) -> None:
     """Take one step, and store it."""
-    step, _, state, age = learner.counters[:4]
+    count = learner.counters
+    state, age = count[STATE], count[AGE]
     if age == 0:
         drawn = uniform(learner.random) * world.start_chances[-1]
         state = world.starts[np.searchsorted(world.start_chances, drawn)]
@@ -249,22 +251,20 @@ def _act(world: World, learner: Learner, epsilon: float) -> None:
     while left >= world.chances[outcome] and outcome + 1 < world.offsets[choice + 1]:
         left -= world.chances[outcome]
         outcome += 1
-    slot = learner.replay[(learner.counters[5] + step) % len(learner.replay)]
+    slot = learner.replay[(count[GIVEN] + count[STEPS]) % len(learner.replay)]
     slot[0], slot[1], slot[2] = state, action, outcome
     over = world.ends[outcome] or age + 1 == world.episode_steps
-    learner.counters[0], learner.counters[2] = step + 1, world.next_states[outcome]
-    learner.counters[3] = 0 if over else age + 1
-    if learner.counters[4] < len(learner.returns):
-        learner.returns[learner.counters[4]] += world.rewards[outcome]
-    learner.counters[4] += over
+    count[STEPS] += 1
+    count[STATE], count[AGE] = world.next_states[outcome], 0 if over else age + 1
+    if count[EPISODES] < len(learner.returns):
+        learner.returns[count[EPISODES]] += world.rewards[outcome]
+    count[EPISODES] += over
 
 
 @kernel(fastmath=True, _nrt=False)
 def _replay(world: World, learner: Learner, s: DQNSettings) -> None:
-    stored, replay = (
-        min(learner.counters[0] + learner.counters[5], len(learner.replay)),
-        learner.replay,
-    )
+    replay = learner.replay
+    stored = min(learner.counters[GIVEN] + learner.counters[STEPS], len(replay))
     for _ in range(s.batch):
         slot = int(uniform(learner.random) * stored)
         add_td_gradient(world, learner, s, replay[slot, 0], replay[slot, 1], replay[slot, 2])
@@ -275,7 +275,7 @@ def run(world: World, learner: Learner, s: DQNSettings, aux: Auxiliary, until: i
     while learner.counters[learner.clock] < until:
         step, time = learner.counters[STEPS], learner.counters[learner.clock]
         done = time / s.steps
-        if time % s.target_every == 0 and (learner.clock == STEPS or learner.counters[3] == 0):
+        if time % s.target_every == 0 and (learner.clock == STEPS or learner.counters[AGE] == 0):
             update_target(world, learner)
         _act(world, learner, epsilon_at(s, time))
         if time >= s.warmup and step % s.update_every == 0:

@@ -35,7 +35,7 @@ class Subject:
 def beliefs(mdp: MDP, histories: NDArray[Any]) -> NDArray[np.float64]:
     """Bayes' filter over each of `History`'s observations, from the start distribution.
 
-    What is sensed must not depend on the action.
+    What is sensed must not depend on the action. A history that has ended gives NaN.
     """
     assert mdp.emissions is not None
     n, sensed = mdp.n_states, mdp.emissions[:: mdp.n_actions].toarray()
