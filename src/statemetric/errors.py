@@ -41,7 +41,8 @@ def import_extra(module: str, extra: str) -> ModuleType:
 def check_choice(name: str, value: object, choices: Iterable[object]) -> None:
     known = list(choices)
     if value not in known:
-        raise InputError(f"Unknown {name} {value!r}. Choose from: {', '.join(map(str, known))}.")
+        shown = ", ".join(repr(own) if "," in str(own) else str(own) for own in known)
+        raise InputError(f"Unknown {name} {value!r}. Choose from: {shown}.")
 
 
 def check_call(function: Any, arguments: int, message: str) -> None:

@@ -9,12 +9,15 @@ from scipy import stats
 import statemetric as sm
 from statemetric.envs.wrappers import History
 from statemetric.experiments import MODULES
+from statemetric.experiments.albers.capacity import admitted
 from statemetric.experiments.albers.domains import domain
 from statemetric.experiments.albers.phases import above_end
 from statemetric.experiments.albers.subjects import beliefs
 from statemetric.experiments.base import Runs, claim
+from statemetric.experiments.michlo.triplet_ranks import papers_rank
+from statemetric.experiments.michlo.world import model
 from statemetric.mdp.values import optimal_q
-from statemetric.report.claims import tables
+from statemetric.report.claims import summary, tables
 
 
 @pytest.mark.parametrize("name", MODULES)
@@ -39,7 +42,9 @@ def test_the_converged_metric_gives_the_known_values_for_table_2(cli, tmp_path):
 
 
 def test_another_domain(cli, tmp_path):
-    cli.text("reproduce", "encodings", "--env", "FrozenLake-v1", "--out", "o", "--workers", 1)
+    said = cli.text("reproduce", "encodings", "--env=FrozenLake-v1", "--scale=quick", "--out=o")
+    assert "are on FrozenLake-v1" in said
+    assert "verdicts mean nothing" in said
     assert "FrozenLake-v1" in (tmp_path / "o" / "runs.csv").read_text()
     assert "only phases" in cli.error("reproduce", "transfer", "--env", "hallway")
     changed = domain("FrozenLake-v1", None, modified=True).mdp.transitions
@@ -76,6 +81,26 @@ def test_a_claim_says_under_which_settings_it_holds_and_counts_the_seeds_that_it
     ]
     assert "without 1 non-finite" in theirs[3][2]
     assert [ours[1][0], ours[1][-1]] == ["it passes 2", "does not hold"]
+    assert summary([swept, own, blank], "standard", None) == (
+        "The paper's claims: 0 of 2 hold, 1 under some settings, 1 untestable. "
+        "Our own thresholds: 0 of 1 hold, 1 not."
+    )
+    assert claim("it falls", "falls", [], below=0)["reason"] == "no run qualifies"
+
+
+def test_a_size_that_seldom_finds_the_best_policy_counts_only_by_the_papers_rule():
+    wins = {"long": {1: 1, 2: 2, 3: 3}, "short": {1: 0, 2: 3, 3: 4}}  # of 4 runs, by size
+    runs = Runs(
+        {"setting": setting, "hidden": size, "seed": seed, "optimal": seed < count}
+        for setting, own in wins.items()
+        for size, count in own.items()
+        for seed in range(4)
+    )
+    assert {name: own.distinct("hidden") for name, own in admitted(runs).items()} == {
+        "long": [3],
+        "long, sizes at which 1 run in 5 finds π*": [1, 2, 3],
+        "short": [2, 3],
+    }
 
 
 def test_noise_is_not_taken_for_a_rise():
@@ -94,6 +119,13 @@ def test_the_filters_beliefs_about_hallway_are_calibrated():
     right = belief.argmax(1) == seen.states[going]
     assert right.mean() == pytest.approx(belief.max(1).mean(), abs=0.04)
     assert right.mean() > 0.2
+
+
+def test_the_papers_rank_correlation_gives_what_is_known_by_calculation():
+    factors = np.asarray(model().factors, float)
+    assert papers_rank(factors, factors, 0) == pytest.approx(0.977, abs=0.005)
+    # 1 pair in 64 is identical among all pairs, which gives 0.216; twice as many are in a draw.
+    assert papers_rank(np.eye(64), factors, 0) == pytest.approx(0.216 * 2**0.5, abs=0.03)
 
 
 def test_a_row_of_the_leaderboard_is_repeated_by_its_own_command(cli):

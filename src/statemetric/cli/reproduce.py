@@ -33,7 +33,7 @@ def command(
     from statemetric.experiments import MODULES
     from statemetric.experiments.base import Request
     from statemetric.experiments.reproduce import FORMAT_VERSION, find, repeat, reproduce
-    from statemetric.report.claims import tables, tally
+    from statemetric.report.claims import summary, tables
     from statemetric.report.exports import as_csv
     from statemetric.report.words import text_table
     from statemetric.runs.jobs import keep_freed_memory
@@ -75,5 +75,6 @@ def command(
         )
     report = out / "report.html"
     shown = [text_table(table, left={0, 3}) for table in tables(claims)]
-    words = "\n\n".join([*shown, f"{tally(claims)} The report is {report}"])
-    options.emit(as_json, {"report": str(report), "claims": claims}, words)
+    closing = f"{summary(claims, request.scale, env)} The report is {report}".lstrip()
+    result = {"report": str(report), "scale": request.scale, "env": env, "claims": claims}
+    options.emit(as_json, result, "\n\n".join([*shown, closing]))

@@ -130,7 +130,8 @@ def claim(
     theirs = paper is not None and {above, below} <= {-np.inf, 0, np.inf}
     entry = verdict(text, paper, "paper" if theirs else "ours", *findings)
     if all(own["measured"] is None for own in findings):
-        return untestable(entry, "no seed gave a finite value")
+        lost = entry["non_finite_seeds"]
+        return untestable(entry, "no seed gave a finite value" if lost else "no run qualifies")
     return entry
 
 

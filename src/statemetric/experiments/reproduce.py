@@ -10,7 +10,7 @@ from statemetric.errors import InputError, check_choice, check_count
 from statemetric.experiments import MODULES
 from statemetric.experiments.base import SCALES, Claim, Experiment, Request, Row, Runs
 from statemetric.files.atomic import atomic_file, check_output, write_json, write_text
-from statemetric.report.claims import tables, tally
+from statemetric.report.claims import summary, tables
 from statemetric.report.exports import as_csv, is_export
 from statemetric.report.figures import png
 from statemetric.report.page import render
@@ -77,7 +77,7 @@ def reproduce(
         "experiment",
         experiment=experiment,
         request=request,
-        tally=tally(claims),
+        summary=summary(claims, request.scale, request.env),
         tables=[(header, rows) for header, *rows in tables(claims)],
         figure=figure,
         runs=len(runs),

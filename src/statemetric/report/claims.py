@@ -39,12 +39,28 @@ def tables(claims: Sequence[Claim]) -> Iterator[list[list[str]]]:
             yield [[heading, "paper", "measured", "verdict"], *rows]
 
 
-def tally(claims: Sequence[Claim]) -> str:
+def _counted(claims: Sequence[Claim]) -> str:
     counts = Counter(claim["status"] for claim in claims)
     others = {
         "holds under": "under some settings",
         "does not hold": "not",
         "cannot be tested": "untestable",
     }
-    rest = ", ".join(f"{counts[key]} {words}" for key, words in others.items() if counts[key])
-    return f"{counts['holds']} of {len(claims)} claims hold" + f"; {rest}" * bool(rest) + "."
+    rest = "".join(f", {counts[key]} {words}" for key, words in others.items() if counts[key])
+    return f"{counts['holds']} of {len(claims)} hold{rest}."
+
+
+def summary(claims: Sequence[Claim], scale: str, env: str | None) -> str:
+    """How many hold, and why the count may say little of the paper."""
+    parts = [
+        f"{name}: {_counted(own)}"
+        for source, name in (("paper", "The paper's claims"), ("ours", "Our own thresholds"))
+        if (own := [claim for claim in claims if claim["source"] == source])
+    ]
+    if env:
+        parts.append(f"These runs are on {env}; the paper's figures are of its own Gridworld.")
+    if scale == "quick":
+        parts.append(
+            "The quick scale only checks that the code runs, so its verdicts mean nothing."
+        )
+    return " ".join(parts)

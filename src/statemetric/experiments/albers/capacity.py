@@ -1,10 +1,12 @@
 """Fig. 2: how close the hidden layer comes to the metric, by its size and the encoding."""
 
+from itertools import product
+
 import numpy as np
 from matplotlib.figure import Figure
 
 from statemetric.envs.wrappers import ENCODINGS
-from statemetric.experiments.albers.domains import chosen, correlations, domain, training_episodes
+from statemetric.experiments.albers.domains import chosen, correlations, domain, lengths
 from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim
 from statemetric.report.figures import band, grid
 from statemetric.runs.jobs import Job
@@ -12,27 +14,29 @@ from statemetric.runs.jobs import Job
 SIZES = (1, 2, 3, 4, 5, 6, 8, 10, 15, 20, 30, 40, 50, 65, 80, 100)
 LOOKS, LARGE = 50, 50
 # A size that finds π* only now and then is degenerate, and can alone decide a correlation.
-ADMITTED = {"sizes at which most runs find π*": 0.501, "1 run in 5, as in the paper": 0.2}
+MOST, PAPERS_SHARE = 0.501, 0.2  # of a size's runs that must find π*
 CURVES = {"peak_r_dfix": "peak r_dfix", "final_r_dfix": "final r_dfix", "final_r_q": "final r_Q*"}
 
 
 def run(env: str, encoding: str, hidden: int, episodes: int, seed: int) -> list[Row]:
     d = domain(env, encoding)
     agent, peak, optimal = d.agent(hidden, episodes, seed), -1.0, []
-    for time in np.linspace(0, agent.settings.steps, min(LOOKS, episodes // 6) + 1)[1:]:
+    for time in np.linspace(0, agent.settings.steps, min(LOOKS, max(3, episodes // 6)) + 1)[1:]:
         agent.advance(int(time))
         r = correlations(agent.hidden(), d.all_references)
         peak = max(peak, r["r_dfix"])
         optimal.append(d.is_optimal(agent.values().argmax(1)))
-    row = {"domain": env, "encoding": encoding, "hidden": hidden, "seed": seed}
+    row: Row = {"domain": env, "setting": f"{episodes:,} episodes", "episodes": episodes}
+    row |= {"encoding": encoding, "hidden": hidden, "seed": seed}
     row |= {"peak_r_dfix": peak, "final_r_dfix": r["r_dfix"], "final_r_q": r["r_q"]}
     return [row | {"goal": d.reaches_goal(agent.values().argmax(1)), "optimal": all(optimal[-3:])}]
 
 
 def jobs(request: Request) -> list[Job]:
-    shared = {"env": chosen(request), "episodes": training_episodes(request)}
+    env = chosen(request)
     return [
-        Job(run, shared | {"encoding": encoding, "hidden": hidden, "seed": seed})
+        Job(run, {"env": env, "encoding": encoding, "hidden": hidden, "episodes": n, "seed": seed})
+        for n in lengths(request)
         for encoding in ENCODINGS
         for hidden in request.pick((2, 10, 50), SIZES, tuple(range(1, 101)))
         for seed in request.seeds(30, 30)
@@ -43,27 +47,41 @@ def smallest(runs: Runs, milestone: str) -> int | None:
     """The least size that meets the milestone in one run out of five."""
     sizes, met = runs.against("hidden", milestone)
     return next(
-        (size for size, values in zip(sizes, met, strict=True) if values.mean() >= 0.2), None
+        (size for size, values in zip(sizes, met, strict=True) if values.mean() >= PAPERS_SHARE),
+        None,
     )
 
 
-def large_enough(runs: Runs, share: float = max(ADMITTED.values())) -> Runs:
+def large_enough(runs: Runs, share: float = MOST) -> Runs:
     sizes, met = runs.against("hidden", "optimal")
     return runs.where(hidden=[n for n, own in zip(sizes, met, strict=True) if own.mean() >= share])
+
+
+def admitted(runs: Runs) -> dict[str, Runs]:
+    """Per setting; and again by the paper's looser rule, where that admits more sizes."""
+    found = {}
+    for setting in runs.distinct("setting"):
+        own = runs.where(setting=setting)
+        found[setting] = large_enough(own)
+        if len(loose := large_enough(own, PAPERS_SHARE)) > len(found[setting]):
+            found[f"{setting}, sizes at which 1 run in 5 finds π*"] = loose
+    return found
+
+
+def with_size(runs: Runs, key: str) -> np.ndarray:
+    return runs.by_seed(lambda own: own.correlation("hidden", key))
 
 
 def claims(runs: Runs) -> list[Claim]:
     def trend(key: str) -> dict[str, np.ndarray]:
         return {
-            name: large_enough(runs.where(encoding="OH"), share).by_seed(
-                lambda r: r.correlation("hidden", key)
-            )
-            for name, share in ADMITTED.items()
+            name: with_size(own, key) for name, own in admitted(runs.where(encoding="OH")).items()
         }
 
-    def gap(key: str, first: str, second: str) -> np.ndarray:
-        large = Runs(row for row in runs if row["hidden"] >= LARGE)
-        return large.where(encoding=first).by_seed(key) - large.where(encoding=second).by_seed(key)
+    def gap(key: str, first: str, second: str) -> dict[str, np.ndarray]:
+        return Runs(row for row in runs if row["hidden"] >= LARGE).sweep(
+            lambda r: r.where(encoding=first).by_seed(key) - r.where(encoding=second).by_seed(key)
+        )
 
     found = [
         claim(
@@ -91,11 +109,15 @@ def claims(runs: Runs) -> list[Claim]:
 
 
 def figure(runs: Runs) -> Figure:
-    result, [axes] = grid(1, 3, 3.8, 3.4, sharey=True)
-    for encoding, panel in zip(ENCODINGS, axes, strict=True):
-        own = runs.where(encoding=encoding)
+    settings = runs.distinct("setting")
+    result, axes = grid(len(settings), 3, 3.8, 3.8, sharey=True)
+    for (setting, encoding), panel in zip(
+        product(settings, ENCODINGS), np.ravel(axes), strict=True
+    ):
+        own = runs.where(setting=setting, encoding=encoding)
         for key, label in CURVES.items():
-            r = large_enough(own).correlation("hidden", key)
+            trends = with_size(large_enough(own), key)
+            r = trends.mean() if trends.size else np.nan
             band(
                 panel,
                 *own.against("hidden", key),
@@ -106,9 +128,12 @@ def figure(runs: Runs) -> Figure:
                 panel.axvline(
                     size, color="grey", linestyle=dashes, label=f"{words} from size {size}"
                 )
-        panel.set(title=f"{encoding} encoding", xlabel="hidden size", xscale="log", ylim=(0, 1.02))
-        panel.legend(frameon=False, fontsize=7, loc="lower right")
-    axes[0].set_ylabel("Pearson r")
+        panel.set(xlabel="hidden size", xscale="log", ylim=(0, 1.02))
+        panel.set_title(f"{encoding} encoding, {setting}")
+        panel.legend(
+            frameon=False, fontsize=7, ncols=2, loc="upper center", bbox_to_anchor=(0.5, -0.2)
+        )
+    result.supylabel("Pearson r", fontsize="medium")
     return result
 
 

@@ -41,6 +41,7 @@ class Domain:
     effort: float = 1  # how many times Gridworld's episodes it trains for
     target_every: int = 50  # episodes, as in the paper's Fig. 1
     rate: float = 1e-3
+    last_step: bool = True  # whether agents act in `played`
 
     @cached_property
     def mdp(self) -> MDP:
@@ -127,7 +128,11 @@ class Domain:
             until = 0.5 if loss == "decayed" else 1e9
             auxiliary = BisimulationLoss(distances, until=until, states=len(distances))
         settings = self.settings(hidden, episodes)._replace(frozen=frozen is not None)
-        task = self.played, self.mdp.observations, self.episode_steps
+        task = (
+            self.played if self.last_step else self.mdp,
+            self.mdp.observations,
+            self.episode_steps,
+        )
         return CompiledDQN(*task, settings, seed, auxiliary, frozen, units=units, by_episode=True)
 
 
@@ -178,14 +183,15 @@ def chosen(request: Request) -> str:
     return name
 
 
-def training_episodes(request: Request) -> int:
-    return request.pick(24, 3000, 7500)
+def lengths(request: Request) -> tuple[int, int]:
+    """In episodes: long past finding π*, and soon after."""
+    long = request.pick(24, 3000, 7500)
+    return long, long // 6
 
 
 def set_ups(request: Request) -> list[dict[str, Any]]:
     """The paper states neither its units nor how long it trains, and both decide claims."""
-    long = training_episodes(request)
-    pairs = list(product(("relu", "tanh"), (long, long // 6)))
+    pairs = list(product(("relu", "tanh"), lengths(request)))
     return [{"units": u, "episodes": n} for u, n in request.pick(pairs[::3], pairs, pairs)]
 
 

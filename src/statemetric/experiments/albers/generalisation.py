@@ -10,7 +10,7 @@ from scipy.spatial.distance import pdist
 from statemetric.experiments.albers import domains
 from statemetric.experiments.albers.domains import chosen, correlations, domain, set_up, set_ups
 from statemetric.experiments.albers.phases import t_sne
-from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim
+from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim, untestable
 from statemetric.report.figures import band, grid, no_ticks
 from statemetric.runs.jobs import Job
 from statemetric.scores.agreement import stress
@@ -108,38 +108,40 @@ def claims(runs: Runs) -> list[Claim]:
 
         return runs.sweep(lambda r: mean(r.where(**first)) - mean(r.where(**first | second)))
 
+    def optimal(intervals: Sequence[int]) -> list[str]:
+        return [f"optimal_{i}" for i in intervals]
+
     def decayed(hidden: object) -> Row:
         return {"hidden": hidden, "loss": "decayed"}
 
-    moderate, large, huge = ([f"optimal_{i}" for i in own] for own in (MODERATE, LARGE, HUGE))
     targets, direct = (runs.where(loss=name).by_seed("r_dfix") for name in ("targets", "direct"))
     return [
         *(
             claim(
-                f"Size {h}: the decayed loss helps on intervals 2 to 10 "
+                f"Size {h}: the decayed loss helps on intervals {span[0]} to {span[-1]} "
                 "(points of optimal actions)",
                 "better",
-                lead(moderate, decayed(h), loss="none"),
+                lead(optimal(span), decayed(h), loss="none"),
                 above=0,
             )
-            for h in SIZES[:2]
+            for span, h in product((MODERATE, LARGE), SIZES[:2])
         ),
         claim(
             "The decayed loss hurts on intervals 500 and 1000",
             "worse",
-            lead(huge, decayed(SIZES), loss="none"),
+            lead(optimal(HUGE), decayed(SIZES), loss="none"),
             below=0,
         ),
         claim(
             "With the decayed loss, size 65 does worse than 10 and 20 on intervals 25 to 100",
             "worse",
-            lead(large, decayed(65), hidden=SIZES[:2]),
+            lead(optimal(LARGE), decayed(65), hidden=SIZES[:2]),
             below=0,
         ),
         claim(
             "Size 65: keeping the loss beats decaying it on intervals 25 to 100",
             "advised",
-            lead(large, {"hidden": 65, "loss": "kept"}, loss="decayed"),
+            lead(optimal(LARGE), {"hidden": 65, "loss": "kept"}, loss="decayed"),
             above=0,
         ),
         claim(
@@ -148,11 +150,14 @@ def claims(runs: Runs) -> list[Claim]:
             lead(["r_dfix"], decayed(10), loss="none"),
             above=0,
         ),
-        claim(
-            "Eq. 4 fits the metric better than the direct loss of equal weight (r_dfix)",
-            "better",
-            targets - direct,
-            above=0,
+        untestable(
+            claim(
+                "Eq. 4 fits the metric better than the direct loss of equal weight (r_dfix)",
+                "better",
+                targets - direct,
+                above=0,
+            ),
+            "the two differ only in weight, which the paper does not give",
         ),
     ]
 

@@ -84,15 +84,15 @@ def jobs(request: Request) -> list[Job]:
     names = [request.env] if request.env else domains.NAMES
     for name in names:
         domain(name, "OH")
-    pictured = names[:1] if request.scale == "quick" else names
+    kinds = [(env, setting) for env in names for setting in SETTINGS.get(env, [USUAL])]
+    pictured = kinds[:1] if request.scale == "quick" else kinds
     return [
         Job(
             run,
-            {"env": env, "setting": setting, "episodes": domains.training_episodes(request)}
-            | {"seed": seed, "pictured": seed == request.seed and env in pictured},
+            {"env": env, "setting": setting, "episodes": domains.lengths(request)[0]}
+            | {"seed": seed, "pictured": seed == request.seed and (env, setting) in pictured},
         )
-        for env in names
-        for setting in SETTINGS.get(env, [USUAL])
+        for env, setting in kinds
         for seed in request.seeds(10, 30)
     ]
 

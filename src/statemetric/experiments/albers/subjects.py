@@ -1,4 +1,4 @@
-"""The agents that Fig. 1 watches: one per domain, and two where the set-up decides the outcome."""
+"""The agents that Fig. 1 watches: one per domain, and more where the set-up decides the outcome."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -16,9 +16,14 @@ from statemetric.mdp.model import MDP
 from statemetric.mdp.values import start_distribution
 
 HIDDEN, HISTORY, SAMPLED_HISTORIES, STRIDE = 50, 4, 300, 10
-USUAL, ANYWHERE = "the usual starts", "uniform starts, rate 2e-4"
+USUAL, ANYWHERE, SLOWLY = "the usual starts", "uniform starts", "uniform starts, rate 2e-4"
 HISTORIES, TRUE_STATE = "histories", "the true state"
-SETTINGS = {"frozenlake8": (USUAL, ANYWHERE), "hallway": (HISTORIES, TRUE_STATE)}
+TRAINED, UNTRAINED = "terminal states trained", "terminal states untrained"
+SETTINGS = {
+    "gridworld3": (TRAINED, UNTRAINED),
+    "frozenlake8": (USUAL, ANYWHERE, SLOWLY),
+    "hallway": (HISTORIES, TRUE_STATE),
+}
 
 
 @dataclass(frozen=True)
@@ -82,8 +87,12 @@ def subject(env: str, setting: str, episodes: int, seed: int) -> Subject:
     if setting == TRUE_STATE:
         codes = np.eye(d.ground.n_states, dtype=np.float32)
         d = replace(d, ground=replace(d.ground, emissions=None, observations=codes))
-    if setting == ANYWHERE:
-        d = replace(d, ground=starting_anywhere(d.ground), rate=2e-4)
+    if setting in (ANYWHERE, SLOWLY):
+        d = replace(d, ground=starting_anywhere(d.ground))
+    if setting == UNTRAINED:
+        d = replace(d, last_step=False)
+    if setting == SLOWLY:
+        d = replace(d, rate=2e-4)
     assert d.mdp.observations is not None
     agent, states = d.agent(HIDDEN, episodes, seed), np.arange(d.mdp.n_states)
     return Subject(

@@ -1,7 +1,11 @@
 """Fig. 3a: how well each encoder's distances order the true positions."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
+from scipy.stats import spearmanr
 
 from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim, matches
 from statemetric.experiments.michlo.world import ENCODERS, IN_THE_PAPER, model, trained
@@ -11,10 +15,22 @@ from statemetric.scores.intervals import mean_interval
 from statemetric.scores.scoring import score
 
 PUBLISHED = {
-    "rank": dict(zip(IN_THE_PAPER, (0.20, 0.42, 0.96, 0.97, 0.91, 0.97), strict=True)),
+    "papers_rank": dict(zip(IN_THE_PAPER, (0.20, 0.42, 0.96, 0.97, 0.91, 0.97), strict=True)),
     "mig": dict(zip(IN_THE_PAPER, (0.06, 0.07, 0.06, 0.025, 0.13, 0.50), strict=True)),
     "dci": {},
 }
+DRAWS, DRAWN_STATES, DRAWN_PAIRS = 16, 64, 512
+MEASURES = {"the paper's measure": "papers_rank", "distinct states only": "rank"}
+
+
+def papers_rank(latents: NDArray[Any], factors: NDArray[Any], seed: int) -> float:
+    """The authors' measure, whose random pairs include identical states."""
+    rng, found = np.random.default_rng(seed), []
+    for _ in range(DRAWS):
+        a, b = rng.choice(rng.integers(len(latents), size=DRAWN_STATES), (2, DRAWN_PAIRS))
+        true = np.abs(factors[a] - factors[b]).sum(1)
+        found.append(spearmanr(true, np.linalg.norm(latents[a] - latents[b], axis=1)).statistic)
+    return float(np.mean(found))
 
 
 def run(encoder: str, scale: str, seed: int, device: str) -> list[Row]:
@@ -22,6 +38,7 @@ def run(encoder: str, scale: str, seed: int, device: str) -> list[Row]:
     latents = trained(encoder, scale, seed, device).encode(mdp.observations)
     scores = score(latents, factors=mdp.factors, seed=seed, dci=scale != "quick")
     row: Row = {"encoder": encoder, "seed": seed, "rank": scores["factors"]["spearman"] or 0.0}
+    row["papers_rank"] = papers_rank(latents, np.asarray(mdp.factors, float), seed)
     return [
         row | {"mig": scores["mig"] or 0.0, "dci": scores.get("dci", {}).get("disentanglement")}
     ]
@@ -37,13 +54,16 @@ def jobs(request: Request) -> list[Job]:
 
 
 def claims(runs: Runs) -> list[Claim]:
-    def get(encoder: str, key: str = "rank") -> np.ndarray:
+    def get(encoder: str, key: str = "papers_rank") -> np.ndarray:
         return runs.where(encoder=encoder).by_seed(key)
+
+    def both(encoder: str) -> dict[str, np.ndarray]:
+        return {name: get(encoder, key) for name, key in MEASURES.items()}
 
     baseline, ours = np.maximum(get("β-VAE"), get("Ada-GVAE")), "Ada-TVAE temporal, actions"
     found = [
-        matches(f"{name}: the rank correlation", paper, get(name), 0.05)
-        for name, paper in PUBLISHED["rank"].items()
+        matches(f"{name}: the rank correlation", paper, both(name), 0.05)
+        for name, paper in PUBLISHED["papers_rank"].items()
     ]
     for name, lead in (("β-TVAE temporal", 0.54), ("Ada-TVAE temporal", 0.49)):
         found.append(
@@ -68,26 +88,18 @@ def claims(runs: Runs) -> list[Claim]:
     return [
         *found,
         claim(
-            "Ada-TVAE temporal reaches the paper's rank correlation",
-            0.91,
-            get("Ada-TVAE temporal"),
-            above=0.91,
-        ),
-        claim(
-            "Ours: with actions and no factors, the rank correlation passes 0.95",
+            "With actions and no factors, the rank correlation passes 0.95",
             0.91,
             get(ours),
             above=0.95,
         ),
-        claim(
-            "Ours: with actions and no factors, MIG passes 0.40", 0.13, get(ours, "mig"), above=0.40
-        ),
+        claim("With actions and no factors, MIG passes 0.40", 0.13, get(ours, "mig"), above=0.40),
     ]
 
 
 def figure(runs: Runs) -> Figure:
     result, [axes] = grid(1, 3, 3.6, 3.8, sharey=True)
-    titles = ("rank correlation", "MIG", "DCI disentanglement")
+    titles = ("rank correlation, the paper's measure", "MIG", "DCI disentanglement")
     for panel, (key, paper), title in zip(axes, PUBLISHED.items(), titles, strict=True):
         names, samples = runs.against("encoder", key)
         mean, low, _ = np.array([mean_interval(values) for values in samples]).T
