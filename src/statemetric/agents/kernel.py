@@ -93,6 +93,7 @@ def _derivative(units: int, output: np.float32) -> np.float32:
 
 @inlined
 def _forward(world: World, learner: Learner, state: int, hidden: Floats) -> None:
+    """The hidden layer, but for `_output`: ReLU in a pass of its own costs a fifth of the speed."""
     w = learner.weights
     width, bias = u64(w.shape[1]), u64(len(w) - world.n_actions - 2)
     for h in range(width):
@@ -101,28 +102,31 @@ def _forward(world: World, learner: Learner, state: int, hidden: Floats) -> None
         row, x = u64(world.input_features[k]), world.input_values[k]
         for h in range(width):
             hidden[h] += x * w[row, h]
-    if learner.units == RELU:
-        for h in range(width):
-            hidden[h] = max(hidden[h], f32(0))
-    elif learner.units == TANH:
+    if learner.units == TANH:
         for h in range(width):
             hidden[h] = _tanh(hidden[h])
 
 
 @inlined
-def _value(world: World, w: Floats, hidden: Floats, action: int) -> np.float32:
+def _output(learner: Learner, x: np.float32) -> np.float32:
+    return max(x, f32(0) if learner.units == RELU else f32(-3e38))
+
+
+@inlined
+def _value(world: World, learner: Learner, hidden: Floats, action: int) -> np.float32:
+    w = learner.weights
     row, total = u64(len(w) - 1 - world.n_actions + action), w[len(w) - 1, action]
     for h in range(u64(w.shape[1])):
-        total += hidden[h] * w[row, h]
+        total += _output(learner, hidden[h]) * w[row, h]
     return total
 
 
 @inlined
 def _greedy(world: World, learner: Learner, state: int) -> tuple[int, np.float32]:
     _forward(world, learner, state, learner.hidden)
-    best, highest = 0, _value(world, learner.weights, learner.hidden, 0)
+    best, highest = 0, _value(world, learner, learner.hidden, 0)
     for action in range(1, world.n_actions):
-        value = _value(world, learner.weights, learner.hidden, action)
+        value = _value(world, learner, learner.hidden, action)
         if value > highest:
             best, highest = action, value
     return best, highest
@@ -147,11 +151,11 @@ def add_td_gradient(
     w, gradient, hidden, error = learner.weights, learner.gradient, learner.hidden, learner.error
     future = f32(0) if world.ends[outcome] else learner.target_values[world.next_states[outcome]]
     _forward(world, learner, state, hidden)
-    miss = _value(world, w, hidden, action) - world.rewards[outcome] - f32(s.gamma) * future
+    miss = _value(world, learner, hidden, action) - world.rewards[outcome] - f32(s.gamma) * future
     slope, row = f32(2 / s.batch) * miss, u64(len(w) - 1 - world.n_actions + action)
     gradient[len(w) - 1, action] += slope
     for h in range(u64(w.shape[1])):
-        gradient[row, h] += slope * hidden[h]
+        gradient[row, h] += slope * _output(learner, hidden[h])
     if not s.frozen:
         for h in range(u64(w.shape[1])):
             error[h] = slope * w[row, h] * _derivative(learner.units, hidden[h])
@@ -172,7 +176,7 @@ def add_bisimulation_gradient(
     for i in range(n):
         _forward(world, learner, aux.order[i], layer[i])
         for h in range(width):  # measured from the first state, so that little cancels below
-            z[i, h] = layer[i, h] - layer[0, h]
+            z[i, h] = _output(learner, layer[i, h]) - _output(learner, layer[0, h])
     pull = z @ z.T
     squares, sums, gathered = np.diag(pull).copy(), np.empty(n, f32), np.empty(n, f32)
     for i in range(n):
