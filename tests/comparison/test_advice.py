@@ -51,7 +51,7 @@ def test_with_actions_the_advice_is_the_measured_rule_and_inspect_gives_the_same
     buffer = sm.Buffer(PLACES, STARTS, actions)
     for words in (compared(buffer, ENCODERS).verdict, sm.inspect(ENCODERS, buffer).advice):
         assert "Start with blind, then" in words
-        assert "rank correlation of 0.54" in words
+        assert "rank correlation of 0.52" in words
         assert "bisimulation" not in words
     assert sm.inspect(ENCODERS, BUFFER).advice is None
 
@@ -61,7 +61,7 @@ def test_with_a_learned_metric_the_whole_rule_is_used(cartpole):
     own = {"itself": metric.geometry.points, "cart": lambda seen: seen[:, :1]}
     advice = sm.inspect(own, rows, metric=metric).advice
     assert "Start with itself, then cart" in advice
-    assert "rank correlation of 0.78" in advice
+    assert "rank correlation of 0.73" in advice
 
 
 def test_scores_are_means_over_seeds_and_a_new_one_needs_only_its_entry(monkeypatch):

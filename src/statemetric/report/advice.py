@@ -11,7 +11,7 @@ Scores = Mapping[str, Any]
 WORDS = {
     "action_linear": "a linear probe of the action",
     "learned_metric": "agreement with the bisimulation metric",
-    "srank": "srank",
+    "effective_rank": "the effective rank",
 }
 
 

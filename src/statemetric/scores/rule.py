@@ -46,7 +46,7 @@ def merits(rivals: Sequence[Mapping[str, Any]], rule: Rule) -> NDArray[np.float6
 
 # What the experiment `predictors` chose. In the worlds left out, it and its part that needs no
 # metric gave these rank correlations with learning, and shares of picks that tied with the best.
-RULE: Rule = {"action_linear": 1, "learned_metric": 1, "srank": 1}
-WITHOUT_METRIC: Rule = {"action_linear": 1, "srank": 1}
-RELIABILITY = {tuple(RULE): (0.78, 0.975), tuple(WITHOUT_METRIC): (0.54, 0.6)}
-BLIND_PICKS = 0.41
+RULE: Rule = {"action_linear": 1, "learned_metric": 1, "effective_rank": 1}
+WITHOUT_METRIC: Rule = {"action_linear": 1, "effective_rank": 1}
+RELIABILITY = {tuple(RULE): (0.73, 0.75), tuple(WITHOUT_METRIC): (0.52, 0.675)}
+BLIND_PICKS = 0.43
