@@ -35,6 +35,11 @@ def test_merits_are_ranks_and_what_is_undefined_comes_last():
     assert merits([{"a": None}, {"a": 5}, {}], {"a": -1}).tolist() == [0.5, 2, 0.5]
 
 
+def test_scores_that_differ_by_rounding_alone_tie():
+    rivals = [{"a": 0.1 + 0.2}, {"a": 0.3}, {"a": 0.300001}]
+    assert merits(rivals, {"a": 1}).tolist() == [0.5, 0.5, 2]
+
+
 def test_a_planted_predictor_is_chosen_and_holds(monkeypatch):
     monkeypatch.setattr(predictors, "MOST_SCORES", 2)
     runs = planted(lambda world: "dormant")

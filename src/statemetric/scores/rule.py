@@ -34,11 +34,11 @@ def flat(scores: Mapping[str, Any], truth: bool = False) -> dict[str, float | No
 def merits(rivals: Sequence[Mapping[str, Any]], rule: Rule) -> NDArray[np.float64]:
     """For each of some encoders' `flat` scores, the rivals that it beats, summed over the rule.
 
-    Ties count as half, and a score that is undefined loses to any other.
+    Ties, up to rounding, count as half, and a score that is undefined loses to any other.
     """
     total = np.zeros(len(rivals))
     for name, sign in rule.items():
-        values = sign * np.array([own.get(name) for own in rivals], float)
+        values = sign * np.array([own.get(name) for own in rivals], float).round(9)
         values = np.nan_to_num(values, nan=-np.inf)[:, None]
         total += (values > values.T).sum(1) + ((values == values.T).sum(1) - 1) / 2
     return total
