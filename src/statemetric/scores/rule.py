@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from statemetric.scores.agreement import tied_ranks
 from statemetric.scores.probes import mean_over_factors, skill
 
 HEALTH = ("effective_rank", "srank", "participation_ratio", "dormant")
 PREDICTORS = ("linear", "nearest")
+TIE = 1e-9  # scores this close differ by rounding alone
 Rule = Mapping[str, int]  # the scores that count for (1) or against (-1) an encoder
 
 
@@ -38,9 +40,8 @@ def merits(rivals: Sequence[Mapping[str, Any]], rule: Rule) -> NDArray[np.float6
     """
     total = np.zeros(len(rivals))
     for name, sign in rule.items():
-        values = sign * np.array([own.get(name) for own in rivals], float).round(9)
-        values = np.nan_to_num(values, nan=-np.inf)[:, None]
-        total += (values > values.T).sum(1) + ((values == values.T).sum(1) - 1) / 2
+        values = sign * np.array([own.get(name) for own in rivals], float)
+        total += tied_ranks(np.nan_to_num(values, nan=np.finfo(float).min), TIE) - 1
     return total
 
 
