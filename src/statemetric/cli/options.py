@@ -14,6 +14,10 @@ import typer
 from statemetric.errors import InputError, notice
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+Force = Annotated[
+    bool,
+    typer.Option("--force", help="Replace an existing output even if it is another kind of file."),
+]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same numbers.")]
 Device = Annotated[str, typer.Option(help="cpu, cuda or cuda:N.")]
 Gamma = Annotated[float | None, typer.Option(help="The discount of optimal values. [default: c_t]")]

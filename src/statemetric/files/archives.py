@@ -24,6 +24,7 @@ from numpy.typing import NDArray
 from statemetric.errors import InputError
 from statemetric.files.atomic import PathLike, atomic_file, writing
 from statemetric.files.marks import NPY_HEADER_BYTES
+from statemetric.files.stamps import stamp
 from statemetric.limits import in_bytes
 
 MAP_ABOVE_BYTES = 128 << 20
@@ -212,15 +213,29 @@ def list_npz(path: PathLike) -> dict[str, Member]:
 
 
 def write_npz(
-    path: PathLike, version: int, arrays: Mapping[str, Any], *, keep_foreign: bool = True
+    path: PathLike,
+    version: int,
+    arrays: Mapping[str, Any],
+    kind: str | None = None,
+    *,
+    force: bool = False,
+    keep_foreign: bool = True,
 ) -> None:
-    """Uncompressed, so that a large array can be mapped from the file."""
+    """Uncompressed, so that a large array can be mapped from the file.
+
+    Without `force`, a file in the way that does not state this `kind` is kept under another name.
+    """
     for name, array in arrays.items():
         if np.asarray(array).dtype.hasobject:
             raise InputError(f"{name} holds Python objects. Only numbers and text are saved.")
-    with atomic_file(path, keep_foreign=keep_foreign) as file, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Stored array in format")  # NumPy 1.17 reads them all
-        np.savez(file, allow_pickle=False, format_version=version, **arrays)
+    keep_foreign = keep_foreign and not kind and not force
+    with atomic_file(path, keep_unless=None if force else kind, keep_foreign=keep_foreign) as file:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Stored array in format")  # NumPy 1.17 reads them all
+            np.savez(file, allow_pickle=False, format_version=version, **arrays)
+        if kind:
+            with zipfile.ZipFile(file, "a") as archive:
+                archive.comment = stamp(kind).encode()
 
 
 def write_npy(path: PathLike, array: NDArray[Any]) -> None:

@@ -11,7 +11,9 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from statemetric.errors import InputError, notice
-from statemetric.files.marks import is_buffer, is_litter, written_by_us
+from statemetric.files.folders import LOCK, is_litter
+from statemetric.files.marks import is_buffer, written_by_us
+from statemetric.files.stamps import KEY, kind_of, stamp
 
 PathLike = str | os.PathLike[str]
 
@@ -53,9 +55,22 @@ def _lies_in(inner: PathLike, outer: PathLike) -> bool:
     return os.path.exists(outer) and any(p.samefile(outer) for p in around)
 
 
+def _would_lose(path: Path, kind: str | None) -> bool:
+    return path.is_file() and path.stat().st_size > 0 and (not kind or kind_of(path) != kind)
+
+
+def _refusal(path: Path, found: str | None, kind: str | None) -> InputError:
+    cause = f"holds another kind of output ({found})" if found else "exists"
+    if kind and not found:
+        cause += f", and is not marked as statemetric's {kind}"
+    return InputError(f"{path} {cause}. Choose another path, or pass --force to replace it.")
+
+
 def check_output(
     path: PathLike,
+    kind: str | None = None,
     *,
+    force: bool = False,
     folder: bool = False,
     buffer: bool = False,
     inputs: Iterable[object] = (),
@@ -63,9 +78,9 @@ def check_output(
 ) -> Path:
     """Refuse an output before the work starts, if it cannot be written or would destroy something.
 
-    Those `inputs` that name nothing on disk are passed over. A file is replaced only if it is empty
-    or `ours`, and a buffer only by a `buffer`. What a folder already holds is not looked at: check
-    each file that is to go there.
+    A file is replaced only if it is empty or states this `kind`, or with `force`; one of the
+    `inputs` never is. Inputs that name nothing on disk are ignored. What a `folder` already holds
+    is not looked at: check each file that is to go there.
     """
     path = _check_place(path, folder)
     for given in inputs:
@@ -76,6 +91,10 @@ def check_output(
                 raise InputError(
                     f"The output {path} {relation} the input {given}. Choose another path."
                 )
+    if kind or force:
+        if not force and _would_lose(path, kind):
+            raise _refusal(path, kind_of(path), kind)
+        return path
     if path.is_file() and path.stat().st_size and not ours(path):
         raise InputError(
             f"{path} exists, and statemetric did not write it. Remove it, or choose another path."
@@ -106,44 +125,72 @@ def writing(path: PathLike) -> Iterator[None]:
 def _set_aside(path: Path) -> None:
     names = (path.with_name(f"{path.name[:240]}.~{n}~") for n in itertools.count(1))
     kept = next(name for name in names if not os.path.lexists(name))
-    notice(f"{path} held a file that statemetric did not write. That is now {kept.name}.")
+    notice(f"{path} was not marked as this kind of output, so it was kept. It is now {kept.name}.")
     path.rename(kept)
 
 
 @contextmanager
-def atomic_file(path: PathLike, *, keep_foreign: bool = False) -> Iterator[BinaryIO]:
-    """With `keep_foreign`, for a path that was not checked before: no one else's file is lost."""
+def atomic_file(
+    path: PathLike, *, keep_unless: str | None = None, keep_foreign: bool = False
+) -> Iterator[BinaryIO]:
+    """With `keep_unless`, a file in the way is renamed, unless it states that kind."""
     real = _check_place(path, folder=False).resolve()
     partial = _sibling(real)
     try:
         with writing(path):
-            with partial.open("wb") as file:
+            with partial.open("w+b") as file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
             if real.exists():
                 shutil.copymode(real, partial)
-                if keep_foreign and real.stat().st_size and not written_by_us(real):
+                if (keep_unless and _would_lose(real, keep_unless)) or (
+                    keep_foreign and real.stat().st_size and not written_by_us(real)
+                ):
                     _set_aside(real)
             partial.replace(real)
     finally:
         partial.unlink(missing_ok=True)
 
 
-def check_replaceable(path: PathLike, members: set[str], *, inputs: Iterable[object] = ()) -> Path:
-    """Refuse a folder that holds anything but an earlier write of these `members`."""
+def _held(folder: Path) -> set[str]:
+    return {p.name for p in folder.iterdir() if not is_litter(p.name)} if folder.exists() else set()
+
+
+def _would_lose_folder(folder: Path, kind: str) -> bool:
+    held = _held(folder)
+    return bool(held) and not any(kind_of(folder / name) == kind for name in held)
+
+
+def check_replaceable(
+    path: PathLike,
+    members: set[str],
+    kind: str | None = None,
+    *,
+    force: bool = False,
+    inputs: Iterable[object] = (),
+) -> Path:
+    """`check_output` for a folder of these `members`, one of which states the `kind`.
+
+    Not even `force` replaces a folder that holds other files.
+    """
     path = check_output(path, folder=True, inputs=inputs)
-    held = {p.name for p in path.iterdir() if not is_litter(p.name)} if path.exists() else set()
-    marked = any(written_by_us(path / name) for name in held & members if (path / name).is_file())
+    held = _held(path)
+    marked = kind or any(written_by_us(path / n) for n in held & members if (path / n).is_file())
     if lost := sorted(held - members if marked else held):
         raise InputError(
             f"{path} holds other files ({lost[0]}), which would be lost. Choose a new folder."
         )
+    if kind and not force and _would_lose_folder(path, kind):
+        raise _refusal(path, None, kind)
     return path
 
 
-def write_folder(path: PathLike, files: dict[str, bytes]) -> None:
-    path = check_replaceable(path, set(files)).resolve()
+def write_folder(
+    path: PathLike, files: dict[str, bytes], kind: str | None = None, *, force: bool = False
+) -> None:
+    """Without `force`, files of these names that do not state the `kind` are kept, renamed."""
+    path = check_replaceable(path, set(files), kind, force=True).resolve()
     partial, previous = _sibling(path), _sibling(path)
     try:
         with writing(path):
@@ -153,6 +200,8 @@ def write_folder(path: PathLike, files: dict[str, bytes]) -> None:
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
+        if kind and not force and _would_lose_folder(path, kind):
+            _set_aside(path)
         if path.exists():
             path.rename(previous)
         partial.rename(path)
@@ -168,5 +217,32 @@ def write_text(path: PathLike, text: str) -> None:
         file.write(text.encode())
 
 
-def write_json(path: PathLike, value: Any) -> None:
+def write_html(path: PathLike, page: str, kind: str) -> None:
+    doctype, _, rest = page.partition("\n")
+    write_text(path, f"{doctype}\n<!-- {stamp(kind)} -->\n{rest}")
+
+
+def write_json(path: PathLike, value: Any, kind: str | None = None) -> None:
+    """The `kind` is stated in the object, or in each object of a list."""
+    if kind:
+        own = {KEY: stamp(kind)}
+        value = [own | entry for entry in value] if isinstance(value, list) else own | value
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False) + "\n")
+
+
+@contextmanager
+def locked(folder: PathLike) -> Iterator[None]:
+    """Keep other runs out of a folder. The system lifts the lock if this process dies."""
+    import filelock
+
+    lock = filelock.FileLock(check_output(folder, folder=True) / LOCK, blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout:
+        raise InputError(
+            f"Another run is writing to {folder}. Wait for it, or choose another folder."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()

@@ -4,7 +4,13 @@ import re
 from decimal import Decimal
 from pathlib import Path
 
-from statemetric.files.marks import is_litter
+LOCK = ".statemetric.lock"
+
+
+def is_litter(name: str) -> bool:
+    """What operating systems leave in a folder, and our own lock and interrupted writes."""
+    known = (".ds_store", "thumbs.db", "desktop.ini", ".directory", "__macosx", LOCK)
+    return name.lower() in known or bool(re.fullmatch(r"\._.+|\..+\.[0-9a-f]{8}\.partial", name))
 
 
 def in_natural_order(folder: Path) -> list[Path]:

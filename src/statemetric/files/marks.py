@@ -1,7 +1,6 @@
 """Telling the files that statemetric wrote, in any release, from everybody else's."""
 
 import json
-import re
 import struct
 import zipfile
 from pathlib import Path
@@ -15,12 +14,6 @@ _BUFFER_ARRAYS = {
     *("format_version", "observations", "categories", "episode_starts", "actions", "rewards"),
     *("terminations", "states", "factors", "factor_names", "factor_words"),
 }
-
-
-def is_litter(name: str) -> bool:
-    """What systems and notebooks leave in a folder that was looked at, and our own cut writes."""
-    known = (".ds_store", "thumbs.db", "desktop.ini", ".directory", "__macosx")
-    return name.lower() in known or bool(re.fullmatch(r"\._.+|\..+\.[0-9a-f]{8}\.partial", name))
 
 
 def _are_steps(names: list[str]) -> bool:
