@@ -1,19 +1,36 @@
 """Files written in each format version must open whole. Add to `stored/`; never rewrite it."""
 
+import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from numpy.testing import assert_allclose
-from stable_baselines3 import PPO
+from numpy.testing import assert_allclose, assert_array_equal
+from stable_baselines3 import DQN, PPO
 
 import statemetric as sm
 from statemetric.comparison.candidates import Trained
 from statemetric.comparison.store import read_trial
 
 STORED = Path(__file__).parent / "stored" / "v1"
+V2 = STORED.with_name("v2")
+OUTPUTS = dict(np.load(V2 / "outputs.npz"))  # what the release computed from each file in V2
+
+
+def buffer_for(name):
+    """A stored encoder's or checkpoint's name begins with that of its buffer."""
+    return sm.load_buffer(V2 / "buffers" / f"{name.partition('-')[0]}.npz")
+
+
+def first_observations(name):
+    return buffer_for(name).observations[:8]
+
+
+def own_network(shape, outputs):
+    layers = torch.nn.Linear(int(np.prod(shape)), 3), torch.nn.Tanh(), torch.nn.Linear(3, outputs)
+    return torch.nn.Sequential(torch.nn.Flatten(), *layers)
 
 
 def test_a_stored_metric():
@@ -88,6 +105,103 @@ def test_a_stored_trial():
     encoder = trial.encoder(Trained(sm.method("random")))
     assert_allclose(encoder.encode(np.arange(16)), trial.latents, atol=1e-5)
     assert trial.curves.shape[0] == 2
+
+
+@pytest.mark.parametrize("name", ["vector", "image", "dict", "discrete"])
+def test_a_stored_buffer_keeps_every_array_and_label(name):
+    buffer, arrays = buffer_for(name), dict(np.load(V2 / "buffers" / f"{name}.npz"))
+    assert arrays.pop("format_version") == 1
+    assert buffer.categories == json.loads(str(arrays.pop("categories")))
+    for label in arrays.keys() & {"factor_names", "factor_words"}:
+        assert json.dumps(getattr(buffer, label)) == arrays.pop(label)
+    for column, array in arrays.items():
+        assert_array_equal(getattr(buffer, column), array, strict=True)
+
+
+@pytest.mark.parametrize("folder", sorted((V2 / "encoders").iterdir()), ids=lambda path: path.name)
+def test_a_stored_encoder_gives_its_outputs_also_after_being_saved_again(folder, tmp_path):
+    network = {"network": own_network} if folder.name.endswith("-own") else {}
+    stored = sm.load_encoder(folder, **network)
+    stored.save(tmp_path / "again")
+    latents = OUTPUTS[f"encoders/{folder.name}"]
+    for encoder in (stored, sm.load_encoder(tmp_path / "again", **network)):
+        assert encoder.info == json.loads((folder / "encoder.json").read_bytes())["info"]
+        assert_allclose(encoder.encode(first_observations(folder.name)), latents, atol=1e-5)
+        if (decoded := OUTPUTS.get(f"decoded/{folder.name}")) is not None:
+            assert_allclose(encoder.decode(latents[:1]), decoded, atol=1e-5)
+
+
+def test_stored_exact_metrics_and_their_mdps():
+    exact = sm.load_metric(V2 / "metrics" / "exact.npz")
+    assert (exact.kind, exact.c_t) == ("on-policy", 0.8)
+    assert_array_equal(exact.distances, OUTPUTS["metrics/exact"])
+    solved = sm.bisimulation_metric(exact.mdp, exact.c_t, kind=exact.kind, policy=exact.policy)
+    assert_allclose(solved.distances, exact.distances, atol=2e-6)
+    estimated = sm.load_metric(V2 / "metrics" / "estimated.npz")
+    assert_array_equal(estimated.distances, OUTPUTS["metrics/estimated"])
+    assert_array_equal(estimated.mdp.visits, OUTPUTS["metrics/visits"])
+    aggregated = sm.bisimulation_metric(sm.load_mdp(V2 / "metrics" / "aggregated.npz"))
+    assert_allclose(aggregated.distances, OUTPUTS["metrics/aggregated"], atol=2e-6)
+
+
+@pytest.mark.parametrize(("estimator", "buffer"), [("table", "discrete"), ("network", "vector")])
+def test_a_stored_learned_metric(estimator, buffer):
+    distances = sm.load_metric(V2 / "metrics" / f"{estimator}.npz").distances
+    assert_allclose(
+        distances(first_observations(buffer)), OUTPUTS[f"metrics/{estimator}"], atol=1e-6
+    )
+
+
+@pytest.mark.filterwarnings("ignore::statemetric.Notice")
+@pytest.mark.parametrize(
+    ("name", "method", "settings"),
+    [
+        ("image-controllable", "controllable", {"features": 2}),
+        ("dict-beta-tvae", "beta-tvae", {"window": 3}),
+        ("vector-metric-phase", "learned-bisim", {}),
+        ("discrete-metric-phase", "learned-bisim", {}),
+    ],
+)
+def test_a_stored_checkpoint_ends_where_its_run_did(tmp_path, name, method, settings):
+    path = shutil.copy(V2 / "checkpoints" / name, tmp_path)
+    sizes = {"steps": 4, "width": 3, "latents": 2, "batch": 8}
+    encoder = sm.train_encoder(buffer_for(name), method, checkpoint=path, **sizes, **settings)
+    latents = encoder.encode(first_observations(name))
+    assert_allclose(latents, OUTPUTS[f"checkpoints/{name}"], atol=1e-4)
+
+
+@pytest.mark.parametrize(("algorithm", "buffer"), [(PPO, "dict"), (DQN, "vector")])
+def test_a_stored_agent_acts_as_it_did(algorithm, buffer):
+    name = f"agents/{algorithm.__name__.lower()}"
+    agent, obs = algorithm.load(V2 / f"{name}.zip", device="cpu"), first_observations(buffer)
+    obs = {key: obs[key] for key in obs.dtype.names} if obs.dtype.names else obs
+    values = agent.policy.predict_values if algorithm is PPO else agent.q_net
+    found = values(agent.policy.obs_to_tensor(obs)[0]).detach()
+    assert_allclose(found, OUTPUTS[f"{name}/values"], atol=1e-5)
+    assert_array_equal(agent.predict(obs, deterministic=True)[0], OUTPUTS[f"{name}/actions"])
+
+
+def test_a_stored_comparison():
+    folder, obs = V2 / "compare", first_observations("vector")
+    latents = sm.load_encoder(folder / "encoders" / "vae").encode(obs)
+    assert_allclose(latents, OUTPUTS["compare/vae"], atol=1e-5)
+    assert_array_equal(sm.load_encoder(folder / "encoders" / "raw").encode(obs), obs)
+    [estimate] = folder.glob("trials/estimate-*")
+    assert sm.load_metric(estimate).distances(obs).shape == (8, 8)
+    methods = json.loads((folder / "results.json").read_bytes())["methods"]
+    returns = [read_trial(path).curves[0, -1] for path in folder.glob("trials/trial-*")]
+    assert_allclose(sorted(returns), sorted(method["return"] for method in methods.values()))
+
+
+def test_a_stored_experiment_gives_its_claims_again_and_keeps_its_runs(cli, tmp_path):
+    folder = shutil.copytree(V2 / "reproduce", tmp_path / "stored")
+    stored = json.loads((folder / "claims.json").read_bytes())
+    for result in ("claims.json", "runs.csv"):
+        (folder / result).unlink()
+    claims = cli.json("reproduce", "overlap-distances", "--scale=quick", "--out", folder)["claims"]
+    assert claims == stored
+    for run in (V2 / "reproduce" / "runs").iterdir():
+        assert (folder / "runs" / run.name).read_bytes() == run.read_bytes()
 
 
 def test_every_public_name_loads():
