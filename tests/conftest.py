@@ -12,6 +12,7 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 
 import statemetric as sm
 from statemetric.cli import main
+from statemetric.files import archives
 
 settings.register_profile(
     "seeded",
@@ -56,6 +57,12 @@ def hub():
             pytest.skip(f"{name} cannot be downloaded ({error!s:.80})")
 
     return fetch
+
+
+@pytest.fixture(params=["in memory", "on disk"])
+def _either_place(request, monkeypatch):
+    if request.param == "on disk":
+        monkeypatch.setattr(archives, "MAP_ABOVE_BYTES", 30)
 
 
 class Command:

@@ -145,7 +145,7 @@ def test_a_buffer_that_shares_memory_never_uses_an_overwritten_observation():
     agent = DQN(
         "MlpPolicy", Clock(), buffer_size=21, learning_starts=999, train_freq=1, **options
     ).learn(50)
-    with pytest.warns(sm.Notice, match="time-outs cannot be told from endings"):
+    with pytest.warns(sm.Notice, match="truncation cannot be told from termination"):
         buffer = sm.load_buffer(agent.replay_buffer)
     assert len(buffer) == 21
     assert_no_step_crosses_a_reset(buffer)

@@ -36,11 +36,21 @@ SAMPLED_ABOVE_BYTES, SAMPLED_ROWS = 1 << 30, 5000
 class Buffer:
     """Episodes of observations, end to end, with one row of every array per observation.
 
-    Action, reward and termination `i` describe the step from row `i` to row `i + 1`. In an
-    episode's last row they are padding. Without `episode_starts` the rows have no known order.
+    Action, reward and termination `i` describe the transition from row `i` to row `i + 1`. In an
+    episode's last row they are padding.
 
-    `factors` may be an array, a data frame or a dict of columns. A column of words becomes codes:
-    code `c` of column `j` stands for `factor_words[j][c]`.
+    Attributes:
+        observations: An array, a tensor, a list, or a dict of them for Dict observations.
+        episode_starts: True in each episode's first row. Without it the rows have no known order.
+        actions: The action taken after each observation.
+        rewards: The reward for that action.
+        terminations: Whether that action terminated the episode. Truncation does not count.
+        factors: Ground-truth factors of variation: an array, a data frame or a dict of columns.
+            A column of strings becomes integer codes.
+        states: Each row's state index in the environment's tabular MDP.
+        categories: The size of each Discrete observation by its key, which is "" outside a Dict.
+        factor_names: One name per factor; by default the names of the columns.
+        factor_words: Code `c` of factor `j` stands for the string `factor_words[j][c]`.
     """
 
     observations: Rows
@@ -50,9 +60,9 @@ class Buffer:
     terminations: NDArray[np.bool_] | None = None
     factors: NDArray[Any] | None = None
     states: NDArray[Any] | None = None
-    categories: Mapping[str, int] = field(default_factory=dict)  # sizes of Discrete parts, by key
-    factor_words: Words | None = field(default=None, kw_only=True)
+    categories: Mapping[str, int] = field(default_factory=dict)
     factor_names: tuple[str, ...] | None = None
+    factor_words: Words | None = None
 
     def __post_init__(self) -> None:
         given: Any = self.observations
@@ -126,22 +136,30 @@ class Buffer:
         return first[index]
 
     def subset(self, rows: slice) -> "Buffer":
-        """Consecutive rows, without reading any."""
-        observations = self.observations
-        part = (
-            observations[rows]
-            if isinstance(observations, np.ndarray)
-            else Selected(observations, np.arange(len(self))[rows])
-        )
-        columns = {name: column[rows] for name, column in self._columns().items()}
-        return replace(self, observations=part, **columns)
+        """Select consecutive rows, without reading any from disk.
 
-    def save(self, path: PathLike) -> None:
-        """Write an `.npz` file, without pickles, at exactly this path."""
+        Args:
+            rows: The rows to keep.
+
+        Returns:
+            A buffer of those rows, whose first row starts an episode.
+        """
+        obs = self.observations
+        obs = obs[rows] if isinstance(obs, np.ndarray) else Selected(obs, np.arange(len(obs))[rows])
+        columns = {name: column[rows] for name, column in self._columns().items()}
+        return replace(self, observations=obs, **columns)
+
+    def save(self, path: PathLike, *, force: bool = False) -> None:
+        """Write an `.npz` file without pickles, which `load_buffer` reads.
+
+        Args:
+            path: The exact path. A file there that is not a buffer is kept as `NAME.~1~`.
+            force: Replace such a file instead.
+        """
         sizes = {key: int(count) for key, count in self.categories.items()}
         arrays = {"observations": as_array(self.observations), "categories": json.dumps(sizes)}
         labels = {name: json.dumps(value) for name in LABELS if (value := getattr(self, name))}
-        write_npz(path, FORMAT_VERSION, arrays | labels | self._columns())
+        write_npz(path, FORMAT_VERSION, arrays | labels | self._columns(), "buffer", force=force)
 
 
 def check_buffer(buffer: object) -> None:
@@ -149,9 +167,9 @@ def check_buffer(buffer: object) -> None:
         raise InputError(f"Expected a Buffer, not a {type(buffer).__name__}. See load_buffer.")
 
 
-def as_flags(name: str, column: NDArray[Any]) -> NDArray[np.bool_]:
+def as_flags(name: str, column: NDArray[Any], hint: str = "") -> NDArray[np.bool_]:
     if column.size != len(column) or not np.isin(column, (0, 1)).all():
-        raise InputError(f"{name} must be one true or false value per row.")
+        raise InputError(f"{name} must be one true or false value per row. {hint}".strip())
     return column.astype(bool).ravel()
 
 
@@ -172,12 +190,12 @@ def from_episodes(episodes: Sequence[Mapping[str, Any]], categories: Mapping[str
         raise InputError("There are no steps to make a buffer from.")
     columns: dict[str, Any] = {}
     for name in ("observations", *COLUMNS[1:]):
-        held = [episode.get(name) is not None for episode in episodes]
-        if any(held) and not all(held):
+        present = [episode.get(name) is not None for episode in episodes]
+        if 0 < sum(present) < len(present):
             notice(
-                f"Only {sum(held):,} of {len(held):,} episodes have {name}, so all were left out."
+                f"{name} was left out: only {sum(present):,} of {len(present):,} episodes have it."
             )
-        elif all(held):
+        elif all(present):
             parts = [np.asarray(episode[name]) for episode in episodes]
             if name in ("actions", "rewards", "terminations"):
                 parts = [np.concatenate([part, np.zeros_like(part[:1])]) for part in parts]

@@ -47,6 +47,11 @@ def row_bytes(observations: Rows) -> int:
     return int(np.prod(observations.shape[1:])) * observations.dtype.itemsize
 
 
+def row_shape(rows: Rows) -> object:
+    """A tuple, or one per key for Dict observations."""
+    return {key: rows.dtype[key].shape for key in rows.dtype.names or ()} or rows.shape[1:]
+
+
 def chunks(observations: Rows, most_bytes: int = 8 << 20, most_rows: int = 1 << 16) -> list[slice]:
     size = min(most_rows, max(1, most_bytes // max(row_bytes(observations), 1)))
     return [slice(first, first + size) for first in range(0, len(observations), size)]
@@ -173,7 +178,7 @@ def _span(observations: Rows, key: str) -> tuple[Any, Any]:
 
 
 def check_categories(observations: Rows, categories: Mapping[str, int]) -> None:
-    """Hold a file's word on its Discrete parts against them, where that reads nothing from disk."""
+    """Check the stated sizes of Discrete parts, unless that would read from disk."""
     if type(observations) is not np.ndarray:
         return
     for key, column in columns_of(observations).items():

@@ -1,6 +1,6 @@
-"""Views of observations that are read when they are asked for.
+"""Lazy views of observations, which read rows only when they are indexed.
 
-A source with `packed_rows` above 0 is cheap to read only that many rows at a time.
+A source with `packed_rows` above 0 is stored in chunks of that many rows, each read as a whole.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -137,7 +137,7 @@ class Unpacked(Lazy):
         return take(self._copy, rows)
 
 
-def settled(source: Rows) -> Rows:
+def random_access(source: Rows) -> Rows:
     """A source in which any row is quick to reach: in memory if it is small, and else on disk."""
     if _is_small(source) or isinstance(source, archives.Member):
         return as_array(source)

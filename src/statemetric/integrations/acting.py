@@ -28,9 +28,9 @@ from statemetric.integrations.pipeline import (
     Pipeline,
     agent_wrappers,
     channels_last,
+    normalisers,
     notice_missing,
     shapes_of,
-    transposed_keys,
     vector_wrappers,
 )
 
@@ -106,7 +106,7 @@ def _stacked(buffer: Buffer, wrappers: list[Any], shapes: Any) -> Buffer:
     if not (pipeline := Pipeline(stages, shapes, None)).stacks:
         return buffer
     stacks = pipeline.along(take(buffer.observations, slice(None)), buffer.episode_starts)
-    return replace(buffer, observations=channels_last(stacks, transposed_keys(stages)))
+    return replace(buffer, observations=channels_last(stacks, stages))
 
 
 def collect_with_sb3(env: Any, steps: int, seed: int, policy: Any, own_starts: bool) -> Buffer:
@@ -115,7 +115,7 @@ def collect_with_sb3(env: Any, steps: int, seed: int, policy: Any, own_starts: b
     inner, outer = vector_wrappers(env), list[Any]()
     while inner and isinstance(inner[-1], REPLAYED):
         outer.insert(0, inner.pop())
-    if any(isinstance(wrapper, VecNormalize) for wrapper in inner):
+    if normalisers(inner):
         notice(f"VecNormalize lies under {names_of(inner[-1:])}, so the buffer is normalised too.")
     group = group_of(outer[0].venv if outer else env, own_starts)
     shapes = shapes_of(group.observation_space)

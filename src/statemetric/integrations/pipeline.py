@@ -8,7 +8,7 @@ from gymnasium import ObservationWrapper, spaces
 from numpy.typing import NDArray
 from stable_baselines3.common import vec_env
 from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
-from stable_baselines3.common.preprocessing import is_image_space
+from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
 from stable_baselines3.common.vec_env import (
     VecExtractDictObs,
     VecFrameStack,
@@ -49,19 +49,19 @@ def _stackers(stage: VecFrameStack) -> dict[str, Any]:
     return getattr(stage.stacked_obs, "sub_stacked_observations", {"": stage.stacked_obs})
 
 
-def transposed_keys(stages: Sequence[Any]) -> set[str]:
-    """The parts that reach the network channels first, though the environment has them last."""
-    return {
-        key
-        for stage in stages
-        if isinstance(stage, VecTransposeImage) and not stage.skip
-        for key in getattr(stage, "image_space_keys", [""])
-    }
+def normalisers(wrappers: Sequence[Any]) -> list[VecNormalize]:
+    return [wrapper for wrapper in wrappers if isinstance(wrapper, VecNormalize)]
 
 
-def channels_last(observations: NDArray[Any], keys: set[str]) -> NDArray[Any]:
-    """Undo the transposition of these parts."""
-    if not keys:
+def has_channels_first(space: spaces.Space[Any]) -> bool:
+    images = filter(is_image_space, leaves(space).values())
+    return any(map(is_image_space_channels_first, images))
+
+
+def channels_last(observations: NDArray[Any], wrappers: Sequence[Any]) -> NDArray[Any]:
+    """Undo any `VecTransposeImage` among the wrappers."""
+    transposing = (w for w in wrappers if isinstance(w, VecTransposeImage) and not w.skip)
+    if not (keys := {key for w in transposing for key in getattr(w, "image_space_keys", [""])}):
         return observations
     columns = columns_of(observations)
     moved = {key: np.moveaxis(columns[key], 1, -1) for key in keys & columns.keys()}
@@ -204,7 +204,7 @@ def agent_wrappers(agent: Any, given: Any = None) -> list[Any]:
     """Those that an agent was trained under. One without an environment gets those of `given`."""
     env = agent.get_env() if hasattr(agent, "get_env") else None
     wrappers = vector_wrappers(given if env is None else env)
-    if not any(isinstance(w, VecNormalize) for w in wrappers) and _lost_its_normaliser(agent):
+    if not normalisers(wrappers) and _lost_its_normaliser(agent):
         notice(
             "The agent was trained under VecNormalize and has been loaded without it, so it gets "
             "observations of a scale that it never saw. Load it with "
@@ -236,7 +236,7 @@ def notice_unseen_changes(agent: Any) -> None:
 
 def notice_normalised(env: Any) -> None:
     """For an encoder that is to read what `env` shows."""
-    if any(isinstance(w, VecNormalize) and w.norm_obs for w in vector_wrappers(env)):
+    if any(wrapper.norm_obs for wrapper in normalisers(vector_wrappers(env))):
         notice(
             "Under VecNormalize the encoder gets normalised observations, while buffers hold raw "
             "ones, so its latents are off. Pass norm_obs=False, or normalise after encoding: "

@@ -1,33 +1,38 @@
-"""Buffers from Stable-Baselines3's replay buffers."""
+"""Stable-Baselines3's replay buffers, alone or inside their off-policy agents."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
-from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
-from stable_baselines3.common.vec_env import VecNormalize
 
 from statemetric.buffers.buffer import Buffer
-from statemetric.buffers.observations import categories_of, from_columns, leaves
+from statemetric.buffers.observations import categories_of, from_columns
 from statemetric.buffers.transitions import from_transitions
 from statemetric.errors import InputError, notice
-from statemetric.integrations.pipeline import channels_last, transposed_keys, vector_wrappers
 
 
-def _transposed(source: Any, space: Any) -> set[str]:
-    """The images that the environment had channels last. Only the agent's wrappers can tell."""
-    if (env := getattr(source, "env", None)) is not None:
-        return transposed_keys(vector_wrappers(env))
-    if any(is_image_space(s) and is_image_space_channels_first(s) for s in leaves(space).values()):
+def matches(source: Any) -> bool:
+    return hasattr(getattr(source, "replay_buffer", source), "optimize_memory_usage")
+
+
+def _undo_wrappers(env: Any, space: Any) -> Callable[[NDArray[Any]], NDArray[Any]]:
+    """From stored observations to the environment's. Only an agent has the `env` that says how."""
+    from statemetric.integrations import pipeline  # it imports Stable-Baselines3 and torch
+
+    wrappers = pipeline.vector_wrappers(env)
+    if env is None and pipeline.has_channels_first(space):
         notice(
             "The replay buffer's images are channels first, and stay so. If the environment has "
-            "them last, give the agent with its environment, and they are turned back."
+            "them last, give the agent with its environment, and they are transposed back."
         )
-    return set()
+    if any(inner.norm_obs for inner in pipeline.normalisers(wrappers)[:-1]):
+        notice("The agent undid only its outer VecNormalize, so the observations are normalised.")
+    return lambda observations: pipeline.channels_last(observations, wrappers)
 
 
-def _as_received(actions: NDArray[Any], space: Any, from_agent: bool) -> NDArray[Any]:
+def _unscaled(actions: NDArray[Any], space: Any, from_agent: bool) -> NDArray[Any]:
     """Agents store a Box's actions scaled to [-1, 1]. Other code that fills a buffer does not."""
     if not isinstance(space, spaces.Box):
         return actions
@@ -42,32 +47,23 @@ def _as_received(actions: NDArray[Any], space: Any, from_agent: bool) -> NDArray
     return space.low + (actions + 1) / 2 * (space.high - space.low)
 
 
-def read_replay_buffer(source: Any) -> Buffer:
+def read(source: Any) -> Buffer:
     """Of an agent, or given alone: each environment's column in time order, one after the other."""
     replay = getattr(source, "replay_buffer", source)
-    turned = _transposed(source, replay.observation_space)
-    wrappers = vector_wrappers(getattr(source, "env", None))
-    if any(
-        wrapper.norm_obs for wrapper in [w for w in wrappers if isinstance(w, VecNormalize)][:-1]
-    ):
-        notice("The agent undid only its outer VecNormalize, so the observations are normalised.")
-    shared = replay.optimize_memory_usage
-    order = (
-        np.roll(np.arange(replay.buffer_size), -replay.pos)
-        if replay.full
-        else np.arange(replay.pos)
-    )
+    restore = _undo_wrappers(getattr(source, "env", None), replay.observation_space)
+    compact = replay.optimize_memory_usage
+    order = np.roll(np.arange(replay.size()), -replay.pos)
     if not order.size:
         raise InputError("The replay buffer is empty. Let the agent learn first.")
-    if shared:
+    if compact:
         # Row `pos` holds the newest observation, beside the oldest action if the buffer is full.
         order = np.append(order[1:] if replay.full else order, replay.pos)
         notice(
-            "With optimize_memory_usage, time-outs cannot be told from endings, and each episode's "
-            "last observation was overwritten. Its last step was left out."
+            "With optimize_memory_usage, truncation cannot be told from termination, and each "
+            "episode's last observation was overwritten. Its last step was left out."
         )
     elif not replay.handle_timeout_termination:
-        notice("Without handle_timeout_termination, time-outs cannot be told from endings.")
+        notice("Without handle_timeout_termination, truncation cannot be told from termination.")
 
     def in_order(array: NDArray[Any], space: Any = None) -> NDArray[Any]:
         rows = array.swapaxes(0, 1)[:, order].reshape(-1, *array.shape[2:])
@@ -79,16 +75,16 @@ def read_replay_buffer(source: Any) -> Buffer:
             rows = from_columns({key: in_order(array, space[key]) for key, array in arrays.items()})
         else:
             rows = in_order(arrays, space)
-        return channels_last(rows, turned)
+        return restore(rows)
 
     ends = in_order(replay.dones) > 0
     actions = in_order(replay.actions, replay.action_space)
     steps = {
-        "actions": _as_received(actions, replay.action_space, source is not replay),
+        "actions": _unscaled(actions, replay.action_space, source is not replay),
         "rewards": in_order(replay.rewards),
         "terminations": ends & (in_order(replay.timeouts) == 0),
     }
     ends[len(order) - 1 :: len(order)] = True
-    following = None if shared else observed(replay.next_observations)
+    next_obs = None if compact else observed(replay.next_observations)
     categories = categories_of(replay.observation_space)
-    return from_transitions(observed(replay.observations), following, steps, ends, categories)
+    return from_transitions(observed(replay.observations), next_obs, steps, ends, categories)

@@ -1,6 +1,7 @@
 """Folders of images, one folder or one animation per episode."""
 
 import itertools
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +14,8 @@ from PIL import Image
 
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import row_bytes
-from statemetric.buffers.rows import Lazy, settled
+from statemetric.buffers.rows import Lazy, random_access
+from statemetric.datasets import arrays
 from statemetric.errors import InputError, listed, notice
 from statemetric.files.folders import in_natural_order
 
@@ -23,6 +25,17 @@ ANIMATION_BYTES = 64 << 20  # decoded in one go, since a frame builds on all tho
 
 def is_image(path: Path) -> bool:
     return path.suffix.lower() in SUFFIXES and path.is_file()
+
+
+def matches(source: Any) -> bool:
+    """An image file, or a folder that has no more files of arrays than images."""
+    if not isinstance(source, str | os.PathLike):
+        return False
+    if not (path := Path(source)).is_dir():
+        return is_image(path) and arrays.file_type(path) in SUFFIXES
+    entries = in_natural_order(path)
+    entries += [inner for entry in entries if entry.is_dir() for inner in in_natural_order(entry)]
+    return len(arrays.files_in(path)) <= sum(map(is_image, entries))
 
 
 @contextmanager
@@ -65,11 +78,11 @@ class Frames(Lazy):
         modes = {file.mode: file.path for file in files}
         if modes.keys() >= {"F", "RGB"}:
             raise InputError(
-                f"{modes['F']} is deep grey, but {modes['RGB']} is in colour. Keep one kind."
+                f"{modes['F']} is 16- or 32-bit grey, but {modes['RGB']} is RGB. Keep one kind."
             )
         self._files, self._firsts = files, np.cumsum([0, *(file.frames for file in files)])
         self._mode = next(mode for mode in ("RGB", "F", "L") if mode in modes)
-        self._told_of_alpha = False
+        self._alpha_noticed = False
         self.shape = (int(self._firsts[-1]), *files[0].shape, *[3] * (self._mode == "RGB"))
         self.dtype = np.dtype(np.float32 if self._mode == "F" else np.uint8)
         if len(self) > len(files):
@@ -92,8 +105,8 @@ class Frames(Lazy):
             return np.asarray(image)
         if image.has_transparency_data:
             image = image.convert("RGBA")
-            if not self._told_of_alpha and np.asarray(image)[..., 3].min() < 255:
-                self._told_of_alpha = True
+            if not self._alpha_noticed and np.asarray(image)[..., 3].min() < 255:
+                self._alpha_noticed = True
                 notice(f"{path} is partly transparent. The frames' alpha channel was left out.")
         return np.asarray(image.convert(self._mode))
 
@@ -115,7 +128,7 @@ def _episodes(paths: list[Path]) -> list[list[_File]]:
     return [stills] * bool(stills) + [[file] for file in files if file.frames > 1]
 
 
-def _remarks(episodes: list[list[_File]]) -> Iterator[str]:
+def _notes(episodes: list[list[_File]]) -> Iterator[str]:
     files = [file for episode in episodes for file in episode]
     if animations := sum(file.frames > 1 for file in files):
         yield f"Each of {animations:,} files with several frames was read as an episode."
@@ -127,12 +140,18 @@ def _remarks(episodes: list[list[_File]]) -> Iterator[str]:
             break
 
 
-def read_frames(source: Path) -> Buffer:
+def read(path: str | os.PathLike[str]) -> Buffer:
     """From a folder of episodes' folders, a folder of images, or one animation."""
+    source = Path(path)
+    if (source / "dataset_info.json").is_file() and any(source.glob("*.arrow")):
+        raise InputError(
+            f"{source} is a Hugging Face dataset, which is not read. For imitation's, call "
+            "load_buffer([vars(t) for t in imitation.data.serialize.load(folder)]) in Python."
+        )
     entries = in_natural_order(source) if source.is_dir() else [source]
     inner = [in_natural_order(entry) for entry in entries if entry.is_dir()]
     groups = [images for paths in inner if (images := list(filter(is_image, paths)))]
-    words = []
+    notes = []
     if not groups:
         groups, inner = [list(filter(is_image, entries))], []
     episodes = [episode for paths in groups for episode in _episodes(paths)]
@@ -142,12 +161,12 @@ def read_frames(source: Path) -> Buffer:
             "or an .npz or HDF5 file, for each episode."
         )
     if not inner and episodes[0][0].frames == 1:
-        words.append("It has no subfolders of images, so its frames were read as one episode.")
-    used = {path for paths in groups for image in paths for path in (image, image.parent)}
+        notes.append("It has no subfolders of images, so its frames were read as one episode.")
+    used = {entry for paths in groups for image in paths for entry in (image, image.parent)}
     if unused := [path for path in itertools.chain(entries, *inner) if path not in used]:
-        words.append(f"Left out: {listed((path.relative_to(source) for path in unused), 10)}.")
-    frames = settled(Frames([file for episode in episodes for file in episode]))
-    if words := [*words, *_remarks(episodes)]:
-        notice(f"{source}: {' '.join(words)}")
+        notes.append(f"Left out: {listed((path.relative_to(source) for path in unused), 10)}.")
+    frames = random_access(Frames([file for episode in episodes for file in episode]))
+    if notes := [*notes, *_notes(episodes)]:
+        notice(f"{source}: {' '.join(notes)}")
     lengths = [sum(file.frames for file in episode) for episode in episodes]
     return Buffer(frames, np.concatenate([np.arange(length) == 0 for length in lengths]))

@@ -1,0 +1,142 @@
+"""A segment's arrays under the names of a buffer's columns, checked and of one length."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statemetric.buffers.buffer import as_flags
+from statemetric.buffers.observations import Rows, as_batch, as_column, leaves, row_bytes, row_shape
+from statemetric.buffers.rows import Joined, Parts, as_array, random_access
+from statemetric.datasets.layout import Arrays, Layout
+from statemetric.errors import InputError, listed
+from statemetric.files.archives import Member
+from statemetric.limits import check_memory
+
+OBSERVED = ("observations", "next_observations")
+STEPS = ("actions", "rewards", "terminations")
+FLAGS = ("episode_starts", "terminations", "truncations", "dones")
+GROUND_TRUTH = ("factors", "states")
+SPLIT_THEM = "If each row holds several environments, give a list with a dict for each."
+Columns = dict[str, Any]
+
+
+class Segment(NamedTuple):
+    columns: Columns
+    padded: bool  # it had one more observation than steps, so it is one whole episode
+    unused: set[str]
+
+
+def _is_column(name: str, given: Any) -> bool:
+    """A single value under a column's name is a setting, unless it is an episode's one flag."""
+    if np.isscalar(given) or getattr(given, "shape", None) == ():
+        return name in OBSERVED or (name in FLAGS and np.asarray(given).tolist() in (0, 1))
+    return given is not None
+
+
+def _find_columns(arrays: Arrays, layout: Layout) -> tuple[Columns, set[str]]:
+    """The columns, and the names of the arrays that are none of them."""
+    rest, columns = dict(arrays), {}
+    for name, spellings in layout.names.items():
+        for spelling in spellings.split():
+            if _is_column(name, rest.get(spelling)):
+                columns[name] = rest.pop(spelling)
+            elif group := [key for key in rest if key.startswith(f"{spelling}/")]:
+                columns[name] = {key.removeprefix(f"{spelling}/"): rest.pop(key) for key in group}
+            if name in columns:
+                break
+    if "observations" not in columns:
+        parts = {key: rest.pop(key) for key in list(rest) if re.fullmatch(layout.observed, key)}
+        if not parts:
+            raise InputError(
+                f"there is no array named observations. It holds: {listed(arrays) or 'nothing'}. "
+                "Name the arrays observations, actions, rewards, next_observations and "
+                "terminations."
+            )
+        columns["observations"] = parts if len(parts) > 1 else parts.popitem()[1]
+    unused = {key for key, array in rest.items() if array is not None}
+    for name, column in columns.items():
+        if name in OBSERVED:
+            columns[name], text = _lazy_rows(name, column)
+            unused |= text
+        elif name != "factors":
+            columns[name] = _in_memory(name, column)
+    return columns, unused
+
+
+def _lazy_rows(name: str, given: Any) -> tuple[Rows, set[str]]:
+    """The rows, and the names of those of their parts that are not numbers."""
+    if not isinstance(given, Mapping):
+        rows = as_batch(given)
+        if not rows.shape or (isinstance(rows, Member) and rows.dtype.hasobject):
+            raise InputError(f"{name} is {np.asarray(rows)!r:.40}. Give one observation per row.")
+        return rows, set()
+    parts = {k: p if hasattr(p, "packed_rows") else np.asarray(p) for k, p in leaves(given).items()}
+    numeric = {key: part for key, part in parts.items() if part.dtype.kind in "biuf"}
+    if len(lengths := {part.shape[:1] for part in numeric.values()}) != 1 or () in lengths:
+        raise InputError(f"Each part of {name} needs one row of numbers per observation.")
+    on_disk = any(hasattr(part, "packed_rows") for part in numeric.values())
+    text = {f"{name}/{key}" for key in parts.keys() - numeric.keys()}
+    return Parts(numeric) if on_disk else Parts(numeric)[:], text
+
+
+def _in_memory(name: str, given: Any) -> NDArray[Any]:
+    if isinstance(given, Mapping):
+        return as_array(_lazy_rows(name, given)[0])
+    if hasattr(given, "packed_rows") and given.shape and len(given) * row_bytes(given) > 1e8:
+        check_memory(3 * len(given) * row_bytes(given), f"Reading {name}", "Use fewer episodes.")
+    return as_column(name, given)
+
+
+def read_segment(arrays: Arrays, layout: Layout, ends_episode: bool) -> Segment:
+    columns, unused = _find_columns(arrays, layout)
+    size = len(columns["observations"])
+    lengths = {len(columns[name]) for name in STEPS if name in columns and columns[name].ndim}
+    padded = lengths == {size - 1} and (ends_episode or bool(columns.keys() & FLAGS))
+    padded &= not columns.keys() & {"next_observations", "episode_starts"}
+    for name in [name for name in columns if name not in (*OBSERVED, *GROUND_TRUTH)]:
+        column, n_steps = columns[name], size - padded
+        if not column.ndim and name in FLAGS:  # said of the episode, so of its last step
+            column = (np.arange(n_steps) == n_steps - 1) & as_flags(name, column[None])
+        if column.shape[:1] != (n_steps,):
+            raise InputError(
+                f"{name} has shape {column.shape}, but there are {size} observations. "
+                "Give one row each, with padding in an episode's last row."
+            )
+        if name in FLAGS:
+            column = as_flags(name, column, SPLIT_THEM if column.size > n_steps else "")
+            if padded and column[:-1].any() and not layout.one_episode:
+                raise InputError(
+                    f"{name} ends several episodes, but only one has a last observation. "
+                    "Give next_observations, or one row of each array per observation."
+                )
+        padding = np.full((1, *column.shape[1:]), name == "discounts", column.dtype)
+        columns[name] = np.concatenate([column, padding]) if padded else column
+    return Segment(columns, padded, unused)
+
+
+def check_alike(segment: Segment, first: Segment) -> None:
+    if odd := segment.columns.keys() ^ first.columns.keys():
+        raise InputError(f"either it or the first episode lacks {listed(odd)}.")
+    if segment.padded != first.padded:
+        raise InputError("either it or the first episode lacks a final observation.")
+    for name in sorted(first.columns.keys() - {"factors"}):
+        found, wanted = row_shape(segment.columns[name]), row_shape(first.columns[name])
+        if found != wanted:
+            raise InputError(f"the rows of {name} are {found}, but the first episode's {wanted}.")
+
+
+def concatenate(segments: list[Segment], name: str) -> Any:
+    pieces = [segment.columns[name] for segment in segments]
+    if name in OBSERVED:
+        return random_access(pieces[0] if len(pieces) == 1 else Joined(pieces))
+    if len(pieces) == 1:
+        return pieces[0]
+    try:
+        if isinstance(pieces[0], Mapping):
+            return {key: np.concatenate([piece[key] for piece in pieces]) for key in pieces[0]}
+        return np.concatenate(pieces)
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"The episodes differ in the shape or keys of their {name}.") from error
