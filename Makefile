@@ -26,7 +26,7 @@ floors:
 		| sed 's/\[.*\]//; s/>=/==/' > $(FLOORS)/floors.txt
 	$(FLOORS)/bin/pip install --quiet --upgrade --upgrade-strategy eager -c $(FLOORS)/floors.txt \
 		-e ".[atari,cluster,hdf5,minari,minigrid,sb3]" \
-		hypothesis pandas playwright pot pytest sb3-contrib tensorboard
+		hypothesis playwright pot pytest sb3-contrib tensorboard
 	$(FLOORS)/bin/pytest -q tests/test_released.py tests/files tests/buffers tests/mdp tests/cli \
 		tests/integrations tests/metrics/test_solve.py tests/runs/test_cluster.py
 

@@ -6,8 +6,7 @@ from numpy.testing import assert_array_equal
 
 from statemetric import InputError, Notice
 from statemetric.files import archives
-from statemetric.files.factors import read_factor_table
-from statemetric.files.matrices import read_labels, read_matrix
+from statemetric.files.matrices import read_factor_table, read_labels, read_matrix
 from statemetric.files.tables import read_columns
 
 VALUES = np.array([[0.5, -1.25], [2.0, 0.125], [1.5, 3.0]])
@@ -46,6 +45,8 @@ def test_whole_numbers_are_not_taken_for_a_header_or_an_index(tmp_path):
         ("1.5,2\n3\n4,5", "line 2: 1 cells"),
         ("1,2\nnan,2", "line 2, column 1"),
         ("", "empty"),
+        ('a,1\n\n"b,2\nc,3', "line 3: a quote"),
+        ('"a\nb",1\n\nc,x\nd,3', "line 4, column 2"),
         ("#DIV/0!,2\n1,2\n3,4", "line 1, column 1"),
         ("PK\3\4\0\0abcdefghijklmnop", "not a text file"),
     ],

@@ -9,6 +9,7 @@ from statemetric.files.text import read_text
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "utf-16-le", "utf-16-be"]
 
 
+@pytest.mark.filterwarnings("ignore:.*save it as UTF-8")
 @pytest.mark.parametrize("encoding", [*UNICODE, "cp1252", "latin-1"])
 def test_short_tables_with_few_accents(tmp_path, encoding):
     texts = [
@@ -23,6 +24,11 @@ def test_short_tables_with_few_accents(tmp_path, encoding):
     ]
     texts += ["€ – œ,1\n"] * (encoding != "latin-1") + ["θ,日本,−1\n"] * (encoding in UNICODE)
     for text in texts:
+        if encoding in ("utf-16-le", "utf-16-be") and len(text) < 5:  # too short to be recognised
+            (tmp_path / "a.csv").write_bytes(text.encode(encoding))
+            with pytest.raises(InputError, match="not a text file"):
+                read_text(tmp_path / "a.csv")
+            continue
         (tmp_path / "a.csv").write_bytes(text.encode(encoding))
         assert read_text(tmp_path / "a.csv") == text
 

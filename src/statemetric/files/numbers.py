@@ -1,7 +1,7 @@
 """Numbers as people type them: decimal commas, grouped digits, fractions, percentages."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -62,11 +62,11 @@ def is_number(cell: str) -> bool:
 
 
 def parse_numbers(
-    cells: Sequence[str], separator: str | None, place: Callable[[int], str]
+    cells: NDArray[np.object_], separator: str, place: Callable[[int], str]
 ) -> NDArray[np.float64]:
     """Read cells of one table, which share a decimal mark. `place(i)` says where cell i is."""
     try:
-        return np.array(cells, dtype=np.float64)
+        return cells.astype(np.float64)
     except ValueError:
         tidied = [_tidy(cell) for cell in cells]
     proven = {_decimal_mark(cell) for cell in tidied} - {None}

@@ -1,14 +1,13 @@
-"""CSV and TSV files, split into cells however they were saved."""
+"""CSV and TSV files as cells of text, each of which knows its line."""
 
-import csv
 import io
 import itertools
-import math
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,9 +16,10 @@ from statemetric.errors import InputError, listed, notice
 from statemetric.files.atomic import PathLike
 from statemetric.files.numbers import is_number, parse_numbers
 from statemetric.files.text import read_text
+from statemetric.limits import check_memory
 
-SEPARATORS = ("\t", ";", "|", ",", None)  # None: runs of white space
-SNIFFED_ROWS = 200
+SEPARATORS = "\t;|, "
+HEAD_LINES = 200
 INDEX_HEADERS = ("", "index", "idx", "id", "row", "unnamed0")
 
 
@@ -27,129 +27,154 @@ class MissingColumnError(InputError):
     pass
 
 
-class Row(NamedTuple):
-    line: int
-    cells: list[str]
-
-
 def plain_name(header: str) -> str:
     """`Next State`, `next-state` and `nextState` are one name."""
     return re.sub(r"[\W_]+", "", header.replace("'", "prime")).casefold()
 
 
-def split_rows(path: PathLike, text: str, separator: str | None) -> Iterator[Row]:
-    """Rows that hold anything, with trimmed cells and no empty cells at their end."""
-    if separator is None:
-        text = text.replace("\t", " ")
-    reader = csv.reader(io.StringIO(text), delimiter=separator or " ", skipinitialspace=True)
-    try:
-        for raw in reader:
-            cells = [cell.strip() for cell in raw]
-            while cells and not cells[-1]:
-                cells.pop()
-            if cells and not re.fullmatch(r"sep=.?|```\w*", cells[0]):
-                yield Row(reader.line_num, cells)
-    except csv.Error as error:
-        raise InputError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from error
+@dataclass(frozen=True)
+class Table:
+    path: PathLike
+    separator: str
+    cells: NDArray[np.object_]  # (rows, columns) of trimmed text; short rows are padded with ""
+    lines: NDArray[np.int64]
+    header: Sequence[str] = ()
 
+    def __len__(self) -> int:
+        return len(self.lines)
 
-def is_comment(row: Row, width: float = math.inf) -> bool:
-    """In a row of the table's full `width`, "#3" is a name. "#N/A" and "#ff0000" are values."""
-    first = row.cells[0]
-    if not first.startswith("#") or re.fullmatch(r"#(N/A|[A-Z/0]+[!?]|##+|[\da-fA-F]{6})", first):
-        return not first.strip("#") and len(row.cells) == 1
-    return len(row.cells) < width or first[1:2] in ("", " ")
+    def __getitem__(self, name: str) -> list[str]:
+        return self.cells[:, self.header.index(name)].tolist()
 
+    @cached_property
+    def widths(self) -> NDArray[np.int64]:
+        """Of each row, up to its last cell that holds anything."""
+        return np.logical_or.accumulate(self.cells[:, ::-1] != "", axis=1).sum(1)
 
-def sniff_separator(path: PathLike, text: str, words: bool = False) -> str | None:
-    """The separator of a table that may have no header. With `words`, it may have no numbers."""
-    lines = list(itertools.islice(filter(str.strip, io.StringIO(text)), SNIFFED_ROWS))
-    head = "\n".join(lines)
-    numeric: dict[str | None, float] = {}
-    for separator in SEPARATORS:
-        rows = [r.cells for r in split_rows(path, head, separator) if not is_comment(r)]
-        width, count = max(
-            Counter(map(len, rows)).items(), key=lambda item: item[::-1], default=(0, 0)
+    def row(self, i: int) -> list[str]:
+        return self.cells[i, : self.widths[i]].tolist()
+
+    def take(self, rows: Any) -> "Table":
+        return replace(self, cells=self.cells[rows], lines=self.lines[rows])
+
+    def under(self, header: Sequence[str]) -> "Table":
+        """With this header, and without its repeats, which joining two files leaves."""
+        same = (self.cells[:, : len(header)] == header).all(1) & (self.widths == len(header))
+        return replace(self.take(~same), header=header)
+
+    def without_comments(self, width: float = np.inf) -> "Table":
+        """In a row of the full `width`, "#3" is a name. "#N/A" and "#ff0000" are values."""
+
+        def is_comment(first: str, cells: int) -> bool:
+            if re.fullmatch(r"#(N/A|[A-Z/0]+[!?]|##+|[\da-fA-F]{6})", first):
+                return not first.strip("#") and cells == 1
+            return cells < width or first[1:2] in ("", " ")
+
+        rows = zip(self.cells[:, 0], self.widths, strict=True)
+        return self.take([first[:1] != "#" or not is_comment(first, n) for first, n in rows])
+
+    def place(self, row: int) -> str:
+        return f"{self.path}, line {self.lines[row]}"
+
+    def numbers(self, columns: Sequence[int | str]) -> NDArray[np.float64]:
+        """(rows, columns). Read together, so that one column can settle another's decimal mark."""
+        at = [self.header.index(c) if isinstance(c, str) else c for c in columns]
+        titles, n = [c if isinstance(c, str) else c + 1 for c in columns], len(columns)
+        values = parse_numbers(
+            self.cells[:, at].ravel(),
+            self.separator,
+            lambda i: f"{self.place(i // n)}, column {titles[i % n]}",
         )
-        if width == 1 and separator and all(s.strip().endswith(separator) for s in lines):
+        return values.reshape(len(self), n)
+
+
+def split(path: PathLike, text: str, separator: str) -> Table:
+    """Every row that holds anything. Titles and short rows stay, for the caller to sort out."""
+    import pandas as pd
+
+    text = text.replace("\t", " ") if separator == " " else text
+    counts = [line.count(separator) + 1 for line in text.split("\n")]
+    check_memory(24 * len(counts) * max(counts), f"Reading {path}", "Save it as .npy or .npz.")
+    padding = separator * (max(counts) - 1) + "\n"  # a first row as wide as any, and a line 0
+    try:
+        frame = pd.read_csv(
+            io.BytesIO((padding + text).encode()),
+            sep=separator,
+            names=range(max(counts)),
+            dtype=object,
+            low_memory=len(counts) > max(counts),  # each chunk has a cost for every column
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+        )
+    except pd.errors.ParserError as error:
+        line = "".join(re.findall(r"(?:row|line) (\d+)", str(error)))
+        raise InputError(f"{path}, line {line}: a quote is left open. Check its quotes.") from error
+    cells = frame.to_numpy()[1:]
+    breaks = np.frompyfunc(str.count, 2, 1)(cells, "\n").sum(1) if '"' in text else 0
+    lines = np.cumsum(np.ones(len(cells), np.int64) + breaks, dtype=np.int64)
+    table = Table(path, separator, np.frompyfunc(str.strip, 1, 1)(cells), lines)
+    fences = [bool(re.fullmatch(r"sep=.?|```\w*", first)) for first in table.cells[:, 0]]
+    return table.take((table.widths > 0) & ~np.array(fences, bool))
+
+
+def _head(text: str) -> str:
+    """The first lines, and a comment that closes any quote which the cut left open."""
+    filled = itertools.islice(re.finditer(r"\S.*", text), HEAD_LINES)
+    return text[: max((line.end() for line in filled), default=0)] + '\n#"'
+
+
+def find_separator(path: PathLike, text: str, words: bool = False) -> str:
+    """The separator of a table that may have no header. With `words`, it may have no numbers."""
+    head, numeric = _head(text), {}
+    for separator in filter(head.count, SEPARATORS):
+        rows = split(path, head, separator).without_comments()
+        widths = Counter(rows.widths.tolist())
+        count, width = max(((n, width) for width, n in widths.items()), default=(0, 0))
+        if width == 1 and all(s[-1] == separator for s in re.findall(r"(.*\S).*\n", head)):
             return separator  # one column, and an empty one after it
         if width > 1 and 2 * count >= len(rows):
-            if separator not in (",", None):  # these never occur inside a number
+            if separator not in ", ":  # these never occur inside a number
                 return separator
-            cells = [cell for row in rows[-20:] for cell in row[:50]]
+            cells = [cell for i in range(len(rows))[-20:] for cell in rows.row(i)[:50]]
             numeric[separator] = sum(map(is_number, cells)) / len(cells)
     if any(numeric.values()):
         return max(numeric, key=numeric.__getitem__)
     return "," if words and "," in numeric else "\t"
 
 
-@dataclass(frozen=True)
-class Columns:
-    """A table with a header, by column."""
-
-    path: PathLike
-    separator: str | None
-    lines: list[int]
-    cells: dict[str, list[str]]
-
-    def place(self, row: int) -> str:
-        return f"{self.path}, line {self.lines[row]}"
-
-    def numbers(self, *names: str) -> NDArray[np.float64]:
-        """(columns, rows). Read together, so that one column can settle another's decimal mark."""
-        n = len(self.lines)
-        cells = [cell for name in names for cell in self.cells[name]]
-        values = parse_numbers(
-            cells, self.separator, lambda i: f"{self.place(i % n)}, column {names[i // n]}"
-        )
-        return values.reshape(len(names), n)
-
-
 def read_columns(
     path: PathLike, spellings: Mapping[str, Sequence[str]], required: Sequence[str]
-) -> Columns:
-    """Find the header that has the `required` columns, and read all known columns below it."""
+) -> Table:
+    """The rows under the header that has the `required` columns, headed as in `spellings`."""
     text = read_text(path)
     known = {plain_name(s): name for name, others in spellings.items() for s in (name, *others)}
-    found, separator, header = max(
-        (
-            (len({known.get(plain_name(c)) for c in row.cells} & set(required)), separator, row)
-            for separator in SEPARATORS
-            for row in itertools.islice(split_rows(path, text[:100_000], separator), SNIFFED_ROWS)
-        ),
-        key=lambda found: (found[0], found[2].cells[-1][-1] not in ",;|"),
-        default=(0, None, Row(0, [])),
+
+    def fit(row: list[str]) -> tuple[int, bool]:
+        return len({known.get(plain_name(c)) for c in row} & {*required}), row[-1][-1] not in ",;|"
+
+    heads = [split(path, _head(text), separator) for separator in SEPARATORS]
+    head, at = max(
+        ((h, i) for h in heads for i in range(len(h))), key=lambda x: fit(x[0].row(x[1]))
     )
-    names = [known.get(plain_name(cell)) for cell in header.cells]
-    if found < len(required):
-        missing = ", ".join(name for name in required if name not in names)
+    header = head.row(at)
+    names = [known.get(plain_name(cell), "") for cell in header]
+    if missing := [name for name in required if name not in names]:
         raise MissingColumnError(
-            f"{path} has no column named {missing}. "
+            f"{path} has no column named {', '.join(missing)}. "
             f"Give it a header row with: {', '.join(required)}."
         )
     if twice := [name for name, count in Counter(names).items() if name and count > 1]:
-        raise InputError(f"{path}, line {header.line}: two columns mean {twice[0]}. Remove one.")
-    rows = [
-        row
-        for row in split_rows(path, text, separator)
-        if row.line > header.line and row.cells != header.cells and not is_comment(row, len(names))
-    ]
-    if not rows:
+        raise InputError(f"{head.place(at)}: two columns mean {twice[0]}. Remove one.")
+    table = split(path, text, head.separator)
+    table = table.take(table.lines > head.lines[at]).under(header).without_comments(len(header))
+    if not table:
         raise InputError(f"{path} has a header but no rows.")
-    for row in rows:
-        if len(row.cells) > len(names):
-            raise InputError(
-                f"{path}, line {row.line}: {len(row.cells)} cells under a header of {len(names)}. "
-                "Put quotes around a name or a decimal number that holds the separator."
-            )
-    pairs = zip(header.cells, names, strict=True)
-    if unused := [
-        cell for cell, name in pairs if not name and plain_name(cell) not in INDEX_HEADERS
-    ]:
+    for row in np.flatnonzero(table.widths > len(header))[:1]:
+        raise InputError(
+            f"{table.place(row)}: {table.widths[row]} cells under a header of {len(header)}. "
+            "Put quotes around a name or a decimal number that holds the separator."
+        )
+    if unused := [cell for cell in header if plain_name(cell) not in (*known, *INDEX_HEADERS)]:
         notice(f"{path}: not used: {listed(unused)}. The columns read are {', '.join(spellings)}.")
-    cells = {
-        name: [row.cells[i] if i < len(row.cells) else "" for row in rows]
-        for i, name in enumerate(names)
-        if name
-    }
-    return Columns(path, separator, [row.line for row in rows], cells)
+    return replace(table, header=names)

@@ -21,11 +21,11 @@ def _by_rows(path: Path, mdp: MDP) -> Any:
         {k: SPELLINGS[k] for k in ("state", "probability")} | {"action": ()},
         ("state", "action"),
     )
-    states = numbers_of(table.cells["state"], mdp.states, "state", table.place)
-    actions = numbers_of(table.cells["action"], mdp.actions, "action", table.place)
+    states = numbers_of(table["state"], mdp.states, "state", table.place)
+    actions = numbers_of(table["action"], mdp.actions, "action", table.place)
     policy = np.zeros(mdp.rewards.shape)
-    chances = table.numbers("probability")[0] if "probability" in table.cells else 1.0
-    np.add.at(policy, (states, actions), chances)
+    weights = table.numbers(["probability"])[:, 0] if "probability" in table.header else 1.0
+    np.add.at(policy, (states, actions), weights)
     return policy
 
 

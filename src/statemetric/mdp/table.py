@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from statemetric.errors import InputError, notice
 from statemetric.files.atomic import PathLike
-from statemetric.files.tables import Columns, read_columns
+from statemetric.files.tables import Table, read_columns
 from statemetric.mdp.counts import check_size, counted
 from statemetric.mdp.model import MDP, Names
 from statemetric.mdp.outcomes import Outcomes, checked
@@ -18,14 +18,7 @@ SPELLINGS = {
     "state": ("s", "from", "from_state", "current_state", "obs", "observation"),
     "action": ("a",),
     "next_state": (
-        "s'",
-        "state'",
-        "next",
-        "to",
-        "to_state",
-        "new_state",
-        "next_obs",
-        "next_observation",
+        *("s'", "state'", "next", "to", "to_state", "new_state", "next_obs", "next_observation"),
     ),
     "reward": ("r", "rewards"),
     "probability": ("p", "prob", "probabilities", "transition_probability"),
@@ -52,8 +45,8 @@ def _numbering(cells: Iterable[str]) -> tuple[tuple[str, ...], dict[str, int]]:
     return tuple(spellings), {cell: i for i, cell in enumerate(spellings)}
 
 
-def _terminated(table: Columns) -> NDArray[np.bool_]:
-    cells = table.cells.get("terminated", [""])
+def _terminated(table: Table) -> NDArray[np.bool_]:
+    cells = table["terminated"] if "terminated" in table.header else [""]
     flags = {cell: _plain(cell).casefold() for cell in dict.fromkeys(cells)}
     for cell, flag in flags.items():
         if flag not in TRUE | FALSE:
@@ -64,29 +57,29 @@ def _terminated(table: Columns) -> NDArray[np.bool_]:
 
 def read_table(path: PathLike, unseen: str | None) -> MDP:
     table = read_columns(path, SPELLINGS, REQUIRED)
-    cells = table.cells
-    for name in REQUIRED[:3]:
-        if "" in cells[name]:
-            raise InputError(f"{table.place(cells[name].index(''))}: {name} is empty. Fill it in.")
+    cells = {name: table[name] for name in REQUIRED[:3]}
+    for name, column in cells.items():
+        if "" in column:
+            raise InputError(f"{table.place(column.index(''))}: {name} is empty. Fill it in.")
     in_order = zip(cells["state"], cells["next_state"], strict=True)
     states, state_number = _numbering(cell for pair in in_order for cell in pair)
     actions, action_number = _numbering(cells["action"])
-    check_size(Names(states, actions), len(table.lines), path)
+    check_size(Names(states, actions), len(table), path)
     for names in (states, actions):
         if len({name.casefold() for name in names}) < len(names):
             notice(f"{path}: some names differ only in letter case, and count as different.")
     choice = len(actions) * np.array([state_number[cell] for cell in cells["state"]])
     choice += [action_number[cell] for cell in cells["action"]]
-    ahead, lines = [state_number[cell] for cell in cells["next_state"]], np.array(table.lines)
-    if "probability" in cells:
-        reward, probability = table.numbers("reward", "probability")
+    ahead, lines = [state_number[cell] for cell in cells["next_state"]], table.lines
+    if "probability" in table.header:
+        reward, probability = table.numbers(["reward", "probability"]).T
         rows = Outcomes.of(choice, ahead, probability, reward, _terminated(table))
         rows = checked(
             rows, states, actions, source=str(path), lines=lines, unseen=unseen or "omit"
         )
         mdp = MDP(states, actions, rows.merged())
     else:
-        rows = Outcomes.of(choice, ahead, 1, table.numbers("reward")[0], _terminated(table))
+        rows = Outcomes.of(choice, ahead, 1, table.numbers(["reward"])[:, 0], _terminated(table))
         notice(f"{path} has no probability column, so its rows were counted as a log.")
         mdp = counted(rows, Names(states, actions), str(path), unseen, lines)
     # Where a state first appears, for the error that a kind which needs every action gives.

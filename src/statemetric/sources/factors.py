@@ -7,8 +7,7 @@ import numpy as np
 
 from statemetric.errors import InputError, notice
 from statemetric.files.archives import existing_file, read_npz
-from statemetric.files.factors import FactorTable, read_factor_table
-from statemetric.files.matrices import read_binary
+from statemetric.files.matrices import FactorTable, read_binary, read_factor_table
 from statemetric.files.numbers import is_number
 from statemetric.mdp.names import numbers_of
 from statemetric.sources.buffers import load_buffer
