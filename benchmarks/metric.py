@@ -1,6 +1,6 @@
 """The metric against the first release, which is taken from git and timed in the same run.
 
-    python benchmarks/metric.py [ROW...] [--unlock-pickup FILE] [--sepsis FILE]
+    python benchmarks/metric.py [CASE...] [--unlock-pickup FILE] [--sepsis FILE]
 
 Each timing has a process of its own. The two real models are run only if their files are given:
 BRIDGE's UnlockPickup, and `dynamics.npz` from the package icu-sepsis.
@@ -105,7 +105,7 @@ def time_command(row, sources):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join([*ROWS, *COMMANDS]))
+    parser.add_argument("rows", nargs="*", metavar="CASE", help=", ".join([*ROWS, *COMMANDS]))
     parser.add_argument("--unlock-pickup", metavar="FILE")
     parser.add_argument("--sepsis", metavar="FILE")
     parser.add_argument("--alone", action="store_true", help="leave the first release out")

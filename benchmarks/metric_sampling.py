@@ -14,7 +14,7 @@ import numpy as np
 
 import statemetric as sm
 
-WORLDS = {
+ENVIRONMENTS = {
     "FrozenLake": (lambda: sm.load_mdp("FrozenLake-v1"), (2_000, 10_000)),
     "30 random states, 4 successors": (lambda: models.random_model(30, 4), (500, 5_000)),
 }
@@ -33,7 +33,7 @@ def trial(truth, steps, seed):
 
 def main(trials=40):
     warnings.simplefilter("ignore", sm.Notice)
-    for name, (build, sizes) in WORLDS.items():
+    for name, (build, sizes) in ENVIRONMENTS.items():
         truth = sm.bisimulation_metric(build())
         for steps in sizes:
             found = [trial(truth, steps, 1000 + seed) for seed in range(trials)]

@@ -1,4 +1,4 @@
-"""How the library tells its user that something is wrong, or was put right for them."""
+"""How the library tells its user that something is wrong, or was repaired."""
 
 import importlib
 import inspect
@@ -11,7 +11,7 @@ from typing import Any
 
 
 class InputError(ValueError):
-    """Something the user can fix. The message gives the cause, the place and the cure."""
+    """Bad input, or input past a limit. The message says what is wrong, where, and what to do."""
 
 
 class Notice(UserWarning):
@@ -43,6 +43,12 @@ def check_choice(name: str, value: object, choices: Iterable[object]) -> None:
     if value not in known:
         shown = ", ".join(repr(own) if "," in str(own) else str(own) for own in known)
         raise InputError(f"Unknown {name} {value!r}. Choose from: {shown}.")
+
+
+def check_unused(subject: str, **arguments: object) -> None:
+    """Refuse any of the `arguments` that is not None."""
+    if given := [name for name, value in arguments.items() if value is not None]:
+        raise InputError(f"{given[0]} has no effect on {subject}. Leave it out.")
 
 
 def check_call(function: Any, arguments: int, message: str) -> None:

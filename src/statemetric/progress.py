@@ -16,7 +16,11 @@ _bars: ContextVar[Progress | None] = ContextVar("bars", default=None)
 
 @contextmanager
 def show_progress() -> Iterator[None]:
-    """Draw progress bars on stderr for the jobs that run inside this block."""
+    """Draw progress bars on stderr for the jobs that run inside this `with` block.
+
+    Returns:
+        A context manager. Where stderr is no terminal, it prints a line now and then instead.
+    """
     columns = (*Progress.get_default_columns(), TimeElapsedColumn())
     console = Console(stderr=True)
     bars = Progress(

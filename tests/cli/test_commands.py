@@ -86,7 +86,7 @@ def test_named_states_a_policy_file_and_a_printed_matrix(cli, tmp_path, policy):
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        ("metric CartPole-v1", "no finite model"),
+        ("metric CartPole-v1", "no tabular MDP"),
         ("metric Taxi-v3", "Taxi-v4"),
         ("metric FrozenLak-v1", "FrozenLake"),
         ("metric missing.csv", "does not exist"),
@@ -95,7 +95,7 @@ def test_named_states_a_policy_file_and_a_printed_matrix(cli, tmp_path, policy):
         ("metric FrozenLake-v1 --out .", "is a folder"),
         ("metric cube.npz", "--layout"),
         ("metric junk.npz", "damaged"),
-        ("score z.npy --metric cube.npz", "holds a model, not a metric"),
+        ("score z.npy --metric cube.npz", "holds an MDP, not a metric"),
         ("train cube.npz --out e", "no array named observations"),
         ("train z.npy --out e --set seed=1", "Unknown setting"),
         ("train z.npy --out .", "contains the input"),
@@ -120,8 +120,8 @@ def test_bad_input_exits_with_two_and_writes_nothing(cli, tmp_path, arguments, c
     ("arguments", "cause"),
     [
         ("collect m.csv --out ./m.csv", "is the input"),
-        ("collect CartPole-v1 --out m.csv", "did not write"),
-        ("collect CartPole-v1 --out theirs.npz", "did not write"),
+        ("collect CartPole-v1 --out m.csv", "not marked"),
+        ("collect CartPole-v1 --out theirs.npz", "not marked"),
         ("learn-metric b.npz --out b.npz", "is the input"),
         ("overlap b.npz --out b.npz", "is the input"),
         ("overlap frames --out frames/0.png", "lies inside"),

@@ -45,6 +45,9 @@ def test_a_log_and_a_sample_state_their_sampling_error(cli):
         ("--out x --aggregate -1", "epsilon"),
         ("--out x --aggregate 0 --gamma 0.99", "c_t at least"),
         ("--out x --resamples 5", "at least 19"),
+        ("--out x --resamples 19", "--resamples has no effect"),
+        ("--out x --gamma 0.5", "--gamma applies only"),
+        ("--out model.npz --force", "is the input"),
     ],
 )
 def test_a_refusal_comes_before_anything_is_written(cli, flags, cause):
@@ -52,6 +55,46 @@ def test_a_refusal_comes_before_anything_is_written(cli, flags, cause):
     before = Path("model.npz").read_bytes()
     assert cause in cli.error("metric", "model.npz", *flags.split())
     assert (os.listdir(), Path("model.npz").read_bytes()) == (["model.npz"], before)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "metric FrozenLake-v1 --report",
+        "metric FrozenLake-v1 --aggregate 0 --out-model",
+        "collect FrozenLake-v1 --steps 50 --out",
+        "overlap frames.npz --out",
+    ],
+)
+def test_a_metric_is_replaced_by_another_output_only_with_force(cli, line):
+    sm.collect("statemetric/XYSquares-v0", 50).save("frames.npz")
+    cli.text("metric", "FrozenLake-v1", "--out", "m")
+    assert "another kind of output (metric)" in cli.error(*line.split(), "m")
+    assert sm.load_metric("m").distances.shape == (16, 16)
+    cli.text(*line.split(), "m", "--force")
+    cli.text(*line.split(), "m")
+    assert "--force" in cli.error("metric", "FrozenLake-v1", "--out", "m")
+    assert sorted(os.listdir()) == ["frames.npz", "m"]
+
+
+def test_arguments_without_effect_are_refused(cli):
+    Path("m.csv").write_text("state,action,next_state,reward,p\na,x,a,0,1")
+    mdp = sm.load_mdp("m.csv")
+    sm.bisimulation_metric(mdp).save("m.npz")
+    for source in ("FrozenLake-v1", "m.csv", "m.npz", mdp):
+        with pytest.raises(sm.InputError, match="layout"):
+            sm.load_mdp(source, layout="SAS")
+    for name, value in {"unseen": "end", "env_args": {"size": 3}}.items():
+        with pytest.raises(sm.InputError, match=f"{name} has no effect"):
+            sm.load_mdp(mdp, **{name: value})
+    with pytest.raises(sm.InputError, match="gamma only defines"):
+        sm.bisimulation_metric(mdp, gamma=0.5)
+
+
+def test_a_stored_mdp_follows_unseen(cli):
+    Path("m.csv").write_text("state,action,next_state,reward,p\na,x,b,0,1\nb,y,a,1,1")
+    cli.text("metric", "m.csv", "--kind", "lax", "--out", "m.npz")
+    assert cli.json("metric", "m.npz", "--unseen", "end")["classes"] == 2
 
 
 @pytest.mark.parametrize("kind", ["lax", "mico"])

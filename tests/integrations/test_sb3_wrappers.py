@@ -126,7 +126,7 @@ def test_a_vector_of_either_library_gives_the_same_buffer():
     for column in ("observations", "actions", "rewards", "terminations", "states"):
         assert_array_equal(getattr(ours, column), getattr(theirs, column))
     assert_array_equal(theirs.states, theirs.observations)
-    with pytest.raises(sm.InputError, match="CartPole-v1 has no finite model"):
+    with pytest.raises(sm.InputError, match="CartPole-v1 has no tabular MDP"):
         sm.load_mdp(make_vec_env("CartPole-v1"))
 
 

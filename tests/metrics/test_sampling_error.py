@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::statemetric.Notice")
 
 def test_sampling_a_lake_approaches_its_table_and_a_buffer_gives_the_same(tmp_path):
     sm.collect("FrozenLake-v1", 4000, seed=3).save(tmp_path / "steps.npz")
-    with pytest.warns(sm.Notice, match="estimated from 4,000 steps"):
+    with pytest.warns(sm.Notice, match="estimated from 4,000 transitions"):
         mdp = sm.load_mdp("FrozenLake-v1", sample=4000, seed=3)
     assert_array_equal(sm.load_mdp(tmp_path / "steps.npz").visits, mdp.visits)
     assert mdp.states == tuple(map(str, range(16)))
@@ -49,7 +49,7 @@ def test_what_cannot_be_counted_is_refused(cartpole, tmp_path):
     (tmp_path / "log.csv").write_text("state,action,next_state,reward\n" + rows)
     for source, options, cause in (
         (cartpole, {}, "different observations"),
-        (cartpole, {"sample": 9}, "no sample"),
+        (cartpole, {"sample": 9}, "sample has no effect"),
         ("Pendulum-v1", {"sample": 20}, "one whole number"),
         ("Blackjack-v1", {}, "--sample"),
         (tmp_path / "log.csv", {}, "must be discrete"),
@@ -61,7 +61,7 @@ def test_what_cannot_be_counted_is_refused(cartpole, tmp_path):
 def test_no_error_is_claimed_without_steps_or_without_a_reward():
     with pytest.raises(sm.InputError, match="not estimated"):
         sm.bisimulation_metric(sm.load_mdp("FrozenLake-v1")).sampling_error()
-    with pytest.raises(sm.InputError, match="paid the same"):
+    with pytest.raises(sm.InputError, match="the same reward"):
         sm.bisimulation_metric(sm.load_mdp("FrozenLake8x8-v1", sample=50)).sampling_error()
 
 
@@ -112,7 +112,7 @@ def test_slips_around_an_estimated_model(cli, tmp_path):
     with pytest.raises(sm.InputError, match="what aggregate gives"):
         metric.value_lost(0.02)
     merging = ("metric", "FrozenLake-v1", "--aggregate", 0, "--out-model")
-    assert "would be lost" in cli.error(*merging, "m.npz")
+    assert "another kind of output" in cli.error(*merging, "m.npz")
     cli.text(*merging, "small.npz")
     with pytest.raises(sm.InputError, match="load_mdp"):
         sm.load_metric(tmp_path / "small.npz")

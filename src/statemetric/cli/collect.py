@@ -9,18 +9,19 @@ from statemetric.errors import InputError
 
 
 def command(
-    env: Annotated[str, typer.Argument(metavar="ENV", help="A Gymnasium id or a model file.")],
+    env: Annotated[str, typer.Argument(metavar="ENV", help="A Gymnasium id or an MDP file.")],
     out: Annotated[Path, typer.Option(help="The buffer to write, as .npz.")],
-    steps: Annotated[int, typer.Option(help="Steps to take.")] = 20_000,
+    steps: Annotated[int, typer.Option(help="The number of transitions to record.")] = 20_000,
     exploring_starts: options.ExploringStarts = False,
     own_starts: Annotated[
         bool,
         typer.Option(
-            "--own-starts", help="Start XYSquares bottom right, as agents do, and not anywhere."
+            "--own-starts", help="Start XYSquares at the bottom right, not in random states."
         ),
     ] = False,
     env_arg: options.EnvArgs = None,
     seed: options.Seed = 0,
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Record a random policy's episodes as a buffer."""
@@ -28,7 +29,7 @@ def command(
     from statemetric.files.atomic import check_output
     from statemetric.sources import collect
 
-    check_output(out, buffer=True, inputs=[env])
+    check_output(out, "buffer", force=force, inputs=[env])
     with options.working():
         env_args = options.key_values(env_arg)
         buffer = collect(
@@ -39,7 +40,7 @@ def command(
             own_starts=own_starts,
             env_args=env_args,
         )
-        buffer.save(out)
+        buffer.save(out, force=force)
     episodes, seen = len(buffer) - steps, f"of shape {buffer.observations.shape[1:]}"
     with contextlib.suppress(InputError):  # too many categories to train on, but they can be scored
         seen = in_words(describe(buffer.observations, buffer.categories))

@@ -1,16 +1,16 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
-from zipfile import is_zipfile
 
 import typer
 
 from statemetric.cli import options
-from statemetric.errors import InputError, check_count, check_number
+from statemetric.errors import InputError, check_count, check_number, check_unused
 
 if TYPE_CHECKING:
     from statemetric.metrics.metric import Metric
 
 MOST_PRINTED_STATES = 10
+KINDS = {"out": "metric", "report": "metric report", "out_model": "aggregation"}
 
 Findings = tuple[dict[str, Any], list[str]]  # for --json, and in sentences
 
@@ -21,7 +21,7 @@ def command(
         str,
         typer.Argument(
             metavar="SOURCE",
-            help="A Gymnasium id; a .csv, .npz, .pomdp or .mdp model; or a buffer.",
+            help="A Gymnasium id; an MDP as .csv, .npz, .pomdp or .mdp; or a buffer.",
         ),
     ],
     kind: Annotated[str, typer.Option(help="standard, lax, on-policy or mico.")] = "standard",
@@ -37,23 +37,25 @@ def command(
         float | None,
         typer.Option(metavar="EPSILON", help="Merge states within this distance of each other."),
     ] = None,
-    out_model: Annotated[Path | None, typer.Option(help="Save the merged model as .npz.")] = None,
+    out_model: Annotated[Path | None, typer.Option(help="Save the merged MDP as .npz.")] = None,
     sample: Annotated[
-        int | None, typer.Option(metavar="N", help="Estimate the model from N random steps.")
+        int | None, typer.Option(metavar="N", help="Estimate the MDP from N random steps.")
     ] = None,
     resamples: Annotated[
-        int, typer.Option(help="Solves for an estimated model's sampling error: 19 or more, or 0.")
-    ] = 19,
+        int | None,
+        typer.Option(help="For an estimated MDP's sampling error: 19 (the default) or more, or 0."),
+    ] = None,
     layout: options.ModelLayout = None,
     unseen: options.Unseen = None,
     gamma: options.Gamma = None,
     env_arg: options.EnvArgs = None,
     seed: options.Seed = 0,
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
-    """The exact bisimulation metric of a finite model, with a proven error bound."""
+    """The exact bisimulation metric of a tabular MDP, with a proven error bound."""
     from statemetric import sources
-    from statemetric.files.atomic import write_text
+    from statemetric.files.atomic import write_html
     from statemetric.mdp.policy_file import read_policy
     from statemetric.metrics.aggregation import check_aggregation
     from statemetric.metrics.sampling_error import LEAST_RESAMPLES
@@ -61,15 +63,18 @@ def command(
     from statemetric.sources.registry import is_model_path
 
     outputs = {"out": out, "report": report, "out_model": out_model}
-    _check_outputs(outputs, [source, policy])
-    discount = c_t if gamma is None else gamma
+    _check_outputs(outputs, [source, policy], force)
+    discount, optimal = c_t if gamma is None else gamma, str(policy).lower() == "optimal"
     if out_model and aggregate is None:
-        raise InputError(
-            "--out-model saves a merged model. Add --aggregate EPSILON; 0 is lossless."
-        )
+        raise InputError("--out-model saves a merged MDP. Add --aggregate EPSILON; 0 is lossless.")
     if aggregate is not None or report:
         check_number("c_t", c_t, below=1)
         check_aggregation(aggregate or 0, discount, c_t)
+    elif gamma is not None and not optimal:
+        raise InputError(
+            "--gamma applies only with --policy optimal, --aggregate or --report. "
+            "The metric's own discount is --c-t."
+        )
     if resamples:
         check_count("resamples, unless 0,", resamples, LEAST_RESAMPLES)
     with options.working():
@@ -81,15 +86,21 @@ def command(
         mdp = sources.load_mdp(
             given, env_args=env_args, layout=layout, unseen=unseen, seed=seed, sample=sample
         )
+        if mdp.visits is None:
+            check_unused("an MDP that is not estimated", **{"--resamples": resamples})
         chosen = policy if policy is None else read_policy(policy, mdp)
-        metric = bisimulation_metric(mdp, c_t, c_r, tol, kind.lower(), chosen, gamma=gamma)
+        metric = bisimulation_metric(
+            mdp, c_t, c_r, tol, kind.lower(), chosen, gamma=gamma if optimal else None
+        )
         if out:
-            metric.save(out)
+            metric.save(out, force=force)
         findings = [_solved(metric)]
         if mdp.visits is not None:
-            findings.append(_estimated(metric, resamples, seed))
+            findings.append(
+                _estimated(metric, LEAST_RESAMPLES if resamples is None else resamples, seed)
+            )
         if aggregate is not None:
-            findings.append(_merged(metric, aggregate, discount, out_model))
+            findings.append(_merged(metric, aggregate, discount, out_model, force))
         lines = [line for _, sentences in findings for line in sentences]
         if report:
             from statemetric.report.metric import metric_page
@@ -103,7 +114,7 @@ def command(
                 picture=picture,
                 command=options.command_line(context),
             )
-            write_text(report, page)
+            write_html(report, page, KINDS["report"])
     data = {key: value for facts, _ in findings for key, value in facts.items()}
     data |= {key: path and str(path) for key, path in outputs.items()}
     written = [str(path) for path in outputs.values() if path]
@@ -115,19 +126,19 @@ def command(
     options.emit(as_json, data, "\n".join([*lines, *_matrix(metric), ending]))
 
 
-def _check_outputs(outputs: dict[str, Path | None], inputs: list[str | None]) -> None:
-    from statemetric.files.archives import list_npz
+def _check_outputs(outputs: dict[str, Path | None], inputs: list[str | None], force: bool) -> None:
     from statemetric.files.atomic import check_output
     from statemetric.sources.registry import MODEL_SUFFIXES
 
-    paths = [check_output(path, inputs=inputs).resolve() for path in outputs.values() if path]
+    paths = [
+        check_output(path, KINDS[key], force=force, inputs=inputs).resolve()
+        for key, path in outputs.items()
+        if path
+    ]
     if len(set(paths)) < len(paths):
         raise InputError("--out, --report and --out-model each need a path of their own.")
-    for path in filter(None, (outputs["report"], outputs["out_model"])):
-        if is_zipfile(path) and "distances" in list_npz(path):
-            raise InputError(f"{path} holds a metric, which would be lost. Choose another path.")
-    if (model := outputs["out_model"]) and model.suffix.lower() in MODEL_SUFFIXES - {".npz"}:
-        raise InputError(f"The merged model is an .npz file. Name it {model.with_suffix('.npz')}.")
+    if (merged := outputs["out_model"]) and merged.suffix.lower() in MODEL_SUFFIXES - {".npz"}:
+        raise InputError(f"The merged MDP is an .npz file. Name it {merged.with_suffix('.npz')}.")
 
 
 def _solved(metric: "Metric") -> Findings:
@@ -147,7 +158,7 @@ def _solved(metric: "Metric") -> Findings:
         f"{data[many]:,} {one if data[many] == 1 else many}"
         for one, many in (("state", "states"), ("action", "actions"), ("class", "classes"))
     )
-    scope = "No distance" if mdp.visits is None else "For the estimated model, no distance"
+    scope = "No distance" if mdp.visits is None else "For the estimated MDP, no distance"
     return data, [
         f"{states} and {actions}, in {classes}.",
         f"The {metric.kind} metric at c_t = {metric.c_t:g}, c_r = {metric.c_r:g} has mean "
@@ -165,7 +176,7 @@ def _estimated(metric: "Metric", resamples: int, seed: int) -> Findings:
     if not resamples:
         said = f"The sampling error of {steps:,} steps was not computed, and may be far larger."
     elif not rewards_differ(mdp):
-        said = f"The sampling error is unknown: none of the {steps:,} steps told states apart."
+        said = f"The sampling error is unknown: all {steps:,} steps have the same reward."
     else:
         error = metric.sampling_error(resamples, seed)
         said = (
@@ -179,17 +190,19 @@ def _estimated(metric: "Metric", resamples: int, seed: int) -> Findings:
         "mean_sampling_error": error and error.mean,
     }
     untried = (
-        f"Pairs of state and action that were never tried: {never:,}. Their outcomes are filled "
-        "in, so such states may only seem alike."
+        f"State-action pairs that were never tried: {never:,}. Their outcomes follow --unseen, "
+        "so their states may seem more alike than they are."
     )
     return data, [said, *[untried] * bool(never)]
 
 
-def _merged(metric: "Metric", epsilon: float, gamma: float, out: Path | None) -> Findings:
+def _merged(
+    metric: "Metric", epsilon: float, gamma: float, out: Path | None, force: bool
+) -> Findings:
     small = metric.aggregate(epsilon, gamma=gamma)
     lost = metric.value_lost(small, gamma=gamma)
     if out:
-        small.save(out)
+        small.save(out, force=force)
     lines = [
         f"Merging within {epsilon:g} leaves {small.mdp.n_states:,} states.",
         f"At gamma = {gamma:g}, values of up to {lost.largest_value:.3g} move by at most "
@@ -197,8 +210,8 @@ def _merged(metric: "Metric", epsilon: float, gamma: float, out: Path | None) ->
     ]
     if lost.worst_loss is not None and lost.start_loss is not None:
         lines.append(
-            f"Acting by the smaller model loses {round(lost.start_loss, 12):.3g} from the start, "
-            f"and {round(lost.worst_loss, 12):.3g} at worst."
+            f"The smaller MDP's optimal policy loses {round(lost.start_loss, 12):.3g} from the "
+            f"start, and {round(lost.worst_loss, 12):.3g} at worst."
         )
     facts = {"epsilon": epsilon, "gamma": gamma, "states": small.mdp.n_states}
     return {"aggregation": facts | {"value_bound": small.value_bound} | lost._asdict()}, lines

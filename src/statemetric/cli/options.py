@@ -16,7 +16,7 @@ from statemetric.errors import InputError, notice
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Force = Annotated[
     bool,
-    typer.Option("--force", help="Replace an existing output even if it is another kind of file."),
+    typer.Option("--force", help="Replace an existing file that is not marked as this output."),
 ]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same numbers.")]
 Device = Annotated[str, typer.Option(help="cpu, cuda or cuda:N.")]
@@ -29,7 +29,7 @@ EnvArgs = Annotated[
     typer.Option(
         "--env-arg",
         metavar="KEY=VALUE",
-        help="For gymnasium.make, or to name a model's arrays; repeatable.",
+        help="For gymnasium.make, or to name an MDP's arrays; repeatable.",
     ),
 ]
 ModelLayout = Annotated[
@@ -43,7 +43,7 @@ Unseen = Annotated[
 ]
 ExploringStarts = Annotated[
     bool,
-    typer.Option("--exploring-starts", help="Collect from anywhere in the finite model."),
+    typer.Option("--exploring-starts", help="Start episodes in any state of the tabular MDP."),
 ]
 Workers = Annotated[int | None, typer.Option(help="Local processes. [default: one per core]")]
 Cluster = Annotated[

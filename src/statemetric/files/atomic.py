@@ -1,5 +1,6 @@
 """Writes that either happen whole or leave what was there."""
 
+import io
 import itertools
 import json
 import os
@@ -220,6 +221,15 @@ def write_text(path: PathLike, text: str) -> None:
 def write_html(path: PathLike, page: str, kind: str) -> None:
     doctype, _, rest = page.partition("\n")
     write_text(path, f"{doctype}\n<!-- {stamp(kind)} -->\n{rest}")
+
+
+def write_png(path: PathLike, png: bytes, kind: str) -> None:
+    from PIL import Image, PngImagePlugin
+
+    text = PngImagePlugin.PngInfo()
+    text.add_text("Software", stamp(kind))
+    with Image.open(io.BytesIO(png)) as image, atomic_file(path) as file:
+        image.save(file, "PNG", pnginfo=text, dpi=image.info.get("dpi"))
 
 
 def write_json(path: PathLike, value: Any, kind: str | None = None) -> None:

@@ -1,1 +1,1 @@
-"""Finite models, their optimal values, and readers of model files."""
+"""Finite MDPs, their optimal values, and readers of MDP files."""

@@ -1,4 +1,4 @@
-"""Models in `.npz` files: arrays P and R under any names, BRIDGE's tables, and our own."""
+"""MDPs in `.npz` files: arrays P and R under any names, BRIDGE's tables, and our own."""
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
@@ -20,7 +20,7 @@ BRIDGE = {"transitions", "rewards", "screens", "screen_mapping"}
 EMULATOR = {"states", "state_lengths"}  # BRIDGE's snapshots, which only the emulator can read
 
 
-def holds_model(names: Collection[str]) -> bool:
+def holds_mdp(names: Collection[str]) -> bool:
     return any(name in names for name in ("P", "transitions", stored.OUTCOME_KEYS[0]))
 
 
@@ -29,22 +29,25 @@ def read_archive(
 ) -> MDP:
     """`named` gives the array for each of `ROLES`, and may give the layout."""
     members = list_npz(path)
-    if not named and stored.OUTCOME_KEYS[0] in members:
+    tables = "transitions" in members and len(members["transitions"].shape) == 2
+    ours, bridge = stored.OUTCOME_KEYS[0] in members, tables and "P" not in members
+    if layout and ("layout" in named or (not named and (ours or bridge))):
+        raise InputError(f"{path}: the order of its axes is already known. Leave out layout.")
+    if not named and ours:
         arrays = read_npz(path, stored.KEYS)
         require_keys(path, arrays, "format_version")
         check_version(path, arrays["format_version"].tolist(), stored.FORMAT_VERSION)
-        return stored.from_stored(arrays, path)
-    tables = "transitions" in members and len(members["transitions"].shape) == 2
-    if not named and tables and "P" not in members:
+        return stored.from_stored(arrays, path, unseen)
+    if not named and bridge:
         mdp, used = _bridge(path), BRIDGE | EMULATOR
     else:
         for role in named:
-            check_choice("argument of an .npz model", role, (*ROLES, "layout"))
+            check_choice("argument of an .npz MDP", role, (*ROLES, "layout"))
         names = {"P": "P", "R": "R"} | {role: str(name) for role, name in named.items()}
         layout = names.pop("layout", layout)
         mdp, used = _from_named(path, names, layout, unseen), set(names.values())
     if unused := [name for name in members if name not in used]:
-        notice(f"{path}: the model does not use {', '.join(unused)}.")
+        notice(f"{path}: the MDP does not use {', '.join(unused)}.")
     return mdp
 
 
@@ -56,7 +59,7 @@ def _from_named(
         require_keys(path, arrays, *names.values())
     except InputError as error:
         raise InputError(
-            f"{error} Name the model's arrays with --env-arg P=NAME --env-arg R=NAME "
+            f"{error} Name the MDP's arrays with --env-arg P=NAME --env-arg R=NAME "
             "(env_args in Python)."
         ) from None
     given = {role: arrays[name] for role, name in names.items()}
@@ -81,24 +84,32 @@ def _from_named(
 
 
 def _bridge(path: PathLike) -> MDP:
-    """Laidlaw et al. 2023: each choice's next state, -1 for an ending, and state 0 to start in."""
+    """Laidlaw et al. 2023: each choice's next state, -1 to terminate, and state 0 to start in."""
     arrays = read_npz(path, BRIDGE)
     require_keys(path, arrays, "transitions", "rewards")
-    ahead, rewards = arrays["transitions"], arrays["rewards"]
-    tables = ahead.size and ahead.shape == rewards.shape
-    if not (tables and ahead.dtype.kind in "iu" and rewards.dtype.kind in "biuf"):
+    targets, rewards = arrays["transitions"], arrays["rewards"]
+    tables = targets.size and targets.shape == rewards.shape
+    if not (tables and targets.dtype.kind in "iu" and rewards.dtype.kind in "biuf"):
         raise InputError(
-            f"{path}: transitions is {ahead.dtype} {ahead.shape} and rewards {rewards.dtype} "
-            f"{rewards.shape}. As in BRIDGE, both must be (states, actions), and transitions the "
-            "next states' numbers. Name other arrays with --env-arg P=NAME --env-arg R=NAME."
+            f"{path}: transitions is {targets.dtype} {targets.shape} and rewards "
+            f"{rewards.dtype} {rewards.shape}. As in BRIDGE, both must be (states, actions), and "
+            "transitions the next states' numbers. "
+            "Name other arrays with --env-arg P=NAME --env-arg R=NAME."
         )
-    names, choice = Names.numbered(*ahead.shape), np.arange(ahead.size).reshape(ahead.shape)
-    ends = ahead == -1
-    outcomes = Outcomes.of(
-        choice, np.where(ends, choice // ahead.shape[1], ahead), 1, rewards, ends
+    names, choice = (
+        Names.numbered(*targets.shape),
+        np.arange(targets.size).reshape(targets.shape),
     )
-    start = (np.arange(len(ahead)) == 0).astype(np.float64)
-    frames = _frames(path, arrays, len(ahead)) if "screens" in arrays else None
+    terminated = targets == -1
+    outcomes = Outcomes.of(
+        choice,
+        np.where(terminated, choice // targets.shape[1], targets),
+        1,
+        rewards,
+        terminated,
+    )
+    start = (np.arange(len(targets)) == 0).astype(np.float64)
+    frames = _frames(path, arrays, len(targets)) if "screens" in arrays else None
     return MDP(*names, checked(outcomes, *names, source=str(path)), start, frames)
 
 
@@ -116,7 +127,7 @@ def _frames(path: PathLike, arrays: Mapping[str, Any], n_states: int) -> NDArray
     if 2 * (size := n_states * screens[0].nbytes) > available_memory():
         notice(
             f"{path}: the states' screens would take {in_bytes(size)}, over half of the free "
-            "memory. The model is loaded without them."
+            "memory. The MDP is loaded without them."
         )
         return None
     return np.asarray(screens[mapping])

@@ -1,4 +1,4 @@
-"""Models given as NumPy arrays or SciPy sparse matrices."""
+"""MDPs given as NumPy arrays or SciPy sparse matrices."""
 
 from typing import Any
 

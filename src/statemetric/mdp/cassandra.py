@@ -186,10 +186,10 @@ class _Reader:
 
     def _check_room(self, s: _Statement, held: int, more: int) -> None:
         if held + more > MOST_ENTRIES:
-            raise self.error(s, -1, f"the model passes the limit of {MOST_ENTRIES:,} entries.")
+            raise self.error(s, -1, f"the MDP passes the limit of {MOST_ENTRIES:,} entries.")
         if held >> 16 != (held + more) >> 16:  # not at every line of a long file
-            what = f"{self.path}, line {s.lines[0]}: a model of {held + more:,} entries"
-            check_memory(BYTES_PER_ENTRY * (held + more), what, "Use a smaller model.")
+            what = f"{self.path}, line {s.lines[0]}: an MDP of {held + more:,} entries"
+            check_memory(BYTES_PER_ENTRY * (held + more), what, "Use a smaller MDP.")
 
     def _whole_rows(self, s: _Statement, fields: int, at: int, width: int) -> sparse.coo_array:
         """What an entry makes of its rows: one row for all states, or a row for each."""
@@ -248,8 +248,8 @@ class _Reader:
                 raise self.error(s, -1, 'an O entry needs an "observations:" line.')
             return None
         table = self.probabilities("o", "observations")
-        row, symbol, chance = table.entries()
-        totals = np.bincount(row, np.where(chance >= 0, chance, np.nan), len(table.lines))
+        row, symbol, probability = table.entries()
+        totals = np.bincount(row, np.where(probability >= 0, probability, np.nan), len(table.lines))
         for wrong in np.flatnonzero(~(np.abs(totals - 1) <= RENORMALISE_WITHIN + 1e-12))[:1]:
             state, action = (
                 list(self.names[k])[i]
@@ -261,7 +261,7 @@ class _Reader:
                 f'"{action}" must be at least 0 and sum to 1. Add or correct its O entries.'
             )
         return sparse.csr_array(
-            (chance / totals[row], (row, symbol)), (len(totals), self.n_symbols)
+            (probability / totals[row], (row, symbol)), (len(totals), self.n_symbols)
         )
 
     def rewards(self, o: Outcomes, emissions: sparse.csr_array | None) -> NDArray[np.float64]:

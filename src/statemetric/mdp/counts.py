@@ -1,4 +1,4 @@
-"""Models estimated by counting steps, and other models that the same steps could have come from."""
+"""MDPs estimated by counting transitions, and bootstrap resamples of them."""
 
 from dataclasses import replace
 
@@ -35,7 +35,7 @@ def counted(
     unseen: str | None,
     lines: NDArray[np.int64] | None = None,
 ) -> MDP:
-    """The most likely model of these steps. Their probabilities are not read."""
+    """The most likely MDP for these transitions. Their probabilities are not read."""
     visits = np.bincount(steps.choice, minlength=len(names.states) * len(names.actions))
     weighted = steps._replace(probability=1 / visits[steps.choice])
     clean = checked(weighted, *names, source=source, lines=lines, unseen=unseen or "self-loop")
@@ -51,7 +51,7 @@ def unexplored(mdp: MDP) -> NDArray[np.bool_]:
 
 
 def rewards_differ(mdp: MDP) -> bool:
-    """Whether any step told states apart: by another reward, or by ending a stream of them."""
+    """Whether the observed rewards vary, or are not 0 and some episode terminates."""
     assert mdp.visits is not None
     o = mdp.outcomes.take(mdp.visits.ravel()[mdp.outcomes.choice] > 0)
     return bool(np.ptp(o.reward) or (o.reward.any() and o.terminated.any()))
@@ -68,9 +68,9 @@ def resampled(mdp: MDP, rng: np.random.Generator) -> MDP:
     visits = mdp.visits.ravel()
     seen = mdp.outcomes.take(visits[mdp.outcomes.choice] > 0)
     open_choices = np.flatnonzero((visits > 0) | unexplored(mdp).ravel())
-    _, paid, alike = np.unique(seen.reward, return_inverse=True, return_counts=True)
-    chances = 1 / (len(alike) * alike[paid])  # every reward alike, so that a rare one is lent too
-    lenders = rng.choice(len(chances), len(open_choices), p=chances)
+    _, level, counts = np.unique(seen.reward, return_inverse=True, return_counts=True)
+    odds = 1 / (len(counts) * counts[level])  # uniform over rewards, so a rare one is borrowed too
+    lenders = rng.choice(len(odds), len(open_choices), p=odds)
     added = seen.take(lenders)._replace(choice=open_choices, probability=np.ones(len(lenders)))
     steps = seen._replace(probability=seen.probability * visits[seen.choice] / 2).plus(added)
     weights = rng.standard_gamma(steps.probability) + np.finfo(np.float64).tiny

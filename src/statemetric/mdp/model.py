@@ -1,4 +1,4 @@
-"""The finite model that every source is turned into."""
+"""The tabular MDP that every source is turned into."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from statemetric.errors import InputError
+from statemetric.mdp.arrays import outcomes_from_arrays
 from statemetric.mdp.outcomes import Outcomes, checked
 
 
@@ -23,37 +24,48 @@ class Names(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class MDP:
-    """A finite model. Build one with `MDP.from_arrays` or `load_mdp`.
+    """A tabular MDP. Build one with `MDP.from_arrays` or `load_mdp`.
 
-    A *choice* is a state and an action, numbered `state * n_actions + action`.
+    A *choice* is a state-action pair, numbered `state * n_actions + action`.
+
+    Attributes:
+        states: The states' names.
+        actions: The actions' names.
+        outcomes: Every possible transition with its probability and reward, sorted by choice.
+        start: The start distribution, if known.
+        observations: One for each state, if known.
+        factors: (states, factors) true factors of variation, if known.
+        emissions: A POMDP's observation probabilities, in row `next_state * n_actions + action`.
+        origin: If read from a table: the file, and the line on which each state first appears.
+        visits: If estimated from transitions: their (states, actions) counts.
     """
 
     states: tuple[str, ...]
     actions: tuple[str, ...]
-    outcomes: Outcomes = field(repr=False)  # checked, and sorted by choice
+    outcomes: Outcomes = field(repr=False)
     start: NDArray[np.float64] | None = field(default=None, repr=False)
-    observations: NDArray[Any] | None = field(default=None, repr=False)  # one per state
-    factors: NDArray[Any] | None = field(default=None, repr=False)  # (states, factors)
-    # A POMDP's chance of each observation, in row `next_state * n_actions + action`.
+    observations: NDArray[Any] | None = field(default=None, repr=False)
+    factors: NDArray[Any] | None = field(default=None, repr=False)
     emissions: sparse.csr_array | None = field(default=None, repr=False)
-    # For a model from a table: the file, and the line on which each state first appears.
     origin: tuple[str, NDArray[np.int64]] | None = field(default=None, repr=False)
-    # For a model estimated from steps: how often each choice was made, as (states, actions).
     visits: NDArray[np.int64] | None = field(default=None, repr=False)
 
     @staticmethod
     def from_arrays(
         P: Any, R: Any, *, layout: str | None = None, unseen: str | None = None
     ) -> "MDP":
-        """Build a model from NumPy arrays or SciPy sparse matrices.
+        """Build an MDP from NumPy arrays or SciPy sparse matrices.
 
-        `P` is (S, A, S), (A, S, S), (S, S, A) as in R, or a list with one (S, S) matrix per action.
-        `R` is (S, A), (S,), or laid out like `P`.
-        `layout`, "SAS", "ASS" or "SSA", is needed when there are as many actions as states.
-        A row of zeros is an action that the state lacks; `unseen` is as for `load_mdp`.
+        Args:
+            P: Transition probabilities: (S, A, S), (A, S, S), (S, S, A), or a list with one (S, S)
+                matrix per action. A row of zeros is an action that the state lacks.
+            R: Rewards: (S, A), (S,), or laid out like `P`.
+            layout: "SAS", "ASS" or "SSA". Needed when there are as many actions as states.
+            unseen: What an action that a state lacks does, as for `load_mdp`.
+
+        Returns:
+            The MDP, with states and actions named by their numbers.
         """
-        from statemetric.mdp.arrays import outcomes_from_arrays
-
         outcomes, n_states, n_actions = outcomes_from_arrays(P, R, layout)
         names = Names.numbered(n_states, n_actions)
         return MDP(*names, checked(outcomes, *names, source="P", unseen=unseen or "omit"))
@@ -63,10 +75,12 @@ class MDP:
 
     @property
     def n_states(self) -> int:
+        """The number of states."""
         return len(self.states)
 
     @property
     def n_actions(self) -> int:
+        """The number of actions."""
         return len(self.actions)
 
     @cached_property
@@ -91,7 +105,7 @@ class MDP:
 
     @cached_property
     def transitions(self) -> sparse.csr_array:
-        """(choices, states + 1). The last column is the chance that the episode ends."""
+        """(choices, states + 1). The last column is the probability that the episode ends."""
         o, n = self.outcomes, self.n_states
         target = np.where(o.terminated, n, o.next_state)
         return sparse.csr_array((o.probability, (o.choice, target)), (n * self.n_actions, n + 1))
@@ -122,5 +136,5 @@ class MDP:
             raise InputError(
                 f'{place}state "{self.states[state]}" lacks action "{self.actions[action]}", and '
                 f"{purpose} needs every action in every state. Add it, use the lax kind, "
-                "or load the model with unseen set to self-loop or end."
+                "or load the MDP with unseen set to self-loop or end."
             )

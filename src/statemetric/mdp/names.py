@@ -1,4 +1,4 @@
-"""From the user's labels for states and actions to a model's numbers."""
+"""From the user's labels for states and actions to an MDP's numbers."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -29,7 +29,7 @@ def numbers_of(
     numbers = np.array([known.get(str(x), known.get(_whole(x), -1)) for x in distinct.tolist()])
     for row in np.flatnonzero(numbers[inverse] < 0)[:1]:
         raise InputError(
-            f'{place(row)} has the {kind} "{labels[row]}", which the model lacks. '
+            f'{place(row)} has the {kind} "{labels[row]}", which the MDP lacks. '
             f'Its {len(names)} {kind}s run from "{names[0]}" to "{names[-1]}".'
         )
     return numbers[inverse]

@@ -1,4 +1,4 @@
-"""What can follow each choice, and the one place where a model's numbers are checked."""
+"""What can follow each choice, and the one place where an MDP's numbers are checked."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -38,7 +38,7 @@ class Outcomes(NamedTuple):
         return both.take(np.argsort(both.choice, kind="stable"))
 
     def merged(self) -> "Outcomes":
-        """With equal outcomes joined, so that a long log gives a small model."""
+        """With equal outcomes joined, so that many transitions give a small MDP."""
         keys = np.column_stack([self.choice, self.next_state, self.terminated, self.reward])
         _, first, group = np.unique(keys, True, True, axis=0)
         mass, choice = np.bincount(group, self.probability), self.choice[first]
@@ -120,10 +120,10 @@ def _completed(
     if unseen == "omit":
         missing &= ~lacking
     elif lacking.any():
-        became = "self-loops" if unseen == "self-loop" else "endings"
+        became = "self-loops" if unseen == "self-loop" else "terminations"
         notice(
             f"{source}: {lacking.any(1).sum()} of {len(states)} states lack an action; those "
-            f"{lacking.sum()} pairs became {became} of reward 0. Results hold for this model only."
+            f"{lacking.sum()} pairs became {became} of reward 0. Results hold for this MDP only."
         )
     added = np.flatnonzero(missing)
     owner = added // n_actions

@@ -1,4 +1,4 @@
-"""A model as plain arrays, in a file of its own or beside a metric."""
+"""An MDP as plain arrays, in a file of its own or beside a metric."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -50,7 +50,7 @@ def damaged(path: PathLike, problem: str) -> InputError:
     return InputError(f"{path} is damaged or was edited: {problem}. Make the file again.")
 
 
-def from_stored(arrays: Mapping[str, Any], path: PathLike) -> MDP:
+def from_stored(arrays: Mapping[str, Any], path: PathLike, unseen: str | None = None) -> MDP:
     states, actions = (
         tuple(stored_array(arrays, path, name, "text").tolist()) for name in ("states", "actions")
     )
@@ -61,7 +61,9 @@ def from_stored(arrays: Mapping[str, Any], path: PathLike) -> MDP:
         stored_array(arrays, path, name, kind, choice.shape)
         for name, kind in zip(OUTCOME_KEYS[1:], kinds, strict=True)
     )
-    outcomes = checked(Outcomes.of(choice, *others), states, actions, source=str(path))
+    outcomes = checked(
+        Outcomes.of(choice, *others), states, actions, source=str(path), unseen=unseen or "omit"
+    )
     start, visits, shape = None, None, (len(states), len(actions))
     if "start" in arrays:
         start = stored_array(arrays, path, "start", "finite numbers", shape[:1], (0, 1e308))

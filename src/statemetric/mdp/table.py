@@ -1,4 +1,4 @@
-"""Models from CSV and TSV files: rows with probabilities, or a log of transitions."""
+"""MDPs from CSV and TSV files: rows with probabilities, or a log of transitions."""
 
 import re
 from collections.abc import Iterable
@@ -70,17 +70,19 @@ def read_table(path: PathLike, unseen: str | None) -> MDP:
             notice(f"{path}: some names differ only in letter case, and count as different.")
     choice = len(actions) * np.array([state_number[cell] for cell in cells["state"]])
     choice += [action_number[cell] for cell in cells["action"]]
-    ahead, lines = [state_number[cell] for cell in cells["next_state"]], table.lines
+    next_state, lines = [state_number[cell] for cell in cells["next_state"]], table.lines
     if "probability" in table.header:
         reward, probability = table.numbers(["reward", "probability"]).T
-        rows = Outcomes.of(choice, ahead, probability, reward, _terminated(table))
+        rows = Outcomes.of(choice, next_state, probability, reward, _terminated(table))
         rows = checked(
             rows, states, actions, source=str(path), lines=lines, unseen=unseen or "omit"
         )
         mdp = MDP(states, actions, rows.merged())
     else:
-        rows = Outcomes.of(choice, ahead, 1, table.numbers(["reward"])[:, 0], _terminated(table))
-        notice(f"{path} has no probability column, so its rows were counted as a log.")
+        rows = Outcomes.of(
+            choice, next_state, 1, table.numbers(["reward"])[:, 0], _terminated(table)
+        )
+        notice(f"{path} has no probability column, so each row was counted as one transition.")
         mdp = counted(rows, Names(states, actions), str(path), unseen, lines)
     # Where a state first appears, for the error that a kind which needs every action gives.
     first = np.full(len(states), lines.max())

@@ -1,4 +1,4 @@
-"""Models read from a Gymnasium environment's `P` table."""
+"""MDPs read from a Gymnasium environment's `P` table."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -25,7 +25,7 @@ def read_p_table(env: Any, name: str, unseen: str = "omit") -> MDP:
     if getattr(env, "fickle_passenger", False):
         raise InputError(
             f"{name} with fickle_passenger changes the destination outside its P table, "
-            "so the table is not its model. Set fickle_passenger=False."
+            "so the table is not its MDP. Set fickle_passenger=False."
         )
     first_state = first_index(getattr(env, "observation_space", None))
     first_action = first_index(env.action_space)

@@ -80,7 +80,7 @@ def resolve_policy(mdp: MDP, policy: Any, gamma: float) -> NDArray[np.float64]:
 
 
 def under_policy(mdp: MDP, policy: NDArray[Any]) -> MDP:
-    """The one-action model in which the policy makes every choice."""
+    """The one-action MDP in which the policy makes every choice."""
     o = mdp.outcomes
     weight = o.probability * policy.ravel()[o.choice]
     mixed = Outcomes.of(o.choice // mdp.n_actions, o.next_state, weight, o.reward, o.terminated)

@@ -1,6 +1,6 @@
 """A smaller MDP from clusters of nearby states (Ferns et al. 2004)."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,38 +11,52 @@ from statemetric.files.atomic import PathLike
 from statemetric.mdp import stored
 from statemetric.mdp.model import MDP
 from statemetric.mdp.outcomes import Outcomes
-from statemetric.mdp.values import (
-    greedy,
-    optimal_values,
-    start_distribution,
-    under_policy,
-)
-
-if TYPE_CHECKING:
-    from statemetric.metrics.metric import Metric
+from statemetric.mdp.values import greedy, optimal_values, start_distribution, under_policy
+from statemetric.metrics.solution import Solution
 
 
 class Aggregation(NamedTuple):
-    mdp: MDP  # each state is named after the first member of its cluster
-    state_map: NDArray[np.int64]  # the new state of each old one
-    value_bound: float  # no state's value differs by more from its cluster's
+    """A smaller MDP whose states are clusters of the original's.
 
-    def save(self, path: PathLike) -> None:
-        """Write the smaller model and `state_map` as an `.npz` file, which `load_mdp` reads."""
-        own = {"state_map": self.state_map, "value_bound": self.value_bound}
-        write_npz(path, stored.FORMAT_VERSION, own | stored.to_arrays(self.mdp))
+    Attributes:
+        mdp: Each state is named after the first member of its cluster.
+        state_map: The cluster of each original state.
+        value_bound: No state's value differs by more from its cluster's.
+    """
+
+    mdp: MDP
+    state_map: NDArray[np.int64]
+    value_bound: float
+
+    def save(self, path: PathLike, *, force: bool = False) -> None:
+        """Write the smaller MDP and `state_map` as an `.npz` file, which `load_mdp` reads.
+
+        Args:
+            path: Used exactly as given.
+            force: Replace a file of another kind, which is otherwise kept as `NAME.~1~`.
+        """
+        arrays = {"state_map": self.state_map, "value_bound": self.value_bound}
+        arrays |= stored.to_arrays(self.mdp)
+        write_npz(path, stored.FORMAT_VERSION, arrays, "aggregation", force=force)
 
 
 class ValueLost(NamedTuple):
-    """Computed exactly. The losses are None where the metric's kind fixes the policy."""
+    """The exact cost of an aggregation. The losses are None if the metric has a fixed policy.
 
-    largest_value: float  # the size of the original's values, to hold the others against
-    value_error: float  # the most that a state's value differs from its cluster's
-    worst_loss: float | None  # of acting in the original by the smaller model, from any state
-    start_loss: float | None  # the same from the start distribution
+    Attributes:
+        largest_value: The largest absolute value in the original MDP, for scale.
+        value_error: The most that a state's value differs from its cluster's.
+        worst_loss: The regret of the smaller MDP's optimal policy, from the worst state.
+        start_loss: That regret from the start distribution.
+    """
+
+    largest_value: float
+    value_error: float
+    worst_loss: float | None
+    start_loss: float | None
 
 
-def _clusters(metric: "Metric", epsilon: float) -> NDArray[np.int64]:
+def _clusters(metric: Solution, epsilon: float) -> NDArray[np.int64]:
     """Grow each cluster from the first free class, always by the class that widens it least."""
     leaders = np.unique(metric.classes, return_index=True)[1]
     labels, count = np.full(len(leaders), -1), 0
@@ -59,7 +73,7 @@ def _clusters(metric: "Metric", epsilon: float) -> NDArray[np.int64]:
     return labels[metric.classes]
 
 
-def _measured(metric: "Metric") -> MDP:
+def _measured(metric: Solution) -> MDP:
     return metric.mdp if metric.policy is None else under_policy(metric.mdp, metric.policy)
 
 
@@ -73,12 +87,12 @@ def check_aggregation(epsilon: float, gamma: float, c_t: float) -> None:
         )
 
 
-def aggregate(metric: "Metric", epsilon: float, gamma: float) -> Aggregation:
+def aggregate(metric: Solution, epsilon: float, gamma: float) -> Aggregation:
     check_aggregation(epsilon, gamma, metric.c_t)
     mdp, labels = _measured(metric), _clusters(metric, epsilon)
     _, leaders, sizes = np.unique(labels, return_index=True, return_counts=True)
     weights = 1 / sizes[labels]
-    if metric.kind == "lax":  # members' actions do not correspond, so the leader speaks for all
+    if metric.kind == "lax":  # members' actions do not correspond, so the first stands for all
         weights = np.isin(np.arange(mdp.n_states), leaders).astype(float)
     o = mdp.outcomes
     state, action = np.divmod(o.choice, mdp.n_actions)
@@ -98,10 +112,10 @@ def aggregate(metric: "Metric", epsilon: float, gamma: float) -> Aggregation:
     return Aggregation(small, labels, (epsilon + metric.error_bound) / (metric.c_r * (1 - gamma)))
 
 
-def value_lost(metric: "Metric", aggregation: Aggregation, gamma: float) -> ValueLost:
+def value_lost(metric: Solution, aggregation: Aggregation, gamma: float) -> ValueLost:
     mdp, (small, state_map, _) = _measured(metric), aggregation
     if state_map.shape != (mdp.n_states,) or small.actions != mdp.actions:
-        raise InputError("The aggregation is of another model. Use this metric's aggregate.")
+        raise InputError("The aggregation is of another MDP. Use this metric's aggregate.")
     best, coarse = optimal_values(mdp, gamma), optimal_values(small, gamma)
     sizes = float(np.abs(best).max()), float(np.abs(best - coarse[state_map]).max())
     if metric.policy is not None:

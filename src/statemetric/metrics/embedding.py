@@ -1,15 +1,11 @@
 """Coordinates whose Euclidean distances fit a metric: Albers et al.'s ideal representation."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from statemetric import progress
-from statemetric.errors import check_count
-
-if TYPE_CHECKING:
-    from statemetric.metrics.metric import Metric
 
 Matrix = NDArray[np.float64]
 MOST_ROUNDS = 300
@@ -65,10 +61,3 @@ def fit(target: Matrix, sizes: Matrix, k: int) -> Embedding:
                 break
             report(done)
     return Embedding(points, float(np.sqrt(error / total)))
-
-
-def embed(metric: "Metric", k: int) -> Embedding:
-    check_count("k", k)
-    _, leaders, counts = np.unique(metric.classes, return_index=True, return_counts=True)
-    points, distortion = fit(metric.between(leaders[:, None], leaders), counts.astype(float), k)
-    return Embedding(points[metric.classes], distortion)

@@ -40,7 +40,7 @@ def iterate(
 ) -> tuple[Matrix, float]:
     """Distances within `tol` of the fixed point, and the proven bound.
 
-    `defects` are the model's own errors per sweep: absolute, and relative to the largest distance.
+    `defects` are the MDP's own errors per sweep: absolute, and relative to the largest distance.
     """
     absolute, relative = defects[0], defects[1] + operator.rounding
     d, goal = np.zeros(operator.shape), tol * (1 - c_t)

@@ -1,20 +1,20 @@
 """A solved metric, and its file."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from statemetric.errors import InputError
+from statemetric.errors import InputError, check_count
 from statemetric.files.archives import check_version, require_keys, write_npz
 from statemetric.files.atomic import PathLike
-from statemetric.mdp.model import MDP
 from statemetric.mdp.stored import damaged, from_stored, stored_array, to_arrays
 from statemetric.metrics.aggregation import Aggregation, ValueLost, aggregate, value_lost
-from statemetric.metrics.embedding import Embedding, embed
+from statemetric.metrics.embedding import Embedding, fit
+from statemetric.metrics.solution import Solution
 
 if TYPE_CHECKING:
     from statemetric.metrics.sampling_error import SamplingError
@@ -24,28 +24,39 @@ KINDS = ("standard", "lax", "on-policy", "mico")
 
 
 @dataclass(frozen=True, eq=False)
-class Metric:
-    """Distances between an MDP's states, from `bisimulation_metric` or `load_metric`."""
+class Metric(Solution):
+    """Distances between an MDP's states, from `bisimulation_metric` or `load_metric`.
 
-    distances: NDArray[np.float64] = field(repr=False)  # (states, states)
-    error_bound: float  # no entry is further than this from the fixed point
-    classes: NDArray[np.int64] = field(repr=False)  # bisimilar states share a number
-    kind: str
-    policy: NDArray[np.float64] | None = field(repr=False)  # (states, actions)
-    c_t: float
-    c_r: float
-    mdp: MDP
+    Attributes:
+        distances: (states, states).
+        error_bound: No distance is further than this from the exact one.
+        classes: A number for each state, shared by bisimilar states.
+        kind: "standard", "lax", "on-policy" or "mico".
+        policy: (states, actions) probabilities for the last two kinds, and otherwise None.
+        c_t: The weight on transitions.
+        c_r: The weight on rewards.
+        mdp: The MDP that was solved.
+    """
 
     @property
     def states(self) -> tuple[str, ...]:
+        """The states' names, in the order of `distances`."""
         return self.mdp.states
 
     def between(self, first: Any, second: Any) -> NDArray[np.float64]:
-        """Distances between states, by name or by row, with MICo's self-distances taken out."""
-        own, first, second = self.distances.diagonal(), self._rows(first), self._rows(second)
+        """Distances between states, with MICo's self-distances subtracted.
+
+        Args:
+            first: A state's name or index, or an array of them.
+            second: The same, broadcast against `first`.
+
+        Returns:
+            A distance for each pair.
+        """
+        own, first, second = self.distances.diagonal(), self._indices(first), self._indices(second)
         return self.distances[first, second] - (own[first] + own[second]) / 2
 
-    def _rows(self, states: Any) -> Any:
+    def _indices(self, states: Any) -> Any:
         if isinstance(states, tuple) and np.ndim(states) == 1:  # perhaps an observation
             name = str(tuple(np.asarray(states).tolist()))
             states = name if self.states[0].startswith("(") else states
@@ -61,39 +72,74 @@ class Metric:
         if not known.all():
             raise InputError(
                 f"The metric has no state {given[~known].tolist()[0]!r}. Its {len(self.states):,} "
-                f'states run from "{self.states[0]}" in row 0 to "{self.states[-1]}".'
+                f'states run from "{self.states[0]}" at index 0 to "{self.states[-1]}".'
             )
         return rows
 
     def aggregate(self, epsilon: float, *, gamma: float | None = None) -> Aggregation:
-        """Merge clusters of diameter at most `epsilon` into the states of a smaller MDP.
+        """Merge nearby states into the states of a smaller MDP.
 
-        The bound holds for optimal values (the policy's, if the kind has one) under `gamma`,
-        which is `c_t` by default and at most.
+        Args:
+            epsilon: The largest distance within a cluster; 0 loses nothing.
+            gamma: The discount of the values that are bounded; `c_t` by default and at most.
+
+        Returns:
+            `mdp`, each state's cluster in `state_map`, and a `value_bound` on the change of any
+            optimal value (or of the policy's, if the metric has one).
         """
         return aggregate(self, epsilon, self.c_t if gamma is None else gamma)
 
     def value_lost(self, aggregation: Aggregation, *, gamma: float | None = None) -> ValueLost:
-        """What an aggregation really costs under `gamma`, which is `c_t` by default."""
+        """Solve both MDPs to find what an aggregation costs.
+
+        Args:
+            aggregation: From this metric's `aggregate`.
+            gamma: The discount; by default `c_t`.
+
+        Returns:
+            The original's `largest_value`, the largest `value_error`, and the regret of the
+            smaller MDP's optimal policy: `worst_loss` from any state, `start_loss` from the start.
+        """
         if not isinstance(aggregation, Aggregation):
             raise InputError(f"value_lost takes what aggregate gives, not {aggregation!r:.40}.")
         return value_lost(self, aggregation, self.c_t if gamma is None else gamma)
 
     def sampling_error(self, resamples: int = 19, seed: int = 0) -> "SamplingError":
-        """For a model estimated from steps: the largest and the mean error, at 95% confidence.
+        """Bootstrap the error of the distances, for an MDP estimated from transitions.
 
-        It solves the metric again for each resample.
+        Args:
+            resamples: At least 19. The metric is solved again for each.
+            seed: Seeds the resampling.
+
+        Returns:
+            Upper 95% confidence bounds on the `largest` and the `mean` error.
         """
-        from statemetric.metrics.sampling_error import sampling_error
+        from statemetric.metrics.sampling_error import sampling_error  # loads Numba
 
         return sampling_error(self, resamples, seed)
 
     def embed(self, k: int) -> Embedding:
-        """`k` coordinates per state whose Euclidean distances fit the metric."""
-        return embed(self, k)
+        """Place the states so that their Euclidean distances fit the metric.
 
-    def save(self, path: PathLike) -> None:
-        """Write an `.npz` file, without pickles, at exactly this path."""
+        Args:
+            k: The number of dimensions.
+
+        Returns:
+            (states, k) `coordinates`, and their `distortion`: the root of the summed squared
+            errors over the summed squared distances.
+        """
+        check_count("k", k)
+        _, leaders, counts = np.unique(self.classes, return_index=True, return_counts=True)
+        points, distortion = fit(self.between(leaders[:, None], leaders), counts.astype(float), k)
+        return Embedding(points[self.classes], distortion)
+
+    def save(self, path: PathLike, *, force: bool = False) -> None:
+        """Write an `.npz` file, without pickles, which `load_metric` reads.
+
+        Args:
+            path: Used exactly as given.
+            force: Replace a file of another kind, which is otherwise kept as `NAME.~1~`.
+        """
         own = {
             "distances": self.distances,
             "error_bound": self.error_bound,
@@ -103,7 +149,7 @@ class Metric:
             "c_t": self.c_t,
             "c_r": self.c_r,
         }
-        write_npz(path, FORMAT_VERSION, own | to_arrays(self.mdp))
+        write_npz(path, FORMAT_VERSION, own | to_arrays(self.mdp), "metric", force=force)
 
 
 def stored_metric(stored: Mapping[str, Any], path: PathLike) -> Metric:

@@ -18,10 +18,10 @@ def independent(q: Quotient, c_t: float, c_r: float, spare_bytes: float) -> Oper
     p = p.toarray() if p.nnz > n**2 / 10 else p
 
     def sweep(d: Matrix) -> float:
-        ahead, change = np.ascontiguousarray((p @ d).T), 0.0
+        expected, change = np.ascontiguousarray((p @ d).T), 0.0
         for first in range(0, n, BLOCK_ROWS):
             rows = slice(first, first + BLOCK_ROWS)
-            new = np.abs(rewards[rows, None] - rewards) + c_t * (p[rows] @ ahead)
+            new = np.abs(rewards[rows, None] - rewards) + c_t * (p[rows] @ expected)
             change = max(change, float(np.abs(new - d[rows]).max()))
             d[rows] = new
         return change

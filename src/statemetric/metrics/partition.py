@@ -1,4 +1,4 @@
-"""The bisimulation partition, by refinement, and the quotient model that metrics are solved on."""
+"""The bisimulation partition, by refinement, and the quotient MDP that metrics are solved on."""
 
 from dataclasses import dataclass
 from typing import Any

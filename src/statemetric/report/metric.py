@@ -1,4 +1,4 @@
-"""The page that shows which states of a model are alike."""
+"""The page that shows which states of an MDP are alike."""
 
 import io
 from collections.abc import Callable, Sequence
@@ -95,7 +95,7 @@ def _label(classes: list[_Class]) -> None:
 
 
 def _untried(mdp: MDP) -> set[int] | None:
-    """Of an estimated model: the states with an outcome that was filled in."""
+    """Of an estimated MDP: the states with an outcome that was filled in."""
     return None if mdp.visits is None else {*np.flatnonzero(unexplored(mdp).any(1)).tolist()}
 
 

@@ -20,7 +20,7 @@ from statemetric.envs.groups import is_environment, is_sb3
 from statemetric.errors import InputError, check_count, notice
 from statemetric.integrations.minigrid import Level, is_level
 from statemetric.mdp.model import MDP
-from statemetric.sources.models import load_mdp
+from statemetric.sources.mdp_files import read_mdp
 from statemetric.sources.registry import is_model_path, named_environment
 
 
@@ -35,7 +35,7 @@ def make_env(source: Any, *, env_args: Mapping[str, Any] | None = None, seed: in
         steps = others.pop("max_episode_steps", None)
         if steps is not None:
             check_count("max_episode_steps", steps)
-        env = FiniteEnv(load_mdp(source, env_args=others))
+        env = FiniteEnv(read_mdp(source, env_args=others))
         return env if steps is None else TimeLimit(env, int(steps))
     made = named_environment(source, env_args)
     if isinstance(made, gym.Env) and is_level(made) and not has_model_layer(made):

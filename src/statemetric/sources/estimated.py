@@ -1,4 +1,4 @@
-"""From a buffer of discrete observations to the model that its steps estimate."""
+"""From a buffer of discrete observations to the MDP that its transitions estimate."""
 
 from dataclasses import replace
 from typing import Any
@@ -44,16 +44,16 @@ def _states(buffer: Buffer, source: str) -> tuple[tuple[str, ...], NDArray[np.in
     states = np.array([seen.setdefault(row.tobytes(), len(seen)) for row in observations])
     if 2 * len(seen) > len(buffer):
         raise InputError(
-            f"{source} has {len(seen):,} different observations in {len(buffer):,} rows, so "
-            "counting cannot estimate a model. Bin the observations, take more steps, or use "
-            "learn-metric, which needs no model."
+            f"{source} has {len(seen):,} different observations in {len(buffer):,} samples, so "
+            "counting cannot estimate an MDP. Bin the observations, take more steps, or use "
+            "learn-metric, which needs no MDP."
         )
     first = np.unique(states, return_index=True)[1]
     return tuple(map(str, range(len(seen)))), states, observations[first]
 
 
 def _as_named(names: Names, states: NDArray[np.int64], buffer: Buffer, sampled: MDP) -> Names:
-    """By the sampled model's own names; its states' only if each looks like no other."""
+    """By the sampled MDP's own names; its states' only if each looks like no other."""
     assert buffer.states is not None
     pairs = np.unique(np.column_stack([states, buffer.states]), axis=0)
     one_to_one = len(pairs) == len(names.states) == len(np.unique(pairs[:, 1]))
@@ -61,13 +61,13 @@ def _as_named(names: Names, states: NDArray[np.int64], buffer: Buffer, sampled: 
     return Names(own, tuple(sampled.actions[int(action)] for action in names.actions))
 
 
-def estimated_model(
+def estimated_mdp(
     buffer: Buffer, source: str, unseen: str | None, sampled: MDP | None = None
 ) -> MDP:
-    """Each distinct observation is a state. `sampled` is the model that the steps were taken in."""
+    """Each distinct observation is a state. `sampled` is the MDP that the steps were taken in."""
     steps = steps_of(buffer)
     if not steps.n_actions:
-        raise InputError(f"{source}: a model needs each action to be one whole number. Bin them.")
+        raise InputError(f"{source}: an MDP needs each action to be one whole number. Bin them.")
     assert buffer.actions is not None
     rows, (state_names, states, observations) = steps.taken, _states(buffer, source)
     taken, actions = np.unique(buffer.actions[rows].ravel().astype(np.int64), return_inverse=True)
@@ -75,9 +75,9 @@ def estimated_model(
     check_size(names, len(rows), source)
     if sampled is not None:
         names = _as_named(names, states, buffer, sampled)
-    notice(f"The model of {source} is estimated from {len(rows):,} steps.")
+    notice(f"The MDP of {source} is estimated from {len(rows):,} transitions.")
     choices = states[rows] * len(taken) + actions
     made = Outcomes.of(choices, states[rows + 1], 1, steps.rewards[rows], steps.ends[rows])
     starts = np.bincount(states[np.roll(buffer.steps_left == 0, 1)], minlength=len(state_names))
-    model = counted(made, names, source, unseen)
-    return replace(model, start=starts / starts.sum(), observations=observations)
+    mdp = counted(made, names, source, unseen)
+    return replace(mdp, start=starts / starts.sum(), observations=observations)

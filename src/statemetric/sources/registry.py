@@ -56,7 +56,7 @@ def named_environment(source: Any, env_args: Mapping[str, Any] | None) -> Any:
     if isinstance(source, str):
         return _make_registered(source, env_args or {})
     if not is_environment(source):
-        raise InputError(f"Expected a Gymnasium id, an environment or a model, not {source!r:.60}.")
+        raise InputError(f"Expected a Gymnasium id, an environment or an MDP, not {source!r:.60}.")
     if env_args:
         raise InputError("env_args apply to a Gymnasium id, not to an environment that exists.")
     return source
