@@ -49,7 +49,7 @@ def seconds_to_rank(device):
     run = fitting_of(
         sm.collect("statemetric/XYSquares-v0"), sm.method("beta-tvae"), 0, torch.device(device)
     )
-    while run.trainer.step < run.trainer.method.steps:
+    while run.trainer.step < run.trainer.optimisation.steps:
         run.advance(run.trainer.step + 25)
         if rank_correlation(run.encoder.encode(mdp.observations), mdp.factors) >= 0.9:
             return time.perf_counter() - start

@@ -1,6 +1,6 @@
 """Whether an encoder finds the true state behind fresh noise, and spaces states by steps apart.
 
-python benchmarks/noise.py [--worlds A,B] [--methods A,B] [--seeds 0,1] [--set KEY=VALUE]
+python benchmarks/noise.py [--envs A,B] [--methods A,B] [--seeds 0,1] [--set KEY=VALUE]
 
 The method `default` is that of `train`. `learn-metric` gives the gap between its network's rank
 correlation with the exact metric and the cap that ties allow.
@@ -21,7 +21,7 @@ from statemetric.scores.references import Reference, estimated, pairs_among
 
 NOISY, SQUARES = "statemetric/Noisy-v0", "statemetric/XYSquares-v0"
 LAKE = {"env": "FrozenLake8x8-v1", "is_slippery": False, "mixing_seed": 1}
-WORLDS = {  # an id, its arguments, and whether episodes start anywhere
+ENVS = {  # an id, its arguments, and whether episodes start anywhere
     "lake": (NOISY, LAKE, True),
     "cliff": (NOISY, {"env": "CliffWalking-v1", "mixing": "nonlinear", "strength": 0.5}, True),
     "gridworld": (NOISY, {"env": "statemetric/Gridworld-v0", "size": 5, "mixing_seed": 1}, True),
@@ -46,7 +46,7 @@ def metric_gap(buffer, fresh, mdp, seed, settings):
 
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--worlds", default=",".join(WORLDS))
+parser.add_argument("--envs", default=",".join(ENVS))
 parser.add_argument("--methods", default="raw,random,learned-bisim,default")
 parser.add_argument("--seeds", default="0,1")
 parser.add_argument("--set", action="append")
@@ -54,8 +54,8 @@ options = parser.parse_args()
 keep_freed_memory()
 warnings.simplefilter("ignore", sm.Notice)
 for seed in map(int, options.seeds.split(",")):
-    for world in options.worlds.split(","):
-        name, arguments, anywhere = WORLDS[world]
+    for env_name in options.envs.split(","):
+        name, arguments, anywhere = ENVS[env_name]
         env, settings = sm.make_env(name, env_args=arguments), key_values(options.set)
         buffer, fresh = (
             sm.collect(env, steps, seed + offset, exploring_starts=anywhere)
@@ -74,4 +74,4 @@ for seed in map(int, options.seeds.split(",")):
                 ).values()
                 found = f"nearest {right:.1%}, rank {rank:.2f}"
             seconds = time.process_time() - start
-            print(f"{world}, {method}, seed {seed}: {found} ({seconds:.0f} s)", flush=True)
+            print(f"{env_name}, {method}, seed {seed}: {found} ({seconds:.0f} s)", flush=True)

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from statemetric.methods.registry import METHODS, OWNERS
+from statemetric.learn.method import setting_names
+from statemetric.methods.registry import METHODS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -24,4 +25,5 @@ def test_a_page_is_current_and_its_links_lead_somewhere(page):
 
 def test_the_manual_names_every_method_and_setting():
     text = (ROOT / "docs" / "encoders.md").read_text()
-    assert not [n for n in (*METHODS, *OWNERS) if f"`{n}`" not in text]
+    settings = [name for kind in METHODS.values() for name in setting_names(kind)]
+    assert not [n for n in (*METHODS, *settings) if f"`{n}`" not in text]

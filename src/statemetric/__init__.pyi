@@ -14,8 +14,10 @@ from .inspection.main import inspect as inspect
 from .integrations.atari import AtariFactors as AtariFactors
 from .integrations.auxiliary import Auxiliary as Auxiliary
 from .integrations.wrappers import encode_observations as encode_observations
+from .learn.batch import Batch as Batch
 from .learn.method import Method as Method
 from .learn.objective import Objective as Objective
+from .learn.objective import Setup as Setup
 from .mdp.model import MDP as MDP
 from .methods.registry import method as method
 from .methods.training import train_encoder as train_encoder

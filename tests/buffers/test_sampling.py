@@ -21,6 +21,18 @@ def test_triplets_are_ordered_and_never_cross_an_episode(lengths, window, both_w
     assert (n < a).sum() == 100 * both_ways
 
 
+@given(st.lists(st.integers(1, 12), max_size=6), st.integers(2, 8))
+def test_subsequences_are_consecutive_and_masked_past_the_episodes_end(lengths, length):
+    episode = np.repeat(np.arange(len(lengths) + 1), [*lengths, 3])
+    buffer = sm.Buffer(episode, np.diff(episode, prepend=-1) > 0)
+    rows = sampling.subsequences(buffer, length)(np.random.default_rng(0), 50)
+    wanted = rows.data[0] + np.arange(length)[:, None]
+    inside = np.pad(episode, (0, length), constant_values=-1)[wanted] == episode[wanted[0]]
+    assert np.array_equal(~rows.mask, inside)
+    assert np.array_equal(rows.data[inside], wanted[inside])
+    assert (episode[rows.data] == episode[wanted[0]]).all()
+
+
 def test_missing_boundaries_and_short_episodes_are_named():
     with pytest.raises(sm.InputError, match="no episode boundaries"):
         sm.train_encoder(sm.Buffer(np.eye(10)))

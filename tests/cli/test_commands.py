@@ -97,7 +97,7 @@ def test_named_states_a_policy_file_and_a_printed_matrix(cli, tmp_path, policy):
         ("metric junk.npz", "damaged"),
         ("score z.npy --metric cube.npz", "holds an MDP, not a metric"),
         ("train cube.npz --out e", "no array named observations"),
-        ("train z.npy --out e --set seed=1", "Unknown setting"),
+        ("train z.npy --out e --set seed=1", "has no setting"),
         ("train z.npy --out .", "contains the input"),
         ("encode . z.npy --out o.npy", "not an encoder"),
         ("collect CartPole-v1 --steps 0 --out b.npz", "at least 1"),
@@ -127,8 +127,8 @@ def test_bad_input_exits_with_two_and_writes_nothing(cli, tmp_path, arguments, c
         ("overlap frames --out frames/0.png", "lies inside"),
         ("encode enc b.npz --out b.npz", "is the input"),
         ("encode enc b.npz --out enc/z.npy", "lies inside"),
-        ("encode enc b.npz --out labels.npy", "did not write"),
-        ("encode enc b.npz --out features.npy", "did not write"),
+        ("encode enc b.npz --out labels.npy", "--force"),
+        ("encode enc b.npz --out features.npy", "--force"),
     ],
 )
 def test_no_output_destroys_anything(cli, tmp_path, cartpole, arguments, cause):
@@ -147,8 +147,7 @@ def test_a_command_replaces_its_own_earlier_output(cli, cartpole):
     for _ in range(2):
         cli.text("collect", "CartPole-v1", "--steps", 50, "--out", "b.npz")
         cli.text("overlap", "b.npz", "--out", "curve.png")
-        cli.text("encode", "enc", "b.npz", "--out", "z.npy")
-        np.save("z.npy", np.load("z.npy"))  # without the mark, as the first release wrote it
+        cli.text("encode", "enc", "b.npz", "--out", "z.npy", "--force")
 
 
 def test_names_in_errors_and_notes_cannot_drive_the_terminal(cli, tmp_path):

@@ -105,6 +105,8 @@ def test_categories_continuous_actions_and_images(policy, env, method):
 def test_what_cannot_run_inside_an_agent_is_named():
     with pytest.raises(sm.InputError, match="needs a metric"):
         AuxiliaryCallback("learned-bisim")
+    with pytest.raises(sm.InputError, match="Omit latents"):
+        AuxiliaryCallback("mico", latents=32)
     with pytest.raises(sm.InputError, match="DQN, PPO and A2C"):
         SAC("MlpPolicy", "Pendulum-v1", buffer_size=10).learn(1, AuxiliaryCallback("mico"))
     with pytest.raises(sm.InputError, match="no layer named"):

@@ -39,7 +39,7 @@ def noisy(shape, outputs):
 
 
 @pytest.mark.parametrize(
-    ("world", "method", "settings", "kill"),
+    ("env", "method", "settings", "kill"),
     [
         ("squares", "ada-tvae", {"batch": 4}, 4),
         ("squares", "ada-tvae", {"batch": 4, "network": "paper"}, 4),
@@ -54,15 +54,20 @@ def noisy(shape, outputs):
 )
 @pytest.mark.filterwarnings("ignore::statemetric.Notice")
 def test_a_killed_run_resumes_to_the_same_weights(
-    request, tmp_path, calls, world, method, settings, kill
+    request, tmp_path, calls, env, method, settings, kill
 ):
-    buffer, chosen = request.getfixturevalue(world), sm.method(method, steps=6, **settings)
+    buffer, chosen = request.getfixturevalue(env), sm.method(method, steps=6, **settings)
     whole, total = sm.train_encoder(buffer, chosen), calls["made"]
     calls.update(made=0, kill=kill)
     with pytest.raises(KeyboardInterrupt):
         sm.train_encoder(buffer, chosen, checkpoint=tmp_path / "c")
     calls.update(kill=None)
-    resumed = sm.train_encoder(buffer, chosen, checkpoint=tmp_path / "c")
+    resumed = sm.train_encoder(
+        buffer,
+        chosen,
+        checkpoint=tmp_path / "c",
+        resume="network" in settings and callable(settings["network"]),
+    )
     assert calls["made"] <= total + 1
     assert resumed.info == whole.info
     assert all(map(torch.equal, resumed.state_dict().values(), whole.state_dict().values()))
@@ -70,7 +75,13 @@ def test_a_killed_run_resumes_to_the_same_weights(
 
 def test_a_checkpoint_belongs_to_all_that_decides_its_result(tmp_path, cartpole):
     one, other = (sm.learn_metric(cartpole, steps=2, seed=seed) for seed in range(2))
-    usual = {"buffer": cartpole, "metric": one, "steps": 2, "network": noisy}
+    usual = {
+        "buffer": cartpole,
+        "method": "learned-bisim",
+        "metric": one,
+        "steps": 2,
+        "network": noisy,
+    }
     sm.train_encoder(**usual, checkpoint=tmp_path / "c")
     moved = cartpole.observations.copy()
     moved[-1] += 1
@@ -85,6 +96,33 @@ def test_a_checkpoint_belongs_to_all_that_decides_its_result(tmp_path, cartpole)
     }.items():
         with pytest.raises(sm.InputError, match=f"another .*({cause})"):
             sm.train_encoder(**usual | change, checkpoint=tmp_path / "c")
+
+
+class Shrink(sm.Method):
+    def loss(self, latents, batch):
+        return {"size": latents.square().mean()}
+
+
+@pytest.mark.parametrize("method", [Shrink(steps=4), sm.method("mico", steps=4, network=noisy)])
+def test_a_run_with_a_users_code_starts_afresh_unless_told_to_resume(
+    tmp_path, cartpole, calls, method
+):
+    run = {"buffer": cartpole, "method": method, "checkpoint": tmp_path / "c"}
+    sm.train_encoder(**run)
+    with pytest.warns(sm.Notice, match="afresh.*resume=True"):
+        sm.train_encoder(**run)
+    assert calls["made"] == 8
+    sm.train_encoder(**run, resume=True)
+    assert calls["made"] == 9
+    with pytest.raises(sm.InputError, match=r"another rate \(0.003, not 0.1\)"):
+        sm.train_encoder(**run, resume=True, rate=0.1)
+
+
+def test_a_file_that_is_no_checkpoint_is_refused_and_kept(tmp_path, cartpole):
+    (path := tmp_path / "notes").write_text("mine")
+    with pytest.raises(sm.InputError, match="not a checkpoint"):
+        sm.train_encoder(cartpole, Shrink(steps=1), checkpoint=path)
+    assert path.read_text() == "mine"
 
 
 def test_an_edited_checkpoint_is_refused(tmp_path, cartpole):

@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from torch import nn
 
 import statemetric as sm
-from statemetric.learn.method import with_defaults
+from statemetric.learn.method import METRIC_NEEDS, changed, with_defaults
 from statemetric.methods.registry import METHODS
 
 
@@ -58,7 +58,7 @@ def test_a_method_with_a_head_learns_from_a_buffer_without_rewards(cartpole):
 
 def test_a_network_starts_as_it_was_built_from_the_seed(cartpole):
     one, again, other = (sm.train_encoder(cartpole, "random", s, network=Flat) for s in (0, 0, 1))
-    assert torch.equal(one.network[0].module.norm.weight, torch.ones(6))
+    assert torch.equal(one.trunks["observation"].module.norm.weight, torch.ones(6))
     assert all(map(torch.equal, one.parameters(), again.parameters()))
     assert not torch.equal(next(one.parameters()), next(other.parameters()))
 
@@ -72,8 +72,10 @@ def test_a_network_trains_under_any_method_and_loads_without_pickles(tmp_path, s
         states=squares.states,
     )
     metric = sm.bisimulation_metric(sm.load_mdp("statemetric/XYSquares-v0"))
-    encoder = sm.train_encoder(coloured, method, network=Flat, steps=2, latents=3, metric=metric)
-    moved = not torch.equal(encoder.network[0].module.norm.weight, torch.ones(6))
+    chosen = with_defaults(sm.method(method, network=Flat, latents=3), {"steps": 2})
+    metric = metric if {*METRIC_NEEDS} & {*chosen.needs} else None
+    encoder = sm.train_encoder(coloured, chosen, metric=metric)
+    moved = not torch.equal(encoder.trunks["observation"].module.norm.weight, torch.ones(6))
     assert moved == (method != "random")
     encoder.save(tmp_path / "e")
     frames = coloured.observations[:5]
@@ -142,7 +144,9 @@ def test_a_trunk_that_the_function_holds_is_left_as_it_was(cartpole):
     assert torch.equal(trunk.weight, before)
 
 
-def test_an_option_that_is_given_at_its_default_stays():
+def test_a_budget_fills_open_settings_and_leaves_one_that_is_given_at_its_default():
     kind = method_with()
-    assert with_defaults(kind(steps=1500), {"steps": 7, "width": 8}) == kind(width=8)
+    assert with_defaults(kind(steps=1500), {"steps": 7, "rate": 1}) == kind(steps=1500, rate=1)
     assert with_defaults(replace(kind(), rate=0.1), {"steps": 7}).steps == 7
+    assert changed(sm.method("mico", gamma=0.9, width=128)) == {"gamma": 0.9}
+    assert (kind().steps, kind().options()["steps"]) == (None, 1500)

@@ -43,7 +43,7 @@ def test_the_default_of_dbc_equals_that_default_spelled_out(cartpole):
         trained(dynamics="")
 
 
-def test_behaviour_orders_a_triplet_and_time_decides_where_it_is_silent():
+def test_behaviour_orders_a_triplet_and_time_decides_where_it_ties():
     swap, keep = behavioural_order(*torch.tensor([[0.5, 0.1, 0.2, 0.2], [0.1, 0.5, 0.2, 0.2]]))
     assert swap.tolist() == [True, False, False, False]
     assert keep.tolist() == [True, True, True, False]
@@ -65,7 +65,8 @@ def test_the_default_method_follows_what_the_buffer_holds(cartpole):
     silent = sm.Buffer(cartpole.observations, cartpole.episode_starts)
     assert default(cartpole) == ("controllable", 32, False)
     assert default(cartpole, network="mlp") == default(cartpole)
-    assert default(cartpole, power=1) == ("learned-bisim", 32, False)
+    with pytest.raises(sm.InputError, match=r"controllable has no setting 'window'.*beta-tvae"):
+        default(cartpole, window=8)
     assert default(silent) == ("beta-tvae", 9, True)
     with pytest.warns(sm.Notice, match="no rewards"):
-        assert default(replace(silent, actions=cartpole.actions)) == ("controllable", 9, True)
+        assert default(replace(silent, actions=cartpole.actions)) == default(cartpole)

@@ -1,4 +1,4 @@
-"""The methods for noisy observations, judged by the true states under fresh noise."""
+"""The methods for noisy observations, scored by the true states under fresh noise."""
 
 from dataclasses import replace
 
@@ -52,7 +52,7 @@ def test_without_rewards_ours_spaces_the_agent_by_steps_apart(beacon):
     assert spearmanr(apart, pdist(fresh.factors[::3, :2], "cityblock"))[0] > 0.85
 
 
-def test_without_actions_ours_still_orders_a_clean_world():
+def test_without_actions_ours_still_orders_a_clean_environment():
     buffer = sm.collect("statemetric/Beacon-v0", 3000, env_args={"size": 5})
     cells = sm.Buffer(buffer.observations[:, :25], buffer.episode_starts)
     with pytest.warns(sm.Notice, match="no (actions|rewards)"):
@@ -114,12 +114,15 @@ def test_a_baseline_finds_the_agent_behind_noise(beacon, method):
 
 
 @pytest.mark.parametrize("method", ["simsr", "mrq"])
-def test_a_baseline_learns_where_rewards_are_paid(method):
+def test_a_baseline_learns_where_rewards_are(method):
     buffer = sm.collect("statemetric/Beacon-v0", 4000, env_args={"size": 3})
-    seen, paid = buffer.observations[buffer.steps_left > 0], buffer.rewards[buffer.steps_left > 0]
+    seen, rewards = (
+        buffer.observations[buffer.steps_left > 0],
+        buffer.rewards[buffer.steps_left > 0],
+    )
     settings = {"latents": 8} | ({"value_weight": 0} if method == "simsr" else {})
     before, after = (
-        LinearRegression().fit(latents, paid).score(latents, paid)
+        LinearRegression().fit(latents, rewards).score(latents, rewards)
         for n in (0, 200)
         for latents in [sm.train_encoder(buffer, method, steps=n, **settings).encode(seen)]
     )
@@ -145,8 +148,8 @@ def test_the_losses_against_scipy():
     shares = eigvalsh(*(e.T @ e / 20 + RIDGE * np.eye(3) for e in (errors, blind)))
     assert_allclose(unexplained_share(*map(torch.tensor, (errors, blind))), shares.mean(), 1e-5)
     queries, keys = rng.normal(size=(2, 5, 2, 3))
-    chances = [log_softmax(queries[:, p] @ keys[:, p].T, 1).diagonal() for p in (0, 1)]
-    assert_allclose(info_nce(*map(torch.tensor, (queries, keys))), -np.mean(chances))
+    log_probabilities = [log_softmax(queries[:, p] @ keys[:, p].T, 1).diagonal() for p in (0, 1)]
+    assert_allclose(info_nce(*map(torch.tensor, (queries, keys))), -np.mean(log_probabilities))
     rewards = np.array([-1, -0.33, 0, 0.97, 1])
     weights = two_hot(torch.tensor(rewards)).numpy()
     assert_allclose(weights.sum(1), 1)
@@ -159,7 +162,7 @@ def test_whitening_evens_out_the_directions_and_leaves_an_ordinary_network(tmp_p
     buffer = sm.Buffer(seen, np.arange(500) % 50 == 0)
     for standardise, low, high in ((True, 4, 10), ("whiten", 1, 1.6)):
         encoder = sm.train_encoder(buffer, "random", standardise=standardise)
-        first = encoder.network[1]
+        first = encoder.trunks["observation"].dense[1]
         assert type(first) is torch.nn.Linear
         hidden = first(encoder.inputs(encoder.inputs.checked(seen))).detach()
         lengths = np.linalg.svd(hidden, compute_uv=False)

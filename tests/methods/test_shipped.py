@@ -26,7 +26,7 @@ def on_gridworld(method):
 
 @cache
 def squares():
-    """The world whose observations never overlap, at one pixel for each position."""
+    """The environment whose observations never overlap, at one pixel for each position."""
     walk = sm.collect(SQUARES, 10_000)
     frames = [
         f[:, ::8, ::8, 0] / 255 for f in (walk.observations, sm.load_mdp(SQUARES).observations)
@@ -83,7 +83,10 @@ def test_q_star_can_be_read_from_the_latents(method):
         sm.load_mdp(GRIDWORLD, env_args=feature),
         sm.collect(GRIDWORLD, 3000, env_args=feature),
     )
-    q_star, folds = optimal_q(mdp, chosen.gamma)[mdp.live], KFold(5, shuffle=True, random_state=0)
+    q_star, folds = (
+        optimal_q(mdp, chosen.options()["gamma"])[mdp.live],
+        KFold(5, shuffle=True, random_state=0),
+    )
 
     def explained(**settings):
         latents = sm.train_encoder(buffer, chosen, **settings).encode(mdp.observations[mdp.live])

@@ -5,6 +5,7 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 import statemetric as sm
+from statemetric.learn.method import METRIC_NEEDS, with_defaults
 from statemetric.methods.registry import METHODS
 
 
@@ -15,7 +16,6 @@ def frames(shape, dtype=np.uint8, rows=12):
     )
 
 
-@pytest.mark.filterwarnings("ignore:.*has no use for")
 @pytest.mark.parametrize("method", METHODS)
 def test_every_method_is_repeatable_leaves_global_generators_alone_and_saves_whole(
     tmp_path, method
@@ -25,7 +25,9 @@ def test_every_method_is_repeatable_leaves_global_generators_alone_and_saves_who
         sm.bisimulation_metric(sm.load_mdp("FrozenLake-v1")),
     )
     before = torch.get_rng_state()
-    first, again = (sm.train_encoder(buffer, method, 3, steps=8, metric=metric) for _ in range(2))
+    chosen = with_defaults(sm.method(method), {"steps": 8})
+    metric = metric if {*METRIC_NEEDS} & {*chosen.needs} else None
+    first, again = (sm.train_encoder(buffer, chosen, 3, metric=metric) for _ in range(2))
     first.save(tmp_path / "encoder.v1")
     loaded = sm.load_encoder(tmp_path / "encoder.v1")
     assert_array_equal(again.encode(np.arange(16)), loaded.encode(np.arange(16)))
@@ -95,11 +97,21 @@ def test_encode_names_what_is_wrong(squares, observations, cause):
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"ada": "x"}, "blend"),
+        ({"method": "ada-tvae", "ada": "x"}, "blend"),
         ({"stpes": 3}, "steps"),
+        ({"learning_rate": 0.1}, "It is called rate"),
+        ({"batch_size": 8}, "It is called batch"),
+        ({"latent_dim": 8}, "It is called latents"),
+        ({"method": "random", "steps": 8}, "Its own are: latents, network"),
+        ({"method": "raw", "latents": 8}, "no setting"),
+        ({"method": "dqn", "width": 8}, "no effect"),
+        ({"method": "beta-tvae", "supervised": True, "window": 8}, "no effect"),
+        ({"spacing": "none", "features": 8}, "no effect"),
+        ({"metric": object()}, "does not train on a metric"),
+        ({"resume": True}, "checkpoint="),
         ({"steps": -1}, "steps"),
         ({"device": "cuda:99"}, "CUDA"),
-        ({"supervised": True}, "factors"),
+        ({"method": "beta-tvae", "supervised": True}, "factors"),
         ({"network": "paper"}, "64x64"),
         ({"latents": 10**9}, "limit"),
         ({"width": 100_000}, "memory"),
@@ -122,16 +134,17 @@ def test_an_encoder_trained_on_a_gpu_gives_the_same_latents_on_a_cpu(tmp_path, s
     )
 
 
-def test_a_method_records_only_the_options_that_it_uses(cartpole):
-    with pytest.warns(sm.Notice, match="beta-vae has no use for window, gamma"):
-        encoder = sm.train_encoder(cartpole, "beta-vae", steps=1, window=8, gamma=0.5)
+def test_a_method_takes_and_records_only_its_own_settings(cartpole):
+    with pytest.raises(sm.InputError, match=r"beta-vae has no setting 'window'.*steps.*beta\.$"):
+        sm.train_encoder(cartpole, "beta-vae", steps=1, window=8)
+    encoder = sm.train_encoder(cartpole, "beta-vae", steps=1)
     assert {"beta", "steps"} <= encoder.info["settings"].keys()
     assert not {"window", "gamma", "alpha"} & encoder.info["settings"].keys()
-    with pytest.warns(sm.Notice, match="no use for omega"):
-        assert "omega" not in sm.method("ada-tvae", ada="blend", omega=0.5).options()
+    with pytest.raises(sm.InputError, match="omega has no effect"):
+        sm.method("ada-tvae", ada="blend", omega=0.5)
 
 
-def test_a_table_of_another_world_is_refused(cartpole):
+def test_a_table_of_another_environment_is_refused(cartpole):
     table = sm.learn_metric(sm.collect("statemetric/Gridworld-v0", 3000))
     with pytest.raises(sm.InputError, match="never saw the observations of 100%"):
         sm.train_encoder(cartpole, "learned-bisim", metric=table)

@@ -1,4 +1,4 @@
-"""Rows, pairs and triplets from a buffer.
+"""Rows, pairs, triplets and subsequences from a buffer.
 
 Each function checks the buffer once and returns a sampler, which gives (members, size) row numbers.
 """
@@ -28,7 +28,7 @@ def rows_with_future(buffer: Buffer, steps: int, purpose: str) -> NDArray[np.int
 
 
 def usual_batch(buffer: Buffer) -> int:
-    """Time is a noisy teacher, so batches are large wherever observations are small or repeat."""
+    """Temporal losses are noisy, so batches are large wherever observations are small or repeat."""
     parts = describe(buffer.observations, buffer.categories)
     small = sum(part.categories or np.prod(part.shape) for part in parts) <= 256
     return 512 if small or len(np.unique(buffer.first_alike)) <= 256 else 64
@@ -44,12 +44,35 @@ def consecutive_pairs(buffer: Buffer) -> Sampler:
 
 
 def transitions(steps: Steps, without: NDArray[np.int64] | None = None) -> Sampler:
-    """A row and the next. Absorbing rows are among them, or an ending would teach nothing."""
+    """A row and the next. Absorbing rows are among them, or terminations would not be learned."""
     firsts = np.setdiff1d(np.flatnonzero(steps.ahead >= 0), [] if without is None else without)
 
     def sample(rng: np.random.Generator, size: int) -> NDArray[np.int64]:
         rows = rng.choice(firsts, size)
         return np.stack([rows, steps.ahead[rows]])
+
+    return sample
+
+
+def subsequences(buffer: Buffer, length: int) -> Sampler:
+    """`length` consecutive rows. Past an episode's end its last row repeats, and is masked."""
+    firsts, offsets = rows_with_future(buffer, 1, "a pair"), np.arange(length)[:, None]
+
+    def sample(rng: np.random.Generator, size: int) -> NDArray[np.int64]:
+        rows = rng.choice(firsts, size)
+        left = buffer.steps_left[rows]
+        return np.ma.masked_array(rows + np.minimum(left, offsets), offsets > left)
+
+    return sample
+
+
+def multi_step_triples(buffer: Buffer, firsts: NDArray[np.int64], horizon: int) -> Sampler:
+    """One of `firsts`, the next row, and one up to `horizon` rows on in the same episode."""
+
+    def sample(rng: np.random.Generator, size: int) -> NDArray[np.int64]:
+        rows = rng.choice(firsts, size)
+        reach = rng.integers(min(2, horizon), horizon, size, endpoint=True)
+        return rows + np.minimum(buffer.steps_left[rows], [0 * reach, 0 * reach + 1, reach])
 
     return sample
 

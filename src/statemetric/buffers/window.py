@@ -47,18 +47,16 @@ def _sketch(buffer: Buffer, parts: tuple[Part, ...]) -> NDArray[np.float64]:
     )
 
 
-def _relaxation(forgotten: NDArray[np.float64]) -> float:
+def _relaxation(decay: NDArray[np.float64]) -> float:
     """The longest, in steps, from one minus each feature's autocorrelation."""
-    forgotten = forgotten[
-        (forgotten > 1e-6) & (forgotten < 1)
-    ]  # an episode's constants say nothing
-    return -LAG / np.log1p(-forgotten.min()) if forgotten.size else 0.0
+    decay = decay[(decay > 1e-6) & (decay < 1)]  # an episode's constants say nothing
+    return -LAG / np.log1p(-decay.min()) if decay.size else 0.0
 
 
-def _linear_relaxation(before: NDArray[np.float64], after: NDArray[np.float64]) -> float:
-    variances, axes = np.linalg.eigh((before.T @ before + after.T @ after) / 2)
+def _linear_relaxation(obs: NDArray[np.float64], later: NDArray[np.float64]) -> float:
+    variances, axes = np.linalg.eigh((obs.T @ obs + later.T @ later) / 2)
     kept = variances > 1e-6 * max(variances[-1], 1e-12)
-    change = (after - before) @ (axes[:, kept] / np.sqrt(variances[kept]))
+    change = (later - obs) @ (axes[:, kept] / np.sqrt(variances[kept]))
     # Half the mean squared change of a whitened feature is one minus its autocorrelation.
     return _relaxation(np.linalg.eigvalsh(change.T @ change / 2))
 
@@ -71,9 +69,9 @@ def _nearest_landmarks(buffer: Buffer, sketch: NDArray[np.float64]) -> NDArray[n
     return (np.square(landmarks).sum(1) - 2 * sketch @ landmarks.T).argmin(1)
 
 
-def _chain_relaxation(before: NDArray[np.int64], after: NDArray[np.int64]) -> float:
+def _chain_relaxation(obs: NDArray[np.int64], later: NDArray[np.int64]) -> float:
     """The same analysis on one-hot features, whose covariances are counts."""
-    seen, pairs = np.unique([before, after], return_inverse=True)
+    seen, pairs = np.unique([obs, later], return_inverse=True)
     counts = np.zeros((len(seen), len(seen)))
     np.add.at(counts, tuple(pairs.reshape(2, -1)), 1)
     counts += counts.T

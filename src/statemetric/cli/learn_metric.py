@@ -10,7 +10,8 @@ def command(
     buffer: options.BufferPath,
     out: Annotated[Path, typer.Option(help="The estimate to write, as .npz.")],
     kind: Annotated[
-        str | None, typer.Option(help="standard or mico. [default: mico if the world is random]")
+        str | None,
+        typer.Option(help="standard or mico. [default: mico if transitions are stochastic]"),
     ] = None,
     estimator: Annotated[
         str | None, typer.Option(help="table or network. [default: table if observations repeat]")
@@ -23,7 +24,7 @@ def command(
     device: options.Device = "cpu",
     as_json: options.Json = False,
 ) -> None:
-    """Estimate behavioural distance from a buffer, with no model."""
+    """Estimate behavioural distance from a buffer, with no tabular MDP."""
     import statemetric as sm
     from statemetric.files.atomic import check_output
     from statemetric.runs.jobs import keep_freed_memory
@@ -43,14 +44,14 @@ def command(
             device=device,
         )
         metric.save(out)
-    noise = ""
+    floor = ""
     if metric.kind == "mico":
-        noise = ", which includes the world's own randomness"
+        floor = ", which includes the environment's stochasticity"
     elif metric.estimator == "network":
-        noise = ", which includes the spread between actions"
+        floor = ", which includes the spread between actions"
     options.emit(
         as_json,
         {"out": str(out), "estimate": True, **metric.facts()},
         f"An estimate of the {metric.kind} metric, as a {metric.estimator}. "
-        f"Its held-out residual is {metric.residual:.3f}{noise}.\nSaved to {out}",
+        f"Its held-out residual is {metric.residual:.3f}{floor}.\nSaved to {out}",
     )

@@ -13,7 +13,7 @@ def command(
         str | None,
         typer.Option(
             help="Such as ada-tvae, beta-vae or mico. "
-            "[default: controllable, if the buffer has actions]"
+            "[default: controllable, or beta-tvae without actions]"
         ),
     ] = None,
     steps: Annotated[int | None, typer.Option(help="Updates. [default: the method's own]")] = None,
@@ -23,17 +23,22 @@ def command(
     setting: Annotated[
         list[str] | None,
         typer.Option(
-            "--set", metavar="KEY=VALUE", help="Any setting, such as latents=4; repeatable."
+            "--set",
+            metavar="KEY=VALUE",
+            help="A setting of the method, such as latents=4; repeatable.",
         ),
     ] = None,
     mdp: Annotated[
-        str | None, typer.Option(metavar="SOURCE", help="The model, for dqn-bisim.")
+        str | None, typer.Option(metavar="SOURCE", help="The tabular MDP, for dqn-bisim.")
     ] = None,
     metric_file: Annotated[
         Path | None,
         typer.Option("--metric", help="A saved metric, for the methods that train on one."),
     ] = None,
-    c_t: Annotated[float, typer.Option(help="That model's metric's weight on transitions.")] = 0.9,
+    c_t: Annotated[
+        float | None,
+        typer.Option(help="The weight on transitions in that MDP's metric. [default: 0.9]"),
+    ] = None,
     gamma: Annotated[
         float | None, typer.Option(help="The discount, for methods that have one.")
     ] = None,
@@ -41,6 +46,7 @@ def command(
     layout: options.ImageLayout = None,
     seed: options.Seed = 0,
     device: options.Device = "cpu",
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Train an encoder on a buffer. A killed run resumes when the command is repeated."""
@@ -48,34 +54,36 @@ def command(
     from statemetric.buffers.observations import in_words
     from statemetric.encoders.encoder import DESCRIPTION, WEIGHTS
     from statemetric.files.atomic import check_output, check_replaceable
-    from statemetric.methods.registry import check_settings
+    from statemetric.methods.training import default_method
     from statemetric.runs.jobs import keep_freed_memory
 
     keep_freed_memory()
-    check_replaceable(out, {DESCRIPTION, WEIGHTS}, inputs=[buffer, mdp, metric_file])
+    check_replaceable(
+        out, {DESCRIPTION, WEIGHTS}, "encoder", force=force, inputs=[buffer, mdp, metric_file]
+    )
     flags = {"steps": steps, "layout": layout, "gamma": gamma, "supervised": supervised or None}
     settings = options.key_values(setting) | {k: v for k, v in flags.items() if v is not None}
-    check_settings(settings)
+    if mdp is None and (env_arg or c_t is not None):
+        raise sm.InputError(
+            "--c-t and --env-arg describe the metric of --mdp. Give it, or drop them."
+        )
     checkpoint = out.resolve().with_name(f"{out.resolve().name}.checkpoint")
-    check_output(checkpoint, inputs=[buffer, mdp, metric_file])
+    check_output(checkpoint, "checkpoint", force=True, inputs=[buffer, mdp, metric_file])
     with options.working():
         if mdp is not None and metric_file is not None:
             raise sm.InputError("--mdp and --metric each give a metric. Drop one.")
+        data = sm.load_buffer(buffer)
+        chosen = sm.method(method.lower() if method else default_method(data), **settings)
         metric = None if metric_file is None else sm.load_metric(metric_file)
         if mdp is not None:
             metric = sm.bisimulation_metric(
-                sm.load_mdp(mdp, env_args=options.key_values(env_arg), seed=seed), c_t
+                sm.load_mdp(mdp, env_args=options.key_values(env_arg), seed=seed),
+                0.9 if c_t is None else c_t,
             )
         encoder = sm.train_encoder(
-            sm.load_buffer(buffer),
-            method and method.lower(),
-            seed,
-            device=device,
-            checkpoint=checkpoint,
-            metric=metric,
-            **settings,
+            data, chosen, seed, device=device, checkpoint=checkpoint, metric=metric
         )
-        encoder.save(out)
+        encoder.save(out, force=force)
         checkpoint.unlink(missing_ok=True)
     used, seen = encoder.info["settings"], in_words(encoder.inputs.parts)
     method, updates = encoder.info["method"], used.get("steps", 0)

@@ -20,7 +20,7 @@ from statemetric.encoders.quick import quick_encode
 from statemetric.envs.finite import current_state
 from statemetric.errors import notice
 from statemetric.learn.losses import LARGEST_DISTANCE
-from statemetric.learn.method import chosen
+from statemetric.learn.method import changed
 from statemetric.methods.dqn import DQN
 from statemetric.methods.training import train_encoder
 
@@ -42,13 +42,13 @@ class Acting(Trained):
         return super().obstacle(study, own_agent)
 
     def identity(self, study: Study) -> Any:
-        return super().identity(study), chosen(self.method)
+        return super().identity(study), changed(self.method)
 
     def make(
         self, study: Study, judge: Judge | None, seed: int, device: str
     ) -> Representation | Skipped:
         assert judge is not None
-        own, buffer = {k: getattr(self.method, k) for k in chosen(self.method)}, study.training
+        own, buffer = changed(self.method), study.training
         if idle := own.keys() - {*AGENT_OPTIONS, *INPUT_OPTIONS, "steps", "acting", "power"}:
             notice(f"An acting DQN has no use for {', '.join(sorted(idle))}. Set acting=false.")
         s = judge.settings._replace(**{v: own[k] for k, v in AGENT_OPTIONS.items() if k in own})
@@ -70,7 +70,7 @@ class Acting(Trained):
         )
         encoder = Encoder(raw.inputs.parts, layer, torch.Generator(), info)
         encoder.inputs.load_state_dict(raw.inputs.state_dict())
-        encoder.network[1].load_state_dict(
+        encoder.trunks["observation"].get_submodule("linear").load_state_dict(
             {"weight": torch.tensor(weights.first.T), "bias": torch.tensor(weights.first_bias)}
         )
         return Representation.of(encoder, f"acting, {s.steps:,} steps", self.method)

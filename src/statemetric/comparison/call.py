@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from statemetric.comparison.rows import Row
-from statemetric.learn.method import Method, chosen
+from statemetric.learn.method import Method, changed
 from statemetric.methods.registry import METHODS
 
 
@@ -17,7 +17,7 @@ def _literal(value: Any) -> str:
 def _row(row: Row) -> str:
     if not isinstance(row, Method) or type(row) not in METHODS.values():
         return _literal(row)
-    settings = (f", {key}={_literal(getattr(row, key))}" for key in sorted(chosen(row)))
+    settings = (f", {key}={_literal(getattr(row, key))}" for key in sorted(changed(row)))
     return f"sm.method({row.name!r}{''.join(settings)})"
 
 

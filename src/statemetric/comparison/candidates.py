@@ -20,7 +20,7 @@ from statemetric.encoders.encoder import Encoder, as_function, load_encoder
 from statemetric.encoders.networks import MakeNetwork
 from statemetric.errors import InputError
 from statemetric.identity import digest
-from statemetric.learn.method import Method, summary, users_parts, with_defaults
+from statemetric.learn.method import Method, completed, summary, with_defaults
 from statemetric.methods.registry import METHODS
 from statemetric.methods.training import USUAL_C_T, train_encoder
 from statemetric.methods.untrained import Random, Raw
@@ -88,14 +88,14 @@ class Trained(Candidate):
 
     def _fitted(self, study: Study) -> Method:
         """The study's budget and `c_t` fill in the options that the user left alone."""
-        steps = study.train_steps or max(10, round(self.method.steps * study.effort))
+        steps = study.train_steps or max(10, round(completed(self.method).steps * study.effort))
         learns_metric = {"metric", "metric if any"} & {*self.method.needs}
         shared = {"gamma": study.c_t} if learns_metric else {}
         return with_defaults(self.method, {"steps": steps, **shared})
 
     def identity(self, study: Study) -> Any:
         method = self._fitted(study)
-        return type(self), type(method), method.options(), users_parts(method)
+        return type(self), type(method), method.options()
 
     def make(
         self, study: Study, judge: Judge | None, seed: int, device: str

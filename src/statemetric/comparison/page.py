@@ -23,8 +23,8 @@ SHOWN_FRAMES, TRAVERSED_LATENTS = 6, 4
 
 def _decoder_figures(encoder: Encoder, latents: NDArray[Any], study: Study) -> dict[str, bytes]:
     rows = np.linspace(0, len(latents) - 1, SHOWN_FRAMES).astype(int)
-    frames = encoder.inputs(encoder.inputs.checked(take(study.scored_rows.observations, rows)))
-    frames = (frames * encoder.inputs.deviation + encoder.inputs.mean).numpy()
+    inputs = encoder.inputs(encoder.inputs.checked(take(study.scored_rows.observations, rows)))
+    frames = encoder.inputs.restore(inputs).numpy()
     busiest = np.argsort(-latents.std(0))[:TRAVERSED_LATENTS]
     centre = latents[np.square(latents - latents.mean(0)).sum(1).argmin()]
     walks = np.tile(centre, (len(busiest), SHOWN_FRAMES, 1))

@@ -92,7 +92,7 @@ def _judged(
         unseen = unseen_returns(task.model, latents, *budget)
         return curves_on_table(task, judge, latents, seed, made.replayed), unseen
     encode = made.encode
-    if made.encoder and made.encoder.inputs.mean.is_cpu:
+    if made.encoder and made.encoder.device.type == "cpu":
         encode = quick_encode(made.encoder)
     factors_of = study.held_out if made.sees == "factors" else None
     return curves_in_env(task, judge, encode, latents, seed, factors_of, made.replayed), np.empty(0)

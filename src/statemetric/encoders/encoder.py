@@ -1,7 +1,6 @@
 """A network from observations to latents, and its folder on disk."""
 
 import json
-import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict
@@ -15,14 +14,14 @@ from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from statemetric.buffers.observations import Part, as_batch, chunks, columns_of, take
-from statemetric.encoders.inputs import Inputs
+from statemetric.encoders.inputs import OBSERVATION, Inputs
+from statemetric.encoders.migration import upgraded
+from statemetric.encoders.model import Head, Network, new_decoder
 from statemetric.encoders.networks import (
     CUSTOM,
+    HEADLESS,
     Architecture,
     MakeNetwork,
-    decoder_network,
-    encoder_network,
-    initialised,
     pick_device,
     seeded,
     undisturbed,
@@ -31,18 +30,24 @@ from statemetric.encoders.pretrained import Pretrained, is_pretrained
 from statemetric.errors import InputError, notice
 from statemetric.files.archives import check_version
 from statemetric.files.atomic import PathLike, write_folder
+from statemetric.files.stamps import KEY, stamp
 from statemetric.scores.inputs import as_table
 
-FORMAT_VERSION = 2  # adds users' networks and `ADDED`; any other encoder is still written as 1
-ADDED = ("bottleneck", "centred", "decodes")
+FORMAT_VERSION = 3
 DESCRIPTION, WEIGHTS = "encoder.json", "weights.safetensors"
 
 
 class Encoder(nn.Module):
-    """From `train_encoder` or `load_encoder`. `encode` works on arrays.
+    """A network from observations to latents, from `train_encoder` or `load_encoder`.
 
-    It is also a torch module: called on a tensor of unscaled observations (or a dict of them),
-    it gives latents with gradients. `info` holds the method, its settings and the training curve.
+    `encode` works on arrays. It is also a torch module: called on a tensor of unscaled
+    observations (or a dict of them), it gives latents with gradients.
+
+    Attributes:
+        inputs: The preprocessing of each trunk's keys.
+        network: The trunks and the head, as one module on preprocessed inputs.
+        decoder: A network from latents to preprocessed inputs, or None.
+        info: The method, its settings, the seed and the training curve.
     """
 
     def __init__(
@@ -55,18 +60,31 @@ class Encoder(nn.Module):
     ) -> None:
         super().__init__()
         self.architecture, self.info = architecture, dict(info or {})
-        self.inputs = Inputs(parts, architecture.largest_side, architecture.centred)
-        shape, self.make_network = self.inputs.shape, make_network
-        self._network_seed = generator.initial_seed()
-        self.network = encoder_network(architecture, shape, generator, make_network)
-        self.decoder: nn.Module | None = None
-        if architecture.variational or architecture.decodes:
-            self.decoder = initialised(lambda: decoder_network(architecture, shape), generator)
+        a, self.make_network = architecture, make_network
+        self.inputs = Inputs(parts, a.largest_side, a.centred, a.flat or a.network in HEADLESS)
+        self._network_seed, shapes = generator.initial_seed(), self.inputs.shapes
+        self.network = Network(a, shapes, generator, make_network)
+        self.decoder = new_decoder(a, shapes, generator) if a.variational or a.decodes else None
+
+    @property
+    def trunks(self) -> nn.ModuleDict:
+        """One named "observation"; or, for a Dict with images, each "image:KEY" and "vectors"."""
+        return self.network.trunks
+
+    @property
+    def head(self) -> Head:
+        """The module from the trunks' concatenated features to the latents."""
+        return self.network.head
+
+    @property
+    def device(self) -> torch.device:
+        return self.inputs.device
 
     @property
     def n_latents(self) -> int:
-        identity = self.architecture.network == "identity"
-        return int(np.prod(self.inputs.shape)) if identity else self.architecture.latents
+        """The number of latent dimensions."""
+        a = self.architecture
+        return self.inputs.size if a.network == "identity" else a.latents
 
     def forward(self, observations: Any) -> Tensor:
         columns = observations if isinstance(observations, Mapping) else {"": observations}
@@ -74,12 +92,19 @@ class Encoder(nn.Module):
 
     @torch.no_grad()
     def encode(self, observations: Any) -> NDArray[np.float32]:
-        """(n, k) latents for a batch of n observations, as the environment gives them."""
+        """Map observations to latents.
+
+        Args:
+            observations: A batch of n observations, as the environment gives them.
+
+        Returns:
+            The latents, of shape (n, n_latents).
+        """
         batch = as_batch(observations)
         if not batch.shape:
             raise InputError("encode takes a batch. Put a single observation in a list.")
         latents = np.empty((len(batch), self.n_latents), np.float32)
-        parts = chunks(batch, 2 << 20, max(1, (1 << 24) // int(np.prod(self.inputs.shape))))
+        parts = chunks(batch, 2 << 20, max(1, (1 << 24) // self.inputs.size))
         with undisturbed(self) if self.training and self.make_network else nullcontext():
             for rows in parts:
                 latents[rows] = self(self.inputs.checked(take(batch, rows))).cpu().numpy()
@@ -87,23 +112,28 @@ class Encoder(nn.Module):
 
     @torch.no_grad()
     def decode(self, latents: Any) -> NDArray[np.float32]:
-        """Reconstructions: vectors, or (n, planes, height, width) with bytes as 0 to 1."""
+        """Reconstruct observations, if the encoder has a decoder.
+
+        Args:
+            latents: An array of shape (n, n_latents).
+
+        Returns:
+            Images as (n, planes, height, width), with bytes scaled to [0, 1]; else flat vectors.
+        """
         if self.decoder is None:
             raise InputError(
                 "Only the VAE methods have a decoder, and controllable with decoder=True."
             )
-        decoded = self.decoder(torch.as_tensor(latents).to(self.inputs.mean))
-        return (decoded * self.inputs.deviation + self.inputs.mean).cpu().numpy()
+        decoded = self.decoder(torch.as_tensor(latents).to(next(self.decoder.parameters())))
+        return self.inputs.restore(decoded).cpu().numpy()
 
     def description(self) -> dict[str, Any]:
         """Everything but the weights, as plain data."""
-        architecture = {k: v for k, v in asdict(self.architecture).items() if v or k not in ADDED}
-        version = FORMAT_VERSION if architecture.keys() & ADDED else 1
-        # What a user's network draws but does not register, such as random features, is redrawn.
-        own = {"format_version": FORMAT_VERSION, "network_seed": self._network_seed}
-        return (own if self.architecture.network == CUSTOM else {"format_version": version}) | {
+        return {
+            "format_version": FORMAT_VERSION,
+            "network_seed": self._network_seed,  # redraws a user's unregistered random features
             "parts": [asdict(part) for part in self.inputs.parts],
-            "architecture": architecture,
+            "architecture": asdict(self.architecture),
             "info": self.info,
         }
 
@@ -111,20 +141,28 @@ class Encoder(nn.Module):
         """Copies, so that weights which a user's network ties together can be stored."""
         return {name: w.cpu().contiguous().numpy().copy() for name, w in self.state_dict().items()}
 
-    def save(self, path: PathLike) -> None:
-        """Write a folder at exactly this path: the weights as safetensors, the rest as JSON."""
+    def save(self, path: PathLike, *, force: bool = False) -> None:
+        """Write the weights as safetensors, and the rest as JSON.
+
+        Args:
+            path: The folder to write.
+            force: Replace files that are not marked as an encoder, instead of renaming them.
+        """
         mark = {"fingerprint": _fingerprint(self)} if self.make_network else {}
-        description = json.dumps(self.description() | mark, indent=1).encode()
-        write_folder(
-            path, {DESCRIPTION: description, WEIGHTS: safetensors.numpy.save(self.weights())}
-        )
+        description = {KEY: stamp("encoder")} | self.description() | mark
+        files = {
+            DESCRIPTION: json.dumps(description, indent=1).encode(),
+            WEIGHTS: safetensors.numpy.save(self.weights()),
+        }
+        write_folder(path, files, "encoder", force=force)
 
 
 def _fingerprint(encoder: Encoder) -> list[float]:
     """Some outputs for a fixed input. Weights alone fit many networks that compute other things."""
-    waves = torch.arange(math.prod(encoder.inputs.shape)).sin().to(encoder.inputs.mean)
+    waves = torch.arange(encoder.inputs.size).sin().to(next(encoder.inputs.buffers()))
     with undisturbed(encoder), seeded(0):
-        return encoder.network(waves.reshape(1, *encoder.inputs.shape))[0, :8].tolist()
+        outputs = encoder.network(waves.reshape(1, *encoder.inputs.shapes[OBSERVATION]))
+    return outputs[0, :8].tolist()
 
 
 def from_description(
@@ -134,6 +172,7 @@ def from_description(
     weights: Mapping[str, NDArray[Any]] | None = None,
 ) -> Encoder:
     check_version(source, description.get("format_version"), FORMAT_VERSION)
+    description = upgraded(description)
     parts = [Part(**part | {"shape": tuple(part["shape"])}) for part in description["parts"]]
     architecture = Architecture(**description["architecture"])
     if architecture.network != CUSTOM and network is not None:
@@ -144,7 +183,7 @@ def from_description(
             f"{source} has a network of your own, whose code is not stored with its weights. "
             f"Load it in Python: sm.load_encoder(path, network={name})."
         )
-    generator = torch.Generator().manual_seed(description.get("network_seed", 0))
+    generator = torch.Generator().manual_seed(description["network_seed"])
     encoder = Encoder(parts, architecture, generator, description["info"], network)
     if weights is not None:
         encoder.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
@@ -156,8 +195,13 @@ def load_encoder(
 ) -> Encoder | Pretrained:
     """Read what `Encoder.save` or `statemetric train` wrote. Nothing is unpickled.
 
-    If it was trained with a `network` of your own, give the same function here. A path such as
-    `hf:facebook/dinov2-small` gives that pretrained model, which has only `encode`.
+    Args:
+        path: The encoder's folder, or a pretrained model such as `hf:facebook/dinov2-small`.
+        device: "cpu", "cuda" or "cuda:N".
+        network: The function that it was trained with, if its network is your own.
+
+    Returns:
+        The encoder, in evaluation mode. A pretrained model has only `encode`.
     """
     if is_pretrained(path):
         if network is not None:

@@ -1,7 +1,8 @@
-"""From stored observations to what a network reads."""
+"""Preprocessing: from stored observations to the input of each trunk."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,9 +11,22 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from statemetric.buffers.observations import Part, columns_of
+from statemetric.encoders.migration import rename_statistics
 from statemetric.errors import InputError
 
-Columns = dict[str, Tensor]
+Columns = dict[str, Tensor]  # by key of the observation; "" if it has no keys
+Tensors = Tensor | dict[str, Tensor]  # a lone trunk's input, or several by the trunks' names
+OBSERVATION, VECTORS = "observation", "vectors"  # a lone trunk; the trunk beside a Dict's images
+
+
+def by_trunk(inputs: Tensors) -> dict[str, Tensor]:
+    return inputs if isinstance(inputs, dict) else {OBSERVATION: inputs}
+
+
+def map_tensors(function: Callable[[Tensor], Tensor], inputs: Tensors) -> Tensors:
+    if isinstance(inputs, dict):
+        return {name: function(tensor) for name, tensor in inputs.items()}
+    return function(inputs)
 
 
 def to_tensors(batch: NDArray[np.generic], device: torch.device | str = "cpu") -> Columns:
@@ -25,8 +39,8 @@ def to_tensors(batch: NDArray[np.generic], device: torch.device | str = "cpu") -
     return {key: one(column) for key, column in columns_of(batch).items()}
 
 
-class Inputs(nn.Module):
-    """One-hot categories, scaled and shrunk images, and standardised vectors.
+class Preprocessor(nn.Module):
+    """One trunk's input: one-hot categories, scaled and shrunk images, standardised vectors.
 
     A lone image comes out as (n, planes, height, width); anything else as (n, features).
     """
@@ -34,7 +48,7 @@ class Inputs(nn.Module):
     mean: Tensor
     deviation: Tensor
 
-    def __init__(self, parts: Sequence[Part], largest_side: int, centred: bool = False) -> None:
+    def __init__(self, parts: Sequence[Part], largest_side: int, centred: bool) -> None:
         super().__init__()
         self.parts, self.largest_side = tuple(parts), largest_side
         self.is_image = len(parts) == 1 and bool(parts[0].layout)
@@ -94,19 +108,72 @@ class Inputs(nn.Module):
         self.mean.copy_(means[0][0] if self.is_image else torch.cat(means))
         self.deviation.copy_(deviations[0][0] if self.is_image else torch.cat(deviations))
 
+    def restore(self, inputs: Tensor) -> Columns:
+        """Undo the standardisation, and split by key."""
+        whole = inputs * self.deviation + self.mean
+        pieces = [whole] if self.is_image else whole.split(self._sizes, 1)
+        return {part.key: piece for part, piece in zip(self.parts, pieces, strict=True)}
+
+
+class Inputs(nn.ModuleDict):
+    """A preprocessor for each trunk: one for each image key, and one for all other keys.
+
+    With `flat`, or where that makes only one, it is called `OBSERVATION` and reads every key.
+    """
+
+    def __init__(
+        self, parts: Sequence[Part], largest_side: int, centred: bool = False, flat: bool = False
+    ) -> None:
+        groups: dict[str, list[Part]] = {}
+        for part in parts:
+            name = "image:" + part.key.replace("%", "%25").replace(".", "%2E")  # torch bans dots
+            groups.setdefault(name if part.layout else VECTORS, []).append(part)
+        if flat or len(groups) == 1:
+            groups = {OBSERVATION: list(parts)}
+        made = {name: Preprocessor(own, largest_side, centred) for name, own in groups.items()}
+        super().__init__(made)
+        self.parts, self.largest_side, self._each = tuple(parts), largest_side, made
+        self.shapes = {name: one.shape for name, one in made.items()}
+        self.size = sum(map(math.prod, self.shapes.values()))
+        self.is_image = len(parts) == 1 and bool(parts[0].layout)
+
+    @property
+    def device(self) -> torch.device:
+        return next(self.buffers()).device
+
+    def forward(self, columns: Columns) -> Tensors:
+        inputs = {name: preprocessor(columns) for name, preprocessor in self.items()}
+        return inputs.get(OBSERVATION, inputs)
+
+    def standardise(self, sample: Columns) -> None:
+        for preprocessor in self._each.values():
+            preprocessor.standardise(sample)
+
+    def restore(self, inputs: Tensors) -> Tensor:
+        """Unstandardised: a lone image, or else one vector with the keys in order."""
+        columns: Columns = {}
+        for name, tensor in by_trunk(inputs).items():
+            columns |= self._each[name].restore(tensor)
+        pieces = [columns[part.key] for part in self.parts]
+        return pieces[0] if self.is_image else torch.cat([p.flatten(1) for p in pieces], 1)
+
+    def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
+        rename_statistics(state, prefix, OBSERVATION)
+        super()._load_from_state_dict(state, prefix, *rest)
+
     def checked(self, batch: NDArray[np.generic]) -> Columns:
         """The batch as tensors, or an error that says how it differs from what is expected."""
-        columns = to_tensors(batch, self.mean.device)
+        columns = to_tensors(batch, self.device)
         for part in self.parts:
-            name = f'The observations\' part "{part.key}"' if part.key else "The observations"
+            name = f'The values of the key "{part.key}"' if part.key else "The observations"
             if part.key not in columns:
-                found = f"have the parts {list(columns)}" if "" not in columns else "are one array"
-                wanted = f'a part "{part.key}"' if part.key else "one array"
+                found = f"have the keys {list(columns)}" if "" not in columns else "are one array"
+                wanted = f'the key "{part.key}"' if part.key else "one array"
                 raise InputError(f"The observations {found}, but the encoder reads {wanted}.")
             column = columns[part.key]
             if _squeezed(column.shape[1:]) != _squeezed(part.shape):
                 raise InputError(
-                    f"{name}: rows have shape {tuple(column.shape[1:])}, but the encoder reads "
+                    f"{name} have shape {tuple(column.shape[1:])}, but the encoder reads "
                     f"{part.shape}. Give a batch, with one such observation per row."
                 )
             columns[part.key] = column.reshape(len(column), *part.shape)

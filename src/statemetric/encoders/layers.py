@@ -79,7 +79,7 @@ def _takes_one_argument(method: Any) -> bool:
     return True
 
 
-def _ways_in(module: nn.Module, layer: str) -> Iterator[tuple[str, Any]]:
+def _entry_points(module: nn.Module, layer: str) -> Iterator[tuple[str, Any]]:
     """What may run `layer` of a module without `forward`: its methods, then the parts around it."""
     for name in ENTRIES:
         if _takes_one_argument(method := getattr(module, name, None)):
@@ -111,7 +111,7 @@ class _Tapped(nn.Module):
         module, layer, parts = self.module, self.layer, dict(self.module.named_children())
         actor = next((name for name in parts if name.startswith(("actor", "pi", "policy"))), "")
         watched = parts[actor] if layer is None and actor else module
-        for name, call in _ways_in(module, layer or actor):
+        for name, call in _entry_points(module, layer or actor):
             with contextlib.suppress(DidNotRunError):
                 output = layer_output(watched, layer, partial(call, observations))
                 if name not in ENTRIES:
@@ -131,6 +131,13 @@ def layer_encoder(module: nn.Module, layer: str | None = None) -> Callable[[Any]
 
     Using it changes neither the module's weights, nor its mode, nor torch's random numbers. A
     module without `forward` is run by a method such as `get_value`, or by the layer's own part.
+
+    Args:
+        module: A torch module that takes a batch of observations.
+        layer: A name from `module.named_modules()`.
+
+    Returns:
+        A function from a batch of n observations to that layer's output, of shape (n, k).
     """
     if not isinstance(module, nn.Module) or isinstance(module, ScriptModule):
         raise InputError(

@@ -1,12 +1,10 @@
-"""Encoder and decoder networks, picked from the shape of their input."""
+"""What networks are built from and run under: an architecture, MLPs, seeds and devices."""
 
-import copy
-import math
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -16,157 +14,37 @@ from statemetric.limits import check_memory
 
 Shape = tuple[int, ...]
 Module = TypeVar("Module", bound=nn.Module)
-MakeNetwork = Callable[
-    [Shape, int], nn.Module
-]  # from the shape of one input and a count of outputs
-NETWORKS, CUSTOM = ("small", "mlp", "paper"), "custom"
-PATCH, CHANNELS = 8, 32  # the small network reads patches of this side, then merges them 2x2
-LOCAL_LAYERS = 6  # its first so many give (n, cells, CHANNELS)
+MakeNetwork = Callable[[Shape, int], nn.Module]  # from one input's shape and the output size
+CUSTOM = "custom"
+HEADLESS = ("layer", "identity", CUSTOM)  # one trunk reads every key, and gives the outputs itself
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """Besides `NETWORKS`, `network` may be `CUSTOM`, "layer" (a DQN's hidden one) or "identity"."""
+    """With the observation's parts, all that decides the shape of an encoder."""
 
-    network: str = "small"
+    network: str = "small"  # a key of `TRUNKS`, or `CUSTOM`
     latents: int = 9
     width: int = 128
     largest_side: int = 96
     variational: bool = True  # the network gives log-variances after the means
     normalised: bool = False  # the latents go through a LayerNorm
-    bottleneck: int = 0  # the network gives this many features, and an MLP makes latents of them
-    centred: bool = False  # images lose their mean frame
+    bottleneck: int = 0  # the head projects to this many features, and an MLP makes latents of them
+    centred: bool = False  # the mean frame is subtracted from images
     decodes: bool = False  # it has a decoder, though it is not variational
+    flat: bool = False  # one trunk reads all keys of a Dict, as one vector
 
     @property
     def outputs(self) -> int:
         return self.bottleneck or self.latents * (2 if self.variational else 1)
 
 
-class UsersNetwork(nn.Module):
-    def __init__(self, module: nn.Module) -> None:
-        super().__init__()
-        if not isinstance(module, nn.Module):
-            raise InputError(f"network must make a torch module, but made {module!r:.60}.")
-        self.module = module
-        if not getattr(module, "live", False):  # it may hold a trunk that the user goes on using
-            with suppress(RuntimeError, TypeError):  # some modules cannot be copied
-                self.module = copy.deepcopy(module)
-
-    def forward(self, inputs: Any) -> Tensor:
-        """Our images lie in memory channels last, where the common `view` would fail."""
-        return self.module(inputs.contiguous() if isinstance(inputs, Tensor) else inputs)
-
-
-class Patches(nn.Module):
-    """Cut images into (n, cells, 4, pixels): patches, in cells of 2x2, padded with zeros.
-
-    A linear layer on patches is a convolution whose stride is its size, and several times faster
-    on a CPU than torch's own, above all in the decoder.
-    """
-
-    def __init__(self, shape: Shape, inverse: bool = False) -> None:
-        super().__init__()
-        self.planes, self.height, self.width = shape
-        self.down, self.across = -(-self.height // (2 * PATCH)), -(-self.width // (2 * PATCH))
-        self.cells, self.pixels, self.inverse = (
-            self.down * self.across,
-            self.planes * PATCH**2,
-            inverse,
-        )
-
-    def forward(self, x: Tensor) -> Tensor:
-        height, width = 2 * PATCH * self.down, 2 * PATCH * self.across
-        if self.inverse:
-            x = x.reshape(-1, self.down, self.across, 2, 2, self.planes, PATCH, PATCH)
-            x = x.permute(0, 5, 1, 3, 6, 2, 4, 7).reshape(-1, self.planes, height, width)
-            return x[..., : self.height, : self.width]
-        if (height, width) != (self.height, self.width):
-            x = nn.functional.pad(x, (0, width - self.width, 0, height - self.height))
-        x = x.reshape(-1, self.planes, self.down, 2, PATCH, self.across, 2, PATCH)
-        return x.permute(0, 2, 5, 3, 6, 1, 4, 7).reshape(-1, self.cells, 4, self.pixels)
-
-
 def mlp(*sizes: int) -> list[nn.Module]:
-    return _with_relus([nn.Linear(a, b) for a, b in pairwise(sizes)])
+    return with_relus([nn.Linear(a, b) for a, b in pairwise(sizes)])
 
 
-def _with_relus(layers: list[nn.Module]) -> list[nn.Module]:
+def with_relus(layers: Sequence[nn.Module]) -> list[nn.Module]:
     return [module for layer in layers for module in (layer, nn.ReLU())][:-1]
-
-
-def _kind(architecture: Architecture, shape: Shape) -> str:
-    if architecture.network == "paper" and shape[1:] != (64, 64):
-        raise InputError(f"The paper's network reads 64x64 images, not {shape}. Use small or mlp.")
-    if architecture.network in ("small", CUSTOM):
-        return "mlp" if len(shape) == 1 else "small"
-    return architecture.network
-
-
-def encoder_network(
-    architecture: Architecture, shape: Shape, generator: torch.Generator, make: MakeNetwork | None
-) -> nn.Sequential:
-    """A user's network starts as they build it, from the generator's seed."""
-    if make is None:
-        network = initialised(lambda: _encoder_layers(architecture, shape), generator)
-    else:
-        with seeded(generator.initial_seed()):
-            network = nn.Sequential(UsersNetwork(make(shape, architecture.outputs)))
-    if (a := architecture).bottleneck:
-        sizes = a.bottleneck, a.width, a.width, a.latents
-        network.extend(initialised(lambda: nn.Sequential(*mlp(*sizes)), generator))
-    if architecture.normalised:
-        network.append(nn.LayerNorm(architecture.latents, elementwise_affine=False))
-    return network
-
-
-def halves(network: nn.Module) -> tuple[nn.Module, nn.Module]:
-    """Of a network with a bottleneck: up to the features, and from there on. They share weights."""
-    assert isinstance(network, nn.Sequential)
-    last_three = [i for i, layer in enumerate(network) if isinstance(layer, nn.Linear)][-3:]
-    return network[: last_three[0]], network[last_three[0] :]
-
-
-def _encoder_layers(architecture: Architecture, shape: Shape) -> nn.Sequential:
-    a, size, outputs = architecture, math.prod(shape), architecture.outputs
-    match _kind(a, shape):
-        case "identity":
-            return nn.Sequential(nn.Flatten())
-        case "layer":
-            return nn.Sequential(nn.Flatten(), nn.Linear(size, a.latents), nn.ReLU())
-        case "mlp":
-            return nn.Sequential(nn.Flatten(), *mlp(size, a.width, a.width, outputs))
-        case "paper":
-            channels = pairwise((shape[0], 32, 32, 64, 64))
-            body = _with_relus([nn.Conv2d(i, o, 4, 2, padding=2) for i, o in channels])
-            return nn.Sequential(*body, nn.ReLU(), nn.Flatten(), *mlp(1600, 256, outputs))
-    patches = Patches(shape)
-    return nn.Sequential(
-        patches,
-        *(nn.Linear(patches.pixels, CHANNELS), nn.ReLU(), nn.Flatten(2)),
-        *(nn.Linear(4 * CHANNELS, CHANNELS), nn.ReLU(), nn.Flatten(1)),
-        *mlp(patches.cells * CHANNELS, a.width, outputs),
-    )
-
-
-def decoder_network(architecture: Architecture, shape: Shape) -> nn.Sequential:
-    a = architecture
-    match _kind(a, shape):
-        case "mlp":
-            head = mlp(a.latents, a.width, a.width, math.prod(shape))
-            return nn.Sequential(*head, nn.Unflatten(1, shape))
-        case "paper":
-            channels = pairwise((64, 64, 32, 32, shape[0]))
-            body = _with_relus([nn.ConvTranspose2d(i, o, 4, 2, padding=1) for i, o in channels])
-            head = mlp(a.latents, 256, 1024)
-            return nn.Sequential(*head, nn.ReLU(), nn.Unflatten(1, (64, 4, 4)), *body)
-    patches = Patches(shape, inverse=True)
-    return nn.Sequential(
-        *mlp(a.latents, a.width, patches.cells * CHANNELS),
-        *(nn.ReLU(), nn.Unflatten(1, (patches.cells, CHANNELS)), nn.Linear(CHANNELS, 4 * CHANNELS)),
-        *(nn.ReLU(), nn.Unflatten(2, (4, CHANNELS)), nn.Linear(CHANNELS, patches.pixels)),
-        patches,
-    )
 
 
 def initialised(build: Callable[[], Module], generator: torch.Generator) -> Module:

@@ -89,7 +89,7 @@ def _load(source: str) -> tuple[Any, Any, set[str]]:
 
 
 class Pretrained:
-    """A latent is the model's pooled output for each frame of a row, side by side."""
+    """A latent is the model's pooled output for each frame of an observation, concatenated."""
 
     def __init__(self, source: str, device: str = "cpu") -> None:
         self.source, self._device = source, pick_device(device)
@@ -137,7 +137,7 @@ class Pretrained:
         images = [part for part in parts if part.layout]
         if len(images) != len(parts):
             raise InputError(
-                f"{self.source} reads a batch of images, and each row is {in_words(parts)}. "
+                f"{self.source} reads a batch of images, and each one is {in_words(parts)}. "
                 "Give it the frames alone."
             )
         latents = []

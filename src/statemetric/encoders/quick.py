@@ -11,10 +11,17 @@ from torch import nn
 
 from statemetric.buffers.observations import Part
 from statemetric.encoders.encoder import Encoder
-from statemetric.encoders.inputs import to_tensors
-from statemetric.encoders.networks import Patches
+from statemetric.encoders.inputs import OBSERVATION, to_tensors
+from statemetric.encoders.trunks import Patches
 
 Floats = NDArray[np.float32]
+
+
+def _layers(module: nn.Module) -> list[nn.Module]:
+    """In the order in which they run. A module with a `forward` of its own counts as one."""
+    if type(module).forward is nn.Sequential.forward:
+        return [layer for child in module.children() for layer in _layers(child)]
+    return [module]
 
 
 def _in_numpy(layer: nn.Module) -> Callable[[Floats], Floats] | None:
@@ -31,7 +38,7 @@ def _in_numpy(layer: nn.Module) -> Callable[[Floats], Floats] | None:
     return None
 
 
-def _places(part: Part, first: nn.Module) -> NDArray[np.int64]:
+def _pixel_index(part: Part, first: nn.Module) -> NDArray[np.int64]:
     """Where each of the first weights' inputs lies in a flat image. Padding is at -1."""
     planes = part.as_planes(np.arange(math.prod(part.shape)).reshape(1, *part.shape))
     if isinstance(first, Patches):
@@ -41,21 +48,22 @@ def _places(part: Part, first: nn.Module) -> NDArray[np.int64]:
 
 def quick_encode(encoder: Encoder) -> Callable[[NDArray[Any]], Floats]:
     """`encode` for a finished encoder on the CPU, without its checks, and in NumPy if it can."""
-    [part, *others], k, network = encoder.inputs.parts, encoder.n_latents, encoder.network
-    calls = [_in_numpy(layer) for layer in network if not isinstance(layer, Patches)]
-    shrunk = math.prod(encoder.inputs.shape) != math.prod(part.shape)
+    [part, *others], k = encoder.inputs.parts, encoder.n_latents
+    layers = [x for module in (*encoder.trunks.values(), encoder.head) for x in _layers(module)]
+    calls = [_in_numpy(layer) for layer in layers if not isinstance(layer, Patches)]
+    shrunk = encoder.inputs.size != math.prod(part.shape)
     if others or part.key or part.categories or shrunk or None in calls:
         return torch.inference_mode()(lambda batch: encoder(to_tensors(batch)).numpy())
-    divisor = np.float32(part.divisor if part.layout else 1)
-    mean, deviation = (divisor * a.numpy() for a in (encoder.inputs.mean, encoder.inputs.deviation))
-    places = _places(part, network[0]) if part.layout else None
+    divisor, scaling = np.float32(part.divisor if part.layout else 1), encoder.inputs[OBSERVATION]
+    mean, deviation = (divisor * scaling.get_buffer(name).numpy() for name in ("mean", "deviation"))
+    index = _pixel_index(part, layers[0]) if part.layout else None
     if part.layout and mean.ndim:  # from planes to the order in which pixels are stored
-        mean = mean.ravel()[np.argsort(_places(part, nn.Flatten()), axis=None)]
+        mean = mean.ravel()[np.argsort(_pixel_index(part, nn.Flatten()), axis=None)]
 
     def encode(batch: NDArray[Any]) -> Floats:
         x = (batch.reshape(len(batch), -1).astype(np.float32, copy=False) - mean) / deviation
-        if places is not None:
-            x = np.concatenate([x, np.zeros((len(x), 1), np.float32)], 1).take(places, 1)
+        if index is not None:
+            x = np.concatenate([x, np.zeros((len(x), 1), np.float32)], 1).take(index, 1)
         for call in filter(None, calls):
             x = call(x)
         return x[:, :k]

@@ -1,1 +1,1 @@
-"""Behavioural distance estimated from a buffer, for where there is no model."""
+"""Behavioural distance estimated from a buffer, for where there is no tabular MDP."""

@@ -17,7 +17,7 @@ from statemetric.scores.learned import Geometry, LearnedMetric
 
 HELD_OUT_SHARE, MOST_HELD_OUT, FEWEST_STEPS = 0.1, 5000, 30
 DEFAULT_UPDATES = 3000
-FEW_TELLING_STEPS, MANY_UNSEEN_ACTIONS = 20, 0.02
+FEW_INFORMATIVE_REWARDS, MANY_UNSEEN_ACTIONS = 20, 0.02
 CURE = "Collect with exploring starts, with a better policy, or for longer."
 
 
@@ -35,9 +35,21 @@ def learn_metric(
 ) -> LearnedMetric:
     """Estimate behavioural distance between observations from sampled transitions.
 
-    `kind` is "standard" (Castro 2020; for deterministic worlds) unless the buffer shows randomness
-    or has continuous actions, and then "mico" (Castro et al. 2021; under the buffer's policy).
-    `estimator` is "table" where observations repeat, and else a "network" trained for `steps`.
+    Args:
+        buffer: Episodes with actions and rewards.
+        kind: "standard" (Castro 2020; for deterministic environments) or "mico" (Castro et al.
+            2021; under the buffer's policy). The default is "mico" if the buffer shows stochastic
+            transitions or has continuous actions.
+        c_t: The weight on transitions, below 1.
+        c_r: The weight on rewards; by default 1 - c_t.
+        estimator: "table" or "network". The default is a table where observations repeat.
+        steps: A network's gradient updates; by default 3000.
+        layout: An image's axes, such as "CHW", or "flat". None infers them.
+        seed: Seeds the held-out transitions and a network's training.
+        device: Where a network trains: "cpu", "cuda" or "cuda:N".
+
+    Returns:
+        The estimate, with its residual on held-out transitions.
     """
     check_buffer(buffer)
     check_choice("kind", kind or "mico", ("standard", "mico"))
@@ -46,6 +58,8 @@ def learn_metric(
     check_number("c_r", 1 if c_r is None else c_r, zero=False)
     check_count("steps", 1 if steps is None else steps)
     check_count("seed", seed, 0)
+    if estimator == "table" and (steps, layout) != (None, None):
+        raise InputError("steps and layout have no effect on a table. Leave them out.")
     with progress.task("Learning the metric", 1) as report:
         return estimate(
             buffer,
@@ -113,12 +127,17 @@ def _check_rewards(steps: Steps) -> None:
         raise InputError(f"The buffer has {len(steps.taken)} steps. This takes {FEWEST_STEPS}.")
     if not steps.telling:
         usual = steps.rewards[steps.taken[0]]
-        seen = f"pays {usual:g} at every step and never ends" if usual else "never saw a reward"
+        seen = (
+            f"has the reward {usual:g} at every step and no termination"
+            if usual
+            else "never saw a reward"
+        )
         raise InputError(f"The buffer {seen}, so every behavioural distance would be 0. {CURE}")
-    if steps.telling < FEW_TELLING_STEPS:
+    if steps.telling < FEW_INFORMATIVE_REWARDS:
         notice(
-            f"Only {steps.telling} of {len(steps.taken):,} steps have a reward that tells states "
-            f"apart, so the learned metric is rough. {CURE}"
+            f"Only {steps.telling} of {len(steps.taken):,} transitions have a reward other than "
+            "the most common one, or terminate with a reward, so the learned metric is rough. "
+            + CURE
         )
 
 
@@ -131,7 +150,7 @@ def _kind(buffer: Buffer, steps: Steps, asked: str | None) -> str:
     if random and asked == "standard":
         raise InputError(
             "The same observation and action had different outcomes in this buffer, and the "
-            "standard metric can be sampled in deterministic worlds only. Use the kind mico."
+            "standard metric can be sampled in deterministic environments only. Use the kind mico."
         )
     return asked or ("mico" if random else "standard")
 

@@ -5,8 +5,8 @@ own previous estimate, as an error upwards would never recover, so it fits an up
 updates instead. MICo's update is a mean, and needs two more outputs: the self-distance and the
 expected reward.
 
-Behind noise, the update would feed on distances between noises. There it reads features that are
-learned alongside it, of what actions move and rewards depend on.
+With distractors, the update would bootstrap from distances between them. There it reads features
+that are learned alongside it, of what actions move and rewards depend on.
 """
 
 import json
@@ -25,7 +25,7 @@ from statemetric.buffers.buffer import Buffer, Selected
 from statemetric.buffers.observations import Rows
 from statemetric.buffers.steps import steps_of
 from statemetric.encoders.encoder import Encoder, from_description
-from statemetric.encoders.networks import halves
+from statemetric.encoders.networks import Architecture
 from statemetric.files.atomic import PathLike
 from statemetric.learn.batch import Batch
 from statemetric.learn.checkpoints import Checkpoint
@@ -38,15 +38,14 @@ from statemetric.learn.features import (
     Heads,
     Weights,
     jittered,
-    stretches,
 )
 from statemetric.learn.fitting import Report, finished, fitting_of
 from statemetric.learn.method import Method
-from statemetric.learn.objective import Objective, Setup, Terms, Trailing, run
+from statemetric.learn.objective import Objective, Setup, TargetNetwork, Terms, run
 from statemetric.scores.references import Indices
 
 COORDINATES, MOST_HELD_OUT = 32, 1000
-EXPECTILE = 0.9  # nearer to 1 is nearer to the maximum, but feeds on the network's own noise
+EXPECTILE = 0.9  # nearer to 1 is nearer to the maximum, but amplifies the network's own errors
 INITIAL_SCALE = 0.05  # the fixed point is approached from below, as in the table
 
 
@@ -86,16 +85,17 @@ class SampledUpdate(Method):
     def needs(self) -> Collection[str]:
         return {"time", "actions", "rewards"}
 
-    def idle(self) -> set[str]:
-        return {"held_out"}
+    def options(self) -> dict[str, Any]:
+        return {name: value for name, value in super().options().items() if name != "held_out"}
 
-    @property
-    def bottleneck(self) -> int:
-        return FEATURES * self.noisy
+    def architecture(self) -> Architecture:
+        return replace(super().architecture(), bottleneck=FEATURES * self.noisy)
 
     def resolved(self, buffer: Buffer) -> Self:
         latents = COORDINATES + 2 * (self.kind == "mico")
-        made = replace(self, latents=latents, held_out=self.held_out[:MOST_HELD_OUT])
+        made = replace(
+            super().resolved(buffer), latents=latents, held_out=self.held_out[:MOST_HELD_OUT]
+        )
         if not self.noisy:
             return made
         return replace(made, rate=RATE, weight_decay=WEIGHT_DECAY, standardise="whiten")
@@ -104,7 +104,7 @@ class SampledUpdate(Method):
         steps = steps_of(buffer)
         if self.noisy:
             firsts = np.setdiff1d(np.flatnonzero(steps.ahead >= 0), self.held_out)
-            return stretches(buffer, firsts, HORIZON)
+            return sampling.multi_step_triples(buffer, firsts, HORIZON)
         return sampling.transitions(steps, without=self.held_out)
 
     def objective(self, setup: Setup) -> Objective:
@@ -116,29 +116,29 @@ class SampledUpdate(Method):
         The absorbing state is the origin. It joins the steps as one more, which takes every action.
         """
         then = then * ~batch.ends[0][:, None]
-        now, then, paid = (pad(x, (0, 0, 0, 1)) for x in (now, then, batch.rewards[0][:, None]))
+        now, then, reward = (pad(x, (0, 0, 0, 1)) for x in (now, then, batch.rewards[0][:, None]))
         found, future = (torch.cdist(z[:, :COORDINATES], z[:, :COORDINATES]) for z in (now, then))
         paired = ~torch.eye(len(now), dtype=torch.bool, device=now.device)
         if self.kind == "standard":
-            actions, idle = batch.actions[0].argmax(1), batch.absorbing[0]
-            paired[:-1, :-1] &= (actions[:, None] == actions) | idle | idle[:, None]
+            actions, absorbing = batch.actions[0].argmax(1), batch.absorbing[0]
+            paired[:-1, :-1] &= (actions[:, None] == actions) | absorbing | absorbing[:, None]
         else:
             found = found + (now[:, -2, None] + now[:, -2]) / 2
             future = future + (then[:, -2, None] + then[:, -2]) / 2
-            paid = now[:, -1:].detach()
+            reward = now[:, -1:].detach()
         largest = 2 / (1 - self.c_t)  # rewards lie within 1 of 0
-        wanted = ((paid - paid.T).abs() + self.c_t * future).clamp(max=largest)
+        wanted = ((reward - reward.T).abs() + self.c_t * future).clamp(max=largest)
         return found[paired], wanted[paired]
 
 
 class _Objective(Objective):
     def __init__(self, setup: Setup, method: SampledUpdate) -> None:
         super().__init__(setup)
-        self.encoder.network[-1].get_parameter("weight").data.mul_(INITIAL_SCALE)
-        self.method, self.slow_encoder = method, Trailing(self.encoder.network)
+        self.encoder.head.output_layer.weight.data.mul_(INITIAL_SCALE)
+        self.method, self.target_encoder = method, TargetNetwork(self.encoder.network)
 
     def forward(self, batch: Batch) -> Terms:
-        now, then = self.latents(batch)[0], batch.spread(self.slow_encoder(batch.inputs))[1]
+        now, then = self.latents(batch)[0], batch.spread(self.target_encoder(batch.inputs))[1]
         return self.terms(now, then, batch)
 
     def terms(self, now: Tensor, then: Tensor, batch: Batch) -> Terms:
@@ -149,7 +149,7 @@ class _Objective(Objective):
         return {"distance": (torch.where(wanted > found, EXPECTILE, 1 - EXPECTILE) * errors).mean()}
 
     def update_targets(self) -> None:
-        self.slow_encoder.follow(self.encoder.network)
+        self.target_encoder.follow(self.encoder.network)
 
 
 class _Filtered(_Objective):
@@ -158,10 +158,9 @@ class _Filtered(_Objective):
         self.heads = Heads(setup, FEATURES, Weights(), GAMMA, contrast=True)
 
     def forward(self, batch: Batch) -> Terms:
-        first, second = halves(self.encoder.network)
-        features = batch.spread(run(first, batch.inputs))
-        now = second(jittered(features[:2], batch)[0])
-        then = halves(self.slow_encoder.network)[1](features[1].detach())
+        features = batch.spread(run(self.encoder.network.features, batch.inputs))
+        now = self.encoder.head.to_latents(jittered(features[:2], batch)[0])
+        then = self.target_encoder.get_submodule("network.head.to_latents")(features[1].detach())
         return self.heads(features, batch) | self.terms(now, then, batch)
 
 
@@ -175,7 +174,7 @@ def fit_network(
 ) -> tuple[Network, tuple[NDArray[np.float64], NDArray[np.float64]]]:
     """The network, in units of the largest reward, and both sides of held-out updates."""
     method = method.resolved(buffer)
-    fitting = fitting_of(buffer, method, seed, device)
+    fitting = fitting_of(buffer, method, seed, device, flat=checkpoint.flat)
     fitting.advance(checkpoint=checkpoint, phase="metric", report=report)
     checkpoint.save("metric", fitting.trainer.state_dict())
     encoder = finished(fitting.encoder, method, seed, fitting.trainer.curve)

@@ -55,14 +55,14 @@ class Table:
 
 
 def observations_repeat(buffer: Buffer, steps: Steps) -> bool:
-    """The share of observations seen once is the chance that the next is new (Good 1953)."""
+    """The share of observations seen once is the probability that the next is new (Good 1953)."""
     counts = np.unique(buffer.first_alike[steps.taken], return_counts=True)[1]
     return len(counts) <= MOST_OBSERVATIONS and (counts == 1).sum() <= MOST_NOVELTY * counts.sum()
 
 
 @kernel()
 def _sampled_updates(
-    d: NDArray[np.float64], ahead: NDArray[np.int64], paid: NDArray[np.float64], c_t: float
+    d: NDArray[np.float64], ahead: NDArray[np.int64], rewards: NDArray[np.float64], c_t: float
 ) -> float:
     """Castro 2020, Theorem 4, once for every action that two observations were both seen with."""
     change = 0.0
@@ -72,7 +72,7 @@ def _sampled_updates(
             for a in range(ahead.shape[1]):
                 if ahead[s, a] >= 0 and ahead[t, a] >= 0:
                     future = d[ahead[s, a], ahead[t, a]]
-                    best = max(best, abs(paid[s, a] - paid[t, a]) + c_t * future)
+                    best = max(best, abs(rewards[s, a] - rewards[t, a]) + c_t * future)
             change = max(change, best - d[s, t])
             d[s, t] = d[t, s] = best
     return change
@@ -99,7 +99,7 @@ class _Fit:
         self.steps, self.kind, self.here = steps, kind, number[seen]
         self.there = np.where(steps.ends, n, self.here[steps.ahead])
         self.rows = rows[self.there[rows] >= 0]
-        self.idle = np.setdiff1d(np.arange(n + 1), self.here[self.rows])
+        self.absorbing = np.setdiff1d(np.arange(n + 1), self.here[self.rows])
 
     def solve(self, c_t: float, start: State | None) -> Iterator[float]:
         """Yields the last change after each sweep. A sweep depends on the table before it alone."""
@@ -108,24 +108,24 @@ class _Fit:
         rewards = s.rewards[rows] / s.reward_scale
         if self.kind == "standard":
             self.ahead = np.full((n + 1, s.n_actions), -1)
-            self.paid = np.zeros(self.ahead.shape)
-            self.ahead[self.idle] = n
-            self.ahead[here, s.actions[rows]], self.paid[here, s.actions[rows]] = there, rewards
+            self.rewards = np.zeros(self.ahead.shape)
+            self.ahead[self.absorbing] = n
+            self.ahead[here, s.actions[rows]], self.rewards[here, s.actions[rows]] = there, rewards
             self.d = np.zeros((n + 1, n + 1))
             self.d[:], change = (start.arrays["table"], start.facts["change"]) if start else (0, 1)
             while change > TOLERANCE:
-                yield (change := _sampled_updates(self.d, self.ahead, self.paid, c_t))
+                yield (change := _sampled_updates(self.d, self.ahead, self.rewards, c_t))
             return
         # MICo's update pairs independent steps, so its mean is the operator of their frequencies.
         counts = np.maximum(np.bincount(here, minlength=n + 1), 1)
-        self.paid = np.bincount(here, rewards, n + 1) / counts
-        cells = np.append(here, self.idle), np.append(there, np.full(len(self.idle), n))
-        chances = sparse.csr_array((1 / counts[cells[0]], cells), (n + 1, n + 1))
+        self.rewards = np.bincount(here, rewards, n + 1) / counts
+        cells = np.append(here, self.absorbing), np.append(there, np.full(len(self.absorbing), n))
+        probabilities = sparse.csr_array((1 / counts[cells[0]], cells), (n + 1, n + 1))
         if start:
             self.d = start.arrays["table"]
             return
-        model = MDP.from_arrays([chances], self.paid)
-        self.d = bisimulation_metric(model, c_t, 1.0, TOLERANCE, "mico").distances
+        mdp = MDP.from_arrays([probabilities], self.rewards)
+        self.d = bisimulation_metric(mdp, c_t, 1.0, TOLERANCE, "mico").distances
         yield 0.0
 
     def sides(self, rows: NDArray[np.int64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
@@ -135,9 +135,9 @@ class _Fit:
         pairs = rows[np.stack(_pairs(s.actions[rows] if standard else None, len(rows)))]
         here, future = self.here[pairs], self.c_t * self.d[tuple(self.there[pairs])]
         if not standard:
-            return self.d[tuple(here)], np.abs(np.subtract(*self.paid[here])) + future
-        ahead, paid = self.ahead[here, s.actions[pairs]], self.paid[here, s.actions[pairs]]
-        expected = np.abs(np.subtract(*paid)) + self.c_t * self.d[tuple(ahead)]
+            return self.d[tuple(here)], np.abs(np.subtract(*self.rewards[here])) + future
+        ahead, rewards = self.ahead[here, s.actions[pairs]], self.rewards[here, s.actions[pairs]]
+        expected = np.abs(np.subtract(*rewards)) + self.c_t * self.d[tuple(ahead)]
         expected = np.where((ahead >= 0).all(0), expected, self.d[tuple(here)])
         return expected, np.abs(np.subtract(*s.rewards[pairs])) / s.reward_scale + future
 

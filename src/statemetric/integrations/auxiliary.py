@@ -17,11 +17,11 @@ from statemetric.buffers.transitions import from_transitions
 from statemetric.encoders.encoder import Encoder
 from statemetric.encoders.inputs import Columns, to_tensors
 from statemetric.encoders.live import LiveLayer, WithVariances
-from statemetric.encoders.networks import undisturbed
-from statemetric.errors import InputError, check_count, notice
+from statemetric.encoders.networks import CUSTOM, undisturbed
+from statemetric.errors import InputError, check_count
 from statemetric.learn.batches import Batches
-from statemetric.learn.fitting import architecture_of, new_trainer, steps_for, usual_sample
-from statemetric.learn.method import METRIC_NEEDS, Method, chosen, with_defaults
+from statemetric.learn.fitting import new_trainer, steps_for, usual_sample
+from statemetric.learn.method import METRIC_NEEDS, Method, changed, completed, with_defaults
 from statemetric.learn.trainer import Trainer
 from statemetric.limits import check_memory
 from statemetric.methods import registry
@@ -35,28 +35,33 @@ GROWTH = 1.25  # what is sampled from is brought up to date when it has grown by
 
 def live_method(method: str | Method, settings: dict[str, Any]) -> Method:
     made = registry.method(method, **settings)
-    if {*METRIC_NEEDS, "factors"} & {*made.needs} or not made.steps:
+    if {*METRIC_NEEDS, "factors"} & {*made.needs} or made.steps == 0:
         raise InputError(
             f"{made.name} cannot run inside an agent: it needs a metric or true factors, or has "
             "no loss. Use another, such as beta-tvae, mico or self-predictive."
         )
-    if given := chosen(made) & {"latents", "network"}:
-        notice(
-            f"The agent's layer decides {' and '.join(sorted(given))}, so that setting is unused."
-        )
+    if given := changed(made).keys() & {"latents", "network"}:
+        raise InputError(f"The agent's layer is the encoder. Omit {' and '.join(sorted(given))}.")
     own = {"value_weight": 1.0} if isinstance(made, DQN) else {"spacing": "none"}
     made = with_defaults(made, DEFAULTS | own)
-    if made.bottleneck:
+    if completed(made).architecture().bottleneck:
         raise InputError(f"The second stage of {made.name} is no part of your agent. Omit spacing.")
     return made
 
 
 class Auxiliary:
-    """Trains a layer of your live `network` by a method, on the steps that you show it.
+    """Trains a layer of an agent's network by a method, with an optimiser of its own.
 
-    The layer is the last hidden one, or `layer`; "" is the network's own output. `env`, single or
-    vector, gives the spaces. There is one update `every` so many steps, by an optimiser of its own,
-    on the last `capacity` steps. With `every=None`, call `update` yourself, as between rollouts.
+    Args:
+        method: A name or a `Method`. It must need no metric and no true factors.
+        network: The agent's torch module. It is given unscaled observations, as floats.
+        env: The agent's environment, single or vector, for its spaces.
+        layer: The layer's name; "" is the network's output. The default is the last hidden layer.
+        every: Environment steps per update. With None, call `update` yourself.
+        capacity: The number of recent transitions that batches are sampled from.
+        seed: Seeds the method's heads and batches.
+        **settings: The method's. Left open, `rate` is 0.0003 and `batch` 64, with no annealing,
+            no weight decay and, except in "dqn", no Q-learning.
     """
 
     def __init__(
@@ -82,12 +87,12 @@ class Auxiliary:
         self._categories = categories_of(
             getattr(env, "single_observation_space", env.observation_space)
         )
-        self._batched, members = not isinstance(env, gym.Env), getattr(env, "num_envs", 1)
+        self._batched, n_envs = not isinstance(env, gym.Env), getattr(env, "num_envs", 1)
         mode = env.metadata.get("autoreset_mode") if isinstance(env, VectorEnv) else None
         self._resets_in_a_step = mode in (AutoresetMode.NEXT_STEP, AutoresetMode.NEXT_STEP.value)
-        self._resetting = np.zeros(members, bool)
-        self._kept: list[deque[Any]] = [
-            deque(maxlen=max(capacity // members, 8)) for _ in range(members)
+        self._resetting = np.zeros(n_envs, bool)
+        self._replay: list[deque[Any]] = [
+            deque(maxlen=max(capacity // n_envs, 8)) for _ in range(n_envs)
         ]
         self._every, self._capacity, self._seed = every, capacity, int(seed)
         self._seen = self._sampled_at = self._updated_at = 0
@@ -96,7 +101,7 @@ class Auxiliary:
 
     @property
     def curve(self) -> list[dict[str, float]]:
-        """The loss's terms so far, now and then."""
+        """The loss's terms at regular intervals, each with its "step"."""
         return [] if self._trainer is None else self._trainer.curve
 
     def observe(
@@ -108,26 +113,36 @@ class Auxiliary:
         terminated: Any,
         truncated: Any = False,
     ) -> None:
-        """One step of the environment, as the network sees it. Updates if one is due."""
-        before, taken, after = map(self._rows, (observation, action, next_observation))
-        members = len(self._kept)
+        """Record one transition of each environment, and update if that is due.
+
+        Args:
+            observation: As the network takes it.
+            action: The action taken.
+            reward: Its reward.
+            next_observation: At an episode's end the last observation, not that after the reset.
+            terminated: Whether the episode reached a terminal state.
+            truncated: Whether it was cut off.
+        """
+        obs, actions, next_obs = map(self._rows, (observation, action, next_observation))
+        n_envs = len(self._replay)
         outcomes = [_array(v).ravel() for v in (reward, terminated, truncated)]
-        single = all(v.size in (1, members) and v.dtype.kind in "biuf" for v in outcomes)
-        if not single or before.shape != after.shape or not len(before) == len(taken) == members:
+        single = all(v.size in (1, n_envs) and v.dtype.kind in "biuf" for v in outcomes)
+        if not single or obs.shape != next_obs.shape or not len(obs) == len(actions) == n_envs:
             raise InputError(
-                f"observe takes one step of each of the {members} environments, in this order: "
+                f"observe takes one step of each of the {n_envs} environments, in this order: "
                 "observation, action, reward, next observation, terminated, truncated."
             )
         if not self._seen:
-            needed = 4 * self._capacity * before[:1].nbytes
+            needed = 4 * self._capacity * obs[:1].nbytes
             check_memory(needed, f"Keeping {self._capacity:,} steps", "Lower capacity.")
-        paid, ended, cut = (np.broadcast_to(v, members) for v in outcomes)
+        reward, terminated, truncated = (np.broadcast_to(v, n_envs) for v in outcomes)
+        done = np.logical_or(terminated, truncated)
         for i in np.flatnonzero(~self._resetting):
-            self._kept[i].append(
-                (before[i], taken[i], paid[i], after[i], ended[i], ended[i] or cut[i])
+            self._replay[i].append(
+                (obs[i], actions[i], reward[i], next_obs[i], terminated[i], done[i])
             )
             self._seen += 1
-        self._resetting = np.logical_or(ended, cut) & self._resets_in_a_step
+        self._resetting = done & self._resets_in_a_step
         if self._every is not None:
             self.catch_up(self._every)
 
@@ -144,7 +159,14 @@ class Auxiliary:
         return self.update(count)
 
     def update(self, count: int = 1) -> dict[str, float]:
-        """Make `count` updates, and give the last one's terms. There are none for 256 steps."""
+        """Make gradient updates, once 256 transitions have been observed.
+
+        Args:
+            count: The number of updates.
+
+        Returns:
+            The last update's loss terms by name; empty if none was made.
+        """
         check_count("count", count)
         if self._seen < WARMUP_STEPS:
             return {}
@@ -157,12 +179,12 @@ class Auxiliary:
         return {name: term.item() for name, term in terms.items()}
 
     def _buffer(self) -> Buffer:
-        steps = (step for kept in self._kept for step in kept)
-        before, actions, rewards, after, terminated, ends = map(np.array, zip(*steps, strict=True))
+        steps = (step for kept in self._replay for step in kept)
+        obs, actions, rewards, next_obs, terminated, ends = map(np.array, zip(*steps, strict=True))
         ends = ends.astype(bool)
-        ends[np.cumsum([len(kept) for kept in self._kept]) - 1] = True
+        ends[np.cumsum([len(kept) for kept in self._replay]) - 1] = True
         columns = {"actions": actions, "rewards": rewards, "terminations": terminated}
-        return from_transitions(before, after, columns, ends, self._categories)
+        return from_transitions(obs, next_obs, columns, ends, self._categories)
 
     def _steps(self, buffer: Buffer) -> Steps | None:
         """Numbered by the space, as the steps so far may not show every action."""
@@ -201,7 +223,7 @@ class Auxiliary:
         generator = torch.Generator().manual_seed(self._seed % 2**63)
         encoder = Encoder(
             describe(buffer.observations, buffer.categories, method.layout),
-            architecture_of(replace(method, network=lambda *_: layer)),
+            replace(method.architecture(), network=CUSTOM),
             generator,
             make_network=lambda *_: WithVariances(layer, width) if method.variational else layer,
         )

@@ -38,8 +38,15 @@ class _Torso(nn.Module):
 class AuxiliaryCallback(BaseCallback):
     """Trains the layer that a DQN's, PPO's or A2C's action comes from by a method, too.
 
-    There is one update for `every` so many steps. They are made between rollouts, so PPO's data
-    stays on-policy. Terms are logged under `auxiliary/`. The rest is as for `sm.Auxiliary`.
+    Updates are made between rollouts, so PPO's data stays on-policy. The loss's terms are logged
+    under `auxiliary/`.
+
+    Args:
+        method: A name or a `Method`. It must need no metric and no true factors.
+        every: Environment steps per update.
+        capacity: The number of recent transitions that batches are sampled from.
+        seed: Seeds the method's heads and batches.
+        **settings: The method's, with the defaults of `Auxiliary`.
     """
 
     def __init__(
@@ -59,7 +66,7 @@ class AuxiliaryCallback(BaseCallback):
 
     @property
     def curve(self) -> list[dict[str, float]]:
-        """The loss's terms so far, now and then."""
+        """The loss's terms at regular intervals, each with its "step"."""
         return [] if self._policy is None else self._auxiliary.curve
 
     def _init_callback(self) -> None:
@@ -72,14 +79,22 @@ class AuxiliaryCallback(BaseCallback):
 
     def _on_step(self) -> bool:
         seen, dones, infos = self.locals["new_obs"], self.locals["dones"], self.locals["infos"]
-        after = {k: v.copy() for k, v in (seen if isinstance(seen, dict) else {"": seen}).items()}
+        next_obs = {
+            k: v.copy() for k, v in (seen if isinstance(seen, dict) else {"": seen}).items()
+        }
         for i in np.flatnonzero(dones):
             last = infos[i]["terminal_observation"]
-            for key, column in after.items():
+            for key, column in next_obs.items():
                 column[i] = last[key] if key else last
-        cut = np.array([info.get("TimeLimit.truncated", False) for info in infos])
+        truncated = np.array([info.get("TimeLimit.truncated", False) for info in infos])
         actions = self.locals.get("clipped_actions", self.locals["actions"])
-        step = actions, self.locals["rewards"], after.get("", after), dones & ~cut, cut
+        step = (
+            actions,
+            self.locals["rewards"],
+            next_obs.get("", next_obs),
+            dones & ~truncated,
+            truncated,
+        )
         self._auxiliary.observe(self.model._last_obs, *step)
         return True
 

@@ -9,26 +9,50 @@ from torch import Tensor
 
 @dataclass(frozen=True)
 class Batch:
-    """Sampled steps, as tensors. A sample has `members` rows, such as an anchor and the next.
+    """`size` samples as tensors. Each has `members` observations, such as `obs` and `next_obs`.
 
-    Each distinct observation is held once, and so goes through a network once. What the method
-    does not need is empty. Everything about a step is about the one that leaves a member.
+    Without augmentation, equal observations are held once, and so go through a network once. A
+    field that the method's `needs` omit is empty. A member's action and reward are those of the
+    transition that leaves it.
+
+    Attributes:
+        inputs: The distinct observations, as `encoder.network` reads them: a tensor, or a dict by
+            trunk name if the encoder has several trunks.
+        targets: The same without augmentation, as a decoder should reconstruct them.
+        index: (members, size). Each member's position in `inputs`.
+        offsets: (members, size). The number of steps from the first member.
+        valid: (members, size). False for padding, such as members past the episode's end.
+        actions: (members, size, action_size). One-hot if they are discrete.
+        rewards: (members, size). Divided by the buffer's largest absolute reward.
+        ends: (members, size). Whether the transition terminated the episode.
+        absorbing: (members, size). Whether the member is a terminal state.
+        distances: (size, size). The metric among the first members, at most about 1.
+        progress: The share of the updates that is done.
+        generator: A CPU generator, seeded by the run and the update.
     """
 
-    inputs: Any  # the distinct observations, as the network reads them
-    standardised: Tensor  # the same, as a decoder is to give them back
-    index: Tensor  # (members, size): where each member is among the distinct observations
-    offsets: Tensor  # (members, size): how many rows after the first member it lies
-    actions: Tensor  # (members, size, action_size), one-hot if discrete
-    rewards: Tensor  # (members, size), with the buffer's largest scaled to 1
-    ends: Tensor  # (members, size): nothing is paid after this step
-    absorbing: Tensor  # (members, size): the episode has terminated, so any action stays here
-    distances: Tensor  # the metric between the method's `pairs`, at most about 1
-    progress: float  # through the run, from 0 to 1
-    generator: torch.Generator  # on the CPU, and seeded by the run and the update
+    inputs: Any
+    targets: Any
+    index: Tensor
+    offsets: Tensor
+    valid: Tensor
+    actions: Tensor
+    rewards: Tensor
+    ends: Tensor
+    absorbing: Tensor
+    distances: Tensor
+    progress: float
+    generator: torch.Generator
 
     def spread(self, values: Tensor) -> Tensor:
-        """From one row per distinct observation to (members, size, …)."""
+        """Give each member the value of its observation.
+
+        Args:
+            values: One row for each of `inputs`.
+
+        Returns:
+            A tensor of shape (members, size, …).
+        """
         if values.is_cuda:  # each of the two has a repeatable gradient on one device only
             return values[self.index]
         return values.index_select(0, self.index.flatten()).unflatten(0, self.index.shape)

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -12,10 +13,11 @@ from numpy.typing import NDArray
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import chunks, take
 from statemetric.buffers.steps import Steps
-from statemetric.encoders.inputs import Columns, Inputs, to_tensors
+from statemetric.encoders.inputs import Columns, Inputs, by_trunk, map_tensors, to_tensors
+from statemetric.encoders.networks import seeded
 from statemetric.errors import InputError
 from statemetric.learn.batch import Batch
-from statemetric.learn.method import Method, Rows
+from statemetric.learn.method import Augment, Method, Rows
 
 Distances = Callable[[Rows, Rows], NDArray[np.float64]]  # between rows, at most about 1
 MOST_SHRUNK_BYTES = 512 << 20
@@ -24,7 +26,7 @@ MOST_SHRUNK_BYTES = 512 << 20
 class Batches:
     """An update's batch depends on the seed and the update's number alone, so a run can resume.
 
-    `show` is for a network that reads observations in a way of its own, not through `inputs`.
+    `preprocess` is for a network that reads observations in a way of its own, not through `inputs`.
     """
 
     def __init__(
@@ -35,21 +37,23 @@ class Batches:
         steps: Steps | None,
         distances: Distances | None,
         seed: int,
-        show: Callable[[Columns], Any] | None = None,
+        preprocess: Callable[[Columns], Any] | None = None,
     ) -> None:
         self._buffer, self._method, self._inputs, self._steps = buffer, method, inputs, steps
-        self._distances, self._seed, self._show = distances, seed, show
-        self._device = inputs.mean.device
+        self._distances, self._seed, self._preprocess = distances, seed, preprocess
+        self._device = inputs.device
+        self._augment = method.augmentation(buffer)
         self._sample, self._fetch = method.sampler(buffer), _fetcher(buffer, self._device)
 
     @cached_property
     def _shrunk(self) -> torch.Tensor | None:
         """Shrinking images takes longer than training on them, so it is done once if they fit."""
-        rows, shape = self._buffer.observations, self._inputs.shape
-        size, draws = math.prod(shape), self._method.steps * (self._method.batch or 0)
+        rows, size = self._buffer.observations, self._inputs.size
+        draws = self._method.steps * (self._method.batch or 0)
         worth_it = self._inputs.is_image and size < math.prod(rows.shape[1:]) and draws > len(rows)
-        if self._show or not worth_it or 4 * size * len(rows) > MOST_SHRUNK_BYTES:
+        if self._preprocess or not worth_it or 4 * size * len(rows) > MOST_SHRUNK_BYTES:
             return None
+        [shape] = self._inputs.shapes.values()
         shrunk = torch.empty(len(rows), *shape, device=self._device)
         for part in chunks(rows):
             shrunk[part] = self._inputs(to_tensors(take(rows, part), self._device))
@@ -57,7 +61,8 @@ class Batches:
 
     def __getitem__(self, update: int) -> Batch:
         rng = np.random.default_rng([self._seed, update])
-        rows = np.atleast_2d(self._sample(rng, self._method.batch or 0))
+        sampled = np.atleast_2d(self._sample(rng, self._method.batch or 0))
+        rows = np.ma.getdata(sampled)
         whole = rows.ndim == 2 and rows.size and rows.dtype.kind in "iu"
         if not whole or rows.min() < 0 or rows.max() >= len(self._buffer):
             raise InputError(
@@ -65,27 +70,29 @@ class Batches:
                 f"from 0 to {len(self._buffer) - 1}, in an array of shape (members, size)."
             )
         progress = min(1.0, update / max(self._method.steps, 1))
-        return self.of(rows.astype(np.int64), progress, int(rng.integers(2**63)))
+        batch = self.of(sampled.astype(np.int64), progress, int(rng.integers(2**63)))
+        return batch if self._augment is None else _augmented(batch, self._augment)
 
     def of(self, rows: Rows, progress: float = 1.0, seed: int = 0) -> Batch:
+        rows, valid = np.ma.getdata(rows), ~np.ma.getmaskarray(rows)
         distinct, index = np.unique(self._buffer.first_alike[rows], return_inverse=True)
         if self._shrunk is None:
-            shown = standardised = self._inputs(columns := self._fetch(distinct))
-            shown = self._show(columns) if self._show else shown
+            inputs = targets = self._inputs(columns := self._fetch(distinct))
+            inputs = self._preprocess(columns) if self._preprocess else inputs
         else:
-            shown = standardised = self._shrunk[torch.from_numpy(distinct)]
+            inputs = targets = self._shrunk[torch.from_numpy(distinct)]
         nothing = np.empty(0, np.float32)
         arrays: dict[str, NDArray[Any]] = dict.fromkeys(
             ("actions", "rewards", "ends", "absorbing", "distances"), nothing
         )
-        arrays |= {"index": index.reshape(rows.shape), "offsets": rows - rows[0]}
+        arrays |= {"index": index.reshape(rows.shape), "offsets": rows - rows[0], "valid": valid}
         if self._steps is not None:
             arrays |= _steps_at(self._steps, rows, seed)
         if self._distances is not None:
             arrays["distances"] = self._distances(*self._method.pairs(rows))
         return Batch(
-            inputs=shown,
-            standardised=standardised,
+            inputs=inputs,
+            targets=targets,
             progress=progress,
             generator=torch.Generator().manual_seed(seed),
             **{name: self._tensor(array) for name, array in arrays.items()},
@@ -94,6 +101,25 @@ class Batches:
     def _tensor(self, array: NDArray[Any]) -> torch.Tensor:
         single = array.astype(np.float32) if array.dtype == np.float64 else array
         return torch.from_numpy(single).to(self._device)
+
+
+def _augmented(batch: Batch, augment: Augment) -> Batch:
+    """Each member gets a copy of its own, so that equal observations are altered independently."""
+    inputs, index = map_tensors(batch.spread, batch.inputs), batch.index
+    with seeded(batch.generator.initial_seed() + 2, index.device):
+        altered = augment(inputs, batch.generator)
+    wanted, found = (
+        {name: getattr(tensor, "shape", None) for name, tensor in by_trunk(x).items()}
+        for x in (inputs, altered)
+    )
+    if found != wanted:
+        raise InputError(f"An augmentation must keep its inputs' shapes, {wanted}, not {found}.")
+    return replace(
+        batch,
+        inputs=map_tensors(lambda x: x.flatten(0, 1), altered),
+        targets=map_tensors(lambda x: x[index.flatten()], batch.targets),
+        index=torch.arange(index.numel(), device=index.device).view_as(index),
+    )
 
 
 def _steps_at(steps: Steps, rows: Rows, seed: int) -> dict[str, NDArray[Any]]:

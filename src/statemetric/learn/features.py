@@ -1,19 +1,15 @@
 """Terms that make features hold what actions move or rewards depend on, and nothing else.
 
-Time alone finds the slowest thing in view, which may be noise. So whatever goes by time, or by a
-bootstrapped distance, reads these features and sends no gradient into them.
+A temporal loss finds the slowest thing in view, which may be a distractor. So temporal losses and
+bootstrapped distances read these features and send no gradient into them.
 """
 
 from dataclasses import dataclass
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss
 
-from statemetric.buffers.buffer import Buffer
-from statemetric.buffers.sampling import Sampler
 from statemetric.errors import InputError, check_count
 from statemetric.learn.batch import Batch
 from statemetric.learn.objective import Setup, Terms, head
@@ -31,25 +27,14 @@ def check_horizon(horizon: int) -> None:
         raise InputError(f"horizon is {horizon:,}; the limit is {LONGEST_HORIZON:,}.")
 
 
-def stretches(buffer: Buffer, firsts: NDArray[np.int64], horizon: int) -> Sampler:
-    """One of `firsts`, the next row, and one up to `horizon` rows on in the same episode."""
-
-    def sample(rng: np.random.Generator, size: int) -> NDArray[np.int64]:
-        rows = rng.choice(firsts, size)
-        reach = rng.integers(min(2, horizon), horizon, size, endpoint=True)
-        return rows + np.minimum(buffer.steps_left[rows], [0 * reach, 0 * reach + 1, reach])
-
-    return sample
-
-
-def unexplained_share(errors: Tensor, blind_errors: Tensor) -> Tensor:
+def unexplained_share(errors: Tensor, baseline_errors: Tensor) -> Tensor:
     """The mean, over k independent directions, of one variance over the other. Both are (n, k).
 
     Copies of a good feature count once, and shrinking gains nothing, so each further direction
-    has to find something else that the first model predicts and the blind one does not.
+    has to find something else that the first model predicts and the baseline does not.
     """
     ridge = RIDGE * torch.eye(errors.shape[1], device=errors.device)
-    left, whole = (e.T @ e / len(e) + ridge for e in (errors, blind_errors))
+    left, whole = (e.T @ e / len(e) + ridge for e in (errors, baseline_errors))
     return torch.linalg.solve_ex(whole, left)[0].diagonal().mean()
 
 
@@ -63,15 +48,15 @@ def jump_weights(errors: Tensor) -> Tensor:
 
 
 def jittered(features: Tensor, batch: Batch) -> Tensor:
-    """Without gradient, and blurred so that no faint trace of noise can be magnified again."""
+    """Without gradient, and blurred so that no faint trace of a distractor can be magnified."""
     features = features.detach()
     step = (features[1] - features[0]).square().mean().sqrt()
     noise = torch.randn(features.shape, generator=batch.generator).to(features.device)
     return features + JITTER * step * noise
 
 
-def value_sides(values: Tensor, batch: Batch, gamma: float) -> tuple[Tensor, Tensor]:
-    """Of Q-learning; with one value per row, of the value of the buffer's own policy."""
+def td_pair(values: Tensor, batch: Batch, gamma: float) -> tuple[Tensor, Tensor]:
+    """Q-learning's prediction and target; with one output, those of policy evaluation."""
     now, then = values
     found = (now * batch.actions[0]).sum(1) if now.shape[1] > 1 else now[:, 0]
     return found, batch.rewards[0] + gamma * then.detach().amax(1) * ~batch.ends[0]
@@ -85,7 +70,7 @@ class Weights:
 
 
 class Heads(nn.Module):
-    """From features (3, size, k) of `stretches` to terms.
+    """From features (3, size, k) of `multi_step_triples` to terms.
 
     With `contrast`, only such motion counts as the action taken predicts better than another.
     """
@@ -120,21 +105,23 @@ class Heads(nn.Module):
             terms["motion"] = weight * self._motion(features[0], changes[0], actions)
         if weight := self._weights.value:
             terms["value"] = weight * mse_loss(
-                *value_sides(self.values(features[:2]), batch, self._gamma)
+                *td_pair(self.values(features[:2]), batch, self._gamma)
             )
         return terms
 
     def _action(self, now: Tensor, changes: Tensor, actions: Tensor, batch: Batch) -> Tensor:
         """The first action, from the change over one step and over several."""
-        soon = 1 / batch.offsets[1:, :, None].clamp(min=1)
-        guess = self.inverse(torch.cat([now.expand_as(changes), changes, soon], 2)).flatten(0, 1)
-        return (cross_entropy if self._discrete else mse_loss)(guess, actions.repeat(2, 1))
+        inverse_offset = 1 / batch.offsets[1:, :, None].clamp(min=1)
+        predicted = self.inverse(
+            torch.cat([now.expand_as(changes), changes, inverse_offset], 2)
+        ).flatten(0, 1)
+        return (cross_entropy if self._discrete else mse_loss)(predicted, actions.repeat(2, 1))
 
     def _motion(self, now: Tensor, step: Tensor, actions: Tensor) -> Tensor:
-        errors, blind = step - self.motion(torch.cat([now, actions], 1)), step
+        errors, baseline = step - self.motion(torch.cat([now, actions], 1)), step
         if self._contrast:
             with torch.no_grad():
                 otherwise = self.motion(torch.cat([now, actions.roll(1, 0)], 1))
-            blind = step - otherwise
+            baseline = step - otherwise
         weights = jump_weights(errors)
-        return unexplained_share(weights * errors, weights * blind)
+        return unexplained_share(weights * errors, weights * baseline)

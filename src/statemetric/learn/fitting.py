@@ -1,8 +1,7 @@
 """A method on a buffer: build its encoder, its batches and its trainer, and run them."""
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,18 +12,18 @@ from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import chunks, describe, row_bytes, take
 from statemetric.buffers.steps import Steps, steps_of
 from statemetric.encoders.encoder import Encoder
-from statemetric.encoders.inputs import Inputs, to_tensors
-from statemetric.encoders.networks import CUSTOM, Architecture, check_network, seeded
+from statemetric.encoders.inputs import OBSERVATION, Inputs, to_tensors
+from statemetric.encoders.networks import check_network, seeded
 from statemetric.errors import InputError
 from statemetric.learn.batches import Batches, Distances
 from statemetric.learn.checkpoints import Checkpoint
 from statemetric.learn.method import Method, recorded
 from statemetric.learn.objective import Objective, Setup
 from statemetric.learn.trainer import Diverged, Trainer
-from statemetric.learn.whitening import settle, whiten
+from statemetric.learn.whitening import fold_whitening, whiten
 from statemetric.limits import check_memory
 
-Report = Callable[[float], None]  # hears the share of the work that is done
+Report = Callable[[float], None]  # is given the share of the work that is done
 
 
 @dataclass(frozen=True)
@@ -46,7 +45,7 @@ class Fitting:
     ) -> None:
         """Update until that step, or the last; from the checkpoint's state, if it has one."""
         trainer, checkpoint = self.trainer, checkpoint or Checkpoint()
-        until = trainer.method.steps if until is None else until
+        until = trainer.optimisation.steps if until is None else until
         if (state := checkpoint.get(phase)) is not None:
             with checkpoint.reading():
                 trainer.load_state_dict(state)
@@ -62,7 +61,7 @@ class Fitting:
             report(trainer.step / until)
 
     def _advice(self, checkpoint: Checkpoint) -> str:
-        cause = f"The weights diverged; try a rate below {self.trainer.method.rate:g}."
+        cause = f"The weights diverged; try a rate below {self.trainer.optimisation.rate:g}."
         if not self.trainer.step:
             cause = "No weight has moved yet, so look at the loss and at the size of the data."
         for rows in chunks(self.buffer.observations):
@@ -76,32 +75,29 @@ class Fitting:
 
 def usual_sample(buffer: Buffer, inputs: Inputs) -> NDArray[Any]:
     """The same few megabytes of observations for every seed."""
-    fitting = (1 << 23) // max(row_bytes(buffer.observations), math.prod(inputs.shape))
+    fitting = (1 << 23) // max(row_bytes(buffer.observations), inputs.size)
     count = min(len(buffer), 5000, max(50, fitting))
     rows = np.random.default_rng(0).choice(len(buffer), count, replace=False)
     return take(buffer.observations, np.sort(rows))
 
 
-def architecture_of(method: Method) -> Architecture:
-    kind = CUSTOM if callable(method.network) else method.network
-    sizes = method.latents, method.width, method.largest_side
-    ends = method.variational, method.normalised, method.bottleneck
-    return Architecture(kind, *sizes, *ends, method.standardise == "whiten", method.decodes)
-
-
-def new_encoder(buffer: Buffer, method: Method, generator: torch.Generator) -> Encoder:
+def new_encoder(
+    buffer: Buffer, method: Method, generator: torch.Generator, flat: bool = False
+) -> Encoder:
     make = method.network if callable(method.network) else None
     parts = describe(buffer.observations, buffer.categories, method.layout)
-    encoder = Encoder(parts, architecture_of(method), generator, make_network=make)
+    encoder = Encoder(
+        parts, replace(method.architecture(), flat=flat), generator, make_network=make
+    )
     columns = encoder.inputs.checked(usual_sample(buffer, encoder.inputs))
     if method.standardise:
         encoder.inputs.standardise(columns)
-    if method.standardise == "whiten":
+    if method.standardise == "whiten" and make is None:
         whiten(encoder.network, encoder.inputs(columns))
     if make is not None:
         two = encoder.inputs({key: column[:2] for key, column in columns.items()})
         with seeded(generator.initial_seed()):  # a lazy layer draws its weights now
-            check_network(encoder.network[0], two, encoder.architecture.outputs)
+            check_network(encoder.trunks[OBSERVATION], two, encoder.architecture.outputs)
     return encoder
 
 
@@ -123,7 +119,7 @@ def new_trainer(
         raise InputError(
             f"{method.name}.objective must give an sm.Objective, not {objective!r:.60}."
         )
-    return Trainer(method, objective.to(encoder.inputs.mean.device))
+    return Trainer(method.name, method.optimisation(), objective.to(encoder.device))
 
 
 def fitting_of(
@@ -132,11 +128,12 @@ def fitting_of(
     seed: int,
     device: torch.device,
     distances: Distances | None = None,
+    flat: bool = False,
 ) -> Fitting:
     method, generator = method.resolved(buffer), torch.Generator().manual_seed(seed % 2**63)
-    steps, encoder = steps_for(buffer, method), new_encoder(buffer, method, generator)
+    steps, encoder = steps_for(buffer, method), new_encoder(buffer, method, generator, flat)
     # At least this: three members' inputs or hidden layers, and all pairs where a loss takes them.
-    size, widest = method.batch or 0, max(math.prod(encoder.inputs.shape), method.width)
+    size, widest = method.batch or 0, max(encoder.inputs.size, method.width)
     needed = 12 * size * max(widest, method.latents, size if steps else 0)
     check_memory(needed, f"A batch of {size:,}", "Use a smaller batch.")
     encoder.to(device)
@@ -147,10 +144,10 @@ def fitting_of(
 
 
 def finished(encoder: Encoder, method: Method, seed: int, curve: list[dict[str, float]]) -> Encoder:
-    settle(encoder.network)
     settings = recorded(method)
     encoder.info = {"method": method.name, "seed": seed, "settings": settings, "curve": curve}
     if not callable(method.network):
+        fold_whitening(encoder.network)
         # The layout that a loaded encoder has, so that the two give the very same numbers.
         encoder.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
     return encoder.eval()

@@ -13,7 +13,17 @@ def _mean(values: Tensor) -> Tensor:
 
 
 def soft_triplet_loss(anchor: Tensor, positive: Tensor, negative: Tensor, p: float = 1) -> Tensor:
-    """Michlo et al. 2022, Eq. 3, under the `p`-norm. Each argument is (batch, latent)."""
+    """Michlo et al. 2022, Eq. 3, with a soft margin.
+
+    Args:
+        anchor: Latents of shape (batch, latent).
+        positive: Latents that should be near the anchors, of the same shape.
+        negative: Latents that should be further from them, of the same shape.
+        p: The order of the norm.
+
+    Returns:
+        The mean over the batch.
+    """
     near = vector_norm(anchor - positive, p, -1)
     far = vector_norm(anchor - negative, p, -1)
     return _mean(softplus(near - far))
@@ -37,6 +47,18 @@ def ada_triplet_loss(
 
     Ramp `omega` down from 1 and `threshold` up from 0; at full strength from the start, the loss
     locks in whatever the untrained network happened to share.
+
+    Args:
+        anchor: Latents of shape (batch, latent).
+        positive: Latents that should be near the anchors, of the same shape.
+        negative: Latents that should be further from them, of the same shape.
+        omega: The weight of shared units.
+        threshold: A unit is shared if its difference is less than this share of the way from the
+            smallest difference to the largest.
+        p: The order of the norm.
+
+    Returns:
+        The mean over the batch.
     """
     gap = anchor - negative
     near = vector_norm(anchor - positive, p, -1)
@@ -77,9 +99,16 @@ def bisimulation_targets(latents: Tensor, distances: Tensor) -> Tensor:
 
 
 def bisimulation_loss(latents: Tensor, distances: Tensor, scale: float = 1.0) -> Tensor:
-    """The mean squared error between latents (n, k) and their targets under Eq. 4.
+    """The mean squared error between latents and their targets under Albers et al. 2021, Eq. 4.
 
-    `distances` (n, n) is the metric between the rows' states; `scale` is the paper's d_E^max.
     The gradient is 1 / (2nk) of that of the direct loss, Σ_{i<j} (|z_i - z_j| - scale·d_ij)².
+
+    Args:
+        latents: One latent per state, of shape (n, k).
+        distances: The metric between those states, of shape (n, n).
+        scale: The latent distance that stands for a metric distance of 1; the paper's d_E^max.
+
+    Returns:
+        The mean over states and units.
     """
     return _mean((latents - bisimulation_targets(latents, scale * distances)).square())

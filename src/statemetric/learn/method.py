@@ -1,49 +1,74 @@
-"""A method: its own options, what it needs, how it samples, and how it builds its objective."""
+"""A method: its settings, what it needs, how it samples, and how it builds its objective."""
 
 import inspect
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field, fields, replace
-from typing import Any, ClassVar, Self
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import Field, dataclass, field, fields, replace
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from statemetric.buffers import sampling
 from statemetric.buffers.buffer import Buffer
-from statemetric.encoders.networks import NETWORKS, MakeNetwork
+from statemetric.encoders.inputs import Tensors
+from statemetric.encoders.networks import CUSTOM, HEADLESS, Architecture, MakeNetwork
+from statemetric.encoders.trunks import TRUNKS
 from statemetric.errors import InputError, check_call, check_choice, check_count, check_number
-from statemetric.identity import is_users
 from statemetric.learn.batch import Batch
 from statemetric.learn.objective import Objective, Setup, Terms
+from statemetric.learn.trainer import Optimisation
 
 METRIC_NEEDS = ("metric", "metric if any", "exact metric")
 NEEDS = ("time", "factors", "actions", "rewards", *METRIC_NEEDS)
+NETWORKS = tuple(name for name in TRUNKS if name not in HEADLESS)
 MOST_UNITS, MOST_BATCH = 100_000, 1_000_000
 Rows = NDArray[np.int64]
+Augment = Callable[[Tensors, torch.Generator], Tensors]
+T = TypeVar("T")
+M = TypeVar("M", bound="Method")
+
+
+def unless_set(default: T) -> T:
+    """Declares an open setting: None until the user, a caller's budget or `completed` sets it."""
+    return field(default=None, metadata={"default": default})  # type: ignore[return-value]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Method:
     """A way to train an encoder. Subclass it with a `loss`, or with an `objective` that has heads.
 
-    Decorate the subclass with `@dataclass(frozen=True)` to give it options of its own, or other
-    defaults. `needs` names what its batches must hold: "time", "actions", "rewards" or "metric".
+    Decorate the subclass with `@dataclass(frozen=True)` to give it settings of its own, or to fix
+    ours. A setting that is None is open: `compare` or `Auxiliary` may fill it in, and otherwise it
+    gets the default in brackets when training starts.
+
+    Attributes:
+        steps: The number of gradient updates (1500).
+        batch: Samples per update (512 where observations are small or repeat, else 64).
+        rate: AdamW's learning rate (0.003).
+        anneal: Whether the learning rate falls to 0 over the second half of the run (True).
+        weight_decay: AdamW's weight decay (1).
+        latents: The number of latent dimensions (9).
+        network: "small", "mlp", "paper", or a function `make(input_shape, outputs)`.
+        width: The width of hidden layers.
+        largest_side: Larger images are shrunk by a whole factor to at most this many pixels.
+        standardise: Whether inputs are scaled by the buffer's mean and deviation (True). "whiten"
+            also decorrelates vectors, and subtracts the mean frame from images.
+        layout: An image's axes, such as "CHW", or "flat". None infers them.
     """
 
-    steps: int = 1500
-    batch: int | None = None  # 512 where that is cheap, else 64
-    rate: float = 3e-3  # Adam's
-    anneal: bool = True  # lower the rate to 0 over the second half of the run
-    weight_decay: float = 1.0
-    latents: int = 9
+    steps: int = unless_set(1500)
+    batch: int | None = None
+    rate: float = unless_set(3e-3)
+    anneal: bool = unless_set(True)
+    weight_decay: float = unless_set(1.0)
+    latents: int = unless_set(9)
     network: str | MakeNetwork = "small"
     width: int = 128
-    largest_side: int = 96  # larger images are shrunk by a whole factor
-    standardise: bool | str = True  # "whiten" also decorrelates vectors, and centres images
+    largest_side: int = 96
+    standardise: bool | str = unless_set(True)
     layout: str | None = None
-    # Options that were set by name, even if to their defaults. `compare` leaves these alone.
-    _named: tuple[str, ...] = field(default=(), repr=False, compare=False)
 
     name: ClassVar[str] = "Method"
     target: ClassVar[str | None] = None  # the reference that it is trained to match
@@ -51,24 +76,21 @@ class Method:
     variational: ClassVar[bool] = False  # the network gives log-variances too, and has a decoder
     normalised: ClassVar[bool] = False  # the latents go through a LayerNorm
     networks: ClassVar[tuple[str, ...]] = NETWORKS
+    heads_use_width: ClassVar[bool] = True
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name", cls.__name__)
 
-    def __new__(cls, *_: Any, **options: Any) -> Self:
-        """Only here can a given default be told from none. `replace` gives all, and `_named`."""
-        made = super().__new__(cls)
-        if options and "_named" not in options:
-            vars(made)["_given"] = tuple(options)
-        return made
-
     def __post_init__(self) -> None:
         _check_declared(type(self))
-        given = vars(self).pop("_given", ())
-        object.__setattr__(self, "_named", tuple(sorted({*self._named, *given})))
-        for option in fields(self):
-            if isinstance(value := getattr(self, option.name), np.generic):
-                object.__setattr__(self, option.name, value.item())  # JSON takes no NumPy scalar
+        for name in setting_names(self):
+            if isinstance(value := getattr(self, name), np.generic):
+                object.__setattr__(self, name, value.item())  # JSON takes no NumPy scalar
+        if completed(self) is self:  # otherwise the completed copy has just checked itself
+            self._check()
+
+    def _check(self) -> None:
+        """Validate the settings, none of which is open."""
         check_count("steps", self.steps, 0)
         check_count("largest_side", self.largest_side)
         for name, most in (("latents", MOST_UNITS), ("width", MOST_UNITS), ("batch", MOST_BATCH)):
@@ -89,6 +111,8 @@ class Method:
             check_call(self.network, 2, "network must take two arguments: input_shape and outputs.")
         else:
             check_choice("network", self.network, self.networks)
+        if not self.heads_use_width and self.architecture().network in ("paper", *HEADLESS):
+            self._refuse("with this network", "width")
         if not isinstance(self.layout, str | None):
             raise InputError(f'layout must be text such as "CHW", not {self.layout!r}.')
         if isinstance(self.needs, str):
@@ -97,55 +121,95 @@ class Method:
             check_choice("need", need, NEEDS)
         check_choice("distance", self.distance, ("l2", "l1", "angle"))
 
+    def _refuse(self, when: str, *names: str) -> None:
+        """Refuse a change to settings that the others leave without effect."""
+        for f in _settings(self):
+            if f.name in names and getattr(self, f.name) != f.metadata.get("default", f.default):
+                raise InputError(f"{f.name} has no effect on {self.name} {when}. Leave it out.")
+
     @property
     def needs(self) -> Collection[str]:
+        """What its batches must hold: any of "time", "actions", "rewards" and "metric"."""
         return ()
 
-    @property
-    def bottleneck(self) -> int:
-        """If not 0, the network gives this many features, and a last MLP makes the latents."""
-        return 0
-
-    @property
-    def decodes(self) -> bool:
-        """The encoder has a decoder, even if it is not variational."""
-        return False
-
     def sampler(self, buffer: Buffer) -> sampling.Sampler:
-        """A function `(rng, size)` that gives (members, size) row numbers of the buffer.
+        """Choose the rows of each batch: transitions if it needs time, actions or rewards.
 
-        By default a row and the next if the method needs time, actions or rewards; else one row.
+        Args:
+            buffer: The training data.
+
+        Returns:
+            A function `(rng, size)` that gives row numbers of shape (members, size). In a masked
+            array, the masked members are padding, and are false in `batch.valid`.
         """
         in_time = {"time", "actions", "rewards"} & {*self.needs}
         return (sampling.consecutive_pairs if in_time else sampling.single_rows)(buffer)
 
+    def augmentation(self, buffer: Buffer) -> Augment | None:
+        """Choose how each sampled observation is altered. By default it is not.
+
+        Args:
+            buffer: The training data.
+
+        Returns:
+            None, or a function `(inputs, generator)` that gives new inputs of the same shape,
+            (members, size, …). Equal observations are separate there, and are not merged after.
+        """
+        return None
+
     def loss(self, latents: Tensor, batch: Batch) -> Terms:
-        """Named terms, whose sum is minimised, from latents of shape (members, size, k)."""
+        """Compute the loss of one batch.
+
+        Args:
+            latents: The members' latents, of shape (members, size, k).
+            batch: Their actions, rewards and so on.
+
+        Returns:
+            Scalar tensors by name, whose sum is minimised.
+        """
         raise InputError(f"{self.name} has nothing to learn by. Give it a loss or an objective.")
 
     def objective(self, setup: Setup) -> Objective:
-        """The module that turns a batch into terms. Override this, not `loss`, to add heads."""
-        return _Headless(setup, self)
+        """Build the module that computes the loss. Override this, not `loss`, to add heads.
+
+        Args:
+            setup: The new encoder, and the size of the actions.
+
+        Returns:
+            The objective. The default one calls `loss`.
+        """
+        return _LossOnly(setup, self)
+
+    def options(self) -> dict[str, Any]:
+        """List the settings.
+
+        Returns:
+            Each one's value by name; its default if it is open and does not depend on the data.
+        """
+        done = completed(self)
+        return {name: getattr(done, name) for name in setting_names(self)}
 
     def pairs(self, rows: Rows) -> tuple[Rows, Rows]:
         """The sampled rows between which `batch.distances` holds the metric; they broadcast."""
         return rows[0][:, None], rows[0]
 
     def resolved(self, buffer: Buffer) -> Self:
-        """The method with the options that depend on the data filled in."""
-        return self if self.batch else replace(self, batch=sampling.usual_batch(buffer))
+        """The method with every setting filled in, those that depend on the data too."""
+        done = completed(self)
+        return done if done.batch else replace(done, batch=sampling.usual_batch(buffer))
 
-    def idle(self) -> set[str]:
-        """The options that have no effect, given the others."""
-        return set() if self.network in ("small", "mlp") else {"width"}
+    def architecture(self) -> Architecture:
+        return Architecture(
+            CUSTOM if callable(self.network) else self.network,
+            *(self.latents, self.width, self.largest_side, self.variational, self.normalised),
+            centred=self.standardise == "whiten",
+        )
 
-    def options(self) -> dict[str, Any]:
-        """The options that have an effect."""
-        idle = self.idle()
-        return {name: getattr(self, name) for name in option_names(self) if name not in idle}
+    def optimisation(self) -> Optimisation:
+        return Optimisation(self.steps, self.rate, self.anneal, self.weight_decay)
 
 
-class _Headless(Objective):
+class _LossOnly(Objective):
     def __init__(self, setup: Setup, method: Method) -> None:
         super().__init__(setup)
         self.method = method
@@ -154,28 +218,39 @@ class _Headless(Objective):
         return self.method.loss(self.latents(batch), batch)
 
 
-def option_names(method: Method | type[Method]) -> list[str]:
-    return [f.name for f in fields(method) if f.name not in ("_named", "needs", "name")]
+def _settings(method: Method | type[Method]) -> list[Field[Any]]:
+    return [f for f in fields(method) if f.init and f.name not in ("needs", "name")]
 
 
-def chosen(method: Method) -> set[str]:
-    """The options that somebody set, as against those left at their defaults."""
-    changed = (
-        f.name
-        for f in fields(method)
-        if f.compare and repr(getattr(method, f.name)) != repr(f.default)
-    )
-    return {*method._named, *changed}
+def setting_names(method: Method | type[Method]) -> list[str]:
+    return [f.name for f in _settings(method)]
 
 
-def with_defaults(method: Method, defaults: Mapping[str, Any]) -> Method:
-    """The method with these values for those of its options that nobody set."""
-    free = {*option_names(method)} - chosen(method)
-    return replace(method, **{name: value for name, value in defaults.items() if name in free})
+def with_defaults(method: M, defaults: Mapping[str, Any]) -> M:
+    """The method with these values for those of its settings that are open."""
+    left = [name for name in setting_names(method) if getattr(method, name) is None]
+    filled = {name: defaults[name] for name in left if name in defaults}
+    return replace(method, **filled) if filled else method
+
+
+def completed(method: M) -> M:
+    """The method with its own defaults for the open settings that do not depend on the data."""
+    own = {f.name: f.metadata["default"] for f in _settings(method) if "default" in f.metadata}
+    return with_defaults(method, own)
+
+
+def changed(method: Method) -> dict[str, Any]:
+    """The arguments that build this method from its class."""
+    values = ((f, getattr(method, f.name)) for f in _settings(method))
+    return {f.name: value for f, value in values if repr(value) != repr(f.default)}
+
+
+def has_user_code(method: Method) -> bool:
+    return callable(method.network) or not type(method).__module__.startswith("statemetric.")
 
 
 def recorded(method: Method) -> dict[str, Any]:
-    """Its options as plain data, to store beside what it made."""
+    """Its settings as plain data, to store beside what it made."""
 
     def plain(value: Any) -> Any:
         if isinstance(value, list | tuple):
@@ -185,13 +260,6 @@ def recorded(method: Method) -> dict[str, Any]:
         return getattr(value, "__name__", type(value).__name__) if callable(value) else repr(value)
 
     return {name: plain(value) for name, value in method.options().items()}
-
-
-def users_parts(method: Method) -> tuple[type | None, dict[str, Any]]:
-    """What `recorded` cannot describe: a class of the user's, and options such as a network."""
-    plain = recorded(method)
-    options = {k: v for k, v in method.options().items() if type(v) is not type(plain[k])}
-    return type(method) if is_users(type(method).__module__) else None, options
 
 
 def summary(method: Method) -> str:
@@ -205,7 +273,7 @@ def _check_declared(kind: type[Method]) -> None:
     for cls in kind.__mro__[: kind.__mro__.index(Method)]:
         annotated = vars(cls).get("__annotations__", {})
         seen = annotated if "__dataclass_fields__" in vars(cls) else {}
-        for name in option_names(kind):
+        for name in setting_names(kind):
             if name in vars(cls) and name not in seen and issubclass(cls, Method):
                 raise InputError(
                     f"{cls.__name__}.{name} would be ignored. Decorate the class with "

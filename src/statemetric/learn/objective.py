@@ -1,13 +1,16 @@
 """An objective: an encoder with a method's heads, from a batch to named loss terms."""
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import mse_loss
 
 from statemetric.encoders.encoder import Encoder
+from statemetric.encoders.inputs import Tensors, by_trunk, map_tensors
 from statemetric.encoders.networks import initialised, mlp
 from statemetric.learn.batch import Batch
 
@@ -17,11 +20,18 @@ TARGET_RATE = 0.05
 
 @dataclass(frozen=True)
 class Setup:
-    """What an objective is built from."""
+    """What an objective is built from.
+
+    Attributes:
+        encoder: The untrained encoder.
+        action_size: The last axis of `batch.actions`; 0 if the method needs no actions or rewards.
+        discrete: Whether the actions are one-hot.
+        generator: Seeded by the run, for initial weights.
+    """
 
     encoder: Encoder
-    action_size: int  # the last axis of `batch.actions`; 0 if the method needs no steps
-    discrete: bool  # the actions are one-hot
+    action_size: int
+    discrete: bool
     generator: torch.Generator
 
 
@@ -29,6 +39,9 @@ class Objective(nn.Module):
     """A method's heads around `self.encoder`. Define `forward(batch)`, which gives named terms.
 
     Every parameter that takes a gradient is trained. `update_targets` is called after each update.
+
+    Args:
+        setup: What `Method.objective` was given.
     """
 
     def __init__(self, setup: Setup) -> None:
@@ -36,21 +49,28 @@ class Objective(nn.Module):
         self.encoder = setup.encoder
 
     def latents(self, batch: Batch) -> Tensor:
-        """(members, size, k)."""
+        """Encode a batch, with gradients.
+
+        Args:
+            batch: What `forward` was given.
+
+        Returns:
+            The members' latents, of shape (members, size, k).
+        """
         return batch.spread(run(self.encoder.network, batch.inputs)[:, : self.encoder.n_latents])
 
     def update_targets(self) -> None:
-        """Move any weights that trail others."""
+        """Update any target networks."""
 
 
-class Trailing(nn.Module):
-    """A copy of a network that takes no gradient, and follows it from a distance."""
+class TargetNetwork(nn.Module):
+    """A copy of a network that takes no gradient, and follows it by Polyak averaging."""
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
         self.network = copy.deepcopy(network).requires_grad_(False).eval()
 
-    def train(self, mode: bool = True) -> "Trailing":
+    def train(self, mode: bool = True) -> "TargetNetwork":
         return self
 
     def forward(self, inputs: Any) -> Tensor:
@@ -58,8 +78,8 @@ class Trailing(nn.Module):
 
     @torch.no_grad()
     def follow(self, network: nn.Module) -> None:
-        for behind, ahead in zip(self.parameters(), network.parameters(), strict=True):
-            behind.lerp_(ahead, TARGET_RATE)
+        for target, online in zip(self.parameters(), network.parameters(), strict=True):
+            target.lerp_(online, TARGET_RATE)
         for kept, current in zip(self.buffers(), network.buffers(), strict=True):
             kept.copy_(current)
 
@@ -68,10 +88,17 @@ def head(setup: Setup, *sizes: int) -> nn.Sequential:
     return initialised(lambda: nn.Sequential(*mlp(*sizes)), setup.generator)
 
 
-def run(network: nn.Module, inputs: Any) -> Tensor:
+def reconstruction_errors(decoded: Tensors, targets: Tensors) -> Tensor:
+    """(n,): the mean squared error. Each trunk counts alike, or pixels would outweigh vectors."""
+    pairs = zip(by_trunk(decoded).values(), by_trunk(targets).values(), strict=True)
+    errors = [mse_loss(x, y, reduction="none").flatten(1).mean(1) for x, y in pairs]
+    return torch.stack(errors).mean(0)
+
+
+def run(network: Callable[[Any], Any], inputs: Any) -> Any:
     """Networks alone run in bfloat16, on a GPU that has it: it would round a small angle to 0."""
-    on_gpu = isinstance(inputs, Tensor) and inputs.is_cuda
+    on_gpu = all(tensor.is_cuda for tensor in by_trunk(inputs).values())
     if not (on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)):
         return network(inputs)
     with torch.autocast("cuda", torch.bfloat16):
-        return network(inputs).float()
+        return map_tensors(Tensor.float, network(inputs))

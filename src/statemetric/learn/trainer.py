@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
+from statemetric.encoders.migration import objective_key
 from statemetric.encoders.networks import seeded
 from statemetric.errors import InputError
 from statemetric.learn.batch import Batch
 from statemetric.learn.checkpoints import State
-from statemetric.learn.method import Method
 from statemetric.learn.objective import Objective, Terms
 
 CURVE_POINTS = 50
@@ -20,15 +21,26 @@ class Diverged(InputError):
     """A loss is not finite. The weights are as they were before that update."""
 
 
+@dataclass(frozen=True)
+class Optimisation:
+    steps: int
+    rate: float
+    anneal: bool
+    weight_decay: float
+
+    def rate_at(self, progress: float) -> float:
+        return self.rate * min(1, 2 * (1 - progress)) if self.anneal else self.rate
+
+
 class Trainer:
-    def __init__(self, method: Method, objective: Objective) -> None:
-        self.method, self.objective, self.step = method, objective, 0
+    def __init__(self, name: str, optimisation: Optimisation, objective: Objective) -> None:
+        self.name, self.optimisation, self.objective, self.step = name, optimisation, objective, 0
         self.curve: list[dict[str, float]] = []
         self._trained = [p for p in objective.parameters() if p.requires_grad]
         if not self._trained:
-            raise InputError(f"The network has no weights that {method.name} could train.")
+            raise InputError(f"The network has no weights that {name} could train.")
         self._optimiser = torch.optim.AdamW(
-            self._trained, method.rate, weight_decay=method.weight_decay, fused=True
+            self._trained, optimisation.rate, weight_decay=optimisation.weight_decay, fused=True
         )
 
     @torch.enable_grad()
@@ -42,12 +54,10 @@ class Trainer:
             name, value = next(worst, ("total", math.inf))
             raise Diverged(f"Training stopped at step {self.step}: the {name} loss is {value}.")
         if not loss.requires_grad:
-            raise InputError(f"The loss of {self.method.name} does not depend on any weight.")
-        if self.step % max(1, self.method.steps // CURVE_POINTS) == 0:
+            raise InputError(f"The loss of {self.name} does not depend on any weight.")
+        if self.step % max(1, self.optimisation.steps // CURVE_POINTS) == 0:
             self.curve.append({"step": self.step} | {k: v.item() for k, v in terms.items()})
-        if self.method.anneal:
-            left = 1 - batch.progress
-            self._optimiser.param_groups[0]["lr"] = self.method.rate * min(1, 2 * left)
+        self._optimiser.param_groups[0]["lr"] = self.optimisation.rate_at(batch.progress)
         # A live network's own gradients are put back, as its agent may not have applied them yet.
         pending = [p.grad for p in self._trained]
         self._optimiser.zero_grad()
@@ -73,15 +83,15 @@ class Trainer:
         terms = {"loss": terms} if isinstance(terms, Tensor) else terms
         if not isinstance(terms, Mapping) or not terms:
             raise InputError(
-                f"The loss of {self.method.name} gave {terms!r:.60}, not a dict of named tensors."
+                f"The loss of {self.name} gave {terms!r:.60}, not a dict of named tensors."
             )
         if "step" in terms:
-            raise InputError(f'The curve counts by "step". Rename that term of {self.method.name}.')
+            raise InputError(f'The curve counts by "step". Rename that term of {self.name}.')
         for name, term in terms.items():
             if not isinstance(term, Tensor) or term.numel() != 1:
                 found = f"has shape {tuple(term.shape)}" if isinstance(term, Tensor) else "is none"
                 raise InputError(
-                    f"Each term of {self.method.name} must be a tensor of one number, but "
+                    f"Each term of {self.name} must be a tensor of one number, but "
                     f"{name!r} {found}. Take its mean."
                 )
         return {str(name): term.reshape(()) for name, term in terms.items()}
@@ -99,7 +109,7 @@ class Trainer:
             part, _, name = key.partition("/")
             value = torch.tensor(array)
             if part == "model":
-                weights[name] = value
+                weights[objective_key(name, self.objective)] = value
                 continue
             number, _, moment = name.partition("/")
             if value.ndim:  # the fused update walks raw memory, so lay it out as its weight is

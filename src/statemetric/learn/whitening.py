@@ -1,12 +1,15 @@
 """Training a network's first weights in coordinates where its inputs are uncorrelated.
 
-Gradient descent fits the loudest directions first, and behind noise those are the noise. Here all
-directions are equally loud. The network that results is an ordinary one.
+Gradient descent fits the directions of largest variance first, which may be distractors. Here all
+directions have the same variance. The network that results is an ordinary one.
 """
 
 import torch
 from torch import Tensor, nn
 from torch.nn.utils import parametrize
+
+from statemetric.encoders.inputs import Tensors, by_trunk
+from statemetric.encoders.model import Network
 
 FLOOR = 0.03  # of the mean variance: fainter directions are not raised further
 MOST_INPUTS = 2048
@@ -27,15 +30,16 @@ class _Whitened(nn.Module):
 
 
 @torch.no_grad()
-def whiten(network: nn.Sequential, sample: Tensor) -> None:
-    """Of vectors, in one of our networks. Others, and very long vectors, are left as they are."""
-    first = next((layer for layer in network if not isinstance(layer, nn.Flatten)), None)
-    if isinstance(first, nn.Linear) and sample.ndim == 2 and sample.shape[1] <= MOST_INPUTS:
-        parametrize.register_parametrization(first, "weight", _Whitened(sample))
+def whiten(network: Network, sample: Tensors) -> None:
+    """Only trunks that read vectors, and not very long ones."""
+    for name, inputs in by_trunk(sample).items():
+        first = next((x for x in network.trunks[name].modules() if isinstance(x, nn.Linear)), None)
+        if first is not None and inputs.ndim == 2 and inputs.shape[1] <= MOST_INPUTS:
+            parametrize.register_parametrization(first, "weight", _Whitened(inputs))
 
 
-def settle(network: nn.Module) -> None:
+def fold_whitening(network: Network) -> None:
     """Multiply the change of coordinates into the weights."""
-    for layer in network.children():
-        if type(layer).__base__ is nn.Linear and parametrize.is_parametrized(layer):
+    for layer in list(network.modules()):
+        if parametrize.is_parametrized(layer):
             parametrize.remove_parametrizations(layer, "weight")

@@ -16,19 +16,23 @@ from statemetric.errors import check_number
 from statemetric.learn.batch import Batch
 from statemetric.learn.method import Rows
 from statemetric.learn.objective import Objective, Setup, Terms, head
-from statemetric.methods.acro import ACRO, Inverse
+from statemetric.methods.acro import ACRO, InverseModel
 
 
 @dataclass(frozen=True, kw_only=True)
 class ACDF(ACRO):
-    """A network from whose latents an action can be told, and the next latent from the action."""
+    """ACRO's multi-step inverse model, with a forward model of the latents.
+
+    Attributes:
+        motion_weight: The weight of the forward model's loss.
+    """
 
     name = "acdf"
     normalised = True
     motion_weight: float = 1.0
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _check(self) -> None:
+        super()._check()
         check_number("motion_weight", self.motion_weight)
 
     def sampler(self, buffer: Buffer) -> Sampler:
@@ -44,7 +48,7 @@ class ACDF(ACRO):
         return _Objective(setup, self)
 
 
-class _Objective(Inverse):
+class _Objective(InverseModel):
     def __init__(self, setup: Setup, method: ACDF) -> None:
         super().__init__(setup, method)
         k, self._weight = method.latents, method.motion_weight

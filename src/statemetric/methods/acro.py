@@ -12,30 +12,31 @@ from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.sampling import Sampler, rows_with_future
 from statemetric.learn.batch import Batch
 from statemetric.learn.features import check_horizon
-from statemetric.learn.method import Method, Rows
+from statemetric.learn.method import Method, Rows, unless_set
 from statemetric.learn.objective import Objective, Setup, Terms, head
 
 
 @dataclass(frozen=True, kw_only=True)
 class ACRO(Method):
-    """A network from whose latents an action can be told, several steps later."""
+    """A network trained to predict an action from the latents before it and some steps after.
+
+    Attributes:
+        horizon: The most steps between the two latents (4).
+    """
 
     name = "acro"
-    latents: int = 16
-    batch: int | None = 256
-    weight_decay: float = 0.3
-    horizon: int = 4
+    latents: int = unless_set(16)
+    batch: int | None = unless_set(256)
+    weight_decay: float = unless_set(0.3)
+    horizon: int = unless_set(4)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _check(self) -> None:
+        super()._check()
         check_horizon(self.horizon)
 
     @property
     def needs(self) -> Collection[str]:
         return {"time", "actions"}
-
-    def idle(self) -> set[str]:
-        return set()  # the heads have the width too
 
     def sampler(self, buffer: Buffer) -> Sampler:
         firsts = rows_with_future(buffer, 1, "a pair")
@@ -48,10 +49,10 @@ class ACRO(Method):
         return sample
 
     def objective(self, setup: Setup) -> Objective:
-        return Inverse(setup, self)
+        return InverseModel(setup, self)
 
 
-class Inverse(Objective):
+class InverseModel(Objective):
     def __init__(self, setup: Setup, method: ACRO) -> None:
         super().__init__(setup)
         self._error = cross_entropy if setup.discrete else mse_loss

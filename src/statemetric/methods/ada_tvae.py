@@ -39,25 +39,30 @@ def action_terms(steps: Tensor, actions: Tensor, weight: float) -> Terms:
 
 @dataclass(frozen=True, kw_only=True)
 class AdaTVAE(BetaTVAE):
-    """A VAE that follows time, pushed to give each factor a latent of its own."""
+    """A VAE with a temporal triplet loss that gives each factor a latent of its own.
+
+    Attributes:
+        omega: The final weight of shared units in Eq. 4.
+        ada: "equation" for Eq. 4, "blend" as in the authors' code, or "actions", which makes each
+            discrete action move one latent by one amount.
+    """
 
     name = "ada-tvae"
-    omega: float = 0.9  # the final weight of shared units in Eq. 4
-    ada: str = "equation"  # or "blend", as in the authors' code, or "actions"
+    omega: float = 0.9
+    ada: str = "equation"
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _check(self) -> None:
+        super()._check()
         check_number("omega", self.omega)
         check_choice("ada", self.ada, ("equation", "blend", "actions"))
+        if self.ada != "equation":
+            self._refuse(f'with ada="{self.ada}"', "omega")
         if self.supervised and self.ada == "actions":
             raise InputError('ada="actions" learns from time. Drop it, or drop supervised.')
 
     @property
     def needs(self) -> Collection[str]:
         return {*super().needs, *["actions"] * (self.ada == "actions")}
-
-    def idle(self) -> set[str]:
-        return super().idle() | (set() if self.ada == "equation" else {"omega"})
 
     def sampler(self, buffer: Buffer) -> Sampler:
         triplets = super().sampler(buffer)

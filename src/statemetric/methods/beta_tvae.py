@@ -18,21 +18,30 @@ from statemetric.methods.beta_vae import BetaVAE
 
 @dataclass(frozen=True, kw_only=True)
 class BetaTVAE(BetaVAE):
-    """A VAE that keeps observations near in time near in latent space."""
+    """A VAE that keeps observations near in time near in latent space.
+
+    Attributes:
+        alpha: The weight of the triplet loss.
+        window: The most steps that a triplet spans. None estimates it from the buffer.
+        both_ways: Whether half of the triplets are read backwards in time.
+        supervised: Whether to sample by the true factors instead of by time.
+    """
 
     name = "beta-tvae"
     distance = "l1"
-    alpha: float = 100.0  # the weight of the triplet term
-    window: int | None = None  # chosen from the buffer unless given
-    both_ways: bool = True  # read half of the triplets backwards in time
-    supervised: bool = False  # sample by the true factors, not by time
+    alpha: float = 100.0
+    window: int | None = None
+    both_ways: bool = True
+    supervised: bool = False
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _check(self) -> None:
+        super()._check()
         check_number("alpha", self.alpha)
         check_count("window", 2 if self.window is None else self.window, 2)
         for name in ("both_ways", "supervised"):
             check_choice(name, getattr(self, name), (True, False))
+        if self.supervised:
+            self._refuse("with supervised=True", "window", "both_ways")
 
     @property
     def target(self) -> str:  # type: ignore[override]
@@ -41,9 +50,6 @@ class BetaTVAE(BetaVAE):
     @property
     def needs(self) -> Collection[str]:
         return {"factors" if self.supervised else "time"}
-
-    def idle(self) -> set[str]:
-        return super().idle() | ({"window", "both_ways"} if self.supervised else set())
 
     def resolved(self, buffer: Buffer) -> Self:
         window = self.window or (None if self.supervised else choose_window(buffer, self.layout))

@@ -4,40 +4,43 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import mse_loss
 
+from statemetric.encoders.inputs import Tensors
 from statemetric.errors import check_number
 from statemetric.learn.batch import Batch
 from statemetric.learn.losses import gaussian_kl
 from statemetric.learn.method import Method
-from statemetric.learn.objective import Objective, Setup, Terms, run
+from statemetric.learn.objective import Objective, Setup, Terms, reconstruction_errors, run
 
 
 @dataclass(frozen=True, kw_only=True)
 class BetaVAE(Method):
-    """A variational autoencoder."""
+    """A variational autoencoder.
+
+    Attributes:
+        beta: The weight of the KL term.
+    """
 
     name = "beta-vae"
     target = "pixels"
     variational = True
-    beta: float = 1e-3  # the weight of the KL term
+    beta: float = 1e-3
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _check(self) -> None:
+        super()._check()
         check_number("beta", self.beta)
-
-    def idle(self) -> set[str]:
-        return set() if callable(self.network) else super().idle()  # the decoder is still ours
+        if self.network == "paper":
+            self._refuse("with this network", "width")
 
     def loss(self, latents: Tensor, batch: Batch) -> Terms:
         """Terms on the posterior means, to add to the VAE's own."""
         return {}
 
     def objective(self, setup: Setup) -> Objective:
-        return Evidence(setup, self)
+        return ELBO(setup, self)
 
 
-class Evidence(Objective):
+class ELBO(Objective):
     def __init__(self, setup: Setup, method: BetaVAE) -> None:
         super().__init__(setup)
         self.method = method
@@ -48,14 +51,14 @@ class Evidence(Objective):
         means = batch.spread(outputs[:, : self.method.latents])
         mean, log_variance = outputs.chunk(2, -1)
         weights = batch.index.flatten().bincount() / batch.index.numel()
-        own = self.terms(mean, log_variance, batch.standardised, weights, batch.generator)
+        own = self.terms(mean, log_variance, batch.targets, weights, batch.generator)
         return own | self.method.loss(means, batch)
 
     def terms(
         self,
         mean: Tensor,
         log_variance: Tensor,
-        targets: Tensor,
+        targets: Tensors,
         weights: Tensor,
         generator: torch.Generator,
     ) -> Terms:
@@ -63,7 +66,7 @@ class Evidence(Objective):
         assert self.encoder.decoder is not None
         noise = torch.randn(mean.shape, generator=generator).to(mean.device)
         decoded = run(self.encoder.decoder, mean + (log_variance / 2).exp() * noise)
-        errors = mse_loss(decoded, targets, reduction="none").flatten(1).mean(1)
+        errors = reconstruction_errors(decoded, targets)
         divergences = gaussian_kl(mean, log_variance).mean(1)
         return {
             "reconstruction": (weights * errors).sum(),

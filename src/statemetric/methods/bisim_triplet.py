@@ -1,4 +1,4 @@
-"""Ada-Triplet ordered by learned behavioural distance, and by time where that is silent.
+"""Ada-Triplet ordered by learned behavioural distance, and by time where that ties.
 
 There is no decoder, which would spend latents on whatever moves, relevant or not. A LayerNorm
 stops the one axis that orders most triplets from growing until an agent sees nothing else.
@@ -17,48 +17,52 @@ from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.window import choose_window
 from statemetric.errors import check_count, check_number
 from statemetric.learn.batch import Batch
-from statemetric.learn.method import Method, Rows
+from statemetric.learn.method import Method, Rows, unless_set
 from statemetric.learn.objective import Objective, Setup, Terms
 from statemetric.methods.ada_tvae import ramped_ada_triplet
-from statemetric.methods.critic import FromReward
+from statemetric.methods.critic import ValueBased
 
-SILENT_BELOW = 0.01  # a difference between two distances, as a share of the largest
+TIE_BELOW = 0.01  # a difference between two distances, as a share of the largest
 
 
 def behavioural_order(near: Tensor, far: Tensor) -> tuple[Tensor, Tensor]:
     """Which triplets to swap, and which to keep: odd ones have no order in time to fall back on."""
-    decided = (near - far).abs() > SILENT_BELOW
+    decided = (near - far).abs() > TIE_BELOW
     return decided & (near > far), decided | (torch.arange(len(near), device=near.device) % 2 == 0)
 
 
 @dataclass(frozen=True, kw_only=True)
-class BisimTriplet(FromReward):
-    """A network that orders triplets by learned behavioural distance, or else by time."""
+class BisimTriplet(ValueBased):
+    """A network that orders triplets by learned behavioural distance, or else by time.
+
+    Attributes:
+        window: The most steps that a triplet spans. None estimates it from the buffer.
+        omega: Ada-Triplet's final weight on shared units.
+    """
 
     name = "bisim-triplet"
     target = "bisimulation"
     distance = "l1"
     normalised = True
-    rate: float = 1e-3
+    rate: float = unless_set(1e-3)
     window: int | None = None
     omega: float = 0.9
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _check(self) -> None:
+        super()._check()
         check_count("window", 2 if self.window is None else self.window, 2)
         check_number("omega", self.omega)
 
     @property
     def needs(self) -> Collection[str]:
-        return {*(super().needs if self.value_weight else {"time"}), "metric if any"}
+        return {*(super().needs if self.value_weight != 0 else {"time"}), "metric if any"}
 
     def resolved(self, buffer: Buffer) -> Self:
-        has_steps = buffer.actions is not None and buffer.rewards is not None
-        return replace(
-            super().resolved(buffer),
-            window=self.window or choose_window(buffer, self.layout),
-            value_weight=self.value_weight if has_steps else 0.0,
+        done = replace(
+            super().resolved(buffer), window=self.window or choose_window(buffer, self.layout)
         )
+        has_steps = buffer.actions is not None and buffer.rewards is not None
+        return done if has_steps else replace(done, value_weight=0.0)
 
     def sampler(self, buffer: Buffer) -> sampling.Sampler:
         """An anchor, the next row, and two more: later in its episode, or every other time any."""

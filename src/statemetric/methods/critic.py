@@ -1,4 +1,4 @@
-"""What the methods that learn from reward share: their options, and Q-learning on the latents."""
+"""What the methods that learn from reward share: their settings, and Q-learning on the latents."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -11,22 +11,30 @@ from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.steps import steps_of
 from statemetric.errors import check_number
 from statemetric.learn.batch import Batch
-from statemetric.learn.method import Method
-from statemetric.learn.objective import Objective, Setup, Terms, Trailing, head
+from statemetric.learn.method import Method, unless_set
+from statemetric.learn.objective import Objective, Setup, TargetNetwork, Terms, head
 
 HEAD_WIDTH = 64
 
 
 @dataclass(frozen=True, kw_only=True)
-class FromReward(Method):
-    latents: int = 32
-    batch: int | None = 128
-    weight_decay: float = 0.1
-    gamma: float = 0.9  # the discount of values and of learned distances
-    value_weight: float = 1.0  # the weight of Q-learning
+class ValueBased(Method):
+    """A method that also runs Q-learning on its latents, where actions are discrete.
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    Attributes:
+        gamma: The discount of values and of learned distances (0.9).
+        value_weight: The weight of the Q-learning loss (1); 0 turns it off.
+    """
+
+    heads_use_width = False
+    latents: int = unless_set(32)
+    batch: int | None = unless_set(128)
+    weight_decay: float = unless_set(0.1)
+    gamma: float = unless_set(0.9)
+    value_weight: float = unless_set(1.0)
+
+    def _check(self) -> None:
+        super()._check()
         check_number("gamma", self.gamma, below=1)
         check_number("value_weight", self.value_weight)
 
@@ -49,41 +57,41 @@ class Critic(Objective):
     """Q-learning against target networks. There is none for continuous actions."""
 
     def __init__(
-        self, setup: Setup, method: FromReward, hidden: tuple[int, ...] = (HEAD_WIDTH,)
+        self, setup: Setup, method: ValueBased, hidden: tuple[int, ...] = (HEAD_WIDTH,)
     ) -> None:
         super().__init__(setup)
         self.method, self._weight = method, method.value_weight * setup.discrete
-        self.slow_encoder = Trailing(self.encoder.network)
+        self.target_encoder = TargetNetwork(self.encoder.network)
         outputs = setup.action_size if setup.discrete else 1
         self.values = head(setup, self.encoder.n_latents, *hidden, outputs)
-        self.slow_values = Trailing(self.values)
+        self.target_values = TargetNetwork(self.values)
 
     def forward(self, batch: Batch) -> Terms:
         latents, own = self.latents(batch), {}
         if self._weight:
-            own = self.temporal_difference(latents, self.slow_latents(batch), batch)
+            own = self.temporal_difference(latents, self.target_latents(batch), batch)
         return own | self.method.loss(latents, batch)
 
-    def slow_latents(self, batch: Batch) -> Tensor:
-        return batch.spread(self.slow_encoder(batch.inputs))
+    def target_latents(self, batch: Batch) -> Tensor:
+        return batch.spread(self.target_encoder(batch.inputs))
 
-    def temporal_difference(self, latents: Tensor, slow_latents: Tensor, batch: Batch) -> Terms:
+    def temporal_difference(self, latents: Tensor, target_latents: Tensor, batch: Batch) -> Terms:
         if not self._weight:
             return {}
-        future = self.slow_values(slow_latents[1]).amax(1) * ~batch.ends[0]
+        next_value = self.target_values(target_latents[1]).amax(1) * ~batch.ends[0]
         chosen = (self.values(latents[0]) * batch.actions[0]).sum(1)
-        error = chosen - batch.rewards[0] - self.method.gamma * future
+        error = chosen - batch.rewards[0] - self.method.gamma * next_value
         return {"temporal_difference": self._weight * error.square().mean()}
 
     def update_targets(self) -> None:
-        self.slow_encoder.follow(self.encoder.network)
-        self.slow_values.follow(self.values)
+        self.target_encoder.follow(self.encoder.network)
+        self.target_values.follow(self.values)
 
 
-class WorldModel(Critic):
+class LatentModel(Critic):
     """From a latent and an action: the next latent's mean and spread, and the reward."""
 
-    def __init__(self, setup: Setup, method: FromReward) -> None:
+    def __init__(self, setup: Setup, method: ValueBased) -> None:
         super().__init__(setup, method)
         k = self.encoder.n_latents
         self.dynamics = head(setup, k + setup.action_size, method.width, 2 * k + 1)

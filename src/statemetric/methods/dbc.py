@@ -9,8 +9,9 @@ from torch.nn.functional import mse_loss
 
 from statemetric.errors import check_choice
 from statemetric.learn.batch import Batch
+from statemetric.learn.method import unless_set
 from statemetric.learn.objective import Objective, Setup, Terms
-from statemetric.methods.critic import FromReward, WorldModel
+from statemetric.methods.critic import LatentModel, ValueBased
 
 SMALLEST_DEVIATION, LARGEST_DEVIATION = 1e-2, 10.0
 
@@ -29,28 +30,30 @@ def dbc_loss(
 
 
 @dataclass(frozen=True, kw_only=True)
-class DBC(FromReward):
-    """A network whose distances follow rewards and a learned model of its own latents."""
+class DBC(ValueBased):
+    """A network whose distances follow rewards and a learned model of its own latents.
+
+    Attributes:
+        dynamics: Whether the latent model is "probabilistic" or "deterministic".
+    """
 
     name = "dbc"
     target = "bisimulation"
     distance = "l1"
+    heads_use_width = True
     normalised = True  # without it, the latent model shrinks the latents to a point
-    rate: float = 1e-3
-    dynamics: str = "probabilistic"  # or "deterministic"
+    rate: float = unless_set(1e-3)
+    dynamics: str = "probabilistic"
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _check(self) -> None:
+        super()._check()
         check_choice("dynamics", self.dynamics, ("probabilistic", "deterministic"))
-
-    def idle(self) -> set[str]:
-        return set()  # the latent model has the width too
 
     def objective(self, setup: Setup) -> Objective:
         return _Objective(setup, self)
 
 
-class _Objective(WorldModel):
+class _Objective(LatentModel):
     method: DBC
 
     def forward(self, batch: Batch) -> Terms:
@@ -60,7 +63,7 @@ class _Objective(WorldModel):
         if self.method.dynamics == "probabilistic":
             deviation = SMALLEST_DEVIATION + LARGEST_DEVIATION * (spread - 2).sigmoid()
         surprise = ((mean - then.detach()) / deviation).square() / 2
-        return self.temporal_difference(latents, self.slow_latents(batch), batch) | {
+        return self.temporal_difference(latents, self.target_latents(batch), batch) | {
             "bisimulation": dbc_loss(now, rewards, mean, deviation, self.method.gamma),
             "dynamics": (surprise + (deviation / SMALLEST_DEVIATION).log()).mean(),
             "reward": mse_loss(reward, rewards),

@@ -2,31 +2,36 @@
 
 from dataclasses import dataclass
 
-from statemetric.encoders.networks import NETWORKS, MakeNetwork
+from statemetric.encoders.networks import MakeNetwork
 from statemetric.errors import InputError, check_choice
+from statemetric.learn.method import NETWORKS, unless_set
 from statemetric.learn.objective import Objective, Setup
-from statemetric.methods.critic import Critic, FromReward
+from statemetric.methods.critic import Critic, ValueBased
 
 
 @dataclass(frozen=True, kw_only=True)
-class DQN(FromReward):
-    """The hidden layer of a trained DQN."""
+class DQN(ValueBased):
+    """The hidden layer of a trained DQN.
+
+    Attributes:
+        acting: Whether it learns online in `compare`, where there is an environment.
+    """
 
     name = "dqn"
     target = "q_star"
     networks = ("layer", *NETWORKS)
-    steps: int = 5000
-    batch: int | None = 64
-    rate: float = 1e-3
-    weight_decay: float = 0.0
-    latents: int = 64
+    steps: int = unless_set(5000)
+    batch: int | None = unless_set(64)
+    rate: float = unless_set(1e-3)
+    weight_decay: float = unless_set(0.0)
+    latents: int = unless_set(64)
     network: str | MakeNetwork = "layer"
-    standardise: bool = False
-    gamma: float = 0.99
-    acting: bool = True  # in `compare`, where there is an environment to act in
+    standardise: bool = unless_set(False)
+    gamma: float = unless_set(0.99)
+    acting: bool = True
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _check(self) -> None:
+        super()._check()
         check_choice("acting", self.acting, (True, False))
 
     def objective(self, setup: Setup) -> Objective:

@@ -19,14 +19,18 @@ def albers_loss(latents: Tensor, distances: Tensor) -> Tensor:
 
 @dataclass(frozen=True, kw_only=True)
 class DQNBisim(DQN):
-    """The hidden layer of a DQN that is pulled towards the bisimulation metric."""
+    """The hidden layer of a DQN that is pulled towards the bisimulation metric.
+
+    Attributes:
+        power: The loss fits this power of the metric.
+    """
 
     name = "dqn-bisim"
     target = "bisimulation"
-    power: float = 1.0  # the loss fits this power of the metric
+    power: float = 1.0
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _check(self) -> None:
+        super()._check()
         check_number("power", self.power, zero=False)
 
     @property

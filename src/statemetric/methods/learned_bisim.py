@@ -7,24 +7,29 @@ from torch import Tensor
 
 from statemetric.errors import check_number
 from statemetric.learn.batch import Batch
+from statemetric.learn.method import unless_set
 from statemetric.learn.objective import Terms
-from statemetric.methods.critic import FromReward
+from statemetric.methods.critic import ValueBased
 from statemetric.methods.dqn_bisim import albers_loss
 
 
 @dataclass(frozen=True, kw_only=True)
-class LearnedBisim(FromReward):
-    """A network pulled towards a bisimulation metric that is learned from the buffer."""
+class LearnedBisim(ValueBased):
+    """A network pulled towards a bisimulation metric that is learned from the buffer.
+
+    Attributes:
+        power: The loss fits this power of the metric.
+    """
 
     name = "learned-bisim"
     target = "bisimulation"
-    rate: float = 1e-3
+    rate: float = unless_set(1e-3)
     # Far from a reward, distances shrink like c_t to the steps, and an agent cannot tell states
     # apart. A root of a metric is a metric with the same order and zeros, and it spreads them.
     power: float = 0.25
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _check(self) -> None:
+        super()._check()
         check_number("power", self.power, zero=False)
 
     @property

@@ -6,8 +6,9 @@ from torch import Tensor
 from torch.nn.functional import huber_loss, normalize
 
 from statemetric.learn.batch import Batch
+from statemetric.learn.method import unless_set
 from statemetric.learn.objective import Objective, Setup, Terms
-from statemetric.methods.critic import Critic, FromReward
+from statemetric.methods.critic import Critic, ValueBased
 
 ANGLE_WEIGHT = 0.1  # the paper's β
 
@@ -20,13 +21,13 @@ def mico_distances(first: Tensor, second: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True, kw_only=True)
-class MICo(FromReward):
+class MICo(ValueBased):
     """A network whose angles follow the MICo distance."""
 
     name = "mico"
     target = "bisimulation"
     distance = "angle"
-    value_weight: float = 10.0
+    value_weight: float = unless_set(10.0)
 
     def objective(self, setup: Setup) -> Objective:
         return _Objective(setup, self)
@@ -34,8 +35,10 @@ class MICo(FromReward):
 
 class _Objective(Critic):
     def forward(self, batch: Batch) -> Terms:
-        latents, slow, rewards = self.latents(batch), self.slow_latents(batch), batch.rewards[0]
-        future = self.method.gamma * mico_distances(slow[1], slow[1])
+        latents, target, rewards = self.latents(batch), self.target_latents(batch), batch.rewards[0]
+        future = self.method.gamma * mico_distances(target[1], target[1])
         wanted = (rewards[:, None] - rewards).abs() + future
-        found = mico_distances(latents[0], slow[0])
-        return self.temporal_difference(latents, slow, batch) | {"mico": huber_loss(found, wanted)}
+        found = mico_distances(latents[0], target[0])
+        return self.temporal_difference(latents, target, batch) | {
+            "mico": huber_loss(found, wanted)
+        }

@@ -3,19 +3,18 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from statemetric.buffers.buffer import Buffer
-from statemetric.buffers.sampling import Sampler, rows_with_future
+from statemetric.buffers.sampling import Sampler, subsequences
 from statemetric.learn.batch import Batch
 from statemetric.learn.features import check_horizon
-from statemetric.learn.method import Method, Rows
-from statemetric.learn.objective import Objective, Setup, Terms, Trailing, head
+from statemetric.learn.method import Method, unless_set
+from statemetric.learn.objective import Objective, Setup, TargetNetwork, Terms, head
 
-REWARD_WEIGHT = ENDING_WEIGHT = 0.1
+REWARD_WEIGHT = TERMINATION_WEIGHT = 0.1
 BINS = 21  # evenly over the scaled rewards, from -1 to 1
 
 
@@ -27,35 +26,29 @@ def two_hot(rewards: Tensor) -> Tensor:
 
 @dataclass(frozen=True, kw_only=True)
 class MRQ(Method):
-    """A network that predicts its own latents, rewards and endings several steps on."""
+    """A network that predicts its own latents, rewards and terminations several steps on.
+
+    Attributes:
+        horizon: The number of steps that the latent model is unrolled (5).
+    """
 
     name = "mrq"
     normalised = True
-    latents: int = 32
-    batch: int | None = 128
-    weight_decay: float = 0.1
-    horizon: int = 5
+    latents: int = unless_set(32)
+    batch: int | None = unless_set(128)
+    weight_decay: float = unless_set(0.1)
+    horizon: int = unless_set(5)
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
+    def _check(self) -> None:
+        super()._check()
         check_horizon(self.horizon)
 
     @property
     def needs(self) -> Collection[str]:
         return {"time", "actions", "rewards"}
 
-    def idle(self) -> set[str]:
-        return set()  # the latent model has the width too
-
     def sampler(self, buffer: Buffer) -> Sampler:
-        """Consecutive rows, of which an episode's last one repeats."""
-        firsts, ahead = rows_with_future(buffer, 1, "a pair"), np.arange(self.horizon + 1)[:, None]
-
-        def sample(rng: np.random.Generator, size: int) -> Rows:
-            rows = rng.choice(firsts, size)
-            return rows + np.minimum(buffer.steps_left[rows], ahead)
-
-        return sample
+        return subsequences(buffer, self.horizon + 1)
 
     def objective(self, setup: Setup) -> Objective:
         return _Objective(setup, self)
@@ -64,25 +57,25 @@ class MRQ(Method):
 class _Objective(Objective):
     def __init__(self, setup: Setup, method: MRQ) -> None:
         super().__init__(setup)
-        k, self.slow_encoder = method.latents, Trailing(self.encoder.network)
+        k, self.target_encoder = method.latents, TargetNetwork(self.encoder.network)
         self._outputs = [k, BINS, 1]
         self.model = head(setup, k + setup.action_size, method.width, sum(self._outputs))
 
     def forward(self, batch: Batch) -> Terms:
-        latent, slow = self.latents(batch)[0], batch.spread(self.slow_encoder(batch.inputs))
+        latent, target = self.latents(batch)[0], batch.spread(self.target_encoder(batch.inputs))
         errors = []
-        for t in range(len(slow) - 1):
+        for t in range(len(target) - 1):
             outputs = self.model(torch.cat([latent, batch.actions[t]], 1))
-            latent, reward, ending = outputs.split(self._outputs, 1)
+            latent, reward, terminated = outputs.split(self._outputs, 1)
             each = [
-                (latent - slow[t + 1]).square().mean(1),
+                (latent - target[t + 1]).square().mean(1),
                 REWARD_WEIGHT * cross_entropy(reward, two_hot(batch.rewards[t]), reduction="none"),
-                ENDING_WEIGHT * (ending[:, 0] - batch.ends[t].float()).square(),
+                TERMINATION_WEIGHT * (terminated[:, 0] - batch.ends[t].float()).square(),
             ]
-            errors.append((torch.stack(each) * (batch.offsets[t + 1] > t)).mean(1))
+            errors.append((torch.stack(each) * batch.valid[t + 1]).mean(1))
         return dict(
             zip(("next_latent", "reward", "ending"), torch.stack(errors).sum(0), strict=True)
         )
 
     def update_targets(self) -> None:
-        self.slow_encoder.follow(self.encoder.network)
+        self.target_encoder.follow(self.encoder.network)

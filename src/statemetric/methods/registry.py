@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from statemetric.errors import InputError, check_choice, notice
-from statemetric.learn.method import Method, option_names
+from statemetric.errors import InputError, check_choice
+from statemetric.learn.method import Method, setting_names
 from statemetric.methods.acdf import ACDF
 from statemetric.methods.acro import ACRO
 from statemetric.methods.ada_gvae import AdaGVAE
@@ -33,21 +33,27 @@ METHODS: dict[str, type[Method]] = {
     kind.name: kind for kind in (*_USUAL, ACRO, ACDF, SimSR, MRQ, STDIM)
 }
 DEFAULTS = tuple(kind.name for kind in _USUAL)  # what `compare` runs unless told
-OWNERS = {option: kind for kind in METHODS.values() for option in option_names(kind)}
+OUR_NAMES = {"learning_rate": "rate", "lr": "rate", "batch_size": "batch", "latent_dim": "latents"}
 
 
-def check_settings(settings: Mapping[str, Any], besides: Sequence[str] = ()) -> None:
-    """Whichever of our methods they are meant for."""
-    for key, value in settings.items():
-        check_choice("setting", key, dict.fromkeys([*besides, *OWNERS]))
-        if key != "network":  # each method has its own
-            OWNERS[key](**{key: value})
+def _unknown_setting(base: Method, key: str) -> InputError:
+    own, hint = setting_names(base), ""
+    if OUR_NAMES.get(key) in own:
+        hint = f" It is called {OUR_NAMES[key]} here."
+    elif owners := [name for name, kind in METHODS.items() if key in setting_names(kind)]:
+        hint = f" That is a setting of {', '.join(owners)}."
+    return InputError(f"{base.name} has no setting {key!r}.{hint} Its own are: {', '.join(own)}.")
 
 
 def method(name: str | Method, /, **settings: Any) -> Method:
-    """One of our methods, by name, or any `Method`, with these settings.
+    """Make a method with settings, for `train_encoder`, `compare` or `Auxiliary`.
 
-    A setting that this method has no use for gets a notice. One that no method has is an error.
+    Args:
+        name: The name of one of ours, such as "beta-tvae", or any `Method`.
+        **settings: Those of `Method`, and the method's own. Any other is an error.
+
+    Returns:
+        The method. Settings that were not given stay as they were.
     """
     if isinstance(name, type) and issubclass(name, Method):
         name = name()
@@ -56,22 +62,20 @@ def method(name: str | Method, /, **settings: Any) -> Method:
     if isinstance(name, str):
         check_choice("method", name, METHODS)
     base = METHODS[name]() if isinstance(name, str) else name
-    own = {key: value for key, value in settings.items() if key in option_names(base)}
-    check_settings({key: settings[key] for key in settings if key not in own}, option_names(base))
-    made = replace(base, **own, _named=tuple(sorted({*base._named, *own})))
-    if unused := [key for key in settings if key not in made.options()]:
-        notice(f"{made.name} has no use for {', '.join(unused)} here, and goes on without.")
-    return made
+    for key in settings:
+        if key not in setting_names(base):
+            raise _unknown_setting(base, key)
+    return replace(base, **settings)
 
 
 def with_settings(names: Sequence[str], settings: Mapping[str, Any]) -> dict[str, str | Method]:
     """Methods by name, with settings under keys such as "beta-tvae.latents"."""
     own: dict[str, dict[str, Any]] = {}
     for key, value in settings.items():
-        name, dot, option = key.lower().partition(".")
+        name, dot, setting = key.lower().partition(".")
         if not dot:
             raise InputError(f"Say whose setting {key} is, as in beta-tvae.{key}={value}.")
         if (name := name.replace("_", "-")) not in names:
             raise InputError(f"{name} has a setting, but is not among {', '.join(names)}.")
-        own.setdefault(name, {})[option] = value
+        own.setdefault(name, {})[setting] = value
     return {name: method(name, **own[name]) if name in own else name for name in names}

@@ -6,28 +6,31 @@ from torch.nn.functional import mse_loss
 
 from statemetric.learn.batch import Batch
 from statemetric.learn.objective import Objective, Setup, Terms
-from statemetric.methods.critic import FromReward, WorldModel
+from statemetric.methods.critic import LatentModel, ValueBased
 
 
 @dataclass(frozen=True, kw_only=True)
-class SelfPredictive(FromReward):
+class SelfPredictive(ValueBased):
     """A network that predicts its own next latent and the reward."""
 
     name = "self-predictive"
+    heads_use_width = True
     normalised = True
 
-    def idle(self) -> set[str]:
-        return set() if self.value_weight else {"gamma"}  # the latent model has the width too
+    def _check(self) -> None:
+        super()._check()
+        if not self.value_weight:
+            self._refuse("with value_weight=0", "gamma")
 
     def objective(self, setup: Setup) -> Objective:
         return _Objective(setup, self)
 
 
-class _Objective(WorldModel):
+class _Objective(LatentModel):
     def forward(self, batch: Batch) -> Terms:
-        latents, slow = self.latents(batch), self.slow_latents(batch)
+        latents, target = self.latents(batch), self.target_latents(batch)
         predicted, _, reward = self.predict(latents[0], batch.actions[0])
-        return self.temporal_difference(latents, slow, batch) | {
-            "next_latent": mse_loss(predicted, slow[1]),
+        return self.temporal_difference(latents, target, batch) | {
+            "next_latent": mse_loss(predicted, target[1]),
             "reward": mse_loss(reward, batch.rewards[0]),
         }

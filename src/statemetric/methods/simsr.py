@@ -8,7 +8,7 @@ from torch.nn.functional import gaussian_nll_loss, huber_loss, normalize
 
 from statemetric.learn.batch import Batch
 from statemetric.learn.objective import Objective, Setup, Terms
-from statemetric.methods.critic import FromReward, WorldModel
+from statemetric.methods.critic import LatentModel, ValueBased
 
 SMALLEST_DEVIATION = 1e-2
 
@@ -20,30 +20,28 @@ def cosine_distances(latents: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SimSR(FromReward):
+class SimSR(ValueBased):
     """A network whose cosines follow rewards and the cosines of predicted next latents."""
 
     name = "simsr"
     target = "bisimulation"
     distance = "angle"
+    heads_use_width = True
     normalised = True  # so all latents have one length
-
-    def idle(self) -> set[str]:
-        return set()  # the latent model has the width too
 
     def objective(self, setup: Setup) -> Objective:
         return _Objective(setup, self)
 
 
-class _Objective(WorldModel):
+class _Objective(LatentModel):
     def forward(self, batch: Batch) -> Terms:
-        latents, slow, rewards = self.latents(batch), self.slow_latents(batch), batch.rewards[0]
-        mean, spread, _ = self.predict(slow[0], batch.actions[0])
+        latents, target, rewards = self.latents(batch), self.target_latents(batch), batch.rewards[0]
+        mean, spread, _ = self.predict(target[0], batch.actions[0])
         deviation = SMALLEST_DEVIATION + spread.sigmoid()
         noise = torch.randn(mean.shape, generator=batch.generator).to(mean.device)
         future = cosine_distances((mean + deviation * noise).detach())
         wanted = (rewards[:, None] - rewards).abs() + self.method.gamma * future
-        return self.temporal_difference(latents, slow, batch) | {
+        return self.temporal_difference(latents, target, batch) | {
             "simsr": huber_loss(cosine_distances(latents[0]), wanted),
-            "dynamics": gaussian_nll_loss(mean, slow[1], deviation.square()),
+            "dynamics": gaussian_nll_loss(mean, target[1], deviation.square()),
         }

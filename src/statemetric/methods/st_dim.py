@@ -1,6 +1,6 @@
 """A temporal contrastive loss after ST-DIM (Anand et al. 2019).
 
-Only the small network on images has local features. Elsewhere the latents stand in for them.
+Where no trunk has a feature map, the latents stand in for local features.
 """
 
 from collections.abc import Collection
@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
-from statemetric.encoders.networks import CHANNELS, LOCAL_LAYERS, Patches
+from statemetric.encoders.inputs import by_trunk
 from statemetric.learn.batch import Batch
-from statemetric.learn.method import Method
+from statemetric.learn.method import Method, unless_set
 from statemetric.learn.objective import Objective, Setup, Terms, head, run
 
 
@@ -29,9 +29,10 @@ class STDIM(Method):
 
     name = "st-dim"
     target = "temporal"
-    latents: int = 32
-    batch: int | None = 64
-    weight_decay: float = 0.1
+    heads_use_width = False
+    latents: int = unless_set(32)
+    batch: int | None = unless_set(64)
+    weight_decay: float = unless_set(0.1)
 
     @property
     def needs(self) -> Collection[str]:
@@ -44,18 +45,23 @@ class STDIM(Method):
 class _Objective(Objective):
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        k = self.encoder.n_latents
-        self._local = isinstance(self.encoder.network[0], Patches)
-        self.whole = head(setup, k, CHANNELS if self._local else k)
-        self.part = head(setup, CHANNELS, CHANNELS) if self._local else nn.Identity()
+        k, trunks = self.encoder.n_latents, self.encoder.network.named_trunks()
+        # Each cell of the paper's network sees most of the image, so it has no local features.
+        local = self.encoder.architecture.network != "paper"
+        self._local = {name: trunk for name, trunk in trunks.items() if trunk.channels and local}
+        channels = max((trunk.channels for trunk in self._local.values()), default=k)
+        self.whole = head(setup, k, channels)
+        self.part = head(setup, channels, channels) if self._local else nn.Identity()
 
     def forward(self, batch: Batch) -> Terms:
         if not self._local:
             now, then = self.latents(batch)[:, :, None]
             return {"global": info_nce(self.whole(now), then)}
-        local = run(self.encoder.network[:LOCAL_LAYERS], batch.inputs)
-        latents = batch.spread(run(self.encoder.network[LOCAL_LAYERS:], local))[0]
-        now, then = batch.spread(local)
+        inputs = by_trunk(batch.inputs)
+        maps = {name: run(trunk.feature_map, inputs[name]) for name, trunk in self._local.items()}
+        latents = batch.spread(run(lambda x: self.encoder.network(x, maps), batch.inputs))[0]
+        cells = [trunk.cells(maps[name]) for name, trunk in self._local.items()]
+        now, then = batch.spread(torch.cat(cells, 1))
         return {
             "global": info_nce(self.whole(latents)[:, None], then),
             "local": info_nce(self.part(now), then),

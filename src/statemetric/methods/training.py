@@ -16,17 +16,16 @@ from statemetric.encoders.encoder import Encoder
 from statemetric.encoders.inputs import Inputs
 from statemetric.encoders.networks import pick_device
 from statemetric.errors import InputError, check_count, notice
-from statemetric.estimates.learning import FEW_TELLING_STEPS, estimate
+from statemetric.estimates.learning import estimate
 from statemetric.files.atomic import PathLike, check_output
 from statemetric.identity import digest
 from statemetric.learn.batches import Distances
-from statemetric.learn.checkpoints import Checkpoint
+from statemetric.learn.checkpoints import NETWORK_METRIC, Checkpoint
 from statemetric.learn.fitting import finished, fitting_of, new_encoder, usual_sample
-from statemetric.learn.method import METRIC_NEEDS, Method, Rows, option_names, recorded, users_parts
+from statemetric.learn.method import METRIC_NEEDS, Method, Rows, completed, has_user_code, recorded
 from statemetric.methods import registry
 from statemetric.methods.beta_tvae import BetaTVAE
 from statemetric.methods.controllable import Controllable
-from statemetric.methods.learned_bisim import LearnedBisim
 from statemetric.metrics.metric import Metric
 from statemetric.scores.inputs import buffer_states, state_numbers
 from statemetric.scores.learned import LearnedMetric
@@ -44,32 +43,49 @@ def train_encoder(
     *,
     device: str = "cpu",
     checkpoint: PathLike | None = None,
+    resume: bool = False,
     metric: AnyMetric | None = None,
     **settings: Any,
 ) -> Encoder:
-    """Train an encoder by a method's name, or by a `Method`. The manual lists the `settings`.
+    """Train an encoder on a buffer.
 
-    The default `method` is `controllable` wherever the buffer has actions and episodes.
-    `network=make` trains a network of your own, built by `make(input_shape, outputs)`.
-    With a `checkpoint` path, a killed run resumes from that file and ends with the same weights.
-    `dqn-bisim` needs the `metric` between the buffer's states. `learned-bisim` and `bisim-triplet`
-    learn their own unless they are given one.
+    Args:
+        buffer: The training data.
+        method: A name such as "beta-tvae", or a `Method`. The default is "controllable" if the
+            buffer has actions and episodes, and "beta-tvae" otherwise.
+        seed: Seeds the initial weights and the batches.
+        device: "cpu", "cuda" or "cuda:N".
+        checkpoint: A file for the run's state. Repeating a killed run resumes from it, and ends
+            with the same weights. The checkpoint of other data or settings is refused.
+        resume: Resume even if the method or network is your own, whose changes we cannot detect.
+        metric: For a method that trains on one. "dqn-bisim" needs the exact metric between the
+            buffer's states; the others learn one from the buffer unless it is given.
+        **settings: Those of `Method`, such as `steps`, `batch`, `rate`, `latents` and `network`,
+            and the method's own. Any other is an error.
+
+    Returns:
+        The encoder, on the device and in evaluation mode.
     """
     check_buffer(buffer)
     check_count("seed", seed, 0)
-    path, where = None if checkpoint is None else check_output(checkpoint), pick_device(device)
-    chosen = registry.method(
-        default_method(buffer, settings, metric) if method is None else method, **settings
-    )
-    seed, metric = int(seed), _usable(chosen, metric)
-    if not chosen.steps:
+    # `Checkpoint` itself refuses any file that is not of this run.
+    path = None if checkpoint is None else check_output(checkpoint, "checkpoint", force=True)
+    where = pick_device(device)
+    if resume and path is None:
+        raise InputError("resume=True continues from a checkpoint. Give its path as checkpoint=.")
+    chosen = registry.method(default_method(buffer) if method is None else method, **settings)
+    _check_metric(chosen, metric)
+    seed = int(seed)
+    if chosen.steps == 0:
+        chosen = completed(chosen)
         generator = torch.Generator().manual_seed(seed % 2**63)
         return finished(new_encoder(buffer, chosen, generator).to(where), chosen, seed, [])
     chosen = chosen.resolved(buffer)
     learns_metric = metric is None and _learns_metric(buffer, chosen)
     if learns_metric:  # meet every refusal before the long part
         fitting_of(buffer, chosen, seed, torch.device("cpu"))
-    kept = Checkpoint(path, _run(buffer, chosen, seed, metric) if path else None)
+    run = _run(buffer, chosen, seed, metric) if path else None
+    kept = Checkpoint(path, run, resume or not has_user_code(chosen))
     with progress.task(f"Training {chosen.name}", 1 + learns_metric) as report:
         if learns_metric:
             c_t = getattr(chosen, "gamma", USUAL_C_T)
@@ -84,7 +100,7 @@ def train_encoder(
                 report=report,
             )
         distances = None if metric is None else _row_distances(buffer, metric)
-        fitting = fitting_of(buffer, chosen, seed, where, distances)
+        fitting = fitting_of(buffer, chosen, seed, where, distances, kept.flat)
         fitting.advance(checkpoint=kept, report=lambda done: report(learns_metric + done))
     encoder = finished(fitting.encoder, chosen, seed, fitting.trainer.curve)
     if isinstance(metric, LearnedMetric):
@@ -92,40 +108,30 @@ def train_encoder(
     return encoder
 
 
-def _telling_steps(buffer: Buffer) -> int:
-    if buffer.actions is None or buffer.rewards is None or buffer.episode_starts is None:
-        return 0
-    return steps_of(buffer).telling
+def default_method(buffer: Buffer) -> Method:
+    has_transitions = buffer.actions is not None and buffer.episode_starts is not None
+    return Controllable() if has_transitions else BetaTVAE()
 
 
-def default_method(buffer: Buffer, settings: dict[str, Any], metric: AnyMetric | None) -> Method:
-    """`controllable`, unless it lacks actions to go by or cannot use what the caller gave."""
-    by_reward = not settings.get("supervised") and _telling_steps(buffer) >= FEW_TELLING_STEPS
-    plain = LearnedBisim() if by_reward else BetaTVAE()
-    ours = isinstance(settings.get("network", ""), str)
-    fits = metric is None and ours and {*settings} <= {*option_names(Controllable)}
-    if not fits or buffer.actions is None or buffer.episode_starts is None:
-        return plain
-    return Controllable(latents=plain.latents, decoder=plain.variational, _named=())
-
-
-def _usable(method: Method, metric: AnyMetric | None) -> AnyMetric | None:
+def _check_metric(method: Method, metric: AnyMetric | None) -> None:
     if "exact metric" in method.needs and not isinstance(metric, Metric):
         raise InputError(
             f"{method.name} needs a buffer with states, and their metric (metric=, or --mdp on the "
-            "command line). Without a model, use learned-bisim."
+            "command line). Without a tabular MDP, use learned-bisim."
         )
     if metric is not None and not {*METRIC_NEEDS} & {*method.needs}:
-        notice(f"{method.name} has no use for a metric, and goes on without.")
-        return None
+        raise InputError(
+            f"{method.name} does not train on a metric with these settings. Leave it out, or use "
+            'learned-bisim, or controllable with spacing="metric".'
+        )
     if not isinstance(metric, AnyMetric | None):
         raise InputError(f"metric is a {type(metric).__name__}, not a metric. See load_metric.")
-    return metric
 
 
 def _learns_metric(buffer: Buffer, method: Method) -> bool:
-    if "metric if any" in method.needs and not _telling_steps(buffer):
-        notice(f"No reward tells states apart here, so {method.name} goes by time alone.")
+    has_steps = all(x is not None for x in (buffer.actions, buffer.rewards, buffer.episode_starts))
+    if "metric if any" in method.needs and not (has_steps and steps_of(buffer).telling):
+        notice(f"No reward differs from the others, so {method.name} learns from time alone.")
         return False
     return bool({*METRIC_NEEDS} & {*method.needs})
 
@@ -135,14 +141,16 @@ def _run(buffer: Buffer, method: Method, seed: int, metric: AnyMetric | None) ->
     parts = describe(buffer.observations, buffer.categories, method.layout)
     sample = usual_sample(buffer, Inputs(parts, method.largest_side))
     held: Any = metric.geometry.arrays() if isinstance(metric, LearnedMetric) else None
+    is_network = isinstance(metric, LearnedMetric) and metric.estimator == "network"
+    held = sorted(held.items()) if is_network else held
     return {
         "method": method.name,
         "seed": seed,
         **recorded(method),
         "buffer": f"{len(buffer)} rows, {hashlib.sha256(sample.tobytes()).hexdigest()[:16]}",
         **{f"column of {name}": value for name, value in contents(buffer).items()},
-        "metric": digest(metric.distances if isinstance(metric, Metric) else held),
-        "definition of the method or network": digest(users_parts(method)),
+        "metric": NETWORK_METRIC * is_network
+        + digest(metric.distances if isinstance(metric, Metric) else held),
     }
 
 

@@ -1,9 +1,9 @@
-"""The two controls, which learn nothing."""
+"""The two controls, which learn nothing. A field with `init=False` is not a setting."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from statemetric.encoders.networks import NETWORKS, MakeNetwork
-from statemetric.learn.method import Method
+from statemetric.encoders.networks import MakeNetwork
+from statemetric.learn.method import Method, unless_set
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -11,14 +11,12 @@ class Random(Method):
     """An untrained network."""
 
     name = "random"
-    steps: int = 0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        object.__setattr__(self, "steps", 0)
-
-    def idle(self) -> set[str]:
-        return super().idle() | {"steps", "batch", "rate", "anneal", "weight_decay"}
+    heads_use_width = False
+    steps: int = field(default=0, init=False)
+    batch: int | None = field(default=None, init=False)
+    rate: float = field(default=1.0, init=False)
+    anneal: bool = field(default=False, init=False)
+    weight_decay: float = field(default=0.0, init=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,13 +24,8 @@ class Raw(Random):
     """The observation itself."""
 
     name = "raw"
-    networks = ("identity", *NETWORKS)
-    network: str | MakeNetwork = "identity"
-    standardise: bool = False
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        object.__setattr__(self, "network", "identity")
-
-    def idle(self) -> set[str]:
-        return super().idle() | {"latents", "network"}
+    networks = ("identity",)
+    network: str | MakeNetwork = field(default="identity", init=False)
+    latents: int = field(default=1, init=False)
+    width: int = field(default=1, init=False)
+    standardise: bool = unless_set(False)

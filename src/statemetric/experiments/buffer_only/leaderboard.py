@@ -21,6 +21,7 @@ from statemetric.experiments.buffer_only.tuning import CHOSEN, OURS, TUNED
 from statemetric.experiments.buffer_only.worlds import EVERY_WORLD, WORLDS
 from statemetric.experiments.reproduce import reproduce
 from statemetric.files.atomic import PathLike
+from statemetric.learn.method import changed
 from statemetric.methods import registry
 from statemetric.report.figures import COLOURS, as_text, grid
 from statemetric.runs.jobs import Job
@@ -103,7 +104,7 @@ def _row(name: str, row: rows.Row) -> dict[str, Any]:
     if type(plain) is not Trained or type(plain.method) not in registry.METHODS.values():
         return {"method": name, "candidate": plain, "flags": None}
     own = plain.method
-    settings = [f"--set={own.name}.{key}={getattr(own, key)}" for key in own._named]
+    settings = [f"--set={own.name}.{key}={value}" for key, value in changed(own).items()]
     flags = None if plain.network else shlex.join(["--methods", own.name, *settings])
     return {
         "method": name,

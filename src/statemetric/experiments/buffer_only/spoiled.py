@@ -45,7 +45,7 @@ class _Ready(Candidate):
 @torch.no_grad()
 def damaged(encoder: Encoder, damage: Damage, seed: int) -> Encoder:
     made = copy.deepcopy(encoder)
-    layers = [layer for layer in made.network if isinstance(layer, nn.Linear)]
+    layers = [layer for layer in made.network.modules() if isinstance(layer, nn.Linear)]
     damage(layers, torch.Generator().manual_seed(seed))
     return made
 

@@ -29,27 +29,17 @@ ENCODERS: dict[str, tuple[str, dict[str, Any]]] = {
     "Ada-TVAE temporal, actions": ("ada-tvae", {"ada": "actions"}),
 }
 IN_THE_PAPER = tuple(ENCODERS)[:6]
-AUTHORS = {
-    "network": "paper",
-    "anneal": False,
-    "weight_decay": 0.0,
-    "both_ways": False,
-    "alpha": 1.0,
-}
+AUTHORS = {"network": "paper", "anneal": False, "weight_decay": 0.0}
 
 
-def training(scale: str, method: str) -> dict[str, Any]:
+def training(scale: str, method: str, supervised: bool = False) -> dict[str, Any]:
     if scale != "paper":
         return {"steps": 10 if scale == "quick" else 1200}
-    beta = 1e-3 if "tvae" in method else 1e-4
-    return AUTHORS | {
-        "steps": 10_000,
-        "batch": 64,
-        "rate": 1e-4,
-        "beta": beta,
-        "window": 16,
-        "standardise": False,
-    }
+    settings = {"steps": 10_000, "batch": 64, "rate": 1e-4, "beta": 1e-4, "standardise": False}
+    if "tvae" in method:
+        settings |= {"beta": 1e-3, "alpha": 1.0}
+        settings |= {} if supervised else {"window": 16, "both_ways": False}
+    return AUTHORS | settings
 
 
 def model(step_size: int = 8, positions: int = 8) -> MDP:
@@ -73,7 +63,8 @@ def trained(name: str, scale: str, seed: int, device: str) -> Encoder:
         if settings.get("supervised")
         else walk(scale, seed)
     )
-    return train_encoder(buffer, method, seed, device=device, **training(scale, method) | settings)
+    settings = training(scale, method, settings.get("supervised", False)) | settings
+    return train_encoder(buffer, method, seed, device=device, **settings)
 
 
 def rank_correlation(latents: NDArray[Any], factors: Any) -> float:
