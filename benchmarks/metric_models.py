@@ -21,7 +21,9 @@ def random_model(states, successors):
     def action():
         targets = [rng.choice(states, successors, replace=False) for _ in range(states)]
         probabilities = rng.dirichlet(np.ones(successors), states)
-        return sparse.csr_array((probabilities.ravel(), (rows, np.ravel(targets))), (states, states))
+        return sparse.csr_array(
+            (probabilities.ravel(), (rows, np.ravel(targets))), (states, states)
+        )
 
     return sm.MDP.from_arrays([action() for _ in range(4)], rng.random((states, 4)))
 
