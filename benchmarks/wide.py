@@ -1,4 +1,4 @@
-"""Seconds of `score` on wide latents with a buffer: python benchmarks/wide.py ROWS UNITS
+"""CPU seconds of `score` on wide latents with a buffer: python benchmarks/wide.py ROWS UNITS
 
 The peer is the usual way to an effective rank and nothing else: SciPy's singular values.
 """
@@ -24,9 +24,9 @@ seconds = {}
 
 def timed(name, work):
     def run(*arguments, **options):
-        began = time.perf_counter()
+        began = time.process_time()
         result = work(*arguments, **options)
-        seconds[name] = time.perf_counter() - began
+        seconds[name] = time.process_time() - began
         print(f"{name}: {seconds[name]:.2f} s", flush=True)
         return result
 

@@ -6,13 +6,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from statemetric.inspection import figures
+from statemetric.report import inspection_page
 from statemetric.report.figures import png
 
 DOCS = Path(__file__).resolve().parent
-DRAW = {"ppo": figures.training, "pong": figures.kept}
+DRAW = {"ppo": inspection_page.training, "pong": inspection_page.probes}
 
 for name in sys.argv[1:] or DRAW:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         result = runpy.run_path(str(DOCS.parent / "examples" / f"inspect_{name}.py"))["result"]
-    (DOCS / f"inspect-{name}.png").write_bytes(png(DRAW[name](result._rows), 90))
+    (DOCS / f"inspect-{name}.png").write_bytes(png(DRAW[name](result.measurements), 90))

@@ -32,7 +32,7 @@ def test_the_advice_names_what_keeps_the_factors_and_says_what_it_rests_on():
     assert "better than from half (0.50), blind (0.00)," in result.verdict
     assert "every row: flat." in result.verdict
     assert "has not been measured" in result.verdict
-    assert "factors read" in str(result)
+    assert "factor probes" in str(result)
     half = result.table()[0]
     assert (half["effective_rank"], half["probe_x"]) == pytest.approx((1, 1))
     assert result.methods["half"]["rank"] is None

@@ -43,10 +43,12 @@ def test_a_collapse_is_found_and_dated():
     assert result.findings[:3] == [
         "layer 2 loses 67% of its dimensions after step 10: "
         "its effective rank falls from 6.0 to 2.0.",
-        "layer 2 no longer shows y at step 30, as it once did.",
+        "layer 2 no longer predicts y at step 30, as it did earlier.",
         "Many units are dormant in step 30: layer 2 (67%).",
     ]
-    assert result.findings[-1].startswith("y can be read from step 30: layer 1 (1.00), but not")
+    assert result.findings[-1].startswith(
+        "A linear probe predicts y from step 30: layer 1 (1.00), but no probe"
+    )
     steady = sm.inspect({0: keeping(6), 1: keeping(6)}, BUFFER, "2")
     assert steady.findings == ["Nothing stands out in these scores."]
 
@@ -71,10 +73,37 @@ def test_a_diverged_checkpoint_is_a_finding_and_the_others_stay():
     assert [row["step"] for row in result.table()] == [0, 1]
 
 
+def test_diverged_latents_are_left_out_too():
+    result = sm.inspect({1: PLACES, 2: PLACES * 1e30, 3: PLACES * np.nan})
+    assert result.findings[0].startswith("The latents of 3 hold NaN")
+    assert [row["effective_rank"] for row in result.table()] == [rank(PLACES)] * 2
+
+
+def test_latents_too_wide_for_memory_are_refused(monkeypatch):
+    monkeypatch.setattr("statemetric.limits.available_memory", lambda: 10_000)
+    with pytest.raises(sm.InputError, match="200 rows and 6 units needs"):
+        sm.inspect(PLACES)
+
+
+def test_noise_is_never_advised(cartpole):
+    rows = cartpole.subset(slice(600))
+    noise = np.random.default_rng(0).normal(size=(2, len(rows), 32))
+    advice = sm.inspect({"noise": noise[0], "state": rows.observations}, rows).advice
+    assert advice.startswith("Start with state, then noise")
+    assert sm.inspect(list(noise), rows).advice is None
+
+
+def test_options_that_would_do_nothing_are_refused(cli):
+    np.save("z.npy", PLACES)
+    assert "none is given" in cli.error("inspect", "z.npy", "--unpickle")
+    with pytest.raises(sm.InputError, match="Move a module"):
+        sm.inspect(keeping(1), BUFFER, device="cuda")
+
+
 def test_saturation_and_a_growing_mean_are_named():
     wide = np.hstack([PLACES, PLACES**2])
     assert "as saturated units do" in sm.inspect(np.tanh(0.3 * wide + 6)).findings[0]
-    assert "the mean that grew" in sm.inspect({0: wide, 1: wide + 20}).findings[0]
+    assert "a growing mean" in sm.inspect({0: wide, 1: wide + 20}).findings[0]
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.*:DeprecationWarning")
@@ -91,7 +120,7 @@ def test_a_lone_line_and_a_tangled_factor_are_named():
     wound = np.column_stack([np.cos(PLACES[:, 0]), PLACES[:, 0]])
     buffer = sm.Buffer(PLACES, factors={"height": wound[:, 0]})
     found = sm.inspect({"plain": wound[:, 0], "wound": wound[:, 1]}, buffer).findings
-    assert "height can be read from plain (1.00), but not linearly from wound." in found
+    assert "height from plain (1.00), but only nearest neighbours do from wound." in found[-1]
 
 
 def hsic(first, second):
@@ -106,6 +135,8 @@ def test_similarity_is_unbiased_cka():
     b, turned = np.tanh(a[:, :5]), 3 * a @ ortho_group.rvs(8, random_state=0) + 7
     found = sm.inspect([a, b, turned, *unrelated]).similarity
     assert found[0][1:3] == pytest.approx([hsic(a, b) / np.sqrt(hsic(a, a) * hsic(b, b)), 1])
+    wide, one_hot = np.tile(b, 8), np.eye(32)
+    assert sm.inspect([a, wide, one_hot]).similarity[0] == pytest.approx([1, found[0][1], None])
     assert abs(np.mean(found[0][3:])) < 0.03
 
 
@@ -196,6 +227,7 @@ def test_only_names_that_count_steps_make_a_run(given, expected):
         ((keeping(1),), "Give a buffer"),
         (([PLACES, PLACES[:9]],), "subject 2 has 9"),
         ((PLACES[:9], BUFFER), "need 200 rows"),
+        ((PLACES, BUFFER, "all"), "Only modules have layers"),
         (({"w": keeping(1).state_dict()}, BUFFER), "not its weights alone"),
         ((keeping(1), BUFFER, ["fc"]), "Choose from: 0, 1, 2"),
         (({"wide": nn.Linear(7, 1)}, BUFFER), "wide cannot be run"),

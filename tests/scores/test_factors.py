@@ -46,7 +46,7 @@ def test_no_score_depends_on_how_words_are_spelled():
 def test_notes_name_the_factors_that_get_special_treatment():
     rows = np.arange(120)
     factors = {"speed": np.sqrt(rows), "colour": 0 * rows, "room": [f"r{i // 2}" for i in rows]}
-    with pytest.warns(sm.Notice, match="file has another word in every row"):
+    with pytest.warns(sm.Notice, match="file has different text in every row"):
         scores = sm.score(rows, factors=factors | {"file": [f"{i}.png" for i in rows]})
     notes = " ".join(scores["notes"])
     for words in ("speed are real-valued", "MIG and DCI: colour.", "left out of DCI: room."):
@@ -95,7 +95,7 @@ def test_states_pair_the_rows_of_two_tables(cli):
     found = cli.json("score", "z.csv", "--factors", "f.csv", "--no-dci")
     assert found["factors"]["pearson"] == pytest.approx(RIGHT)
     GRID[1:].to_csv("f.csv", index_label="state")
-    assert "lacks some of the latents' states" in cli.error("score", "z.csv", "--factors", "f.csv")
+    assert "lacks some of the states of z.csv" in cli.error("score", "z.csv", "--factors", "f.csv")
 
 
 def test_archives_give_their_factors_and_no_pickle_is_read(cli):

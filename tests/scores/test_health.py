@@ -46,7 +46,7 @@ def test_a_matrix_that_is_large_both_ways_is_sampled(monkeypatch):
     monkeypatch.setattr(health, "LARGEST_SIDE", 10)
     scores = sm.score(np.eye(30))
     assert scores["health"]["effective_rank"] == pytest.approx(10)
-    assert "10 seeded rows" in scores["notes"][-1]
+    assert "10 random samples" in scores["notes"][-1]
 
 
 def test_the_command_takes_latents_alone(cli, tmp_path):

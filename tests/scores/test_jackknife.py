@@ -5,7 +5,7 @@ import pytest
 from scipy.signal import lfilter
 
 import statemetric as sm
-from statemetric.scores import references
+from statemetric.scores import references, scoring
 from statemetric.scores.agreement import MEASURES
 from statemetric.scores.jackknife import NO_GROUP, episodes_or_blocks, sole_groups
 
@@ -14,12 +14,15 @@ from statemetric.scores.jackknife import NO_GROUP, episodes_or_blocks, sole_grou
 def fewer_pairs(monkeypatch):
     monkeypatch.setattr(references, "SAMPLED_PAIRS", 200_000)
     monkeypatch.setattr(references, "ALL_PAIRS_UP_TO_ROWS", 1000)
+    monkeypatch.setattr(scoring, "MEASURERS", {})
 
 
 def coverage(draw, rows, names, samples):
     def scores(buffer):
         weights = np.random.default_rng(0).normal(size=(buffer.observations.shape[1], 3))
-        return sm.score(np.tanh(buffer.observations @ weights), buffer=buffer, window=16)
+        return scoring.scored(
+            np.tanh(buffer.observations @ weights), buffer=buffer, window=16
+        ).scores
 
     truth = scores(draw(10**6, 20_000))
     found = [scores(draw(seed, rows)) for seed in range(samples)]

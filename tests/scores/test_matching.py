@@ -17,7 +17,7 @@ def slippery():
     return sm.bisimulation_metric(lake())
 
 
-def test_a_metric_of_another_model_is_refused(slippery):
+def test_a_metric_of_another_mdp_is_refused(slippery):
     P, R = np.full((16, 4, 16), 1 / 16), np.eye(16, 4)
     for mdp, metric, cause in (
         (lake(is_slippery=False), slippery, "transitions differ"),
@@ -29,11 +29,11 @@ def test_a_metric_of_another_model_is_refused(slippery):
     assert sm.score(LATENTS, lake(), slippery) == sm.score(LATENTS, metric=slippery)
 
 
-def test_a_buffer_of_another_world_is_noticed(slippery):
+def test_a_buffer_of_another_environment_is_noticed(slippery):
     buffer = sm.collect("FrozenLake-v1", 100)
     with warnings.catch_warnings(action="error", category=sm.Notice):
         sm.score(LATENTS[buffer.states], metric=slippery, buffer=buffer)
-    with pytest.warns(sm.Notice, match="of the buffer's 100 steps are not in the model"):
+    with pytest.warns(sm.Notice, match="of the buffer's 100 steps are impossible in the MDP"):
         sm.score(LATENTS[buffer.states], lake(is_slippery=False), buffer=buffer)
 
 

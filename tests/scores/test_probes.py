@@ -1,37 +1,28 @@
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.linear_model import Ridge
-from sklearn.metrics import f1_score, r2_score
-from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from numpy.testing import assert_allclose
 
 import statemetric as sm
 from statemetric.mdp.values import optimal_q
-from statemetric.scores import predictors, probes
-from statemetric.scores.factors import as_factors
+from statemetric.scores import probes, probing
 from statemetric.scores.sample import Sample
+from statemetric.scores.truth import ground_truth
 
 
 def probed(latents, factors=None, buffer=None):
-    named = () if factors is None else as_factors(factors, len(latents))
-    return probes.measure(Sample(latents, np.arange(len(latents)), named, buffer))[0]
+    truth = ground_truth(len(latents), factors=factors, buffer=buffer)
+    return probes.measure(Sample(latents, latents, truth))[0].to_dict()
 
 
-@pytest.mark.parametrize("width", [5, 90])
-def test_the_predictors_are_those_of_scikit_learn(width):
+@pytest.mark.parametrize(("width", "columns"), [(5, 2), (90, 2), (90, 1000)])
+def test_each_column_gets_the_ridge_solution_of_its_own_penalty(width, columns):
     rng = np.random.default_rng(0)
-    known, asked = rng.normal(1, size=(60, width)), rng.normal(size=(300, width))
-    y, truth = rng.normal(3, size=(60, 2)), rng.normal(size=(300, 2))
-    guess = predictors.ridge(known, y, asked, [0.01, 0.5])[1]
-    assert_allclose(guess, Ridge(0.5 * 60).fit(known, y).predict(asked))
-    expected = r2_score(truth, guess, multioutput="variance_weighted")
-    assert predictors.r_squared(truth, guess) == pytest.approx(expected)
-    near, labels = predictors.neighbours(known, asked), rng.integers(3, size=360)
-    assert_allclose(y[near].mean(1), KNeighborsRegressor().fit(known, y).predict(asked))
-    said = predictors.commonest(labels[near])
-    assert_array_equal(said, KNeighborsClassifier().fit(known, labels[:60]).predict(asked))
-    expected = f1_score(labels[60:], said, average="macro")
-    assert predictors.macro_f1(labels[60:], said) == pytest.approx(expected)
+    x, y = rng.normal(size=(60, width)), rng.normal(size=(60, columns))
+    x, y, penalties = x - x.mean(0), y - y.mean(0), np.resize([0.01, 0.5], columns)
+    found = probing._ridge(x, y, penalties, np.eye(width))
+    for i, penalty in enumerate(penalties[:2]):
+        right = np.linalg.solve(x.T @ x + 60 * penalty * np.eye(width), x.T @ y[:, i])
+        assert_allclose(found[:, i], right, atol=1e-10)
 
 
 def test_probes_reach_their_closed_forms():
@@ -55,14 +46,58 @@ def test_remembering_an_episode_earns_nothing():
     episode = np.arange(600) // 10
     latents = rng.normal(size=(60, 100))[episode] + 0.01 * rng.normal(size=(600, 100))
     factors = {"luck": rng.normal(size=60)[episode]}
-    assert probed(latents, factors)["factors"]["luck"]["linear"] > 0.9
+    shuffled = rng.permutation(600)  # nothing then shows which samples belong together
+    leaky = probed(latents[shuffled], {"luck": factors["luck"][shuffled]})
+    assert leaky["factors"]["luck"]["linear"] > 0.9
     buffer = sm.Buffer(np.zeros(600), np.arange(600) % 10 == 0)
-    found = probed(latents, factors, buffer)["factors"]["luck"]
+    for given in (buffer, None):
+        found = probed(latents, factors, given)["factors"]["luck"]
+        assert max(found["linear"], found["nearest"]) < 0.2
+
+
+@pytest.mark.parametrize(("seed", "rows"), list(enumerate([150, 150, 300, 600, 2000, 2000])))
+def test_an_unrelated_random_walk_predicts_nothing(seed, rows):
+    walks = np.random.default_rng(seed).normal(size=(rows, 9)).cumsum(0)
+    found = probed(walks[:, 1:], {"x": walks[:, 0]})["factors"]["x"]
     assert max(found["linear"], found["nearest"]) < 0.2
+    assert probed(walks, {"x": walks[:, 0]})["factors"]["x"]["linear"] > 0.99
+
+
+def test_noise_scores_nothing_in_dci():
+    rng = np.random.default_rng(0)
+    walks = rng.normal(size=(150, 5)).cumsum(0)
+    drifting = sm.score(walks[:, 2:], factors=walks[:, :2])
+    assert list(drifting["dci"].values()) == [0, 0, 0]
+    assert any("time series" in note for note in drifting["notes"])
+    coin = sm.score(rng.normal(size=(300, 1)), factors=rng.integers(2, size=300))["dci"]
+    assert list(coin.values()) == pytest.approx([0, 0, 0.5], abs=0.12)
+
+
+def test_a_grid_or_classes_listed_in_order_are_no_time_series():
+    rng, grid = np.random.default_rng(0), np.indices((4, 5, 6)).reshape(3, -1).T
+    classes = {"kind": np.repeat([*"bac"], 40), "size": rng.normal(size=120)}
+    for factors in (grid, grid.repeat(2, 0), classes):
+        rows = 120 if factors is classes else len(factors)
+        assert ground_truth(rows, factors=factors).episode_starts is None
 
 
 @pytest.mark.parametrize("discrete", [True, False])
-def test_reward_and_action_are_read_from_real_steps_only(discrete):
+def test_the_reward_probes_chance_level_is_the_action_alone(discrete):
+    rng = np.random.default_rng(0)
+    actions = rng.choice([-1, 1], 3000) if discrete else rng.normal(size=3000)
+    state, noise = rng.normal(size=(2, 3000, 1))
+    rewards = 3 * actions + state[:, 0]  # the action explains nine tenths of the variance
+    buffer = sm.Buffer(state, np.arange(3000) % 30 == 0, actions, rewards)
+    blind, seeing = (probed(z, buffer=buffer)["reward"] for z in (noise, state))
+    assert [blind["linear"], blind["chance"], seeing["chance"]] == pytest.approx(
+        [0.9] * 3, abs=0.02
+    )
+    assert blind["nearest"] < blind["chance"]
+    assert probes.skill(seeing, "linear") == pytest.approx(1)
+
+
+@pytest.mark.parametrize("discrete", [True, False])
+def test_reward_and_action_are_predicted_from_real_steps_only(discrete):
     rng = np.random.default_rng(0)
     moves = rng.choice([-1, 1], (40, 10)) if discrete else rng.normal(size=(40, 10))
     places = (rng.normal(size=(40, 1)) * 9 + np.cumsum(moves, 1) - moves).reshape(-1, 1)
@@ -76,7 +111,7 @@ def test_reward_and_action_are_read_from_real_steps_only(discrete):
     assert blind["linear"] == pytest.approx(blind["chance"], abs=0.1)
 
 
-def test_q_star_is_read_in_states_that_were_held_out():
+def test_q_star_is_predicted_in_states_that_were_held_out():
     mdp = sm.load_mdp("FrozenLake8x8-v1")
     assert sm.score(optimal_q(mdp, 0.9), mdp)["probes"]["q_star"]["linear"] > 0.99
     assert sm.score(np.eye(64), mdp)["probes"]["q_star"]["linear"] < 0.01
@@ -84,10 +119,10 @@ def test_q_star_is_read_in_states_that_were_held_out():
 
 def test_a_probe_that_is_undefined_says_why(cartpole):
     notes = sm.score(cartpole.observations[:99], buffer=cartpole.subset(slice(99)))["notes"]
-    assert "No probe of reward: it never changes in the rows held out." in notes
+    assert "No probe of reward: it is constant in the held-out samples." in notes
     rows = np.arange(120.0)
     for latents, values, reason in (
-        (rows[:5], rows[:5], "needs 12 rows"),
+        (rows[:5], rows[:5], "needs 12 samples"),
         (0 * rows, rows, "collapsed"),
         (rows, [f"w{i // 2}" for i in range(120)], "over 50 categories"),
     ):
@@ -100,4 +135,4 @@ def test_dci_finds_the_few_latents_that_matter_among_many():
     latents = np.random.default_rng(0).uniform(size=(240, 300))
     scores = sm.score(latents, factors=latents[:, [17, 280]])
     assert min(scores["dci"].values()) > 0.95
-    assert any("64 that tell most" in note for note in scores["notes"])
+    assert any("64 with the most" in note for note in scores["notes"])

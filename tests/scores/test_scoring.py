@@ -1,5 +1,6 @@
 import json
 import tracemalloc
+from dataclasses import astuple
 
 import numpy as np
 import pytest
@@ -8,7 +9,7 @@ from scipy import stats
 from scipy.spatial.distance import pdist, squareform
 
 import statemetric as sm
-from statemetric.scores import disentanglement
+from statemetric.scores import disentanglement, scoring
 from statemetric.scores.agreement import tied_ranks
 
 
@@ -97,7 +98,9 @@ def test_many_rows_are_sampled_in_little_memory():
     assert peak < 300e6
 
 
-def test_intervals_are_as_wide_as_fresh_samples_of_states_vary():
+def test_intervals_are_as_wide_as_fresh_samples_of_states_vary(monkeypatch):
+    monkeypatch.setattr(scoring, "MEASURERS", {})
+
     def one(seed):
         factors = normal(60, 2, seed=seed)
         return sm.score(factors + normal(60, 2, seed=seed + 1000), factors=factors, dci=False)[
@@ -148,7 +151,7 @@ def test_mig_and_dci_agree_with_the_authors_library(shared, kind):
     )
     if kind == "rotated":  # our 1,000 rows are another sample than theirs
         assert_allclose(
-            list(disentanglement.dci(latents, factors, 0).values()),
+            astuple(disentanglement.dci(latents, factors, 0)),
             reference["rotated_dci"][[0, 1, 3]],
             atol=0.03,
         )
@@ -157,7 +160,7 @@ def test_mig_and_dci_agree_with_the_authors_library(shared, kind):
 @pytest.mark.parametrize(
     ("latents", "states", "cause"),
     [
-        (normal(5, 2), None, "5 rows of latents, but the model has 48"),
+        (normal(5, 2), None, "5 rows of latents, but the MDP has 48"),
         (normal(2, 2), [0, 48], 'state "48"'),
         (normal(2, 2), [0, -1], 'state "-1"'),
         ([[0, 1], [np.inf, 0]], [0, 1], "row 1, column 0"),
@@ -167,3 +170,57 @@ def test_mig_and_dci_agree_with_the_authors_library(shared, kind):
 def test_bad_input_is_named(cliff, latents, states, cause):
     with pytest.raises(sm.InputError, match=cause):
         sm.score(latents, metric=cliff, states=states)
+
+
+@pytest.mark.parametrize(("scale", "kind"), [(1e160, float), (1e-200, float), (1e30, np.float32)])
+def test_no_score_depends_on_the_scale_of_the_latents(scale, kind):
+    x = normal(40, 2)
+    usual, huge = (sm.score((x * s).astype(kind), factors=x[:, 0]) for s in (1, scale))
+    json.dumps(huge, allow_nan=False)
+    assert huge["factors"]["stress"] == pytest.approx(usual["factors"]["stress"], rel=1e-4)
+    assert huge["health"] == pytest.approx(usual["health"], rel=1e-4)
+    far, near = (s["worst_pairs"][0]["latent_distance"] for s in (huge, usual))
+    assert far / scale == pytest.approx(near, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("rows", "norm", "name"), [(60, "l1", "cityblock"), (1200, "l2", "euclidean")]
+)
+def test_the_denoising_factor_compares_distances_within_and_between_states(rows, norm, name):
+    states = np.random.default_rng(0).integers(5, size=rows)
+    latents = normal(rows, 2) + states[:, None]
+    distances, same = pdist(latents, name), pdist(states[:, None]) == 0
+    near, far = distances[same].mean(), distances[~same].mean()
+    found = sm.score(latents, states=states, norm=norm)["denoising_factor"]
+    assert found == pytest.approx((far - near) / (far + near), abs=1e-9 if rows < 99 else 0.005)
+    assert sm.score(states, buffer=sm.Buffer(latents, states=states))["denoising_factor"] == 1
+
+
+def test_an_undefined_denoising_factor_says_why():
+    states = np.arange(12) % 3
+    for latents, known, reason in (
+        (states, {}, "needs each sample's state"),
+        (states, {"buffer": sm.Buffer(states, states=states)}, "several observations"),
+        (states, {"states": 0 * states}, "all samples are of one state"),
+        (0 * states, {"states": states}, "the encoder is collapsed"),
+    ):
+        scores = sm.score(latents, **known)
+        assert scores["denoising_factor"] is None
+        assert any("denoising_factor" in note and reason in note for note in scores["notes"])
+
+
+@pytest.mark.parametrize("option", [{"c_t": 0.5}, {"gamma": 0.5}, {"horizon": 3}, {"window": 4}])
+def test_an_option_without_its_reference_is_refused(option):
+    with pytest.raises(sm.InputError, match=f"{next(iter(option))} does nothing without"):
+        sm.score(normal(9, 2), **option)
+
+
+def test_the_command_refuses_idle_flags_and_replaces_only_its_own_report(cli, tmp_path):
+    np.save("z.npy", normal(9, 2))
+    assert "describe --mdp" in cli.error("score", "z.npy", "--unseen", "end")
+    assert "gamma does nothing" in cli.error("score", "z.npy", "--gamma", "0.5")
+    (tmp_path / "r.html").write_text("mine")
+    assert "--force" in cli.error("score", "z.npy", "--report", "r.html")
+    cli.text("score", "z.npy", "--report", "r.html", "--force")
+    cli.text("score", "z.npy", "--report", "r.html")
+    assert "--force" in cli.error("inspect", "z.npy", "--report", "r.html")

@@ -16,30 +16,36 @@ def command(
         ),
     ],
     buffer: Annotated[
-        str | None, typer.Option(help="The observations that all of them are read on.")
+        str | None, typer.Option(help="The observations that every subject encodes.")
     ] = None,
     layer: Annotated[
         list[str] | None, typer.Option(help="A layer's name, or all; repeatable.")
     ] = None,
     metric: Annotated[Path | None, typer.Option(help="A saved metric, exact or learned.")] = None,
-    rows: Annotated[int | None, typer.Option(help="Use only this many first rows.")] = None,
+    rows: Annotated[
+        int | None, typer.Option(help="Use only this many samples, from the start.")
+    ] = None,
     report: Annotated[Path | None, typer.Option(help="Write an HTML page here.")] = None,
     unpickle: Annotated[
         bool, typer.Option("--unpickle", help="Load agents' .zip files, which can run any code.")
     ] = False,
     seed: options.Seed = 0,
     device: options.Device = "cpu",
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
-    """Is my representation collapsing, and what does it keep?"""
+    """Do these encoders, checkpoints or layers collapse, and what do they predict?"""
     from statemetric import sources
+    from statemetric.errors import InputError
     from statemetric.files.atomic import check_output
-    from statemetric.inspection.main import inspect
+    from statemetric.inspection.main import KIND, inspect
     from statemetric.inspection.names import named
     from statemetric.integrations.saved_agents import unpickle_agent
 
     if report:
-        check_output(report, inputs=[*subjects, metric])
+        check_output(report, KIND, force=force, inputs=[*subjects, metric])
+    if unpickle and not any(path.lower().endswith(".zip") for path in subjects):
+        raise InputError("--unpickle loads agents' .zip files, and none is given. Leave it out.")
     with options.working():
         given = named(subjects)
         for name, path in given.items():
@@ -52,8 +58,9 @@ def command(
             metric=None if metric is None else sources.load_metric(metric),
             rows=rows,
             report=report,
+            force=force,
             seed=seed,
-            device=device,
+            device=device if any(isinstance(own, str) for own in given.values()) else "cpu",
             _command=options.command_line(context),
         )
     options.emit(

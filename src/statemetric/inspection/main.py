@@ -1,44 +1,22 @@
-"""Read every layer of every subject on the same rows, and say what the scores show."""
+"""`inspect`: make a plan, measure it, and report the findings."""
 
-from collections.abc import Iterator, Sequence
+import os
+from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
-from statemetric import progress, sources
+from statemetric import sources
 from statemetric.buffers.buffer import Buffer
-from statemetric.errors import InputError, check_count, listed
-from statemetric.files.atomic import PathLike, check_output, write_text
-from statemetric.inspection import names
-from statemetric.inspection.bench import Bench
+from statemetric.errors import InputError, check_count
+from statemetric.files.atomic import PathLike, check_output, write_html
 from statemetric.inspection.findings import findings
+from statemetric.inspection.measuring import measure
+from statemetric.inspection.names import named
+from statemetric.inspection.plan import make_plan
 from statemetric.inspection.result import Inspection
-from statemetric.inspection.rows import Row
-from statemetric.inspection.subjects import Subject, check_layers, open_subject
 from statemetric.metrics.metric import Metric
-from statemetric.scores.inputs import NotFiniteError
 from statemetric.scores.learned import LearnedMetric
-from statemetric.scores.similarity import signature, similarities
 
-
-def _without_observations(subjects: Sequence[Subject]) -> Buffer:
-    lengths = {subject.name: len(subject.source) for subject in subjects}
-    if len(counts := set(lengths.values())) > 1:
-        each = listed(f"{name} has {count:,}" for name, count in lengths.items())
-        raise InputError(f"The latents differ in their rows: {each}. Encode the same observations.")
-    return Buffer(np.zeros(counts.pop()))
-
-
-def _notes(said: dict[str, list[str]], rows: int) -> list[str]:
-    """Each once, with the rows that it is about unless those are all."""
-    return [n if len(about) == rows else f"{listed(about, 3)}: {n}" for n, about in said.items()]
-
-
-def _until_diverged(layers: Iterator[Any], diverged: list[str]) -> Iterator[Any]:
-    try:
-        yield from layers
-    except NotFiniteError as error:
-        diverged.append(str(error))
+KIND = "inspection report"
 
 
 def inspect(
@@ -49,57 +27,51 @@ def inspect(
     metric: Metric | LearnedMetric | None = None,
     rows: int | None = None,
     report: PathLike | None = None,
+    force: bool = False,
     seed: int = 0,
     device: str = "cpu",
     _command: str | None = None,
 ) -> Inspection:
-    """Health, probes and similarity of several representations, on the same observations.
+    """Measure the rank, probes and similarity of several representations on the same observations.
 
-    `subjects` is a dict, a list or one of: an encoder, its path, `hf:NAME`, a torch module, a
-    Stable-Baselines3 agent or policy, a function on batches, or latents or their file. Names that
-    are numbers, or differ only in a count of steps, are checkpoints of one run. `buffer` is what
-    `load_buffer` takes, or an array; `rows` keeps only its first rows. `layers` lists names, or is
-    "all" for every activation. `report` is a path for the page.
+    Args:
+        subjects: A dict, a list or one of: an encoder, its path, `hf:NAME`, a torch module, a
+            Stable-Baselines3 agent or policy, a function on batches, or latents or their file.
+            Names that are numbers, or differ only in a count of steps, are checkpoints of one run.
+        buffer: The observations: what `load_buffer` takes, or an array. Optional if every subject
+            is a table of latents.
+        layers: Names of submodules, or "all" for every activation. By default, each output.
+        metric: An exact or learned metric, which adds the reference `bisimulation`.
+        rows: Use only this many samples, from the start.
+        report: A path for an HTML page.
+        force: Replace a file at `report` that is not an earlier page of `inspect`.
+        seed: Seeds the choice of pairs and of held-out samples.
+        device: Where the encoders that are loaded from a path or the Hub run.
 
-    The result prints as a table, and has `findings`, `advice`, `scores[subject][layer]`, `table()`,
-    `similarity` between the table's rows, `notes` and `to_dict()`.
+    Returns:
+        A result that prints as a table, and has `findings`, `advice`, `scores[subject][layer]`,
+        `table()`, `similarity` between the table's rows, `notes` and `to_dict()`.
     """
     check_count("seed", seed, 0)
     if rows is not None:
         check_count("rows", rows, 2)
-    given = names.named(subjects)
+    given = named(subjects)
     if report is not None:
-        check_output(report, inputs=[*given.values(), buffer])
-    whole = None
+        check_output(report, KIND, force=force, inputs=[*given.values(), buffer])
+    elif force:
+        raise InputError(
+            "force only lets the report replace a file. Give a report, or leave it out."
+        )
+    if device != "cpu" and not any(isinstance(s, str | os.PathLike) for s in given.values()):
+        raise InputError("device is for encoders given by path. Move a module with .to(device).")
     if buffer is not None:
-        whole = Buffer(buffer) if hasattr(buffer, "shape") else sources.load_buffer(buffer)
-    steps, length = names.checkpoints(list(given)), None if whole is None else len(whole)
-    opened = [open_subject(n, given[n], length, device) for n in names.in_order(list(given), steps)]
-    layers = check_layers(layers, opened)
-    shared = whole or _without_observations(opened)
-    if len(shared) < 2:
-        raise InputError("There is one observation. Give at least two.")
-    bench = Bench.of(shared.subset(slice(rows)), metric, seed, observed=whole is not None)
-
-    found, signatures, said = [], [], dict[str, list[str]]()
-    diverged: list[str] = []
-    with progress.task("Inspecting", len(opened)) as done:
-        for count, subject in enumerate(opened):
-            done(count, subject.name)
-            run, step = steps.get(subject.name, (None, None))
-            for layer, latents in _until_diverged(subject.read(layers, bench.buffer), diverged):
-                scores, notes = bench.scores(latents)
-                found.append(Row(subject.name, layer, run, step, scores))
-                signatures.append(signature(latents[bench.compared]))
-                for note in notes:
-                    said.setdefault(note, []).append(found[-1].name)
-    if not found:
-        raise InputError(f"{diverged[0]} Give an earlier checkpoint.")
-    similarity = similarities(signatures)
-    told = findings(found, similarity, diverged)
-    result = Inspection(told, similarity, _notes(said, len(found)), found)
+        buffer = Buffer(buffer) if hasattr(buffer, "shape") else sources.load_buffer(buffer)
+    plan = make_plan(given, buffer, layers, metric, rows, seed, device)
+    found = measure(plan)
+    result = Inspection(list(map(str, findings(found))), found.similarity, found.measurements)
     if report is not None:
-        from statemetric.inspection.page import page_of
+        from statemetric.report.inspection_page import inspection_page
 
-        write_text(report, page_of(result, found, len(bench.buffer), _command))
+        page = inspection_page(result, len(plan.truth.states), _command)
+        write_html(report, page, KIND)
     return result

@@ -23,10 +23,11 @@ from statemetric.encoders.layers import (
 from statemetric.encoders.pretrained import is_pretrained
 from statemetric.envs.groups import is_sb3
 from statemetric.errors import InputError, listed, notice
-from statemetric.files.matrices import read_matrix
+from statemetric.files.matrices import Matrix, read_matrix
 from statemetric.limits import check_memory
-from statemetric.scores.inputs import NotFiniteError, as_table
+from statemetric.scores.inputs import as_array, as_table
 from statemetric.scores.probing import most_rows
+from statemetric.scores.truth import GroundTruth
 from statemetric.sources.buffers import PICKLES
 
 ALL = "all"
@@ -40,11 +41,24 @@ def _in_chunks(encode: Callable[[Any], Latents], buffer: Buffer) -> Latents:
     return np.concatenate([encode(take(rows, part)) for part in chunks(rows, most_rows=256)])
 
 
+def _check_memory(rows: int, width: int) -> None:
+    check_memory(
+        width * (8 * rows + BYTES_PROBED * min(rows, most_rows(width))),
+        f"A table of {rows:,} rows and {width:,} units",
+        "Inspect fewer rows, or a narrower layer.",
+    )
+
+
 @dataclass(frozen=True)
 class Subject:
     name: str
     source: Any  # latents, an agent, a module or a function
     module: nn.Module | None = None  # whose layers can be named
+    states: Any = None  # of the rows of latents, where their file names them
+
+    @property
+    def is_table(self) -> bool:
+        return isinstance(self.source, np.ndarray)
 
     def _reader(self, layer: str | None) -> Read:
         source = self.source
@@ -60,16 +74,8 @@ class Subject:
     def _latents(self, layer: str | None, buffer: Buffer) -> Latents:
         try:
             read = self._reader(layer)
-            width = read(buffer.subset(slice(2))).shape[1]
-            check_memory(
-                width * (8 * len(buffer) + BYTES_PROBED * min(len(buffer), most_rows(width))),
-                f"A table of {len(buffer):,} rows and {width:,} units",
-                "Inspect fewer rows, or a narrower layer.",
-            )
+            _check_memory(len(buffer), read(buffer.subset(slice(2))).shape[1])
             return as_table("latents", read(buffer), len(buffer))
-        except NotFiniteError as error:
-            problem = f"The latents of {self.name} hold NaN or infinity, as when a run diverges."
-            raise NotFiniteError(problem) from error
         except InputError as error:
             raise type(error)(f"{self.name}: {error}") from error
         except RuntimeError as error:  # as torch refuses a shape
@@ -79,11 +85,12 @@ class Subject:
             ) from error
 
     def read(
-        self, layers: Sequence[str] | str, buffer: Buffer
+        self, layers: Sequence[str] | str, truth: GroundTruth
     ) -> Iterator[tuple[str | None, Latents]]:
-        """Those of the layers that it has, one at a time; failing that, its usual output."""
-        if isinstance(self.source, np.ndarray):
-            yield None, self.source[: len(buffer)]
+        """Those of the layers that it has, one at a time; failing that, its output."""
+        if self.is_table or (buffer := truth.buffer) is None:
+            _check_memory(len(truth.states), self.source.shape[1])
+            yield None, as_table("latents", self.source[: len(truth.states)])
             return
         chosen, read_any = [], False
         if self.module is not None:
@@ -107,7 +114,7 @@ class Subject:
                 yield layer, latents
         if not read_any:
             if layers and self.module is not None:
-                notice(f"{self.name} has none of those layers, so its usual latents are shown.")
+                notice(f"{self.name} has none of those layers, so its output is shown.")
             yield None, self._latents(None, buffer)
 
 
@@ -121,15 +128,17 @@ def _from_disk(source: Any, rows: int | None, device: str) -> Any:
             f"{path} holds pickles, which are never loaded unasked. If you trust it, {cure}"
             "load it in Python and pass the agent or the module."
         )
-    return read_matrix(path, "latents", rows).values
+    return read_matrix(path, "latents", rows)
 
 
 def open_subject(name: str, source: Any, rows: int | None, device: str) -> Subject:
     """`rows` is the length of the buffer, if there is one."""
     if isinstance(source, str | os.PathLike):
         source = _from_disk(source, rows, device)
+    if isinstance(source, Matrix):
+        return Subject(name, as_array(f"latents of {name}", source.values), states=source.states)
     if hasattr(source, "__array__"):
-        return Subject(name, as_table(f"latents of {name}", source, rows))
+        return Subject(name, as_array(f"latents of {name}", source))
     module = source.policy if is_sb3(source, "BaseAlgorithm") else source
     if not isinstance(module, nn.Module) and not callable(getattr(source, "encode", source)):
         raise InputError(
@@ -146,7 +155,7 @@ def check_layers(layers: Any, subjects: Sequence[Subject]) -> Sequence[str] | st
     asked = [layers] if isinstance(layers, str) else [] if layers is None else layers
     if not isinstance(asked, list | tuple):
         raise InputError(f'layers must be a list of names, or "{ALL}", not {layers!r:.60}.')
-    if list(asked) == [ALL]:
+    if list(asked) == [ALL] and any(subject.module is not None for subject in subjects):
         return ALL
     known = dict.fromkeys(
         n for s in subjects if s.module is not None for n in layer_names(s.module)

@@ -6,6 +6,7 @@ from typing import Any
 
 from statemetric.errors import listed
 from statemetric.scores import rule
+from statemetric.scores.probes import UNREADABLE, Probes
 
 Scores = Mapping[str, Any]
 WORDS = {
@@ -23,6 +24,11 @@ def _mean(seeds: Sequence[Scores]) -> dict[str, float | None]:
     return {name: fmean(values) if values else None for name, values in found.items()}
 
 
+def _at_chance(seeds: Sequence[Scores]) -> bool:
+    probes = (probe for s in seeds for probe in Probes.from_dict(s["probes"]).defined.values())
+    return all(probe.skill("linear", "nearest") < UNREADABLE for probe in probes)
+
+
 def by_rule(encoders: Mapping[str, Sequence[Scores]]) -> str | None:
     """From each encoder's scores, by seed. The rule was measured only on buffers with actions."""
     means = list(map(_mean, encoders.values()))
@@ -32,14 +38,18 @@ def by_rule(encoders: Mapping[str, Sequence[Scores]]) -> str | None:
     used = rule.RULE if whole else rule.WITHOUT_METRIC
     correlation, picks = rule.RELIABILITY[tuple(used)]
     merits = dict(zip(encoders, rule.merits(means, used), strict=True))
+    # Pure noise has the highest rank of all, so what predicts nothing goes last.
+    merits |= {name: -1.0 for name, seeds in encoders.items() if _at_chance(seeds)}
+    if max(merits.values()) < 0:
+        return None
     order = sorted(merits, key=lambda name: -merits[name])
     best = [name for name in order if merits[name] == merits[order[0]]]
     first = f"one of {listed(best, 6)}" if best[1:] else best[0]
     then = f", then {listed(order[len(best) :], 3)}" if order[len(best) :] else ""
     scores = ", ".join(WORDS[name] for name in used)
     return (
-        f"Start with {first}{then}, by the sum of their ranks in: {scores}. In four worlds that "
-        f"it was not chosen on, this rule had a rank correlation of {correlation} with how soon "
-        f"agents learned, and its first choice tied with the best in {picks:.0%} of cases "
-        f"({rule.BLIND_PICKS:.0%} by chance)."
+        f"Start with {first}{then}, by the sum of their ranks in: {scores}. In four held-out "
+        f"environments, this rule had a rank correlation of {correlation} with the area under "
+        f"agents' learning curves, and its first choice tied with the best in {picks:.0%} of "
+        f"cases ({rule.BLIND_PICKS:.0%} by chance)."
     ) + " With a learned metric it does better." * (not whole)

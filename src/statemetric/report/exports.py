@@ -1,6 +1,5 @@
 """Tables and figures for other programs. A user's text stays text in each."""
 
-import csv
 import io
 import re
 from collections.abc import Container, Mapping, Sequence
@@ -9,6 +8,8 @@ from typing import Any
 from unicodedata import lookup
 
 from matplotlib.figure import Figure
+
+from statemetric.files.stamps import KEY, stamp
 
 MARK = "Made by statemetric"
 _GREEK = ("alpha", "beta", "gamma", "delta", "epsilon", "mu", "pi", "sigma", "tau", "phi")
@@ -34,31 +35,34 @@ def _cell(value: object) -> object:
     return f"{value:.6g}" if isinstance(value, float) else value
 
 
-def as_csv(rows: Sequence[Mapping[str, Any]], version: int) -> str:
-    """Keys that start with "_" are left out."""
-    columns = [key for key in dict.fromkeys(key for row in rows for key in row) if key[0] != "_"]
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow([*columns, "format_version"])
-    writer.writerows([*(_cell(row.get(key)) for key in columns), version] for row in rows)
-    return text.getvalue()
+def as_csv(rows: Sequence[Mapping[str, Any]], version: int, kind: str | None = None) -> str:
+    """Keys that start with "_" are left out. With a `kind`, the last column states it."""
+    import pandas
+
+    last = {"format_version": version} | ({KEY: stamp(kind)} if kind else {})
+    cells = [{_cell(k): _cell(v) for k, v in row.items() if k[0] != "_"} for row in rows]
+    table = pandas.DataFrame(cells, dtype=object).assign(**last)
+    return table.to_csv(index=False, lineterminator="\n")
 
 
-def as_latex(rows: Sequence[Sequence[str]], left: Container[int]) -> str:
+def as_latex(rows: Sequence[Sequence[str]], left: Container[int], kind: str | None = None) -> str:
     def cell(text: str) -> str:
         return re.sub(r"(?<!\S)-(?=\d)", "$-$", text.translate(str.maketrans(_LATEX)))
 
     head, *body = (" & ".join(map(cell, row)) + r" \\" for row in rows)
     alignment = "".join("l" if column in left else "r" for column in range(len(rows[0])))
-    begin = [f"% {MARK}. Needs \\usepackage{{booktabs}}.", f"\\begin{{tabular}}{{{alignment}}}"]
+    begin = [
+        f"% {stamp(kind) if kind else MARK}. Needs \\usepackage{{booktabs}}.",
+        f"\\begin{{tabular}}{{{alignment}}}",
+    ]
     end = [r"\bottomrule", r"\end{tabular}", ""]
     return "\n".join([*begin, r"\toprule", head, r"\midrule", *body, *end])
 
 
-def vector(figure: Figure, kind: str) -> bytes:
+def vector(figure: Figure, suffix: str, kind: str | None = None) -> bytes:
     """As "svg" or "pdf"."""
     data = io.BytesIO()
-    figure.savefig(data, format=kind, metadata={"Creator": MARK})
+    figure.savefig(data, format=suffix, metadata={"Creator": stamp(kind) if kind else MARK})
     return data.getvalue()
 
 

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from statemetric.files.stamps import stamp
 from statemetric.scores.intervals import mean_interval
 
 # Okabe and Ito's colours, which stay apart under the common kinds of colour blindness.
@@ -54,9 +55,10 @@ def no_ticks(panel: Axes) -> None:
     panel.set(xticks=[], yticks=[])
 
 
-def png(figure: Figure, dpi: int = 110) -> bytes:
+def png(figure: Figure, dpi: int = 110, kind: str | None = None) -> bytes:
+    """A figure that becomes a file of its own states its `kind`."""
     data = io.BytesIO()
-    figure.savefig(data, format="png", dpi=dpi, metadata={"Software": None})
+    figure.savefig(data, format="png", dpi=dpi, metadata={"Software": kind and stamp(kind)})
     return data.getvalue()
 
 

@@ -11,7 +11,6 @@ from PIL import Image
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import columns_of, describe, take
 from statemetric.report.figures import as_text, grid, png
-from statemetric.scores.scoring import Scored
 
 MOST_POINTS = 2000
 
@@ -36,14 +35,6 @@ def latent_space(latents: NDArray[Any], colours: NDArray[Any] | None) -> bytes:
     return png(figure, 90)
 
 
-def score_figures(
-    latents: NDArray[Any], scored: Scored, factors: NDArray[Any] | None
-) -> dict[str, bytes]:
-    colours = None if factors is None else factors.reshape(len(latents), -1)[:, 0]
-    caption = "The latent space" + ("" if colours is None else ", coloured by the first factor")
-    return {caption: latent_space(latents, colours)} | distance_figures(scored.samples)
-
-
 def distance_figures(samples: Mapping[str, Any]) -> dict[str, bytes]:
     figures = {}
     for name, (reference, latent) in samples.items():
@@ -55,7 +46,12 @@ def distance_figures(samples: Mapping[str, Any]) -> dict[str, bytes]:
 
 
 def curves(
-    lines: Mapping[str, Sequence[Any]], x: str, y: str, width: float = 3.4, log: bool = False
+    lines: Mapping[str, Sequence[Any]],
+    x: str,
+    y: str,
+    width: float = 3.4,
+    log: bool = False,
+    kind: str | None = None,
 ) -> bytes:
     """`lines` maps a label to (xs, ys). Labels that start with a space stay out of the legend."""
     figure, [[panel]] = grid(1, 1, width, 2.7 if width < 5 else 3.2)
@@ -64,7 +60,7 @@ def curves(
     panel.ticklabel_format(axis="x", scilimits=(-3, 4))
     if named := {label: line for label, line in drawn.items() if not label.startswith(" ")}:
         panel.legend(list(named.values()), list(map(as_text, named)), frameon=False, fontsize=8)
-    return png(figure, 90)
+    return png(figure, 90, kind)
 
 
 def planes_png(planes: NDArray[Any]) -> bytes:
@@ -102,7 +98,7 @@ def worst_pairs(
 
     def ends(pair: Mapping[str, Any]) -> list[dict[str, Any]]:
         labels = [f"state {s}" for s in pair.get("states", ())] or [
-            f"row {r}" for r in pair["rows"]
+            f"sample {r}" for r in pair["rows"]
         ]
         return list(map(end, pair["rows"], labels))
 

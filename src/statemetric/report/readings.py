@@ -4,28 +4,30 @@ from collections.abc import Mapping
 from typing import Any
 
 from statemetric.report.words import number
-from statemetric.scores.probes import by_name, mean_over_factors
+from statemetric.scores.probes import Probes
 
 MEASURES = {"r2": "R²", "f1": "macro F1"}
-# Of those of `flat_readings` that sum a representation up.
+# The columns of `flat_readings` that summarise a representation.
 TITLES = {
     "effective_rank": "effective rank",
     "participation_ratio": "participation ratio",
     "dormant": "dormant",
-    "probe_factors": "factors read",
-    "probe_q_star": "Q* read",
-    "probe_reward": "reward read",
-    "probe_action": "action read",
+    "probe_factors": "factor probes",
+    "probe_q_star": "Q* probe",
+    "probe_reward": "reward probe",
+    "probe_action": "action probe",
+    "denoising_factor": "denoising factor",
 }
 
 
 def flat_readings(scores: Mapping[str, Any]) -> dict[str, Any]:
-    """Health and the linear probes, as columns of a table."""
-    probes = by_name(scores["probes"]).items()
+    """Health, the denoising factor and the linear probes, as columns of a table."""
+    probes = Probes.from_dict(scores["probes"])
     return {
         **scores["health"],
-        "probe_factors": mean_over_factors(scores["probes"]),
-        **{f"probe_{name}": own["linear"] for name, own in probes if own["linear"] is not None},
+        "denoising_factor": scores.get("denoising_factor"),
+        "probe_factors": probes.factor_mean,
+        **{f"probe_{name}": own.linear for name, own in probes.defined.items()},
     }
 
 
@@ -39,10 +41,9 @@ def health_in_words(health: Mapping[str, Any]) -> str:
 
 
 def probe_rows(probes: Mapping[str, Any]) -> list[list[str]]:
-    """With a head. Probes that are undefined are left to the notes."""
+    """With a header. Probes that are undefined are left to the notes."""
     keys = ("linear", "nearest", "chance")
     return [["probe", *keys, "measure"]] + [
-        [name, *(number(own[key]) for key in keys), MEASURES[own["measure"]]]
-        for name, own in by_name(probes).items()
-        if own["linear"] is not None
+        [name, *(number(getattr(own, key)) for key in keys), MEASURES[own.measure]]
+        for name, own in Probes.from_dict(probes).defined.items()
     ]

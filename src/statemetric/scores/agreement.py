@@ -1,5 +1,6 @@
 """How well two lists of distances agree: Pearson, Spearman and stress, with intervals."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ from numpy.typing import NDArray
 
 from statemetric.scores.jackknife import interval
 from statemetric.scores.references import Indices, Reference
+from statemetric.scores.sample import plain
 
 Values = NDArray[np.float64]
 ROUNDING = 1e-12
@@ -16,7 +18,8 @@ MEASURES = ("pearson", "spearman", "stress")
 def tied_ranks(values: Values, width: float) -> Values:
     """Average ranks, where values within `width` of the first of their group are tied.
 
-    Groups do not chain: a million distances would otherwise run together into one.
+    Groups do not chain: a million distances would otherwise run together into one. SciPy's
+    `rankdata` ties only equal values, and a metric is exact only up to its error bound.
     """
     order = np.argsort(values)
     ordered, n = values[order], len(values)
@@ -47,44 +50,56 @@ def stress(latent: Values, reference: Values) -> float:
     return float(np.linalg.norm(scaled - reference) / np.linalg.norm(reference))
 
 
-def agreement(
-    latent: Values, reference: Reference, groups: Indices | list[Indices], collapsed: bool = False
-) -> dict[str, Any]:
-    """Score latent distances against a reference.
+@dataclass(frozen=True)
+class Agreement:
+    pearson: float | None
+    spearman: float | None
+    stress: float | None
+    pairs: int
+    sampled: bool
+    reason: str | None = None  # why it is undefined
+    intervals: dict[str, list[float] | None] | None = None
+    spearman_cap: float | None = None  # of latents that order all pairs correctly, with no ties
 
-    `groups` numbers each row's independent unit, such as its state. It may hold several such lists.
-    """
-    truth, pairs = reference.distances, reference.pairs
-    result: dict[str, Any] = dict.fromkeys(MEASURES) | {
-        "pairs": len(truth),
-        "sampled": pairs.sampled,
-    }
+    @staticmethod
+    def of(
+        latent: Values, reference: Reference, groupings: list[Indices], collapsed: bool
+    ) -> "Agreement":
+        """Each grouping numbers the samples' independent units. With none, it has no intervals."""
+        truth, pairs = reference.distances, reference.pairs
+        width = max(2 * reference.error_bound, ROUNDING * truth.max(initial=0))
+        if reason := _obstacle(latent, truth, width, collapsed):
+            return Agreement(None, None, None, len(truth), pairs.sampled, reason)
+        x, y = latent / latent.max(), truth / truth.max()
+        x_ranks, y_ranks = tied_ranks(x, ROUNDING), tied_ranks(truth, width)
+        r, rho, error = pearson(x, y), pearson(x_ranks, y_ranks), stress(x, y)
+        cosines = interval(cosine(x, y), x, y, pairs, groupings, centre=False)
+        stresses = [error, *np.sqrt(1 - np.clip(cosines or [], 0, 1) ** 2).tolist()]
+        intervals = {
+            "pearson": interval(r, x, y, pairs, groupings, centre=True),
+            "spearman": interval(rho, x_ranks, y_ranks, pairs, groupings, centre=True),
+            "stress": cosines and [min(stresses), max(stresses)],
+        }
+        cap = min(float(np.sqrt(y_ranks.var() * 12 / (len(y) ** 2 - 1))), 1.0)
+        return Agreement(r, rho, error, len(truth), pairs.sampled, None, intervals, cap)
+
+
+def _obstacle(latent: Values, truth: Values, width: float, collapsed: bool) -> str | None:
     if collapsed:
-        return result | {"reason": "the encoder is collapsed: every row has the same latent"}
+        return "the encoder is collapsed: every sample has the same latent"
     if len(truth) < 2:
-        return result | {"reason": "there are too few pairs of rows"}
+        return "there are too few pairs of samples"
     if not np.isfinite(truth).all():
-        return result | {"reason": "the reference holds NaN or infinity"}
-    width = max(2 * reference.error_bound, ROUNDING * truth.max())
+        return "the reference holds NaN or infinity"
     if np.ptp(truth) <= width:
-        return result | {"reason": "all reference distances are equal"}
+        return "all reference distances are equal"
     if np.ptp(latent) <= 1e-9 * latent.max():
-        return result | {"reason": "all latent distances are equal, as in a one-hot code"}
-    x, y = latent / latent.max(), truth / truth.max()
-    x_ranks, y_ranks = tied_ranks(x, ROUNDING), tied_ranks(truth, width)
-    result |= {
-        "pearson": pearson(x, y),
-        "spearman": pearson(x_ranks, y_ranks),
-        "stress": stress(x, y),
-    }
-    groupings = list(np.atleast_2d(groups))
-    cosines = interval(cosine(x, y), x, y, pairs, groupings, centre=False)
-    stresses = [result["stress"], *np.sqrt(1 - np.clip(cosines or [], 0, 1) ** 2).tolist()]
-    result["intervals"] = {
-        "pearson": interval(result["pearson"], x, y, pairs, groupings, centre=True),
-        "spearman": interval(result["spearman"], x_ranks, y_ranks, pairs, groupings, centre=True),
-        "stress": cosines and [min(stresses), max(stresses)],
-    }
-    # What latents that order every pair correctly would get, if they tie nothing themselves.
-    result["spearman_cap"] = min(float(np.sqrt(y_ranks.var() * 12 / (len(y) ** 2 - 1))), 1.0)
-    return result
+        return "all latent distances are equal, as in a one-hot code"
+    return None
+
+
+def agreement(
+    latent: Values, reference: Reference, groups: Indices, collapsed: bool = False
+) -> dict[str, Any]:
+    """`Agreement.of`, as the dict that `score` returns for a reference."""
+    return plain(Agreement.of(latent, reference, [groups], collapsed))

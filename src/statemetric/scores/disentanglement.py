@@ -2,7 +2,7 @@
 Williams 2018), computed as Michlo et al.'s library does."""
 
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,19 @@ from numpy.typing import NDArray
 from scipy.special import entr
 
 from statemetric.scores.factors import MOST_CLASSES, Factor, Factors, as_factors
+from statemetric.scores.splits import Groups
 
 Matrix = NDArray[np.float64]
 BINS = 20
 TRAINING_ROWS, TEST_ROWS, FEWEST_ROWS_FOR_DCI = 1000, 500, 10
 WIDE, CHOSEN_LATENTS = 256, 64  # boosting's time grows with the latents, for every class
+
+
+@dataclass(frozen=True)
+class DCI:
+    disentanglement: float | None
+    completeness: float | None
+    informativeness: float | None  # held-out accuracy, or R² (at least 0) for a real-valued factor
 
 
 def _binned(values: NDArray[Any]) -> NDArray[np.int64]:
@@ -40,7 +48,7 @@ def _changing(factors: Any, rows: int) -> list[Factor]:
 
 
 def mutual_information(latents: Matrix, factors: Any) -> Matrix:
-    """(latents, factors), in nats."""
+    """(latents, factors), in nats. scikit-learn's is much slower: benchmarks/scikit_learn.py."""
     classes = [(c, _entropy(c)) for c in map(_classes, as_factors(factors, len(latents)))]
     rows = []
     for first in range(0, latents.shape[1], 16):  # a column alone would waste the cache
@@ -66,17 +74,22 @@ def concentration(importance: Matrix) -> float:
     return float(np.average(focus, weights=importance.sum(1) if importance.any() else None))
 
 
-def dci(latents: Matrix, factors: Any, seed: int) -> dict[str, float]:
-    """Informativeness is accuracy on held-out rows, or R² (at least 0) for a real-valued factor."""
+def dci(latents: Matrix, factors: Any, seed: int, groups: Groups | None = None) -> DCI:
+    """With `groups`, whole episodes or blocks are held out."""
     from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 
     latents, factors = varying(latents), _changing(factors, len(latents))
-    rows = np.random.default_rng(seed).permutation(len(latents))[: TRAINING_ROWS + TEST_ROWS]
+    rng = np.random.default_rng(seed)
+    rows = rng.permutation(len(latents))[: TRAINING_ROWS + TEST_ROWS]
     train, test = np.split(rows, [len(rows) * TRAINING_ROWS // (TRAINING_ROWS + TEST_ROWS)])
+    if groups is not None and (folds := groups[rows].folds(3, rng)) is not None:
+        train, test = rows[folds != 2][:TRAINING_ROWS], rows[folds == 2]
+    held_out = Groups.unordered(test) if groups is None else groups[test]
     # Trees work in single precision, and take values within 1e-7 of each other for equal.
     mean, deviation = latents.mean(0), latents.std(0)
-    known, asked = ((latents[part] - mean) / deviation for part in (train, test))
+    x, x_test = ((latents[part] - mean) / deviation for part in (train, test))
     importance, accuracy = np.zeros((latents.shape[1], len(factors))), []
+    above_chance = False
     for column, factor in enumerate(factors):
         discrete = bool(factor.words) or (factor.is_discrete and 2 * factor.count <= len(train))
         values = factor.values
@@ -87,16 +100,22 @@ def dci(latents: Matrix, factors: Any, seed: int) -> dict[str, float]:
         kind = GradientBoostingClassifier if discrete else GradientBoostingRegressor
         used = np.arange(latents.shape[1])
         if len(used) > WIDE:
-            told = mutual_information(known, (replace(factor, values=factor.values[train]),))
-            used = np.argsort(-told[:, 0], kind="stable")[:CHOSEN_LATENTS]
-        model = kind(random_state=seed % 2**32).fit(known[:, used], target[train])
+            shared = mutual_information(x, (replace(factor, values=factor.values[train]),))
+            used = np.argsort(-shared[:, 0], kind="stable")[:CHOSEN_LATENTS]
+        model = kind(random_state=seed % 2**32).fit(x[:, used], target[train])
         importance[used, column] = np.abs(np.nan_to_num(model.feature_importances_))
-        accuracy.append(max(float(model.score(asked[:, used], target[test])), 0.0))
-    return {
-        "disentanglement": concentration(importance),
-        "completeness": concentration(importance.T),
-        "informativeness": float(np.mean(accuracy)),
-    }
+        truth, predicted = target[test], model.predict(x_test[:, used])
+        if discrete:
+            accuracy.append(float(np.mean(truth == predicted)))
+            chance = np.bincount(truth).max() / len(test)
+            above_chance |= accuracy[-1] > chance + 2 * np.sqrt(chance * (1 - chance) / len(test))
+        else:
+            accuracy.append(max(held_out.r_squared(truth[:, None], predicted[:, None]) or 0, 0.0))
+            above_chance |= accuracy[-1] > 2 / len(test)
+    informativeness = float(np.mean(accuracy))
+    if not above_chance:  # the importances then only show how the trees overfitted
+        return DCI(0.0, 0.0, informativeness)
+    return DCI(concentration(importance), concentration(importance.T), informativeness)
 
 
 def _listed(factors: Iterable[Factor]) -> str:
@@ -104,12 +123,12 @@ def _listed(factors: Iterable[Factor]) -> str:
 
 
 def scores_and_notes(
-    latents: Matrix, factors: Factors, with_dci: bool, seed: int
-) -> tuple[dict[str, Any], list[str]]:
-    """`mig` and `dci` as `score` reports them, and how each factor was treated."""
-    result: dict[str, Any] = {"mig": None}
+    latents: Matrix, factors: Factors, groups: Groups | None, with_dci: bool, seed: int
+) -> tuple[dict[str, float | DCI | None], list[str]]:
+    """`mig` and `dci`, and how each factor was treated."""
+    result: dict[str, float | DCI | None] = {"mig": None}
     if with_dci:
-        result["dci"] = dict.fromkeys(("disentanglement", "completeness", "informativeness"))
+        result["dci"] = DCI(None, None, None)
     changing = _changing(factors, len(latents))
     if not latents.size or not changing:
         return result, ["MIG and DCI are undefined: the latents or the factors never change."]
@@ -123,18 +142,18 @@ def scores_and_notes(
         )
     result["mig"] = mig(latents, factors)
     if with_dci and len(latents) < FEWEST_ROWS_FOR_DCI:
-        notes.append(f"DCI needs at least {FEWEST_ROWS_FOR_DCI} rows.")
+        notes.append(f"DCI needs at least {FEWEST_ROWS_FOR_DCI} samples.")
     elif with_dci:
-        # Words cannot be regressed on, and boosting grows a hundred trees for every class.
+        # Categories cannot be regressed on, and boosting grows a hundred trees for every class.
         most = min(MOST_CLASSES, len(latents) // 2)
         many = [factor for factor in changing if factor.words and factor.count > most]
         if many:
-            notes.append(f"Factors of over {most} words are left out of DCI: {_listed(many)}.")
+            notes.append(f"Factors of over {most} categories are left out of DCI: {_listed(many)}.")
         if kept := tuple(factor for factor in changing if factor not in many):
-            result["dci"] = dci(latents, kept, seed)
+            result["dci"] = dci(latents, kept, seed, groups)
             if latents.shape[1] > WIDE:
                 notes.append(
                     f"There are over {WIDE} latents, so DCI fits each factor on the "
-                    f"{CHOSEN_LATENTS} that tell most about it."
+                    f"{CHOSEN_LATENTS} with the most mutual information."
                 )
     return result, notes

@@ -66,19 +66,19 @@ def as_factors(given: Any, rows: int) -> Factors:
                 f"The factors hold {column[row]} in row {row}, column {factor.name}. "
                 "Remove that row, or fix what produced it."
             )
+        if np.abs(factor.values).max() > 1e100:
+            raise InputError(f"Factor {factor.name} has values beyond 1e100. Rescale it.")
         if factor.words and factor.count == rows > 2 and values.shape[1] > 1:
-            notice(
-                f"{factor.name} has another word in every row, so it is no factor. It was left out."
-            )
+            notice(f"{factor.name} has different text in every row, so it was left out.")
         else:
             factors.append(factor)
     if not factors:
-        raise InputError("No factor has the same word twice. Give numbers, or categories.")
+        raise InputError("No text factor has the same value twice. Give numbers, or categories.")
     return tuple(factors)
 
 
 def factor_reference(factors: Factors, pairs: Pairs) -> Reference:
-    """L1. Any two words are 1 apart, as neighbouring whole numbers are."""
+    """L1. Any two categories are 1 apart, as neighbouring whole numbers are."""
     distances = np.zeros(len(pairs.first))
     if numbers := [factor.values for factor in factors if not factor.words]:
         distances = pair_distances(np.column_stack(numbers), pairs, 1)

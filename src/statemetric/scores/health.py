@@ -1,12 +1,14 @@
 """How much of its width a representation uses, from the latents alone."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import entr
 
-from statemetric.scores.sample import Measured, Sample, changing
+from statemetric.scores.inputs import changing
+from statemetric.scores.sample import Sample
 
 SRANK_SHARE, DORMANT_BELOW = 0.99, 0.025
 LARGEST_SIDE = 4096  # of the matrix whose eigenvalues are found
@@ -14,24 +16,32 @@ ROWS_AT_ONCE = 4096
 Matrix = NDArray[np.float64]
 
 
+@dataclass(frozen=True)
+class Health:
+    units: int
+    effective_rank: float | None
+    srank: int | None
+    participation_ratio: float | None
+    dormant: float
+
+
 def _products(latents: NDArray[Any]) -> tuple[Matrix, Matrix]:
     """The smaller of XᵀX and XXᵀ, of the centred latents and of the latents themselves."""
     rows, units = latents.shape
-    scale = float(max(latents.max(), -latents.min())) or 1.0  # no score depends on it
     mean = latents.mean(0, dtype=np.float64)
     centred = np.zeros((min(rows, units),) * 2)
     if rows >= units:
         for first in range(0, rows, ROWS_AT_ONCE):
-            block = (latents[first : first + ROWS_AT_ONCE] - mean) / scale
+            block = latents[first : first + ROWS_AT_ONCE] - mean
             centred += block.T @ block
-        return centred, centred + rows * np.outer(mean / scale, mean / scale)
+        return centred, centred + rows * np.outer(mean, mean)
     along = np.zeros(rows)
     for first in range(0, units, ROWS_AT_ONCE):
         part = slice(first, first + ROWS_AT_ONCE)
-        block = (latents[:, part] - mean[part]) / scale
+        block = latents[:, part] - mean[part]
         centred += block @ block.T
-        along += block @ (mean[part] / scale)
-    return centred, centred + along + along[:, None] + np.square(mean / scale).sum()
+        along += block @ mean[part]
+    return centred, centred + along + along[:, None] + np.square(mean).sum()
 
 
 def effective_rank(singular: Matrix) -> float:
@@ -55,25 +65,25 @@ def dormant(latents: NDArray[Any]) -> float:
     return float(np.mean(activity <= DORMANT_BELOW * activity.mean()))
 
 
-def measure(sample: Sample) -> Measured:
+def measure(sample: Sample) -> tuple[Health, list[str]]:
     latents, notes = sample.latents, []
     if min(latents.shape) > LARGEST_SIDE:
         latents = latents[
             np.random.default_rng(sample.seed).permutation(len(latents))[:LARGEST_SIDE]
         ]
-        notes.append(f"The ranks are those of {LARGEST_SIDE:,} seeded rows, which caps them.")
+        notes.append(f"The ranks are those of {LARGEST_SIDE:,} random samples, which caps them.")
     centred, whole = _products(latents)
     squares = np.linalg.eigvalsh(whole)[::-1]
     singular = np.sqrt(squares[squares > 8 * np.finfo(float).eps * squares[0]])
-    health = {
-        "units": latents.shape[1],
-        "effective_rank": effective_rank(singular) if singular.size else None,
-        "srank": srank(singular) if singular.size else None,
-        "participation_ratio": participation_ratio(centred) if changing(latents).any() else None,
-        "dormant": dormant(sample.latents),
-    }
+    health = Health(
+        latents.shape[1],
+        effective_rank(singular) if singular.size else None,
+        srank(singular) if singular.size else None,
+        participation_ratio(centred) if changing(latents).any() else None,
+        dormant(sample.latents),
+    )
     if not singular.size:
         notes.append("The ranks are undefined: every latent is 0.")
-    elif health["participation_ratio"] is None:
+    elif health.participation_ratio is None:
         notes.append("The participation ratio is undefined: no latent ever changes.")
     return health, notes

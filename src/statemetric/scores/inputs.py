@@ -14,8 +14,8 @@ class NotFiniteError(InputError):
     pass
 
 
-def as_table(name: str, values: Any, rows: int | None = None) -> NDArray[Any]:
-    """A finite (rows, columns) array of floats, from any array or tensor."""
+def as_array(name: str, values: Any, rows: int | None = None) -> NDArray[Any]:
+    """A (rows, columns) array of floats, from any array or tensor."""
     if hasattr(values, "detach"):
         values = values.detach().cpu()
         values = (values if values.element_size() == 8 else values.float()).numpy()
@@ -29,7 +29,12 @@ def as_table(name: str, values: Any, rows: int | None = None) -> NDArray[Any]:
     if table.ndim == 0 or table.size == 0 or (rows is not None and len(table) != rows):
         wanted = "one row per observation" if rows is None else f"{rows} rows"
         raise InputError(f"The {name} have shape {table.shape}, but need {wanted}.")
-    table = table.reshape(len(table), -1)
+    return table.reshape(len(table), -1)
+
+
+def as_table(name: str, values: Any, rows: int | None = None) -> NDArray[Any]:
+    """`as_array`, and finite."""
+    table = as_array(name, values, rows)
     if not np.isfinite(table).all():
         row, column = np.argwhere(~np.isfinite(table))[0]
         raise NotFiniteError(
@@ -39,8 +44,20 @@ def as_table(name: str, values: Any, rows: int | None = None) -> NDArray[Any]:
     return table
 
 
+def changing(latents: NDArray[Any]) -> NDArray[np.bool_]:
+    """Per unit, whether it varies by more than rounding."""
+    low, high = latents.min(0), latents.max(0)
+    return high - low > 4 * np.finfo(latents.dtype).eps * np.maximum(high, -low)
+
+
+def moderated(latents: NDArray[Any]) -> tuple[NDArray[Any], int]:
+    """The latents over a power of two, and its exponent, so that squares stay within range."""
+    exponent = int(np.frexp(max(latents.max(), -latents.min()))[1])
+    return (np.ldexp(latents, -exponent), exponent) if abs(exponent) > 30 else (latents, 0)
+
+
 def buffer_states(states: NDArray[Any], mdp: MDP | None) -> NDArray[Any]:
-    """A buffer holds rows of the model, which a model of numbered states would take for names."""
+    """A buffer holds indices of states, which an MDP with numbered states would take for names."""
     if mdp is None or states.dtype.kind not in "iu":
         return states
     are_rows = states.min() >= 0 and states.max() < mdp.n_states
@@ -48,11 +65,11 @@ def buffer_states(states: NDArray[Any], mdp: MDP | None) -> NDArray[Any]:
 
 
 def state_numbers(states: Any, rows: int, mdp: MDP | None) -> NDArray[np.int64]:
-    """Each row's state, from numbers or names. Without a model, any labels will do."""
+    """Each row's state, from numbers or names. Without an MDP, any labels will do."""
     if states is None:
         if mdp is not None and mdp.n_states != rows:
             raise InputError(
-                f"There are {rows} rows of latents, but the model has {mdp.n_states} states. "
+                f"There are {rows} rows of latents, but the MDP has {mdp.n_states} states. "
                 "Give states, to say which state each row is."
             )
         return np.arange(rows)

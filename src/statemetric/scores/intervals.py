@@ -1,7 +1,7 @@
 """Means over a few runs: how far off each may be, and which of several really differ.
 
-Three runs often miss a rare failure altogether, and then look steady. So no row is taken to be
-steadier than the rows of its comparison are on average, nor than the runs within its units imply.
+Three runs often miss a rare failure altogether, and then look steady. So no method is taken to
+vary less than the compared methods do on average, nor than the runs within its seeds imply.
 """
 
 import math
@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike, NDArray
 Values = NDArray[np.float64]
 # Student's 95% interval covers the mean of a few exponential values 88% of the time; his 99%, 95%.
 LEVEL_FOR_SKEW = 0.99
-ROUNDING, MOST_UNITS_ADVISED = 1e-9, 1000
+ROUNDING, MOST_SEEDS_ADVISED = 1e-9, 1000
 
 
 @cache
@@ -26,10 +26,10 @@ def _student(level: float, freedom: float) -> float:
 
 
 @cache
-def _tukey(level: float, rows: int, freedom: int) -> float:
+def _tukey(level: float, methods: int, freedom: int) -> float:
     from scipy import stats
 
-    return float(stats.studentized_range.ppf(level, rows, freedom)) / math.sqrt(2)
+    return float(stats.studentized_range.ppf(level, methods, freedom)) / math.sqrt(2)
 
 
 def mean_interval(values: ArrayLike) -> tuple[float, float, float]:
@@ -42,25 +42,25 @@ def mean_interval(values: ArrayLike) -> tuple[float, float, float]:
 
 @dataclass(frozen=True)
 class Evidence:
-    """About the means of several rows, each measured on the same number of independent units."""
+    """The means of several methods, each measured on the same number of seeds."""
 
     means: Values
-    variances: Values  # of one unit's value
-    units: int
+    variances: Values  # of one seed's value
+    units: int  # seeds; with a single seed, its runs
 
     @staticmethod
     def of(runs: Sequence[ArrayLike]) -> "Evidence":
-        """Each row is (units, runs in each). If there is one unit, its runs stand in for units."""
+        """Each method is (seeds, runs in each). With one seed, its runs stand in for seeds."""
         table = np.array(runs, dtype=np.float64)
         table = table.transpose(0, 2, 1) if table.shape[1] == 1 else table
-        _, units, each = table.shape
-        between = table.mean(2).var(1, ddof=1) if units > 1 else np.zeros(len(table))
+        _, seeds, each = table.shape
+        between = table.mean(2).var(1, ddof=1) if seeds > 1 else np.zeros(len(table))
         within = table.var(2, ddof=1).mean(1) / each if each > 1 else 0.0
-        return Evidence(table.mean((1, 2)), np.maximum(between, within), units)
+        return Evidence(table.mean((1, 2)), np.maximum(between, within), seeds)
 
-    def _freedom(self, units: int) -> int:
-        """Satterthwaite's, without its bias: it falls where few rows hold most variance."""
-        own, shares = units - 1, self.variances / (self.variances.sum() or 1.0)
+    def _freedom(self, seeds: int) -> int:
+        """Satterthwaite's, without its bias: it falls where few methods hold most variance."""
+        own, shares = seeds - 1, self.variances / (self.variances.sum() or 1.0)
         found = (own + 2) / (np.square(shares).sum() or 1.0) - 2
         return int(np.clip(found + ROUNDING, own, own * len(shares)))
 
@@ -73,27 +73,27 @@ class Evidence:
         halves = np.maximum(own, shared) / math.sqrt(self.units)
         return np.column_stack([self.means - halves, self.means + halves]).tolist()
 
-    def margins(self, risk: float, units: int | None = None) -> Values:
-        """(rows, rows): the gap that equal rows exceed, anywhere in the table, at this risk."""
-        rows, units = len(self.means), units or self.units
-        if rows < 2 or self.units < 2:
-            return np.full((rows, rows), np.inf)
+    def margins(self, risk: float, seeds: int | None = None) -> Values:
+        """(methods, methods): the gap that any two equal methods exceed at this risk."""
+        methods, seeds = len(self.means), seeds or self.units
+        if methods < 2 or self.units < 2:
+            return np.full((methods, methods), np.inf)
         variances = np.maximum(self.variances, self.variances.mean())
-        errors = np.sqrt((variances[:, None] + variances) / units)
-        critical = _tukey(1 - risk, rows, min(self._freedom(units), 200))
+        errors = np.sqrt((variances[:, None] + variances) / seeds)
+        critical = _tukey(1 - risk, methods, min(self._freedom(seeds), 200))
         return critical * errors + ROUNDING * np.abs(self.means).max()
 
     def ahead(self, risk: float) -> NDArray[np.bool_]:
-        """Entry (i, j): row i is clearly above row j. The relation is transitive."""
+        """Entry (i, j): method i is significantly above method j. The relation is transitive."""
         return self.means[:, None] - self.means > self.margins(risk)
 
     def units_to_part(self, first: int, second: int, risk: float) -> int | None:
-        """About how many units would part two rows, if their gap is as large as it looks."""
-        gap, units = abs(self.means[first] - self.means[second]), self.units
-        while 1 < units < MOST_UNITS_ADVISED and gap:
-            margin = self.margins(risk, units)[first, second]
+        """About how many seeds would make the observed gap between two methods significant."""
+        gap, seeds = abs(self.means[first] - self.means[second]), self.units
+        while 1 < seeds < MOST_SEEDS_ADVISED and gap:
+            margin = self.margins(risk, seeds)[first, second]
             if gap > margin:
-                return units
-            # The margin falls faster than with the root of the units, so this does not overshoot.
-            units = max(units + 1, int(min(units * margin / gap, MOST_UNITS_ADVISED)))
+                return seeds
+            # The margin falls faster than with the root of the seeds, so this does not overshoot.
+            seeds = max(seeds + 1, int(min(seeds * margin / gap, MOST_SEEDS_ADVISED)))
         return None

@@ -27,13 +27,23 @@ class Geometry(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class LearnedMetric:
-    """An estimate of behavioural distance, from `learn_metric` or `load_metric`; not proven."""
+    """An estimate of a behavioural metric, from `learn_metric` or `load_metric`.
 
-    kind: str  # "standard" or "mico"
-    estimator: str  # "table" or "network"
+    Unlike a `Metric`, it has no error bound.
+
+    Attributes:
+        kind: "standard" or "mico".
+        estimator: "table" or "network".
+        c_t: The weight on the distance between next states.
+        c_r: The weight on the difference in reward.
+        residual: The relative error of the metric's fixed-point equation on held-out transitions.
+    """
+
+    kind: str
+    estimator: str
     c_t: float
     c_r: float
-    residual: float  # the relative error of the metric's equation on held-out steps
+    residual: float
     reward_scale: float = field(repr=False)  # the geometry's unit
     geometry: Geometry = field(repr=False)
 
@@ -48,7 +58,15 @@ class LearnedMetric:
         return self.c_r * self.reward_scale * distances
 
     def distances(self, observations: Any, others: Any = None) -> NDArray[np.float64]:
-        """(n, m): from each of a batch of observations to each of `others`, or of itself."""
+        """Estimate the distance between every pair of observations from two batches.
+
+        Args:
+            observations: A batch of n observations.
+            others: A batch of m observations; by default, `observations` again.
+
+        Returns:
+            An (n, m) array.
+        """
         rows = self._known(observations)
         columns = rows if others is None else self._known(others)
         found = np.array([self.geometry.distance(row[None], columns) for row in rows], np.float64)
@@ -66,7 +84,18 @@ class LearnedMetric:
     def facts(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in FACTS[:-1]}
 
-    def save(self, path: PathLike) -> None:
-        """Write an `.npz` file, without pickles, at exactly this path."""
+    def save(self, path: PathLike, *, force: bool = False) -> None:
+        """Write an `.npz` file without pickles, which `load_metric` reads.
+
+        Args:
+            path: Where to write it. No suffix is added.
+            force: Replace a file that is not a learned metric, which is otherwise renamed.
+        """
         facts = {name: getattr(self, name) for name in FACTS}
-        write_npz(path, FORMAT_VERSION, facts | dict(self.geometry.arrays()))
+        write_npz(
+            path,
+            FORMAT_VERSION,
+            facts | dict(self.geometry.arrays()),
+            "learned metric",
+            force=force,
+        )

@@ -1,4 +1,4 @@
-"""Whether a model, a metric and a buffer are of the same world."""
+"""Whether an MDP, a metric and a buffer are of the same environment."""
 
 import numpy as np
 
@@ -8,11 +8,11 @@ from statemetric.mdp.model import MDP
 from statemetric.metrics.metric import Metric
 from statemetric.scores.references import Indices
 
-ROUNDING = 1e-6  # a model may have passed through single precision, or through text
+ROUNDING = 1e-6  # an MDP may have passed through single precision, or through text
 
 
 def differs(first: MDP, second: MDP) -> str | None:
-    """How two models differ, in words. Names and starts do not count: no metric reads them."""
+    """How two MDPs differ, in words. Names and starts do not count: no metric reads them."""
     if first is second:
         return None
     for kind, a, b in zip(
@@ -35,13 +35,13 @@ def differs(first: MDP, second: MDP) -> str | None:
 def check_same_model(mdp: MDP, metric: Metric) -> None:
     if difference := differs(mdp, metric.mdp):
         raise InputError(
-            f"The metric was solved for another model than the one given: {difference}. "
-            "Leave out the metric, to solve this model, or the model, to use the metric's own."
+            f"The metric was solved for another MDP than the one given: {difference}. "
+            "Leave out the metric, to solve this MDP, or the MDP, to use the metric's own."
         )
 
 
 def notice_impossible_steps(mdp: MDP, buffer: Buffer, states: Indices) -> None:
-    """Steps that the model rules out show a buffer from another world, or states out of order."""
+    """Steps that the MDP rules out show a buffer of another environment, or states out of order."""
     if buffer.episode_starts is None or not (rows := np.flatnonzero(buffer.steps_left)).size:
         return
     o, n = mdp.outcomes, mdp.n_states
@@ -58,7 +58,7 @@ def notice_impossible_steps(mdp: MDP, buffer: Buffer, states: Indices) -> None:
     if not possible.all():
         row = rows[possible.argmin()]
         notice(
-            f"{(~possible).sum():,} of the buffer's {len(rows):,} steps are not in the model, "
+            f"{(~possible).sum():,} of the buffer's {len(rows):,} steps are impossible in the MDP, "
             f'such as that of row {row} from "{mdp.states[states[row]]}" to '
             f'"{mdp.states[states[row + 1]]}". Check that both come from the same environment.'
         )

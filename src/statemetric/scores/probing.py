@@ -1,5 +1,6 @@
-"""Fitting on some groups of rows, and predicting the others."""
+"""Fit scikit-learn's linear and nearest-neighbour models, and score them on held-out groups."""
 
+import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,121 +8,137 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from statemetric.scores import predictors
 from statemetric.scores.factors import MOST_CLASSES
-from statemetric.scores.predictors import Matrix
+from statemetric.scores.inputs import changing
 from statemetric.scores.references import Indices
-from statemetric.scores.sample import changing
+from statemetric.scores.splits import Groups
 
-FOLDS, FEWEST_ROWS, ENOUGH_TESTED, MOST_TESTED = 4, 12, 400, 2000
-PENALTIES = (1e-6, 1e-4, 1e-2, 1e-1, 1.0, 10.0, 1e3)
-Probe = dict[str, Any]
+FOLDS, FEWEST_ROWS, ENOUGH_TESTED, MOST_TESTED, NEIGHBOURS = 4, 12, 400, 2000, 5
+ENOUGH_GROUPS = 8  # in a few, two unrelated random walks often agree by luck
+PENALTIES = np.array([1e-6, 1e-4, 1e-2, 1e-1, 1.0, 10.0, 1e3])  # per training sample
+Matrix = NDArray[np.float64]
+Target = NDArray[Any]  # (samples, columns) of numbers, or (samples,) of classes
 
 
 @dataclass(frozen=True)
-class Target:
-    values: NDArray[Any]  # (rows, numbers), or one class per row
+class Probe:
+    linear: float | None
+    nearest: float | None
+    chance: float | None
+    measure: str  # "r2" or "f1"
+    reason: str | None = None  # why it is undefined
 
-    @property
-    def is_category(self) -> bool:
-        return self.values.ndim == 1
+    def skill(self, *kinds: str) -> float:
+        """The best of these kinds of model, on a scale from chance (0) to perfect (1)."""
+        best, chance = max(getattr(self, kind) for kind in kinds), self.chance or 0.0
+        return (best - chance) / (1 - chance) if chance < 0.999 else 0.0
 
 
 def most_rows(width: int) -> int:
-    """A fit costs rows × width², until it has fewer rows than units."""
+    """A fit costs samples × width², until it has fewer samples than units."""
     return int(np.clip(8e10 / width**2, 4000, 20_000))
 
 
-def folds_of(groups: Indices, rng: np.random.Generator) -> Indices:
-    """Each row's fold. Groups stay whole, and are dealt out by size, so that folds are alike."""
-    _, group, sizes = np.unique(groups, return_inverse=True, return_counts=True)
-    order = rng.permutation(len(sizes))
-    order = order[np.argsort(-sizes[order], kind="stable")]
-    return (np.argsort(order) % FOLDS)[group]
+def _ridge(x: Matrix, y: Matrix, penalties: Matrix, x_test: Matrix) -> Matrix:
+    """With a penalty for each column of `y`."""
+    from sklearn.linear_model import Ridge
+
+    # Ridge factorises once per column if the penalties differ, so large fits go penalty by penalty.
+    batches = penalties if len(penalties) * min(x.shape) > 50_000 else np.zeros(len(penalties))
+    predicted = np.empty((len(x_test), len(penalties)))
+    for own in batches == np.unique(batches)[:, None]:
+        model = Ridge(penalties[own] * len(x)).fit(x, y[:, own])
+        predicted[:, own] = model.predict(x_test).reshape(len(x_test), -1)
+    return predicted
 
 
-def _splits(folds: Indices) -> Iterator[tuple[Indices, Indices]]:
-    """(known, held out), for one fold after another until enough rows have been held out."""
-    tested = 0
-    for fold in range(FOLDS - 1, -1, -1):  # the largest group is held out last
-        held = np.flatnonzero(folds == fold)[:MOST_TESTED]
-        yield np.flatnonzero(folds != fold), held
-        if (tested := tested + len(held)) >= ENOUGH_TESTED:
-            return
+def _tuned_ridge(x: Matrix, y: Matrix, folds: Indices, x_test: Matrix) -> Matrix:
+    """Each column gets the penalty that does best on one of the training folds."""
+    valid, tiled = folds == folds.max(), np.tile(y, len(PENALTIES))
+    tried = _ridge(x[~valid], tiled[~valid], PENALTIES.repeat(y.shape[1]), x[valid])
+    errors = np.square(tried - tiled[valid]).sum(0).reshape(len(PENALTIES), -1)
+    return _ridge(x, y, PENALTIES[errors.argmin(0)], x_test)
 
 
-def _tuned_ridge(known: Matrix, targets: Matrix, folds: Indices, asked: Matrix) -> Matrix:
-    """Each column gets the penalty that does best on one of the known folds."""
-    inner = folds == folds.max()
-    tried = predictors.ridge(known[~inner], targets[~inner], known[inner], PENALTIES)
-    best = np.square(tried - targets[inner]).sum(1).argmin(0)
-    used, index = np.unique(best, return_inverse=True)
-    found = predictors.ridge(known, targets, asked, [PENALTIES[i] for i in used])
-    return found[index, :, np.arange(len(index))].T
+def _logistic(x: Matrix, y: Indices, x_test: Matrix) -> Indices:
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    if np.ptp(y) == 0:
+        return np.full(len(x_test), y[0])
+    # Macro F1 counts a rare class as much as a common one, so the fit does too.
+    model = LogisticRegression(class_weight="balanced", tol=1e-3)
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return model.fit(x.astype(np.float32), y).predict(x_test.astype(np.float32))
 
 
 def _predictions(
-    inputs: Matrix, targets: Sequence[Target], folds: Indices
-) -> Iterator[list[tuple[NDArray[Any], ...]]]:
-    """For each split, and in it for each target: the truth, the linear guess, the neighbours'.
+    inputs: Matrix, targets: Sequence[Target], folds: Indices, tests: Sequence[Indices]
+) -> Iterator[list[tuple[Target, Target]]]:
+    """For each test set, and in it for each target: the linear and the neighbours' prediction."""
+    from scipy.stats import mode
+    from sklearn.neighbors import NearestNeighbors
 
-    The inputs are centred.
-    """
-    standard = inputs / np.sqrt(np.einsum("ij,ij->j", inputs, inputs) / len(inputs))
-    numbers = [target.values for target in targets if not target.is_category]
-    for known, held in _splits(folds):
-        near = known[predictors.neighbours(inputs[known], inputs[held])]
-        fitted, asked = standard[known], standard[held]
+    standard = inputs / inputs.std(0)
+    numbers = [target for target in targets if target.ndim == 2]
+    for test in tests:
+        train = np.flatnonzero(folds != folds[test[0]])
+        search = NearestNeighbors(n_neighbors=min(NEIGHBOURS, len(train)), algorithm="brute")
+        near = train[search.fit(inputs[train]).kneighbors(inputs[test], return_distance=False)]
+        x, x_test = standard[train], standard[test]
         if numbers:
-            together = _tuned_ridge(fitted, np.hstack(numbers)[known], folds[known], asked)
-            guesses = iter(np.split(together, np.cumsum([n.shape[1] for n in numbers]), 1))
+            together = _tuned_ridge(x, np.hstack(numbers)[train], folds[train], x_test)
+            linear = iter(np.split(together, np.cumsum([y.shape[1] for y in numbers]), 1))
         yield [
-            (y[held], predictors.logistic(fitted, y[known], asked), predictors.commonest(y[near]))
-            if y.ndim == 1
-            else (y[held], next(guesses), y[near].mean(1))
-            for y in (target.values for target in targets)
+            (next(linear), y[near].mean(1))
+            if y.ndim == 2
+            else (_logistic(x, y[train], x_test), mode(y[near], 1).mode)
+            for y in targets
         ]
 
 
-def _blank(target: Target, reason: str) -> Probe:
-    scores = dict.fromkeys(("linear", "nearest", "chance"))
-    return scores | {"measure": "f1" if target.is_category else "r2", "reason": reason}
+def _undefined(target: Target, reason: str) -> Probe:
+    return Probe(None, None, None, "r2" if target.ndim == 2 else "f1", reason)
 
 
-def _scored(target: Target, truth: NDArray[Any], linear: Any, nearest: Any) -> Probe:
-    if not changing(truth.astype(float)).any():
-        return _blank(target, "it never changes in the rows held out")
-    score = predictors.macro_f1 if target.is_category else predictors.r_squared
-    return {
-        "linear": score(truth, linear),
-        "nearest": score(truth, nearest),
-        "chance": 1 / len(np.unique(truth)) if target.is_category else 0.0,
-        "measure": "f1" if target.is_category else "r2",
-    }
+def _scored(truth: Target, groups: Groups, *predicted: Target) -> Probe:
+    from sklearn.metrics import f1_score
+
+    if truth.ndim == 2:
+        linear, nearest = (groups.r_squared(truth, own) for own in predicted)
+        if linear is not None:
+            return Probe(linear, nearest, 0.0, "r2")
+    elif len(classes := np.unique(truth)) > 1:
+        f1 = [float(f1_score(truth, own, labels=classes, average="macro")) for own in predicted]
+        return Probe(f1[0], f1[1], 1 / len(classes), "f1")
+    return _undefined(truth, "it is constant in the held-out samples")
 
 
-def _obstacle(target: Target, inputs: NDArray[Any], folds: Indices) -> str | None:
-    if len(folds) < FEWEST_ROWS or folds.max() < FOLDS - 1:
-        return f"a probe needs {FEWEST_ROWS} rows, from {FOLDS} states or stretches of time"
-    if not inputs.size:
-        return "the encoder is collapsed"
-    if target.is_category and len(np.unique(target.values)) > MOST_CLASSES:
-        return f"it has over {MOST_CLASSES} categories"
-    return None
-
-
-def probe(inputs: NDArray[Any], targets: Sequence[Target], folds: Indices) -> list[Probe]:
-    """How well each target is read from the inputs, in rows that the fit did not see."""
+def probe(
+    inputs: NDArray[Any], targets: Sequence[Target], groups: Groups, seed: int
+) -> list[Probe]:
+    """How well the inputs predict each target, in groups of samples that the fit did not see."""
     inputs = inputs.compress(changing(inputs), 1)  # indexing would leave it in column order
-    obstacles = [_obstacle(target, inputs, folds) for target in targets]
-    possible = [target for target, why in zip(targets, obstacles, strict=True) if not why]
-    splits = []
-    if possible:
-        centred = inputs - inputs.mean(0, dtype=np.float64)
-        centred /= max(centred.max(), -centred.min())
-        splits = list(_predictions(centred, possible, folds))
-    pooled = (map(np.concatenate, zip(*own, strict=True)) for own in zip(*splits, strict=True))
-    return [
-        _blank(target, why) if why else _scored(target, *next(pooled))
-        for target, why in zip(targets, obstacles, strict=True)
-    ]
+    folds = groups.folds(FOLDS, np.random.default_rng(seed))
+    if folds is None or len(folds) < FEWEST_ROWS:
+        reason = f"a probe needs {FEWEST_ROWS} samples, from {FOLDS} states or blocks of time"
+        return [_undefined(target, reason) for target in targets]
+    if not inputs.size:
+        return [_undefined(target, "the encoder is collapsed") for target in targets]
+    tests: list[Indices] = []
+    for fold in reversed(range(FOLDS)):  # the largest group is held out last
+        tests.append(np.flatnonzero(folds == fold)[:MOST_TESTED])
+        tested = np.concatenate(tests)
+        if len(tested) >= ENOUGH_TESTED and len(set(groups.labels[tested])) >= ENOUGH_GROUPS:
+            break
+    centred = inputs - inputs.mean(0, dtype=np.float64)
+    centred /= max(centred.max(), -centred.min())
+    found = [_undefined(target, f"it has over {MOST_CLASSES} categories") for target in targets]
+    fitted = {i: y for i, y in enumerate(targets) if y.ndim == 2 or len(set(y)) <= MOST_CLASSES}
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The number of unique classes")
+        by_test = _predictions(centred, list(fitted.values()), folds, tests)
+        for i, *parts in zip(fitted, *by_test, strict=True):
+            pooled = map(np.concatenate, zip(*parts, strict=True))
+            found[i] = _scored(targets[i][tested], groups[tested], *pooled)
+    return found

@@ -1,4 +1,4 @@
-"""Pairs of rows, and the distances between them that latents are held against."""
+"""Pairs of rows, and the distances between them that latent distances are compared with."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -34,6 +34,10 @@ class Reference:
     error_bound: float = 0.0
 
 
+def pair_count(rows: int) -> int:
+    return rows * (rows - 1) // 2 if rows <= ALL_PAIRS_UP_TO_ROWS else SAMPLED_PAIRS
+
+
 def pairs_among(rows: Indices, rng: np.random.Generator) -> Pairs:
     n = len(rows)
     if n <= ALL_PAIRS_UP_TO_ROWS:
@@ -42,6 +46,15 @@ def pairs_among(rows: Indices, rng: np.random.Generator) -> Pairs:
         first = rng.integers(n, size=SAMPLED_PAIRS)
         second = (first + rng.integers(1, n, size=SAMPLED_PAIRS)) % n
     return Pairs(rows[first], rows[second], n > ALL_PAIRS_UP_TO_ROWS)
+
+
+def pairs_in_ranges(low: Indices, high: Indices, most: int, rng: np.random.Generator) -> Pairs:
+    """Each row i with each row from low[i] up to high[i], or a sample of `most` such pairs."""
+    ends = np.cumsum(high - low)
+    sampled = bool(ends[-1] > most)
+    chosen = rng.integers(ends[-1], size=most) if sampled else np.arange(ends[-1])
+    first = np.searchsorted(ends, chosen, "right")
+    return Pairs(first, low[first] + ends[first] - chosen - 1, sampled)
 
 
 def pair_distances(points: NDArray[Any], pairs: Pairs, order: float) -> NDArray[np.float64]:
@@ -84,15 +97,11 @@ def estimated(metric: LearnedMetric, buffer: Buffer, pairs: Pairs) -> Reference:
     )
 
 
-def temporal(buffer: Buffer, window: int, rng: np.random.Generator) -> Reference:
-    """Steps apart, for pairs within `window` steps in one episode."""
-    reach = np.minimum(buffer.steps_left, window)
-    ends = np.cumsum(reach)
-    sampled = bool(ends[-1] > SAMPLED_PAIRS and len(buffer) > ALL_PAIRS_UP_TO_ROWS)
-    chosen = rng.integers(ends[-1], size=SAMPLED_PAIRS) if sampled else np.arange(ends[-1])
-    first = np.searchsorted(ends, chosen, "right")
-    apart = ends[first] - chosen
-    return Reference(Pairs(first, first + apart, sampled), apart.astype(np.float64))
+def temporal(buffer: Buffer, window: int, most: int, rng: np.random.Generator) -> Reference:
+    """Steps apart, for at most `most` pairs within `window` steps in one episode."""
+    low = np.arange(1, len(buffer) + 1)
+    pairs = pairs_in_ranges(low, low + np.minimum(buffer.steps_left, window), most, rng)
+    return Reference(pairs, (pairs.second - pairs.first).astype(np.float64))
 
 
 def pixels(buffer: Buffer, rows: Indices, rng: np.random.Generator) -> Reference | None:

@@ -4,12 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from statemetric.buffers.buffer import Buffer
 from statemetric.mdp.model import MDP
 from statemetric.scores.agreement import Values, tied_ranks
-from statemetric.scores.factors import Factors
 from statemetric.scores.jackknife import LARGEST_SHARE
 from statemetric.scores.references import Indices, Reference
+from statemetric.scores.truth import GroundTruth
 
 WORST_PAIRS, WORDS_SHOWN = 5, 4
 
@@ -18,17 +17,17 @@ def lacking(scores: dict[str, Any]) -> list[str]:
     """What further scores would need."""
     needs = {
         "bisimulation": (
-            "bisimulation, reward and q_star need an MDP or a metric, and each row's state."
+            "bisimulation, reward and q_star need an MDP or a metric, and each sample's state."
         ),
-        "factors": "factors, mig and dci need each row's true factors.",
+        "factors": "factors, mig and dci need each sample's true factors.",
     }
     return [note for name, note in needs.items() if name not in scores]
 
 
-def notes_on(scores: dict[str, Any], factors: Factors, buffer: Buffer | None) -> list[str]:
+def notes_on(scores: dict[str, Any], truth: GroundTruth) -> list[str]:
     notes = [f"{name}: no score, as {s['reason']}." for name, s in scores.items() if "reason" in s]
     if sampled := [name for name, s in scores.items() if s["sampled"]]:
-        notes.append(f"Scored on a seeded sample of the pairs: {', '.join(sampled)}.")
+        notes.append(f"Scored on a random sample of the pairs: {', '.join(sampled)}.")
     if (s := scores.get("bisimulation", {})).get("estimate"):
         notes.append(
             f"bisimulation is an estimate of the {s['kind']} metric, learned from a buffer. "
@@ -44,22 +43,27 @@ def notes_on(scores: dict[str, Any], factors: Factors, buffer: Buffer | None) ->
             f"{share:.0%} of the pairs are closer than the metric's error bound, and count as "
             "tied. Unless those states are bisimilar, a larger c_t tells them apart."
         )
-    for factor in factors:
+    for factor in truth.factors:
         if factor.words:
             some = ", ".join(factor.words[:WORDS_SHOWN]) + ", …" * (len(factor.words) > WORDS_SHOWN)
-            notes.append(f"Factor {factor.name} is a category ({some}): two words are 1 apart.")
-    if buffer is not None and buffer.episode_starts is None:
+            notes.append(f"Factor {factor.name} is a category ({some}), with values 1 apart.")
+    if (buffer := truth.buffer) is not None and buffer.episode_starts is None:
         notes.append("temporal needs episode boundaries, and the buffer has none.")
     elif buffer is not None and buffer.steps_left.max() + 1 > LARGEST_SHARE * len(buffer):
         notes.append(
-            "One episode has most of the rows. The intervals rest on blocks of it, and are too "
-            "narrow if other episodes would go elsewhere."
+            "One episode has most of the samples. The intervals rest on blocks of it, and are too "
+            "narrow if other episodes would visit other states."
+        )
+    if truth.episode_starts is not None and "temporal" not in scores:
+        notes.append(
+            "The factors change gradually from row to row, as in a time series, so probes, DCI and "
+            "intervals hold out long blocks of rows. With a buffer, they hold out its episodes."
         )
     return notes
 
 
 def worst_pairs(
-    name: str, reference: Reference, latent: Values, units: Indices, mdp: MDP | None
+    name: str, reference: Reference, latent: Values, states: Indices, mdp: MDP | None
 ) -> list[dict[str, Any]]:
     """Pairs that rank far by the reference and near in latent space, each state once."""
     ranks = tied_ranks(reference.distances, 2 * reference.error_bound)
@@ -70,9 +74,9 @@ def worst_pairs(
         rows = [int(reference.pairs.first[pair]), int(reference.pairs.second[pair])]
         if gap[pair] <= 0 or len(worst) == WORST_PAIRS:
             break
-        if used.isdisjoint(units[rows].tolist()):
-            used.update(units[rows].tolist())
+        if used.isdisjoint(states[rows].tolist()):
+            used.update(states[rows].tolist())
             entry = {"rows": rows, "reference": name, "latent_distance": float(latent[pair])}
             entry["reference_distance"] = float(reference.distances[pair])
-            worst.append(entry | ({"states": [mdp.states[s] for s in units[rows]]} if mdp else {}))
+            worst.append(entry | ({"states": [mdp.states[s] for s in states[rows]]} if mdp else {}))
     return worst

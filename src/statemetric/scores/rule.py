@@ -1,4 +1,4 @@
-"""Scores as single numbers, for telling which of them foretell how soon an agent learns."""
+"""Scores as single numbers, and the rule that uses them to predict how fast an agent learns."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statemetric.scores.agreement import tied_ranks
-from statemetric.scores.probes import mean_over_factors, skill
+from statemetric.scores.probes import Probes, skill
 
 HEALTH = ("effective_rank", "srank", "participation_ratio", "dormant")
 PREDICTORS = ("linear", "nearest")
@@ -23,30 +23,31 @@ def _probed(scores: Mapping[str, Any], *targets: str) -> dict[str, float | None]
 
 
 def flat(scores: Mapping[str, Any], truth: bool = False) -> dict[str, float | None]:
-    """Those that a buffer alone gives; with `truth`, those that take a model or the factors."""
+    """Those that a buffer alone gives; with `truth`, those that need an MDP or the factors."""
     references = ("bisimulation", "q_star", "factors") if truth else ("temporal", "pixels")
     found = {name: scores.get(name, {}).get("spearman") for name in references}
     if truth:
-        factors = {"factors_linear": mean_over_factors(scores["probes"])}
+        factors = {"factors_linear": Probes.from_dict(scores["probes"]).factor_mean}
         return found | _probed(scores, "q_star") | factors
     health = {name: scores["health"][name] for name in HEALTH}
     return found | _probed(scores, "reward", "action") | health
 
 
-def merits(rivals: Sequence[Mapping[str, Any]], rule: Rule) -> NDArray[np.float64]:
-    """For each of some encoders' `flat` scores, the rivals that it beats, summed over the rule.
+def merits(encoders: Sequence[Mapping[str, Any]], rule: Rule) -> NDArray[np.float64]:
+    """For each encoder's `flat` scores, how many others it beats, summed over the rule.
 
     Ties, up to rounding, count as half, and a score that is undefined loses to any other.
     """
-    total = np.zeros(len(rivals))
+    total = np.zeros(len(encoders))
     for name, sign in rule.items():
-        values = sign * np.array([own.get(name) for own in rivals], float)
+        values = sign * np.array([own.get(name) for own in encoders], float)
         total += tied_ranks(np.nan_to_num(values, nan=np.finfo(float).min), TIE) - 1
     return total
 
 
-# What the experiment `predictors` chose. In the worlds left out, it and its part that needs no
-# metric gave these rank correlations with learning, and shares of picks that tied with the best.
+# What the experiment `predictors` chose. In held-out environments, it and its part that needs no
+# metric had these rank correlations with the area under the learning curve, and these shares of
+# picks that tied with the best.
 RULE: Rule = {"action_linear": 1, "learned_metric": 1, "effective_rank": 1}
 WITHOUT_METRIC: Rule = {"action_linear": 1, "effective_rank": 1}
 RELIABILITY = {tuple(RULE): (0.73, 0.75), tuple(WITHOUT_METRIC): (0.52, 0.675)}

@@ -1,29 +1,27 @@
-"""What a score that needs no pairs is given. Such a score is a `measure` in a file of its own."""
+"""What a `measure` is given, and how its typed result becomes the documented plain data."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, is_dataclass
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
-from statemetric.buffers.buffer import Buffer
-from statemetric.scores.factors import Factors
-from statemetric.scores.references import Indices
-
-Measured = tuple[dict[str, Any], list[str]]  # its entry in the result, and notes
+from statemetric.scores.truth import GroundTruth
 
 
 @dataclass(frozen=True)
 class Sample:
-    latents: NDArray[Any]  # (rows, units)
-    states: Indices  # of each row; its own number where they are not known
-    factors: Factors = ()
-    buffer: Buffer | None = None
-    q_star: NDArray[np.float64] | None = None  # (rows, actions)
+    latents: NDArray[Any]  # (samples, units)
+    points: NDArray[Any]  # the same, or normalised if their distance is an angle
+    truth: GroundTruth
+    norm: int = 2
     seed: int = 0
 
 
-def changing(latents: NDArray[Any]) -> NDArray[np.bool_]:
-    """Per unit, whether it moves by more than rounding."""
-    low, high = latents.min(0), latents.max(0)
-    return high - low > 4 * np.finfo(latents.dtype).eps * np.maximum(high, -low)
+def plain(value: Any) -> Any:
+    """Dataclasses as nested dicts. A field that defaults to None appears only if it is set."""
+    if hasattr(value, "to_dict"):
+        return value.to_dict()
+    if is_dataclass(value):
+        unset = {name for name, own in value.__dataclass_fields__.items() if own.default is None}
+        value = {k: v for k, v in vars(value).items() if v is not None or k not in unset}
+    return {key: plain(own) for key, own in value.items()} if isinstance(value, dict) else value

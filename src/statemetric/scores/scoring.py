@@ -1,5 +1,6 @@
 """Latents against every reference at hand."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,29 +10,36 @@ from numpy.typing import NDArray
 from statemetric.buffers.buffer import Buffer
 from statemetric.errors import InputError, check_choice, check_count
 from statemetric.mdp.model import MDP
-from statemetric.mdp.values import optimal_q
 from statemetric.metrics.metric import Metric
-from statemetric.scores import disentanglement, health, jackknife, probes, references, remarks
-from statemetric.scores.agreement import Values, agreement
-from statemetric.scores.factors import as_factors, factor_reference
-from statemetric.scores.inputs import as_table, buffer_states, state_numbers
+from statemetric.scores import denoising, disentanglement, health, jackknife, probes, remarks
+from statemetric.scores.agreement import Agreement, Values
+from statemetric.scores.inputs import as_table, changing, moderated
 from statemetric.scores.learned import LearnedMetric
-from statemetric.scores.matching import check_same_model, notice_impossible_steps
-from statemetric.scores.references import Indices, Pairs, Reference, pair_distances
-from statemetric.scores.sample import Sample, changing
+from statemetric.scores.references import (
+    TEMPORAL_WINDOW,
+    Indices,
+    Reference,
+    pair_count,
+    pair_distances,
+)
+from statemetric.scores.sample import Sample, plain
+from statemetric.scores.truth import GroundTruth, ground_truth
 
 REFERENCES = ("bisimulation", "reward", "q_star", "factors", "pixels", "temporal")
 NORMS = {"l2": 2, "l1": 1}
 PLOTTED_PAIRS = 1500
-MEASURERS = {"health": health.measure, "probes": probes.measure}
+# The scores that need no reference. Each gives its entry in the result, and notes.
+MEASURERS: dict[str, Callable[[Sample], tuple[Any, list[str]]]] = {
+    "denoising_factor": denoising.measure,
+    "health": health.measure,
+    "probes": probes.measure,
+}
 
 
 @dataclass(frozen=True)
 class Scored:
-    """Scores, and a sample of the distances behind them for plotting."""
-
-    scores: dict[str, Any]
-    samples: dict[str, tuple[Values, Values]]  # per reference: (reference, latent) distances
+    scores: dict[str, Any]  # as `score` returns them
+    samples: dict[str, tuple[Values, Values]]  # to plot: (reference, latent) distances
     lacking: list[str]  # those of the notes that say what further scores would need
 
 
@@ -47,199 +55,149 @@ def score(
     c_t: float | None = None,
     gamma: float | None = None,
     horizon: int = 1,
-    window: int = references.TEMPORAL_WINDOW,
+    window: int = TEMPORAL_WINDOW,
     dci: bool = True,
     seed: int = 0,
 ) -> dict[str, Any]:
-    """Score an (n, k) array against each reference that the other arguments offer.
+    """Score latents: their rank, what they predict, and how their distances follow references.
 
-    `mdp` or `metric` gives `bisimulation`, `reward` and `q_star`; row i is state i unless `states`
-    says otherwise. `factors` gives `factors`, `mig` and `dci`: an array, a dict of columns, a data
-    frame or a buffer, of numbers or words. A `buffer` with one row per latent gives `temporal` and
-    `pixels`, and its own states and factors; with a learned `metric`, it gives an estimate of
-    `bisimulation`. `health` needs the latents alone, and `probes` says how well each factor, Q*,
-    the reward and the action can be read from them. The result is plain data, as `score --json`
-    prints it.
+    Args:
+        latents: An (n, k) array or tensor, with one row per sample.
+        mdp: A tabular MDP. Adds the references `bisimulation`, `reward` and `q_star`.
+        metric: A solved metric, which stands in for its MDP. A learned one needs `buffer`, and
+            adds an estimate of `bisimulation`.
+        states: Each sample's state, by number or name. By default the buffer's, or else row i is
+            state i.
+        factors: The true factors, as an array, a dict of columns, a data frame or a buffer, of
+            numbers or categories. Adds `factors`, `mig` and `dci`. By default the buffer's.
+        buffer: The observations that the latents encode. Adds `pixels`, `temporal`, and probes of
+            the reward and the action.
+        norm: The latent distance: "l2" or "l1".
+        c_t: The weight on next states in the metric of `mdp`; 0.9 by default.
+        gamma: The discount of Q*; `c_t` by default.
+        horizon: The `reward` reference compares optimal values over this many steps.
+        window: The `temporal` reference covers pairs up to this many steps apart.
+        dci: Whether to compute DCI, which takes a few seconds per factor.
+        seed: Seeds the choice of pairs and of held-out samples.
+
+    Returns:
+        Plain data, as `score --json` prints it: `health`, `probes`, `denoising_factor`, an entry
+        for each reference, and `notes`. An undefined score is None, with a reason.
     """
-    options: Any = {"norm": norm, "c_t": c_t, "gamma": gamma, "horizon": horizon, "window": window}
-    return scored(
-        latents, mdp, metric, states, factors, buffer, dci=dci, seed=seed, **options
-    ).scores
+    options: Any = {"c_t": c_t, "gamma": gamma, "horizon": horizon, "window": window}
+    check_used(mdp, metric, buffer, **options)
+    known = mdp, metric, states, factors, buffer
+    return scored(latents, *known, norm=norm, dci=dci, seed=seed, **options).scores
+
+
+def check_used(mdp: Any, metric: Any, buffer: Any, **options: Any) -> None:
+    """Refuse an option whose reference is not at hand."""
+    exact = mdp is not None or (metric is not None and not isinstance(metric, LearnedMetric))
+    in_time = getattr(buffer, "episode_starts", None) is not None
+    for name, default, used, needs in (
+        ("c_t", None, exact or metric is not None, "an MDP, whose metric it sets"),
+        ("gamma", None, exact, "an MDP or an exact metric, whose Q* it discounts"),
+        ("horizon", 1, exact, "an MDP or an exact metric, whose rewards it sums"),
+        ("window", TEMPORAL_WINDOW, in_time, "a buffer with episode boundaries"),
+    ):
+        if options[name] != default and not used:
+            raise InputError(f"{name} does nothing without {needs}. Give one, or leave {name} out.")
+
+
+def measured(sample: Sample) -> tuple[dict[str, Any], list[str]]:
+    """The typed result of each of `MEASURERS`, and their notes."""
+    found = {name: measure(sample) for name, measure in MEASURERS.items()}
+    notes = [note for _, own in found.values() for note in own]
+    return {name: value for name, (value, _) in found.items()}, notes
 
 
 def scored(
     latents: Any,
-    mdp: MDP | None = None,
-    metric: Metric | LearnedMetric | None = None,
-    states: Any = None,
-    factors: Any = None,
-    buffer: Buffer | None = None,
-    *,
+    *known: Any,
     norm: str = "l2",
-    c_t: float | None = None,
-    gamma: float | None = None,
     horizon: int = 1,
-    window: int = references.TEMPORAL_WINDOW,
+    window: int = TEMPORAL_WINDOW,
     dci: bool = True,
     seed: int = 0,
     unscaled: Any = None,
+    **named: Any,
 ) -> Scored:
-    """Where `latents` were rescaled for their distances, health and probes take `unscaled`."""
+    """`score`, with what a page needs. `known` and `named` are for `ground_truth`.
+
+    Where `latents` were normalised for their distances, health and probes take `unscaled`.
+    """
     check_choice("norm", norm, NORMS)
     check_count("window", window, 2)
     check_count("seed", seed, 0)
-    latents, rng = as_table("latents", latents), np.random.default_rng(seed)
-    n = len(latents)
+    latents, exponent = moderated(as_table("latents", latents))
+    n, rng = len(latents), np.random.default_rng(seed)
     if n < 2:
         raise InputError("There is one row of latents. Distances need at least two.")
-    if buffer is not None:
-        if not isinstance(buffer, Buffer) or len(buffer) != n:
-            raise InputError(f"There are {n} rows of latents, which do not match {buffer!r:.60}.")
-        factors = buffer if factors is None and buffer.factors is not None else factors
-    factors = () if factors is None else as_factors(factors, n)
-    estimate = None
-    if isinstance(metric, LearnedMetric):
-        _check_estimate(metric, mdp, buffer, c_t)
-        estimate, metric = metric, None
-    _check_model(mdp, metric, c_t)
-    mdp = mdp or (metric.mdp if metric else None)
-    if states is None and buffer is not None and buffer.states is not None:
-        states = buffer_states(buffer.states, mdp)
-    units = state_numbers(states, n, mdp)
-    if mdp is not None:
-        if buffer is not None and states is not None:
-            notice_impossible_steps(mdp, buffer, units)
-        metric = metric or _solved(mdp, c_t)
-    first_alike = np.arange(n) if states is None else _first_alike(units, latents)
-    rows = np.unique(first_alike)
-    pairs = references.pairs_among(rows, rng)
+    truth = ground_truth(n, *known, **named)
+    first_alike = _first_alike(truth.states, latents) if truth.states_given else np.arange(n)
+    rows, varies = np.unique(first_alike), changing(latents)
+    at_hand = truth.references(rows, horizon, window, pair_count(n), rng)
 
-    found: dict[str, Reference | None] = {}
-    q_star = None
-    if mdp is not None and metric is not None:
-        gamma = metric.c_t if gamma is None else gamma
-        q_star = optimal_q(mdp, gamma)
-        found |= _model_references(metric, units, pairs, optimal_q(mdp, gamma, horizon), q_star)
-    if factors:
-        found["factors"] = factor_reference(factors, pairs)
-    if buffer is not None:
-        if estimate is not None:
-            found["bisimulation"] = references.estimated(estimate, buffer, pairs)
-        found["pixels"] = references.pixels(buffer, rows, rng)
-        if buffer.episode_starts is not None:
-            found["temporal"] = references.temporal(buffer, window, rng)
-    at_hand = {name: reference for name, reference in found.items() if reference is not None}
-
-    spread = changing(latents)
-    collapsed, shared = not spread.any(), np.empty(0)
-    if any(reference.pairs is pairs for reference in at_hand.values()):
-        shared = pair_distances(latents, pairs, NORMS[norm])
-    scores: dict[str, Any] = {}
-    samples, apart = {}, {}
-    groups = episodes = [units]
-    if buffer is not None and buffer.episode_starts is not None:
-        groups = episodes = jackknife.groupings_in_time(buffer.episode_starts)
-        if states is not None:
-            groups = [units, *(jackknife.sole_groups(each, first_alike) for each in episodes)]
+    distinct = {id(reference.pairs): reference.pairs for reference in at_hand.values()}
+    distances = {key: pair_distances(latents, own, NORMS[norm]) for key, own in distinct.items()}
+    scores, samples = dict[str, Any](), {}
     for name, reference in at_hand.items():
-        own = reference.pairs is not pairs
-        latent = pair_distances(latents, reference.pairs, NORMS[norm]) if own else shared
-        independent = episodes if name == "temporal" else groups
-        scores[name], apart[name] = agreement(latent, reference, independent, collapsed), latent
+        latent = distances[id(reference.pairs)]
+        groupings = _groupings(truth, None if name == "temporal" else first_alike)
+        scores[name] = plain(Agreement.of(latent, reference, groupings, not varies.any()))
         shown = rng.choice(len(latent), min(len(latent), PLOTTED_PAIRS), replace=False)
-        samples[name] = reference.distances[shown], latent[shown]
-    if metric is not None:
-        scores["bisimulation"] |= _class_scores(metric, units, at_hand["bisimulation"], shared)
-    if estimate is not None:
-        unknown = 1 - scores["bisimulation"]["pairs"] / max(len(pairs.first), 1)
-        scores["bisimulation"] |= {"estimate": True, "share_unknown": unknown} | estimate.facts()
+        samples[name] = reference.distances[shown], np.ldexp(latent[shown], exponent)
+        if name == "bisimulation":
+            scores[name] |= _metric_details(truth, reference, latent, pair_count(len(rows)))
     if "temporal" in scores:
         scores["temporal"]["window"] = window
     lacking = remarks.lacking(scores)
-    notes = remarks.notes_on(scores, factors, buffer) + lacking
-    if factors:
-        scores["factors"]["names"] = [factor.name for factor in factors]
-        moving = latents if spread.all() else latents[:, spread]
-        more, said = disentanglement.scores_and_notes(moving, factors, dci, seed)
-        scores, notes = scores | more, notes + said
-    whole = latents if unscaled is None else as_table("latents", unscaled, n)
-    sample = Sample(whole, units, factors, buffer, None if q_star is None else q_star[units], seed)
-    for name, measure in MEASURERS.items():
-        scores[name], said = measure(sample)
-        notes += said
-    if mdp is not None and states is not None:
-        seen, reachable = int(mdp.reachable[np.unique(units)].sum()), int(mdp.reachable.sum())
-        scores["coverage"] = {"states": seen, "reachable": reachable, "share": seen / reachable}
+    notes = remarks.notes_on(scores, truth) + lacking
+    if truth.factors:
+        scores["factors"]["names"] = [factor.name for factor in truth.factors]
+        moving = latents if varies.all() else latents[:, varies]
+        groups = None if truth.episode_starts is None else truth.groups
+        more, said = disentanglement.scores_and_notes(moving, truth.factors, groups, dci, seed)
+        scores, notes = scores | plain(more), notes + said
+    whole = latents if unscaled is None else moderated(as_table("latents", unscaled, n))[0]
+    more, said = measured(Sample(whole, latents, truth, NORMS[norm], seed))
+    scores, notes = scores | plain(more), notes + said
+    if (mdp := truth.mdp) is not None and truth.states_given:
+        seen, total = int(mdp.reachable[np.unique(truth.states)].sum()), int(mdp.reachable.sum())
+        scores["coverage"] = {"states": seen, "reachable": total, "share": seen / total}
     main = next((name for name in ("bisimulation", "factors") if name in at_hand), None)
     if main and scores[main]["pearson"] is not None:
-        scores["worst_pairs"] = remarks.worst_pairs(main, at_hand[main], apart[main], units, mdp)
-    return Scored(
-        scores | {"rows": len(rows), "collapsed": collapsed, "notes": notes}, samples, lacking
-    )
+        latent = np.ldexp(distances[id(at_hand[main].pairs)], exponent)
+        scores["worst_pairs"] = remarks.worst_pairs(main, at_hand[main], latent, truth.states, mdp)
+    scores |= {"rows": len(rows), "collapsed": not varies.any(), "notes": notes}
+    return Scored(scores, samples, [*lacking, denoising.NEEDS_REPEATS])
 
 
-def _check_estimate(
-    metric: LearnedMetric, mdp: MDP | None, buffer: Buffer | None, c_t: float | None
-) -> None:
-    if buffer is None:
-        raise InputError(
-            "A learned metric is between observations. Give the buffer that the latents encode."
-        )
-    if mdp is not None:
-        raise InputError(
-            "A model has an exact metric. Give the model or the learned one, not both."
-        )
-    if c_t is not None and c_t != metric.c_t:
-        raise InputError(f"The metric was learned with c_t={metric.c_t}, not {c_t}. Leave c_t out.")
-
-
-def _check_model(mdp: MDP | None, metric: Metric | None, c_t: float | None) -> None:
-    if mdp is not None and not isinstance(mdp, MDP):
-        cure = "Pass it as buffer=" if isinstance(mdp, Buffer) else "Call load_mdp on it first"
-        raise InputError(f"mdp is a {type(mdp).__name__}, not an MDP. {cure}.")
-    if metric is None:
-        return
-    if not isinstance(metric, Metric):
-        raise InputError(f"metric is a {type(metric).__name__}, not a Metric. See load_metric.")
-    if mdp is not None:
-        check_same_model(mdp, metric)
-    if c_t is not None and c_t != metric.c_t:
-        raise InputError(f"The metric was solved with c_t={metric.c_t}, not {c_t}. Leave c_t out.")
-
-
-def _solved(mdp: MDP, c_t: float | None) -> Metric:
-    from statemetric.metrics.solve import bisimulation_metric
-
-    return bisimulation_metric(mdp, 0.9 if c_t is None else c_t)
-
-
-def _first_alike(units: Indices, latents: NDArray[Any]) -> Indices:
-    """Per row, the first row with the same state and the same latent."""
+def _first_alike(states: Indices, latents: NDArray[Any]) -> Indices:
+    """Per sample, the first one with the same state and the same latent."""
     first: dict[tuple[int, bytes], int] = {}
-    keys = zip(units.tolist(), ((latent + 0.0).tobytes() for latent in latents), strict=True)
+    keys = zip(states.tolist(), ((latent + 0.0).tobytes() for latent in latents), strict=True)
     return np.array([first.setdefault(key, row) for row, key in enumerate(keys)])
 
 
-def metric_reference(metric: Metric, units: Indices, pairs: Pairs) -> Reference:
-    bound = metric.error_bound * (2 if metric.kind == "mico" else 1)
-    return Reference(pairs, metric.between(units[pairs.first], units[pairs.second]), bound)
+def _groupings(truth: GroundTruth, first_alike: Indices | None) -> list[Indices]:
+    """What the jackknife leaves out. With `first_alike`, repeated samples count once."""
+    if truth.episode_starts is None:
+        return [truth.states]
+    in_time = jackknife.groupings_in_time(truth.episode_starts)
+    if first_alike is None or not truth.states_given:
+        return in_time
+    return [truth.states, *(jackknife.sole_groups(own, first_alike) for own in in_time)]
 
 
-def _model_references(
-    metric: Metric, units: Indices, pairs: Pairs, rewards: Values, q_star: Values
-) -> dict[str, Reference | None]:
-    ends = Pairs(units[pairs.first], units[pairs.second], pairs.sampled)
-    return {
-        "bisimulation": metric_reference(metric, units, pairs),
-        "reward": Reference(pairs, pair_distances(rewards, ends, np.inf)),
-        "q_star": Reference(pairs, pair_distances(q_star, ends, np.inf)),
-    }
-
-
-def _class_scores(
-    metric: Metric, units: Indices, reference: Reference, latent: Values
-) -> dict[str, float | None]:
-    classes = metric.classes[units]
+def _metric_details(
+    truth: GroundTruth, reference: Reference, latent: Values, pairs: int
+) -> dict[str, Any]:
+    if isinstance(truth.metric, LearnedMetric):
+        unknown = 1 - len(latent) / max(pairs, 1)
+        return {"estimate": True, "share_unknown": unknown} | truth.metric.facts()
+    assert truth.metric is not None
+    classes = truth.metric.classes[truth.states]
     same = classes[reference.pairs.first] == classes[reference.pairs.second]
     defined = same.any() and latent[~same].any()
     below = reference.distances <= reference.error_bound

@@ -6,37 +6,36 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from statemetric.scores.sample import changing
+from statemetric.scores.inputs import changing
 
-Signature = NDArray[np.float32] | None
-FEWEST_ROWS = 4
+Signature = NDArray[np.float32]
+FEWEST_ROWS, NUMBERS_AT_ONCE = 4, 1 << 22
 
 
 def signature(latents: NDArray[Any]) -> Signature:
-    """A unit vector whose product with another's, of the same rows, is their CKA.
-
-    It is one triangle of the U-centred Gram matrix (Székely and Rizzo 2014). None if that is 0.
-    """
-    n = len(latents)
-    if n < FEWEST_ROWS or not changing(latents).any():
-        return None
-    centred = latents - latents.mean(0, dtype=np.float64)
-    centred /= np.abs(centred).max()
-    gram = centred @ centred.T
-    size = np.linalg.norm(gram)
-    np.fill_diagonal(gram, 0)
-    sums = gram.sum(0) / (n - 2)
-    triangle = (gram - sums - sums[:, None] + sums.sum() / (n - 1))[np.triu_indices(n, 1)]
-    length = np.linalg.norm(triangle)
-    return (triangle / length).astype(np.float32) if length > 1e-9 * size else None
+    """All that CKA needs: the centred latents, or their Gram matrix if that is no larger."""
+    centred = (latents - latents.mean(0, dtype=np.float64)) * changing(latents)
+    centred /= np.abs(centred).max() or 1
+    return (centred if centred.shape[1] < len(centred) else centred @ centred.T).astype(np.float32)
 
 
 def similarities(signatures: Sequence[Signature]) -> list[list[float | None]]:
-    found: list[list[float | None]] = [[None] * len(signatures) for _ in signatures]
-    known = [(i, own) for i, own in enumerate(signatures) if own is not None]
-    for place, (i, first) in enumerate(known):
-        found[i][i] = 1.0
-        for j, second in known[:place]:
-            product = np.multiply(first, second).sum(dtype=np.float64)
-            found[i][j] = found[j][i] = float(np.clip(product, -1, 1))
-    return found
+    """The CKA of every two representations of the same samples; None where one has no geometry."""
+    count, n = len(signatures), len(signatures[0])
+    if n < FEWEST_ROWS:
+        return [[None] * count for _ in signatures]
+    diagonals = np.array(
+        [z.diagonal() if z.shape[1] == n else np.square(z).sum(1) for z in signatures], float
+    )
+    products, size = np.zeros((count, count)), max(1, NUMBERS_AT_ONCE // (count * n))
+    for start in range(0, n, size):  # a few rows of every Gram matrix at a time
+        rows = slice(start, start + size)
+        grams = np.array([z[rows] if z.shape[1] == n else z[rows] @ z.T for z in signatures], float)
+        products += (flat := grams.reshape(count, -1)) @ flat.T
+    # The estimator simplifies, since the rows of a centred Gram matrix sum to 0.
+    traces = diagonals.sum(1)
+    hsic = products - n / (n - 2) * diagonals @ diagonals.T
+    hsic += np.outer(traces, traces) / ((n - 1) * (n - 2))
+    own = np.where(hsic.diagonal() > 1e-6 * products.diagonal(), hsic.diagonal(), np.nan)
+    cka = np.clip((hsic + hsic.T) / 2 / np.sqrt(np.outer(own, own)), -1, 1)
+    return [[None if np.isnan(value) else value for value in row] for row in cka.tolist()]

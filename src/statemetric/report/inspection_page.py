@@ -1,4 +1,4 @@
-"""Each score over training and over depth, what each row keeps, and which rows are alike."""
+"""The page of an inspection: scores over training and over depth, linear probes, and CKA."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,9 +7,11 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from statemetric.inspection.result import HEADLINE, defined
-from statemetric.inspection.rows import Row, over_depth, over_training
-from statemetric.report.figures import COLOURS, as_text, grid
+from statemetric.report.figures import COLOURS, as_text, grid, png
+from statemetric.report.inspection import HEADLINE, columns, defined, score_rows
+from statemetric.report.page import render
+from statemetric.report.readings import probe_rows
+from statemetric.scores.measurement import Series, latest, over_depth, over_training
 from statemetric.scores.scoring import REFERENCES
 
 COLUMNS, MOST_NUMBERED = 3, 16
@@ -21,9 +23,7 @@ def _label(name: str) -> str:
     return as_text(name if len(name) <= 40 else f"{name[:12]}…{name[-27:]}")
 
 
-def _curves(
-    lines: Sequence[tuple[str, list[Any], list[Row]]], in_order: bool
-) -> tuple[Figure, Any]:
+def _curves(lines: Sequence[tuple[str, list[Any], Series]], in_order: bool) -> tuple[Figure, Any]:
     """A panel for each score, with a line for each (label, x, rows)."""
     titles = defined([row for *_, rows in lines for row in rows], HEADLINE)
     high = -(-len(titles) // COLUMNS)
@@ -37,7 +37,7 @@ def _curves(
             if in_order:
                 style = {"color": colormaps["viridis"](0.9 * i / len(lines))}
             panel.plot(
-                x, np.array([row.figures.get(key) for row in rows], float), marker=".", **style
+                x, np.array([columns(row).get(key) for row in rows], float), marker=".", **style
             )
         panel.set_title(title + " (Spearman)" * (key in REFERENCES), fontsize=10)
         low, top = panel.get_ylim()
@@ -49,7 +49,7 @@ def _curves(
     return figure, axes.flat[: len(titles)]
 
 
-def training(rows: Sequence[Row]) -> Figure | None:
+def training(rows: Series) -> Figure | None:
     lines = [(own[0].series, [row.step for row in own], own) for own in over_training(rows)]
     if not lines:
         return None
@@ -60,7 +60,7 @@ def training(rows: Sequence[Row]) -> Figure | None:
     return figure
 
 
-def depth(rows: Sequence[Row]) -> tuple[Figure, list[str]] | None:
+def depth(rows: Series) -> tuple[Figure, list[str]] | None:
     """With the layers that its numbers stand for."""
     if not (series := over_depth(rows)):
         return None
@@ -96,14 +96,37 @@ def _heat(values: Any, down: Sequence[str], across: Sequence[str]) -> Figure:
     return figure
 
 
-def kept(rows: Sequence[Row]) -> Figure | None:
+def probes(rows: Series) -> Figure | None:
     if not (targets := list(dict.fromkeys(name for row in rows for name in row.probes))):
         return None
-    values = [[row.probes.get(name, {}).get("linear") for name in targets] for row in rows]
+    values = [[getattr(row.probes.get(name), "linear", None) for name in targets] for row in rows]
     return _heat(values, [_label(row.name) for row in rows], list(map(_label, targets)))
 
 
-def alike(rows: Sequence[Row], similarity: Any) -> Figure | None:
+def similarities(rows: Series, similarity: Any) -> Figure | None:
     numbers = [str(i + 1) for i in range(len(rows))]
     labels = [f"{_label(row.name)}  {i}" for i, row in zip(numbers, rows, strict=True)]
     return _heat(similarity, labels, numbers) if rows[1:] else None
+
+
+def inspection_page(result: Any, observations: int, command: str | None) -> str:
+    """Of an `Inspection`."""
+    found = result.measurements
+    in_depth, layers = depth(found) or (None, [])
+    drawn = {
+        "training": training(found),
+        "depth": in_depth,
+        "kept": probes(latest(found)),
+        "alike": similarities(found, result.similarity),
+    }
+    return render(
+        "inspection",
+        result=result,
+        observations=observations,
+        table=score_rows(found, {"effective_rank": "", "srank": "srank"} | HEADLINE),
+        figures={name: png(figure) for name, figure in drawn.items() if figure},
+        layers=layers,
+        probes=[(one.name, probe_rows(one.to_dict()["probes"])) for one in found if one.probes],
+        references=[name for name in defined(found, HEADLINE) if name in REFERENCES],
+        command=command,
+    )

@@ -1,0 +1,54 @@
+"""What `score` prints, and its page."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from numpy.typing import NDArray
+
+from statemetric.buffers.buffer import Buffer
+from statemetric.report.readings import health_in_words, probe_rows
+from statemetric.report.words import MEANINGS, label, number, text_table
+from statemetric.scores.scoring import Scored
+
+
+def score_text(scores: Mapping[str, Any]) -> str:
+    rows = [["reference", "spearman", "95% interval", "maximum", "pearson", "stress"]]
+    for name in filter(scores.__contains__, MEANINGS):
+        s = scores[name]
+        ends = s.get("intervals", {}).get("spearman") or [None]
+        cells = [number(s.get(key), 3) for key in ("spearman", "spearman_cap", "pearson", "stress")]
+        rows.append([label(name, s), cells[0], " to ".join(number(x, 3) for x in ends), *cells[1:]])
+    tables = [table for table in (rows, probe_rows(scores["probes"])) if table[1:]]
+    lines = [*(text_table(table) + "\n" for table in tables), health_in_words(scores["health"])]
+    if scores["collapsed"]:
+        lines.append("The encoder is collapsed: it gives every sample the same latent.")
+    if scores["denoising_factor"] is not None:
+        lines.append(f"Denoising factor {number(scores['denoising_factor'], 3)}.")
+    if "mig" in scores:
+        lines.append(f"Factors: {', '.join(scores['factors']['names'])}.")
+        parts = [f"DCI {key} {number(value, 3)}" for key, value in scores.get("dci", {}).items()]
+        lines.append(", ".join([f"MIG {number(scores['mig'], 3)}", *parts]) + ".")
+    if (ratio := scores.get("bisimulation", {}).get("within_between")) is not None:
+        lines.append(f"Bisimilar states lie {ratio:.2f} times as far apart as others.")
+    if own := scores.get("coverage"):
+        lines.append(f"The samples cover {own['states']} of {own['reachable']} reachable states.")
+    return "\n".join([*lines, *scores["notes"]])
+
+
+def score_page(
+    name: str,
+    latents: NDArray[Any],
+    scored: Scored,
+    factors: NDArray[Any] | None,
+    buffer: Buffer | None,
+    command: str,
+) -> str:
+    # Matplotlib is slow to import, and the text needs none of it.
+    from statemetric.report.latents import distance_figures, latent_space, worst_pairs
+    from statemetric.report.page import render
+
+    colours = None if factors is None else factors.reshape(len(latents), -1)[:, 0]
+    caption = "The latent space" + ("" if colours is None else ", coloured by the first factor")
+    figures = {caption: latent_space(latents, colours)} | distance_figures(scored.samples)
+    scores, pairs = scored.scores, worst_pairs(scored.scores, buffer)
+    return render("score", name=name, scores=scores, figures=figures, pairs=pairs, command=command)
