@@ -1,5 +1,8 @@
 """A Dict observation has a trunk for each image, and one for the rest."""
 
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -52,3 +55,15 @@ def test_raw_and_a_users_network_read_all_keys_as_one_vector(robot):
     assert_allclose(flat[:, 768:], np.hstack([obs["joints"], obs["wrist"].reshape(2, -1) / 255]))
     own = sm.train_encoder(robot, "random", network=lambda shape, k: nn.Linear(*shape, k))
     assert own.trunks["observation"].module.in_features == flat.shape[1]
+
+
+@pytest.mark.filterwarnings("ignore:.*another version")
+def test_a_stored_encoder_and_checkpoint_with_several_trunks(tmp_path):
+    stored = Path(__file__).parents[1] / "stored"
+    buffer = sm.load_buffer(stored / "v2" / "buffers" / "dict.npz")
+    path = shutil.copy(stored / "v3" / "dict-checkpoint", tmp_path)
+    settings = {"steps": 4, "width": 3, "latents": 2, "batch": 8}
+    resumed = sm.train_encoder(buffer, "acro", checkpoint=path, **settings)
+    for encoder in (resumed, sm.load_encoder(stored / "v3" / "dict-encoder")):
+        latents = encoder.encode(buffer.observations[:8])
+        assert_allclose(latents, np.load(stored / "v3" / "dict-latents.npy"), atol=1e-4)

@@ -22,7 +22,7 @@ def exact(source, states, **settings):
     )
 
 
-def test_a_table_of_a_covered_deterministic_world_is_the_exact_metric(walk):
+def test_a_table_of_a_covered_deterministic_environment_is_the_exact_metric(walk):
     learned = sm.learn_metric(walk, c_t=0.8)
     states, distances = exact(GRIDWORLD, walk.states, c_t=0.8)
     assert (learned.kind, learned.estimator) == ("standard", "table")
@@ -30,13 +30,13 @@ def test_a_table_of_a_covered_deterministic_world_is_the_exact_metric(walk):
     assert learned.residual < 1e-5
 
 
-def test_a_random_world_gets_mico_and_comes_close_to_it():
+def test_a_stochastic_environment_gets_mico_and_comes_close_to_it():
     buffer = sm.collect("FrozenLake-v1", 30_000, exploring_starts=True)
     learned = sm.learn_metric(buffer)
     states, distances = exact("FrozenLake-v1", buffer.states, kind="mico")
     assert learned.kind == "mico"
     assert_allclose(learned.distances(states), distances, atol=0.1 * distances.max())
-    with pytest.raises(sm.InputError, match="deterministic worlds only"):
+    with pytest.raises(sm.InputError, match="deterministic environments only"):
         sm.learn_metric(buffer, kind="standard")
 
 
@@ -50,7 +50,9 @@ def test_a_network_follows_the_exact_metric(walk, kind):
 
 @pytest.mark.parametrize("estimator", ["table", "network"])
 def test_an_estimate_is_saved_whole(walk, tmp_path, estimator):
-    learned = sm.learn_metric(walk, estimator=estimator, steps=3)
+    with pytest.raises(sm.InputError, match="no effect on a table"):
+        sm.learn_metric(walk, estimator="table", steps=3)
+    learned = sm.learn_metric(walk, estimator=estimator, steps=None if estimator == "table" else 3)
     learned.save(tmp_path / "m")
     loaded = sm.load_metric(tmp_path / "m")
     assert loaded.facts() == learned.facts()
@@ -99,7 +101,7 @@ def test_the_commands_label_an_estimate(cli, cartpole):
     assert sm.load_encoder("e").info["metric"]["residual"] == facts["residual"]
 
 
-def test_compare_takes_an_estimate_where_there_is_no_model(cartpole):
+def test_compare_takes_an_estimate_where_there_is_no_tabular_mdp(cartpole):
     result = sm.compare(buffer=cartpole, methods=["raw"], seeds=1, train_steps=3)
     assert result.methods["raw"]["bisimulation"]["estimate"]
     assert "bisimulation (estimate)" in str(result)

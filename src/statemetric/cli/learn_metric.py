@@ -22,6 +22,7 @@ def command(
     layout: options.ImageLayout = None,
     seed: options.Seed = 0,
     device: options.Device = "cpu",
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Estimate behavioural distance from a buffer, with no tabular MDP."""
@@ -30,7 +31,7 @@ def command(
     from statemetric.runs.jobs import keep_freed_memory
 
     keep_freed_memory()
-    check_output(out, inputs=[buffer])
+    check_output(out, "learned metric", force=force, inputs=[buffer])
     with options.working():
         metric = sm.learn_metric(
             sm.load_buffer(buffer),
@@ -43,7 +44,7 @@ def command(
             seed=seed,
             device=device,
         )
-        metric.save(out)
+        metric.save(out, force=force)
     floor = ""
     if metric.kind == "mico":
         floor = ", which includes the environment's stochasticity"

@@ -56,6 +56,10 @@ class Method:
         standardise: Whether inputs are scaled by the buffer's mean and deviation (True). "whiten"
             also decorrelates vectors, and subtracts the mean frame from images.
         layout: An image's axes, such as "CHW", or "flat". None infers them.
+        name: A class attribute, as are the next three: its name in `compare`.
+        target: The reference distance that it is trained to match, if any.
+        distance: Its loss's distance between latents: "l2", "l1" or "angle".
+        normalised: Whether the latents go through a LayerNorm.
     """
 
     steps: int = unless_set(1500)
@@ -71,12 +75,12 @@ class Method:
     layout: str | None = None
 
     name: ClassVar[str] = "Method"
-    target: ClassVar[str | None] = None  # the reference that it is trained to match
-    distance: ClassVar[str] = "l2"  # between latents, in its loss: "l2", "l1" or "angle"
+    target: ClassVar[str | None] = None
+    distance: ClassVar[str] = "l2"
     variational: ClassVar[bool] = False  # the network gives log-variances too, and has a decoder
-    normalised: ClassVar[bool] = False  # the latents go through a LayerNorm
+    normalised: ClassVar[bool] = False
     networks: ClassVar[tuple[str, ...]] = NETWORKS
-    heads_use_width: ClassVar[bool] = True
+    heads_use_width: ClassVar[bool] = True  # so `width` has an effect under any network
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name", cls.__name__)

@@ -57,7 +57,7 @@ def root_distances(points: Tensor) -> Tensor:
     """(n, n): about the root of the steps between embedded points, with a mean of 1.
 
     The root keeps the order of distances but sets neighbours further apart, and agents learn sooner
-    on that than on a flat map. Below half a step it fades, so as not to magnify noise.
+    on that than on the steps themselves. Below half a step it fades, so as not to magnify errors.
     """
     steps = torch.cdist(points, points) / STEP
     distances = (2 * steps).tanh() * (1 + steps).sqrt()
