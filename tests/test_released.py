@@ -196,10 +196,9 @@ def test_a_stored_comparison():
 def test_a_stored_experiment_gives_its_claims_again_and_keeps_its_runs(cli, tmp_path):
     folder = shutil.copytree(V2 / "reproduce", tmp_path / "stored")
     stored = json.loads((folder / "claims.json").read_bytes())
-    for result in ("claims.json", "runs.csv"):
-        (folder / result).unlink()
-    claims = cli.json("reproduce", "overlap-distances", "--scale=quick", "--out", folder)["claims"]
-    assert claims == stored
+    command = ("reproduce", "overlap-distances", "--scale=quick", "--out", folder)
+    assert "--force" in cli.error(*command)  # the folder does not say whose it is
+    assert cli.json(*command, "--force")["claims"] == stored
     for run in (V2 / "reproduce" / "runs").iterdir():
         assert (folder / "runs" / run.name).read_bytes() == run.read_bytes()
 

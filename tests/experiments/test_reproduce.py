@@ -16,6 +16,7 @@ from statemetric.experiments.albers.subjects import beliefs
 from statemetric.experiments.base import Runs, claim
 from statemetric.experiments.michlo.triplet_ranks import papers_rank
 from statemetric.experiments.michlo.world import model
+from statemetric.files.atomic import locked
 from statemetric.mdp.values import optimal_q
 from statemetric.report.claims import summary, tables
 
@@ -39,6 +40,34 @@ def test_the_converged_metric_gives_the_known_values_for_table_2(cli, tmp_path):
     assert [float(rows[0][key]) for key in ("q_same", "q_different")] == pytest.approx(
         [0.175, 0.333], abs=5e-4
     )
+
+
+def test_a_folder_is_reused_only_by_its_own_experiment(cli, tmp_path):
+    distances = ("reproduce", "overlap-distances", "--scale=quick", "--out=o")
+    (tmp_path / "o").mkdir()
+    (theirs := tmp_path / "o" / "runs.csv").write_text("my,own\n1,2")
+    assert "--force" in cli.error(*distances)
+    assert theirs.read_text() == "my,own\n1,2"
+    assert cli.text(*distances, "--force") == cli.text(*distances)
+    results = theirs.read_text()
+    assert "another experiment" in cli.error("reproduce", "encodings", "--out=o")
+    with locked(tmp_path / "o"):
+        assert "Another run" in cli.error(*distances)
+    assert theirs.read_text() == results
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("encodings --seed 3", "no random numbers"),
+        ("capacity --device cuda", "CPU only"),
+        ("encodings --only encoding=N --out o", "writes nothing"),
+        ("--scale quick", "Name an experiment"),
+    ],
+)
+def test_an_option_that_would_do_nothing_is_refused(cli, tmp_path, arguments, cause):
+    assert cause in cli.error("reproduce", *arguments.split())
+    assert not list(tmp_path.iterdir())
 
 
 def test_another_domain(cli, tmp_path):

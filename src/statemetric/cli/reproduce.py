@@ -1,10 +1,11 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 from statemetric.cli import options
 from statemetric.cli.compare import MethodSettings, method_rows
+from statemetric.errors import InputError
 
 
 def command(
@@ -14,19 +15,21 @@ def command(
     ] = None,
     scale: Annotated[str, typer.Option(help="quick, standard or paper.")] = "standard",
     out: Annotated[Path | None, typer.Option(help="A folder. [default: out/NAME]")] = None,
-    env: Annotated[str | None, typer.Option(help="Run it on another domain.")] = None,
+    env: Annotated[str | None, typer.Option(help="Run it on another tabular environment.")] = None,
     only: Annotated[
         list[str] | None,
         typer.Option(metavar="KEY=VALUE", help="Repeat and print just these runs; repeatable."),
     ] = None,
     methods: Annotated[
-        str | None, typer.Option(metavar="A,B", help="The leaderboard's rows. [default: its usual]")
+        str | None,
+        typer.Option(metavar="A,B", help="The leaderboard's methods. [default: its own]"),
     ] = None,
     setting: MethodSettings = None,
     seed: options.Seed = 0,
     device: options.Device = "cpu",
     workers: options.Workers = None,
     cluster: options.Cluster = None,
+    force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
     """Run an experiment and test its claims. A killed run resumes."""
@@ -39,13 +42,12 @@ def command(
     from statemetric.runs.jobs import keep_freed_memory
 
     if name is None:
+        if set(context.obj or ()) - {"reproduce", "--json"}:
+            raise InputError("Name an experiment, or drop the options to list them all.")
         rows = [[e.name, e.source, e.question] for e in map(find, MODULES)]
         listing = {row[0]: {"source": row[1], "question": row[2]} for row in rows}
-        options.emit(
-            as_json,
-            {"experiments": listing},
-            text_table([["name", "source", "question"], *rows], left=range(3)),
-        )
+        table = text_table([["name", "source", "question"], *rows], left=range(3))
+        options.emit(as_json, {"experiments": listing}, table)
         return
     keep_freed_memory()
     given = None
@@ -57,22 +59,18 @@ def command(
             methods, setting, [*ROWS, *(name for name in named if name not in ROWS)]
         )
     request = Request(scale.lower(), seed, env, device, given)
+    where: dict[str, Any] = {"workers": workers, "cluster": cluster}
     if only:
+        if out or force:
+            raise InputError("--only prints its runs and writes nothing. Drop --out and --force.")
         with options.working():
-            wanted = options.key_values(only)
-            runs = repeat(name.lower(), request, wanted, workers=workers, cluster=cluster)
+            runs = repeat(name.lower(), request, options.key_values(only), **where)
         options.emit(as_json, {"runs": runs}, as_csv(runs, FORMAT_VERSION).rstrip())
         return
     out = out or Path("out", options.file_stem(name))
     with options.working():
-        _, claims = reproduce(
-            name.lower(),
-            request,
-            out,
-            workers=workers,
-            cluster=cluster,
-            command=options.command_line(context),
-        )
+        typed = options.command_line(context)
+        _, claims = reproduce(name.lower(), request, out, force=force, command=typed, **where)
     report = out / "report.html"
     shown = [text_table(table, left={0, 3}) for table in tables(claims)]
     closing = f"{summary(claims, request.scale, env)} The report is {report}".lstrip()

@@ -1,6 +1,7 @@
 """Run an experiment, and write its results."""
 
 import importlib
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,15 +10,18 @@ from typing import Any
 from statemetric.errors import InputError, check_choice, check_count
 from statemetric.experiments import MODULES
 from statemetric.experiments.base import SCALES, Claim, Experiment, Request, Row, Runs
-from statemetric.files.atomic import atomic_file, check_output, write_json, write_text
+from statemetric.files.atomic import atomic_file, check_output, locked, write_json, write_text
+from statemetric.files.stamps import kind_of
 from statemetric.report.claims import summary, tables
-from statemetric.report.exports import as_csv, is_export
+from statemetric.report.exports import as_csv
 from statemetric.report.figures import png
 from statemetric.report.page import render
 from statemetric.runs.jobs import Job
 from statemetric.runs.stored import run_jobs
 
 FORMAT_VERSION = 1
+KIND, RESULTS = "experiment", ("runs.csv", "claims.json", "figure.png", "report.html")
+SHARED_RUNS = {"predictors": "leaderboard"}  # so the two may use one folder
 
 
 def find(name: str) -> Experiment:
@@ -30,10 +34,15 @@ def _jobs(name: str, request: Request) -> Sequence[Job]:
     check_choice("scale", request.scale, SCALES)
     check_count("seed", request.seed, 0)
     if request.env is not None and not experiment.takes_env:
-        raise InputError(f"{name} has worlds of its own. Leave --env out.")
+        raise InputError(f"{name} has environments of its own. Leave --env out.")
     if request.methods is not None and not experiment.takes_methods:
         raise InputError(f"{name} has methods of its own. Leave --methods and --set out.")
-    return experiment.jobs(request)
+    jobs = experiment.jobs(request)
+    if request.device != "cpu" and not any("device" in job.arguments for job in jobs):
+        raise InputError(f"{name} runs on the CPU only. Leave --device out.")
+    if request.seed and not any("seed" in job.arguments for job in jobs):
+        raise InputError(f"{name} draws no random numbers. Leave --seed out.")
+    return jobs
 
 
 def repeat(name: str, request: Request, only: Mapping[str, Any], **where: Any) -> list[Row]:
@@ -47,6 +56,25 @@ def repeat(name: str, request: Request, only: Mapping[str, Any], **where: Any) -
     return [{key: value for key, value in row.items() if key[0] != "_"} for row in rows]
 
 
+def _reserve(out: Path, task: dict[str, Any], force: bool) -> None:
+    """Results are replaced only in a folder whose `task.json` says that they are of this task."""
+    record = out / "task.json"
+    if kind_of(record) == KIND and not force:
+        try:
+            force = json.loads(record.read_bytes())["task"] == task
+        except (ValueError, KeyError):
+            force = False
+        if not force:
+            raise InputError(
+                f"{out} holds the results of another experiment or environment. "
+                "Choose another folder, or pass --force to replace them."
+            )
+    for name in (record.name, *RESULTS):
+        check_output(out / name, KIND, force=force, inputs=[task["env"]])
+    check_output(out / "runs", folder=True)
+    write_json(record, {"format_version": FORMAT_VERSION, "task": task}, KIND)
+
+
 def reproduce(
     name: str,
     request: Request,
@@ -54,34 +82,32 @@ def reproduce(
     *,
     workers: int | None = None,
     cluster: str | None = None,
+    force: bool = False,
     command: str = "",
 ) -> tuple[Runs, list[Claim]]:
     """Runs that `out` already holds are not repeated."""
     experiment, jobs = find(name), _jobs(name, request)
-    for folder in (out, out / "runs"):
-        check_output(folder, folder=True)
-    for result in ("claims.json", "report.html", "figure.png"):
-        check_output(out / result, inputs=[request.env])
-    check_output(out / "runs.csv", inputs=[request.env], ours=is_export)
     if workers is None and request.scale == "quick":
         workers = 1  # starting processes would take longer than the runs
-    results = run_jobs(jobs, name, store=out / "runs", workers=workers, cluster=cluster)
-    runs = Runs(row for rows in results for row in rows)
-    claims = [entry | {"format_version": FORMAT_VERSION} for entry in experiment.claims(runs)]
-    figure = png(experiment.figure(runs))
-    write_text(out / "runs.csv", as_csv(runs, FORMAT_VERSION))
-    write_json(out / "claims.json", claims)
-    with atomic_file(out / "figure.png") as file:
-        file.write(figure)
-    page = render(
-        "experiment",
-        experiment=experiment,
-        request=request,
-        summary=summary(claims, request.scale, request.env),
-        tables=[(header, rows) for header, *rows in tables(claims)],
-        figure=figure,
-        runs=len(runs),
-        command=command,
-    )
-    write_text(out / "report.html", page)
+    with locked(out):
+        _reserve(out, {"experiment": SHARED_RUNS.get(name, name), "env": request.env}, force)
+        results = run_jobs(jobs, name, store=out / "runs", workers=workers, cluster=cluster)
+        runs = Runs(row for rows in results for row in rows)
+        claims = [entry | {"format_version": FORMAT_VERSION} for entry in experiment.claims(runs)]
+        figure = png(experiment.figure(runs))
+        write_text(out / "runs.csv", as_csv(runs, FORMAT_VERSION))
+        write_json(out / "claims.json", claims)
+        with atomic_file(out / "figure.png") as file:
+            file.write(figure)
+        page = render(
+            "experiment",
+            experiment=experiment,
+            request=request,
+            summary=summary(claims, request.scale, request.env),
+            tables=[(header, rows) for header, *rows in tables(claims)],
+            figure=figure,
+            runs=len(runs),
+            command=command,
+        )
+        write_text(out / "report.html", page)
     return runs, claims
