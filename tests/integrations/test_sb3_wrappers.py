@@ -171,7 +171,7 @@ def test_a_gymnasium_wrapper_that_the_agent_misses_is_named():
     agent = small(gym.wrappers.NormalizeObservation(gym.make("CartPole-v1")))
     with pytest.warns(sm.Notice, match="trained under NormalizeObservation,"):
         sm.collect("CartPole-v1", 5, policy=agent)
-    with pytest.warns(sm.Notice, match="sees through NormalizeObservation"):
+    with pytest.warns(sm.Notice, match="under NormalizeObservation. Give"):
         agent_encoder(agent)
     with pytest.raises(sm.InputError, match="acts in Box"):
         sm.collect("Pendulum-v1", 5, policy=small(slides("vector")))

@@ -13,11 +13,11 @@ from statemetric import progress
 from statemetric.buffers.buffer import Buffer, from_episodes
 from statemetric.buffers.observations import categories_of, stack
 from statemetric.envs.checks import check_space, check_step, holds_nan
-from statemetric.envs.groups import Event, Group, Seen, group_of
+from statemetric.envs.groups import Event, Group, Observed, group_of
 from statemetric.errors import InputError, check_count, notice
 from statemetric.limits import check_memory
 
-# From what a group shows, and which of its members are in an episode's first step, to actions.
+# From observations, and which of them start an episode, to actions.
 Actor = Callable[[Any, NDArray[np.bool_]], Any]
 
 
@@ -25,11 +25,8 @@ class _Recorder:
     """One environment's episodes, until it has made its share of the steps."""
 
     def __init__(self, group: Group, seed: np.random.SeedSequence, share: int) -> None:
-        self.name, self.action_space, self.left = (
-            group.name,
-            copy.deepcopy(group.action_space),
-            share,
-        )
+        self.name, self.left = group.name, share
+        self.action_space = copy.deepcopy(group.action_space)
         self.action_space.seed(int(seed.generate_state(1)[0]))
         self.episodes: list[dict[str, list[Any]]] = []
         self.labels: list[tuple[Any, int | None]] = []  # each row's factors and state
@@ -40,36 +37,34 @@ class _Recorder:
 
     def record(self, action: Any, event: Event) -> None:
         # An environment may hand out the same array again with new contents.
-        if event.reached is not None and self.left:
+        if event.next_obs is not None and self.left:
             self.left -= 1
             episode = self.episodes[-1]
             episode["actions"].append(copy.deepcopy(action))
             episode["terminations"].append(bool(event.terminated))
-            episode["rewards"].append(self._see(event.reached, event.reward))
-        if event.begun is not None and self.left:
+            episode["rewards"].append(self._add(event.next_obs, event.reward))
+        if event.reset_obs is not None and self.left:
             names = ("observations", "actions", "rewards", "terminations")
             self.episodes.append({name: [] for name in names})
-            self._see(event.begun)
+            self._add(event.reset_obs)
 
-    def _see(self, seen: Seen, reward: Any = 0.0) -> float:
+    def _add(self, observed: Observed, reward: Any = 0.0) -> float:
         observations = self.episodes[-1]["observations"]
         when = f" after {len(observations)} steps of episode {len(self.episodes)}"
-        observations.append(copy.deepcopy(seen.observation))
-        self.labels.append((copy.deepcopy(seen.factors), seen.state))
-        return check_step(self.name, seen.observation, reward, when)
+        observations.append(copy.deepcopy(observed.observation))
+        self.labels.append((copy.deepcopy(observed.factors), observed.state))
+        return check_step(self.name, observed.observation, reward, when)
 
     def finished(self) -> list[dict[str, Any]]:
         done: list[dict[str, Any]] = []
         while self.episodes:  # one at a time, so that the frames are never held three times
             episode = self.episodes.pop()
-            done.append(
-                episode | {name: stack(episode[name]) for name in ("observations", "actions")}
-            )
+            done.append(episode | {key: stack(episode[key]) for key in ("observations", "actions")})
         return done[::-1]
 
 
 def labelled(buffer: Buffer, name: str, labels: list[tuple[Any, int | None]]) -> Buffer:
-    """With each row's factors and state, if the environment `name` always told them."""
+    """With each row's factors and state, if the environment `name` always gave them."""
     columns: dict[str, Any] = {}
     for kind, rows in zip(("factors", "states"), zip(*labels, strict=True), strict=True):
         given = sum(row is not None for row in rows)
@@ -77,7 +72,7 @@ def labelled(buffer: Buffer, name: str, labels: list[tuple[Any, int | None]]) ->
             columns[kind] = rows
         elif given:
             notice(
-                f"{name} told its {kind} in {given:,} of {len(rows):,} rows; none were kept. "
+                f"{name} gave its {kind} in {given:,} of {len(rows):,} rows; none were kept. "
                 "If a wrapper adds them, put it outside any that drops `info`."
             )
     if isinstance((rows := columns.get("factors", [None]))[0], Mapping):
@@ -85,9 +80,9 @@ def labelled(buffer: Buffer, name: str, labels: list[tuple[Any, int | None]]) ->
     return replace(buffer, **columns)
 
 
-def _called(policy: Any, shown: Any) -> Any:
+def _called(policy: Any, obs: Any) -> Any:
     try:
-        return policy(shown)
+        return policy(obs)
     except TypeError as error:
         if not hasattr(policy, "state_dict"):
             raise
@@ -99,9 +94,9 @@ def _called(policy: Any, shown: Any) -> Any:
 
 def as_actor(policy: Any) -> Actor | None:
     if hasattr(policy, "predict"):  # sampling would use NumPy's global generator
-        return lambda shown, _: policy.predict(shown, deterministic=True)[0]
+        return lambda obs, _: policy.predict(obs, deterministic=True)[0]
     if callable(policy):
-        return lambda shown, _: _called(policy, shown)
+        return lambda obs, _: _called(policy, obs)
     if policy is None:
         return None
     raise InputError(f"policy must be a function or have a predict method; got {policy!r:.60}.")
@@ -140,7 +135,7 @@ def check_fits(row_bytes: int, steps: int) -> None:
 
 
 def run(group: Group, steps: int, seed: int, actor: Actor | None) -> Buffer:
-    """`steps` transitions in all, of which the members take equal shares."""
+    """`steps` transitions in all, of which the sub-environments take equal shares."""
     check_count("steps", steps)
     check_count("seed", seed, 0)
     check_space(group.name, "observation", group.observation_space)
@@ -150,7 +145,7 @@ def run(group: Group, steps: int, seed: int, actor: Actor | None) -> Buffer:
     recorders = [_Recorder(group, seeds[i], len(range(i, steps, n))) for i in range(n)]
     first = group.reset(seed)
     check_fits(stack([first[0].observation]).nbytes, steps)
-    events, actions = [Event(begun=seen) for seen in first], [None] * n
+    events, actions = [Event(reset_obs=observed) for observed in first], [None] * n
     with progress.task("Collecting", steps) as report:
         while True:
             for recorder, action, event in zip(recorders, actions, events, strict=True):
@@ -159,13 +154,12 @@ def run(group: Group, steps: int, seed: int, actor: Actor | None) -> Buffer:
             if not left:
                 break
             if actor is None:  # a step that only resets draws nothing, so all modes act alike
-                members = zip(recorders, group.idle, actions, strict=True)
-                actions = [last if idle else r.random_action() for r, idle, last in members]
-            elif not all(group.idle):
-                starts = np.array([event.begun is not None for event in events])
-                actions = [
-                    _checked(a, space) for a in group.each_action(actor(group.shown, starts))
-                ]
+                members = zip(recorders, group.autoreset, actions, strict=True)
+                actions = [last if reset else r.random_action() for r, reset, last in members]
+            elif not all(group.autoreset):
+                starts = np.array([event.reset_obs is not None for event in events])
+                chosen = group.each_action(actor(group.obs, starts))
+                actions = [_checked(action, space) for action in chosen]
             events = group.step(actions)
     episodes = [episode for recorder in recorders for episode in recorder.finished()]
     buffer = from_episodes(episodes, categories_of(group.observation_space))

@@ -1,4 +1,4 @@
-"""True factors: named columns of numbers, or of words that become codes."""
+"""Ground-truth factors: named columns of numbers, or of strings that become integer codes."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -49,7 +49,7 @@ def _coded(column: NDArray[Any]) -> tuple[NDArray[Any], tuple[str, ...]]:
     if column.dtype.kind in "biuf":
         return column, ()
     if column.dtype.kind not in "OSTU":
-        raise InputError(f"A factor is {column.dtype}. Give real numbers or words.")
+        raise InputError(f"A factor is {column.dtype}. Give real numbers or strings.")
     cells = [c.decode(errors="replace") if isinstance(c, bytes) else c for c in column.tolist()]
     try:  # beside a column of words, NumPy makes text of the numbers too
         return np.array(cells, np.float64), ()

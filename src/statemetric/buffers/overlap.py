@@ -21,8 +21,8 @@ ADVICE = {
     "beta-tvae": "Near and far frames look equally different, so a plain VAE has nothing to order "
     "them by.",
     "beta-vae": "Frames look more different the further apart they are, which a plain VAE can use.",
-    "controllable": "Frames drift apart whatever the agent does, as under slow noise, which a "
-    "method that goes by pixels or by time would learn.",
+    "controllable": "Frames drift apart whatever the agent does, as with slow distractors, "
+    "which a reconstruction or temporal loss would encode.",
 }
 
 
@@ -51,20 +51,27 @@ def _drifts(buffer: Buffer, rows: NDArray[np.int64], lag: int, squares: NDArray[
     sums = np.column_stack([np.ones(len(rows)), sums])
     quadratic = (sums[:, :, None] * sums[:, None]).reshape(len(rows), -1)
     fitted = quadratic @ np.linalg.lstsq(quadratic, squares.mean(1))[0]
-    # Chance alone spreads a fit of many terms, so that much of its spread is taken back.
+    # Sampling noise alone spreads a fit of many terms, so that much of its spread is taken back.
     terms = np.linalg.matrix_rank(quadratic)
-    chance = (terms - 1) * (squares.mean(1) - fitted).var() / max(len(rows) - terms, 1)
-    real = np.sqrt(max(0, 1 - chance / max(fitted.var(), 1e-300)))
+    spurious = (terms - 1) * (squares.mean(1) - fitted).var() / max(len(rows) - terms, 1)
+    real = np.sqrt(max(0, 1 - spurious / max(fitted.var(), 1e-300)))
     least = fitted.mean() + real * (np.quantile(fitted, 0.05) - fitted.mean())
     return bool(least > UNAVOIDABLE_ABOVE * fitted.mean())
 
 
 def overlap(buffer: Buffer, *, seed: int = 0, layout: str | None = None) -> dict[str, Any]:
-    """Does pixel distance keep growing with time apart, or is it flat after one step?
+    """Test whether pixel distance grows with the time between frames, as a plain VAE needs.
 
-    Returns the `verdict` ("growing" or "flat"), the `method` to try, `advice` in words, the curve
-    (`lags`, `distances`), and `first_step_share`: the distance after one step over the largest.
-    `drift` is true where the growth seems not to be the agent's doing, as under slow noise.
+    Args:
+        buffer: Episodes of observations. Of a Dict observation, the largest part is tested.
+        seed: Seeds the sampling of pairs of frames.
+        layout: An image's axes, such as "CHW", or "flat". By default they follow from the shape.
+
+    Returns:
+        A dict with the `verdict` ("growing" or "flat"), the `method` to try, `advice` as text,
+        the curve (`lags`, `distances`), `first_step_share` (the distance after one step over the
+        largest) and `drift` (whether the growth is independent of the actions, as with
+        distractors).
     """
     check_count("seed", seed, 0)
     rows_with_future(buffer, 2, "an overlap check")
@@ -109,15 +116,15 @@ def _checked(buffer: Buffer, part: Part, seed: int) -> dict[str, Any] | None:
     drift = (
         (share < LEVEL_ABOVE and not smooth)
         and _drifts(buffer, *pairs[min(pairs, key=lambda lag: abs(lag - DRIFT_LAG))])
-        and len(np.unique(buffer.first_alike)) > len(buffer) / 2  # noise does not repeat
+        and len(np.unique(buffer.first_alike)) > len(buffer) / 2  # distractors do not repeat
     )
     method = "controllable" if drift else "beta-tvae" if flat else "beta-vae"
-    cure = "Record the actions, and try" if drift and buffer.actions is None else "Try"
+    fix = "Record the actions, and try" if drift and buffer.actions is None else "Try"
     return {
         "verdict": "flat" if flat else "growing",
         "method": method,
         "advice": f"One step covers {share:.0%} of the largest pixel distance. "
-        f"{ADVICE[method]} {cure} {method}.",
+        f"{ADVICE[method]} {fix} {method}.",
         "drift": drift,
         "first_step_share": share,
         "lags": list(curve),

@@ -1,4 +1,4 @@
-"""A buffer's steps, as everything that learns from reward reads them."""
+"""A buffer's transitions, checked and in the form that learning from rewards needs."""
 
 from collections.abc import Collection
 from typing import Any, NamedTuple
@@ -12,15 +12,15 @@ from statemetric.errors import InputError
 
 
 class Steps(NamedTuple):
-    """One entry per row of the buffer, about the step that leaves it.
+    """One entry per row of the buffer, about the transition from it.
 
-    A row in which an episode terminated is absorbing: it leads to itself and pays nothing.
+    A row in which an episode terminated is absorbing: it leads to itself with reward 0.
     """
 
-    ahead: NDArray[np.int64]  # the next row; -1 where the episode was cut off
+    ahead: NDArray[np.int64]  # the next row; -1 where the episode was truncated
     actions: NDArray[Any]  # numbered from 0, or rows of real numbers
     rewards: NDArray[np.float64]
-    ends: NDArray[np.bool_]  # nothing is paid after this step
+    ends: NDArray[np.bool_]  # this transition terminates the episode
     n_actions: int  # 0 for actions that are not discrete
     reward_scale: float  # the largest reward's size, or 1 if there is none
 
@@ -30,7 +30,7 @@ class Steps(NamedTuple):
 
     @property
     def taken(self) -> NDArray[np.int64]:
-        """The rows from which the agent really stepped."""
+        """The rows in which an action was taken."""
         return np.flatnonzero(self.ahead > np.arange(len(self.ahead)))
 
     @property
@@ -39,7 +39,7 @@ class Steps(NamedTuple):
 
     @property
     def telling(self) -> int:
-        """How many steps tell states apart: by an unusual reward, or by ending a usual one."""
+        """How many rewards differ from the most common one, or are non-zero at a termination."""
         rewards, ends = self.rewards[self.taken], self.ends[self.taken]
         values, counts = np.unique(rewards, return_counts=True)
         return int(((rewards != values[counts.argmax()]) | (ends & (rewards != 0))).sum())
@@ -58,26 +58,28 @@ def steps_of(buffer: Buffer, needed: Collection[str] = ("actions", "rewards")) -
     if missing := [name for name in needed if getattr(buffer, name) is None]:
         raise InputError(
             f"This learns from {' and '.join(missing)}, and the buffer lacks them. "
-            "Store them with it, or use a method that goes by time, such as beta-tvae."
+            "Store them with it, or use a method that needs neither, such as beta-tvae."
         )
     rows, taken = np.arange(len(buffer)), buffer.steps_left > 0
     if not taken.any():
-        raise InputError("Every episode is a single row, so there is no step to learn from.")
-    actions, paid = (
+        raise InputError(
+            "Every episode has one observation, so there is no transition to learn from."
+        )
+    actions, given = (
         _numbers(name, getattr(buffer, name), taken) if name in needed else np.zeros((len(rows), 1))
         for name in ("actions", "rewards")
     )
-    if paid.shape[1] != 1:
-        raise InputError(f"The rewards have shape {paid.shape}. Give one per step.")
+    if given.shape[1] != 1:
+        raise InputError(f"The rewards have shape {given.shape}. Give one per step.")
     ends = taken & (False if buffer.terminations is None else buffer.terminations)
-    # An ending that leaves the observation as it was says nothing about what else it leads to.
+    # A termination that leaves the observation as it was says nothing about what else it leads to.
     absorbing = np.roll(ends, 1) & ~taken & (buffer.first_alike != np.roll(buffer.first_alike, 1))
     actions = np.where(taken[:, None], actions, actions[taken][0])  # padding may be anything
     # Plain files often hold discrete actions as floats.
     discrete = actions.shape[1] == 1 and bool((actions % 1 == 0).all())
     if discrete:
         actions = np.unique(actions[:, 0], return_inverse=True)[1]
-    rewards = np.where(taken, paid[:, 0], 0).astype(np.float64)
+    rewards = np.where(taken, given[:, 0], 0).astype(np.float64)
     return Steps(
         np.select([taken, absorbing], [rows + 1, rows], -1),
         actions,

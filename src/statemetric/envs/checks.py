@@ -1,4 +1,4 @@
-"""What is asked of other people's environments."""
+"""Checks on the spaces, observations and rewards of users' environments."""
 
 import math
 from collections.abc import Iterator, Mapping
@@ -10,17 +10,17 @@ from gymnasium import spaces
 from statemetric.errors import InputError
 
 
-def _members(value: Any) -> Iterator[Any]:
+def _leaves(value: Any) -> Iterator[Any]:
     if isinstance(value, Mapping | tuple | spaces.Tuple):
         for part in value.values() if isinstance(value, Mapping) else value:
-            yield from _members(part)
+            yield from _leaves(part)
     else:
         yield value
 
 
 def check_space(name: str, kind: str, space: spaces.Space[Any]) -> None:
     """Refuse a space whose members do not stack into arrays."""
-    parts = list(_members(space))
+    parts = list(_leaves(space))
     varies = any(isinstance(p, spaces.Sequence | spaces.Graph | spaces.OneOf) for p in parts)
     if varies or all(isinstance(part, spaces.Text) for part in parts):
         raise InputError(
@@ -30,22 +30,22 @@ def check_space(name: str, kind: str, space: spaces.Space[Any]) -> None:
 
 
 def holds_nan(value: Any) -> bool:
-    arrays = map(np.asarray, _members(value))
+    arrays = map(np.asarray, _leaves(value))
     return any(array.dtype.kind == "f" and np.isnan(array).any() for array in arrays)
 
 
 def check_step(name: str, observation: Any, reward: Any = 0.0, when: str = "") -> float:
     """The reward as a float. `when` continues the sentence, as in " in step 3"."""
-    cure = "Fix the environment, or end its episodes before that happens."
+    fix = "Fix the environment, or end its episodes before that happens."
     if holds_nan(observation):
-        raise InputError(f"{name} gave an observation that holds NaN{when}. {cure}")
+        raise InputError(f"{name} gave an observation that holds NaN{when}. {fix}")
     try:
-        paid = float(np.asarray(reward).item())
+        value = float(np.asarray(reward).item())
     except (TypeError, ValueError):
         raise InputError(
             f"{name} gave the reward {reward!r:.60}{when}, which is not one number. "
             "Wrap it in gymnasium.wrappers.TransformReward, to make it one."
         ) from None
-    if not math.isfinite(paid):
-        raise InputError(f"{name} gave the reward {paid}{when}. {cure}")
-    return paid
+    if not math.isfinite(value):
+        raise InputError(f"{name} gave the reward {value}{when}. {fix}")
+    return value

@@ -1,4 +1,4 @@
-"""Any finite model as an environment, and the finite model of any environment that has one."""
+"""A tabular MDP as an environment, and the tabular MDP of any environment that has one."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -51,7 +51,7 @@ def draw(rng: np.random.Generator, weights: NDArray[np.float64]) -> int:
 
 
 class FiniteEnv(gym.Env[Any, Any]):
-    """Runs a model. The hidden state is `info["state"]`.
+    """Simulates a tabular MDP. The true state is `info["state"]`.
 
     A POMDP's first observation follows no action, so it is drawn as if after a random one.
     """
@@ -101,7 +101,7 @@ class FiniteEnv(gym.Env[Any, Any]):
 
 
 def p_table(mdp: MDP) -> dict[int, dict[int, list[tuple[float, int, float, bool]]]]:
-    """The model in the form of Gymnasium's toy-text environments."""
+    """The MDP in the form of Gymnasium's toy-text environments."""
     table: Any = {s: {a: [] for a in range(mdp.n_actions)} for s in range(mdp.n_states)}
     for choice, next_state, probability, *rest in zip(
         *(c.tolist() for c in mdp.outcomes), strict=True
@@ -123,14 +123,16 @@ def wrappers_of(env: gym.Env[Any, Any]) -> list[Any]:
 
 
 def is_harmless(wrapper: Any) -> bool:
-    """Whether it only watches, or limits time."""
+    """Whether it only logs, renders or limits time."""
     return type(wrapper).__name__ in HARMLESS
 
 
 def changes_task(wrapper: Any) -> bool:
-    """Whether it may change more than what the agent sees: actions, rewards, starts or endings."""
-    shows = isinstance(wrapper, gym.ObservationWrapper | gym.wrappers.FrameStackObservation)
-    return not shows and not is_harmless(wrapper)
+    """Whether it may change more than observations: actions, rewards, resets or termination."""
+    observation_only = isinstance(
+        wrapper, gym.ObservationWrapper | gym.wrappers.FrameStackObservation
+    )
+    return not observation_only and not is_harmless(wrapper)
 
 
 def names_of(wrappers: Iterable[Any]) -> str:
@@ -139,11 +141,11 @@ def names_of(wrappers: Iterable[Any]) -> str:
 
 def notice_bare_model(wrappers: Iterable[Any]) -> None:
     if changing := names_of(filter(changes_task, wrappers)):
-        notice(f"The model is that of the bare environment, without {changing}.")
+        notice(f"The tabular MDP is that of the unwrapped environment, without {changing}.")
 
 
 def _wrappers_above_model(env: gym.Env[Any, Any]) -> tuple[list[Any], Any]:
-    """The wrappers that change what the agent meets, and the layer that owns the model."""
+    """The wrappers that change the task or its observations, and the layer that owns the MDP."""
     above: list[Any] = []
     for wrapper in wrappers_of(env):
         if hasattr(type(wrapper), "mdp"):
@@ -154,7 +156,7 @@ def _wrappers_above_model(env: gym.Env[Any, Any]) -> tuple[list[Any], Any]:
 
 
 def model_of(env: gym.Env[Any, Any], unseen: str = "omit") -> MDP | None:
-    """The environment's own finite model, with what each state looks like where that is known."""
+    """The environment's own tabular MDP, with each state's observation where that is known."""
     above, owner = _wrappers_above_model(env)
     mdp = getattr(owner, "mdp", None)
     if not isinstance(mdp, MDP):
@@ -172,22 +174,22 @@ def model_of(env: gym.Env[Any, Any], unseen: str = "omit") -> MDP | None:
 
 
 def starting_anywhere(mdp: MDP) -> MDP:
-    """The model with episodes that start in any state that is not already the end."""
+    """The MDP with a uniform start distribution over its non-terminal states."""
     o = mdp.outcomes
-    going = np.bincount(o.choice // mdp.n_actions, ~o.terminated | (o.reward != 0)) > 0
-    return replace(mdp, start=going / going.sum() if going.any() else mdp.start)
+    live = np.bincount(o.choice // mdp.n_actions, ~o.terminated | (o.reward != 0)) > 0
+    return replace(mdp, start=live / live.sum() if live.any() else mdp.start)
 
 
 def exploring(env: Any) -> gym.Env[Any, Any]:
-    """The environment's model, in short episodes that start anywhere. Noise stays on it."""
+    """The environment's MDP, in short episodes with exploring starts. It keeps its distractors."""
     above = _wrappers_above_model(env)[0] if isinstance(env, gym.Env) else []
     if above and hasattr(type(above[0]), "moved_onto"):
         return above[0].moved_onto(exploring(above[0].env))
     mdp = model_of(env) if isinstance(env, gym.Env) and not is_wrapped(env) else None
     if mdp is None or (mdp.observations is None and mdp.emissions is None):
         raise InputError(
-            f"{env_name(env)} has no finite model of its observations, so its episodes cannot be "
-            "started anywhere. Collect without exploring starts."
+            f"{env_name(env)} has no tabular MDP with known observations, so its episodes cannot "
+            "start in arbitrary states. Collect without exploring starts."
         )
     anywhere: gym.Env[Any, Any] = FiniteEnv(starting_anywhere(mdp))
     if first := first_index(env.action_space):
@@ -196,24 +198,24 @@ def exploring(env: Any) -> gym.Env[Any, Any]:
 
 
 def has_model_layer(env: gym.Env[Any, Any]) -> bool:
-    """Whether a wrapper, such as a held MiniGrid level, supplies the model."""
+    """Whether a wrapper, such as a fixed MiniGrid layout, supplies the MDP."""
     return isinstance(_wrappers_above_model(env)[1], gym.Wrapper)
 
 
 def is_wrapped(env: gym.Env[Any, Any]) -> bool:
-    """Whether a wrapper makes the environment differ from its model."""
+    """Whether a wrapper makes the environment differ from its MDP."""
     return bool(_wrappers_above_model(env)[0])
 
 
 def state_in(info: Mapping[str, Any], member: Any, space: spaces.Space[Any]) -> int | None:
-    """A model's row: `info["state"]`, or else the place of `member` in a space of states."""
-    told = info.get("state")
-    state, first = (member, first_index(space)) if told is None else (told, 0)
+    """A state index: `info["state"]`, or else the position of `member` in a space of states."""
+    given = info.get("state")
+    state, first = (member, first_index(space)) if given is None else (given, 0)
     return int(state) - first if isinstance(state, int | np.integer) else None
 
 
 def current_state(env: gym.Env[Any, Any], observation: Any, info: dict[str, Any]) -> int | None:
-    """The model's row for where the environment is now."""
+    """The index of the environment's current state in its MDP."""
     bare = env.unwrapped
     asks = info.get("state") is None and hasattr(bare, "P")
     return state_in(info, getattr(bare, "s", observation) if asks else None, bare.observation_space)

@@ -13,7 +13,7 @@ MOVES = np.array([(0, -1), (1, 0), (0, 1), (-1, 0)])  # (x, y) for each heading
 LARGEST_SIZE = 501
 
 
-def gridworld_model(size: int = 3, modified: bool = False) -> MDP:
+def gridworld_mdp(size: int = 3, modified: bool = False) -> MDP:
     """State = 4 · cell + heading, with cells row by row."""
     check_count("size", size, 3)
     if size % 2 == 0 or size > LARGEST_SIZE:
@@ -24,9 +24,9 @@ def gridworld_model(size: int = 3, modified: bool = False) -> MDP:
     goal = cell == size * size // 2
     forward = 4 * (np.clip(place + MOVES[heading], 0, size - 1) @ (1, size)) + heading
     turned = 4 * cell + (heading + 1) % 4
-    ahead = np.where(goal[:, None], state[:, None], np.column_stack([forward, turned])).ravel()
-    paid = goal[ahead] & ~goal.repeat(2)
-    outcomes = Outcomes.of(np.arange(len(ahead)), ahead, 1.0, paid, goal[ahead])
+    next_state = np.where(goal[:, None], state[:, None], np.column_stack([forward, turned])).ravel()
+    reward = goal[next_state] & ~goal.repeat(2)
+    outcomes = Outcomes.of(np.arange(len(next_state)), next_state, 1.0, reward, goal[next_state])
     if modified:
         w, h, bottom = size, size // 2, 4 * size * (size - 1)
         turns = 2 * np.array([2 * w - 1, 4 * w * h, 4 * w * (h + 1) - 2, bottom + 2 * w + 1]) + 1
@@ -42,5 +42,5 @@ class Gridworld(FiniteEnv):
     """`modified` makes four turns slip. `encoding` (N, OH or O) adds the superfluous feature."""
 
     def __init__(self, size: int = 3, modified: bool = False, encoding: str | None = None) -> None:
-        mdp = gridworld_model(size, modified)
+        mdp = gridworld_mdp(size, modified)
         super().__init__(mdp if encoding is None else with_superfluous_feature(mdp, encoding))

@@ -1,4 +1,4 @@
-"""Any environment behind noise that drifts slowly, never repeats, and affects nothing."""
+"""Distractors for any environment: they drift slowly, never repeat, and affect nothing."""
 
 import copy
 from typing import Any, Self
@@ -13,7 +13,7 @@ from statemetric.envs.finite import Step, current_state, env_name
 from statemetric.errors import InputError, check_choice, check_count, check_number
 
 MIXINGS = ("rotation", "nonlinear")
-MEMORY = 50  # the steps over which the noise's correlation falls to 1/e
+MEMORY = 50  # the steps over which the distractors' autocorrelation falls to 1/e
 KEPT, RENEWED = np.exp(-1 / MEMORY), np.sqrt(1 - np.exp(-2 / MEMORY))  # in one step
 DIMENSIONS, MOST_NUMBERS = 48, 2000  # added to a vector, and the longest vector that is taken
 SHAPES, WAVES, SMALLEST_SIDE = 6, 3, 8
@@ -36,7 +36,7 @@ class Vectors:
     def start(self, rng: np.random.Generator) -> None:
         pass
 
-    def show(self, observation: Any, drift: NDArray[np.float64]) -> NDArray[Any]:
+    def apply(self, observation: Any, drift: NDArray[np.float64]) -> NDArray[Any]:
         signal: Any = spaces.flatten(self._inner, observation)
         mixed = self._rotations[0] @ np.concatenate([signal, self._strength * drift])
         for rotation in self._rotations[1:]:
@@ -82,7 +82,7 @@ class Images:
         down, across = rng.normal(0, 4, (2, WAVES, 1, 1)).astype(np.float32)
         self._waves = (down * self._y + across * self._x).reshape(WAVES, -1)
 
-    def show(self, observation: Any, drift: NDArray[np.float64]) -> NDArray[Any]:
+    def apply(self, observation: Any, drift: NDArray[np.float64]) -> NDArray[Any]:
         phases = 2 * drift[:WAVES, None].astype(np.float32)
         picture = (self._tints @ (1 + np.sin(self._waves + phases))).reshape(self._planes)
         _paint_shapes(picture, drift[WAVES:].reshape(SHAPES, 2), self._radii, self._colours)
@@ -109,12 +109,18 @@ def _is_image(space: spaces.Box) -> bool:
 
 
 class Noisy(gym.ObservationWrapper[Any, Any, Any], gym.utils.RecordConstructorArgs):
-    """Put an environment behind slow noise that is fresh in each episode, and affects nothing.
+    """Add slowly drifting distractors to the observations. They affect nothing else.
 
-    An image is blended with wandering shapes on a drifting background, 1 part to `strength`.
-    Anything else is flattened, joined by 48 drifting numbers of deviation `strength`, and mixed
-    by a "rotation" or a "nonlinear" map, which `mixing_seed` fixes. `reset(seed=…)` seeds the
-    noise. The true state and factors stay in `info`.
+    An image is blended with wandering shapes on a drifting background. Any other observation is
+    flattened, extended by 48 drifting numbers, and mixed. The distractors are redrawn for each
+    episode, and `reset(seed=...)` seeds them. The true state and factors stay in `info`.
+
+    Args:
+        env: A single environment.
+        strength: For images, the weight of the distractors against 1 for the original. Otherwise
+            the standard deviation of the added numbers.
+        mixing: The invertible map that mixes a vector: "rotation" or "nonlinear".
+        mixing_seed: Seeds that map.
     """
 
     def __init__(
@@ -135,32 +141,36 @@ class Noisy(gym.ObservationWrapper[Any, Any, Any], gym.utils.RecordConstructorAr
         )
         gym.ObservationWrapper.__init__(self, env)
         space = env.observation_space
-        self._noise: Images | Vectors
+        self._distractors: Images | Vectors
         if isinstance(space, spaces.Box) and _is_image(space):
             if (mixing, mixing_seed) != (MIXINGS[0], 0):
-                raise InputError(f"{env_name(env)} shows images, which take no mixing. Omit it.")
-            self._noise = Images(space, strength)
+                raise InputError(f"{env_name(env)} gives images, which take no mixing. Omit it.")
+            self._distractors = Images(space, strength)
         elif _is_short(space):
-            self._noise = Vectors(space, strength, mixing, mixing_seed)
+            self._distractors = Vectors(space, strength, mixing, mixing_seed)
         else:
             raise InputError(
                 f"The observations of {env_name(env)}, {space!r:.80}, are neither one bounded "
-                f"image nor up to {MOST_NUMBERS:,} numbers. Wrap it to show one of these."
+                f"image nor up to {MOST_NUMBERS:,} numbers. Wrap it to give one of these."
             )
-        self.observation_space = self._noise.space
-        # A generator of its own, so that a seed gives the same episode with and without noise.
-        self._rng, self._drift = np.random.default_rng(), np.zeros(self._noise.drifting)
+        self.observation_space = self._distractors.space
+        # A generator of its own, so that a seed gives the same episode with and without them.
+        self._rng, self._drift = np.random.default_rng(), np.zeros(self._distractors.drifting)
 
     def moved_onto(self, env: gym.Env[Any, Any]) -> Self:
-        """The same noise on another environment with the same observations."""
+        """The same distractors on another environment with the same observations."""
         twin = copy.copy(self)
-        twin.env, twin._noise, twin._rng = env, copy.deepcopy(self._noise), np.random.default_rng()
+        twin.env, twin._distractors, twin._rng = (
+            env,
+            copy.deepcopy(self._distractors),
+            np.random.default_rng(),
+        )
         return twin
 
     def observation(self, observation: Any) -> NDArray[Any]:
-        return self._noise.show(observation, self._drift)
+        return self._distractors.apply(observation, self._drift)
 
-    def _shown(self, observation: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+    def _observe(self, observation: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         state = current_state(self.env, observation, info)
         return self.observation(observation), info if state is None else {"state": state} | info
 
@@ -168,14 +178,14 @@ class Noisy(gym.ObservationWrapper[Any, Any, Any], gym.utils.RecordConstructorAr
         seen = self.env.reset(seed=seed, options=options)
         if seed is not None:
             self._rng = np.random.default_rng([seed, 1])
-        self._noise.start(self._rng)
+        self._distractors.start(self._rng)
         self._drift = self._rng.standard_normal(len(self._drift))
-        return self._shown(*seen)
+        return self._observe(*seen)
 
     def step(self, action: Any) -> Step:
         observation, reward, terminated, truncated, info = self.env.step(action)
         self._drift = KEPT * self._drift + self._rng.normal(0, RENEWED, len(self._drift))
-        observation, info = self._shown(observation, info)
+        observation, info = self._observe(observation, info)
         return observation, reward, terminated, truncated, info  # type: ignore[return-value]
 
 

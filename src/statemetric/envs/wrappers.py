@@ -17,7 +17,7 @@ ENCODINGS = ("N", "OH", "O")
 
 
 def with_superfluous_feature(mdp: MDP, encoding: str, values: int = 5) -> MDP:
-    """The model with a feature that is redrawn at every step: state = values · ground + feature."""
+    """The MDP with a feature that is redrawn at every step: state = values · ground + feature."""
     check_choice("encoding", encoding, ENCODINGS)
     check_count("values", values, 2)
     o, n, each = mdp.outcomes, mdp.n_states, np.arange(values)
@@ -44,9 +44,12 @@ def with_superfluous_feature(mdp: MDP, encoding: str, values: int = 5) -> MDP:
 
 
 class SuperfluousFeature(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
-    """Show a finite environment's state one-hot, followed by a random feature of no consequence.
+    """Observe a tabular environment's state one-hot, followed by an irrelevant random feature.
 
-    `encoding` writes its `values` values as "N" (0 to 1), "OH" (one-hot) or "O" (0, 1, …).
+    Args:
+        env: A single environment that has a tabular MDP.
+        encoding: How the feature is written: "N" (from 0 to 1), "OH" (one-hot) or "O" (0, 1, ...).
+        values: The number of values that the feature takes. It is redrawn at every step.
     """
 
     def __init__(self, env: gym.Env[Any, Any], encoding: str = "OH", values: int = 5) -> None:
@@ -65,7 +68,7 @@ class SuperfluousFeature(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstr
     def mdp(self) -> MDP:
         ground = model_of(self.env)
         if ground is None:
-            raise InputError(f"{env_name(self.env)} has no finite model, which this wrapper needs.")
+            raise InputError(f"{env_name(self.env)} has no tabular MDP, which this wrapper needs.")
         return with_superfluous_feature(ground, self._encoding, self._values)
 
     def _observe(self, observation: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
@@ -85,23 +88,23 @@ class SuperfluousFeature(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstr
 
 
 class History(gym.Wrapper[Any, Any, Any, Any]):
-    """Show the last few discrete observations, each with the action before it, one-hot."""
+    """Observe the last few discrete observations, each with the action before it, one-hot."""
 
     def __init__(self, env: Any, length: int) -> None:
         super().__init__(env)
         self._symbols = int(env.observation_space.n)
-        self._past = np.zeros((length, self._symbols + int(env.action_space.n)), np.float32)
-        self.observation_space = gym.spaces.Box(0, 1, (self._past.size,))
+        self._history = np.zeros((length, self._symbols + int(env.action_space.n)), np.float32)
+        self.observation_space = gym.spaces.Box(0, 1, (self._history.size,))
 
     def _push(self, *ones: int) -> NDArray[np.float32]:
-        self._past[1:] = self._past[:-1]
-        self._past[0] = 0
-        self._past[0, ones] = 1
-        return self._past.flatten()
+        self._history[1:] = self._history[:-1]
+        self._history[0] = 0
+        self._history[0, ones] = 1
+        return self._history.flatten()
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(**arguments)
-        self._past[:] = 0
+        self._history[:] = 0
         return self._push(observation), info
 
     def step(self, action: Any) -> Step:
@@ -110,7 +113,7 @@ class History(gym.Wrapper[Any, Any, Any, Any]):
 
 
 class FrameSkip(gym.Wrapper[Any, Any, Any, Any]):
-    """Repeat each action, and show only the last frame."""
+    """Repeat each action, and observe only the last frame."""
 
     def __init__(self, env: gym.Env[Any, Any], skip: int) -> None:
         super().__init__(env)

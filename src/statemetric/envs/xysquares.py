@@ -1,4 +1,4 @@
-"""The world of Michlo et al. 2022: squares that move on a grid, one per colour channel."""
+"""The environment of Michlo et al. 2022: squares that move on a grid, one per colour channel."""
 
 from functools import cached_property
 from typing import Any, ClassVar
@@ -82,16 +82,16 @@ class XYSquares(gym.Env[NDArray[np.uint8], Any]):
 
     @cached_property
     def mdp(self) -> MDP | None:
-        """The model of the one-agent world. State = positions² · frame + positions · y + x."""
+        """The tabular MDP, given one agent. State = positions² · frame + positions · y + x."""
         if self.agents > 1:
             return None
         n, frames = self.positions, len(self._backdrops)
         phase, cell = np.divmod(np.arange(frames * n * n), n * n)
         places = np.column_stack([cell % n, cell // n])
-        ahead = np.clip(places[:, None] + MOVES, 0, n - 1) @ (1, n)
-        ahead[cell == 0] = 0
+        next_cell = np.clip(places[:, None] + MOVES, 0, n - 1) @ (1, n)
+        next_cell[cell == 0] = 0
         cost = np.where(cell == 0, 0.0, -1.0)[:, None]
-        next_state = ahead + (phase[:, None] + 1) % frames * n * n
+        next_state = next_cell + (phase[:, None] + 1) % frames * n * n
         names = (
             f"({x}, {y})" + f", frame {frame}" * (frames > 1)
             for (x, y), frame in zip(places, phase, strict=True)
@@ -99,7 +99,9 @@ class XYSquares(gym.Env[NDArray[np.uint8], Any]):
         return MDP(
             tuple(names),
             HEADINGS,
-            Outcomes.of(np.arange(ahead.size).reshape(-1, 4), next_state, 1.0, cost, ahead == 0),
+            Outcomes.of(
+                np.arange(next_cell.size).reshape(-1, 4), next_state, 1.0, cost, next_cell == 0
+            ),
             start=(cell == cell[-1]) / frames,
             observations=self._draw(places, phase),
             factors=places,
@@ -108,7 +110,7 @@ class XYSquares(gym.Env[NDArray[np.uint8], Any]):
     @cached_property
     def P(self) -> Any:
         if self.mdp is None:
-            raise AttributeError("Only the one-agent world has a P table.")
+            raise AttributeError("XYSquares has a P table only with one agent.")
         return p_table(self.mdp)
 
     def reset(

@@ -16,7 +16,7 @@ from statemetric import sources
 from statemetric.encoders.layers import layer_encoder
 from statemetric.encoders.networks import seeded
 from statemetric.errors import import_extra
-from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim
+from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim, job_grid
 from statemetric.integrations.auxiliary import Auxiliary
 from statemetric.mdp.values import optimal_q, policy_return
 from statemetric.metrics.solve import bisimulation_metric
@@ -26,21 +26,21 @@ from statemetric.scores.intervals import mean_interval
 from statemetric.scores.scoring import score
 
 # Gridworld with a superfluous feature: an agent learns it in seconds, and every reference is exact.
-WORLD, ARGUMENTS, EPISODE_STEPS, GAMMA = "statemetric/Gridworld-v0", {"encoding": "O"}, 20, 0.9
+ENV_ID, ARGUMENTS, EPISODE_STEPS, GAMMA = "statemetric/Gridworld-v0", {"encoding": "O"}, 20, 0.9
 HOSTS = ("loop", "DQN", "PPO")
 METHODS = ("beta-vae", "ada-gvae", "beta-tvae", "ada-tvae", "dqn", "mico", "dbc", "self-predictive")
-TESTS = 20  # of the greedy policy, evenly through training
+N_EVALS = 20  # of the greedy policy, evenly through training
 Layer = Callable[[Any], NDArray[Any]]
-Watch = Callable[
+Evaluate = Callable[
     [int, Callable[[Any], Any]], None
-]  # gets each step's number, and the greedy policy
+]  # gets the step's number and the greedy policy
 
 
 def _env() -> gym.Env[Any, Any]:
-    return gym.make(WORLD, max_episode_steps=EPISODE_STEPS, **ARGUMENTS)  # type: ignore[arg-type]
+    return gym.make(ENV_ID, max_episode_steps=EPISODE_STEPS, **ARGUMENTS)  # type: ignore[arg-type]
 
 
-def _loop(method: str | None, steps: int, seed: int, watch: Watch) -> Layer:
+def _loop(method: str | None, steps: int, seed: int, evaluate: Evaluate) -> Layer:
     """A DQN in the manner of CleanRL, with the method as one more line."""
     env, rng, replay = _env(), np.random.default_rng(seed), []
     obs = env.reset(seed=seed)[0]
@@ -53,25 +53,29 @@ def _loop(method: str | None, steps: int, seed: int, watch: Watch) -> Layer:
     for step in range(steps):
         exploring = rng.random() < max(0.05, 1 - 2 * step / steps)
         action = int(rng.integers(2) if exploring else q(torch.tensor(obs)).argmax())
-        following, reward, terminated, truncated, _ = env.step(action)
+        next_obs, reward, terminated, truncated, _ = env.step(action)
         if auxiliary:
-            auxiliary.observe(obs, action, reward, following, terminated, truncated)
-        replay.append((obs, action, np.float32(reward), following, terminated))
-        obs = env.reset()[0] if terminated or truncated else following
+            auxiliary.observe(obs, action, reward, next_obs, terminated, truncated)
+        replay.append((obs, action, np.float32(reward), next_obs, terminated))
+        obs = env.reset()[0] if terminated or truncated else next_obs
         if step >= 100 and step % 4 == 0:
             batch = zip(*(replay[i] for i in rng.integers(len(replay), size=32)), strict=True)
-            now, taken, paid, then, ended = (torch.tensor(np.array(column)) for column in batch)
-            wanted = paid + GAMMA * target(then).detach().amax(1) * ~ended
+            states, actions, rewards, next_states, terminals = (
+                torch.tensor(np.array(column)) for column in batch
+            )
+            wanted = rewards + GAMMA * target(next_states).detach().amax(1) * ~terminals
             optimiser.zero_grad()
-            (q(now).gather(1, taken[:, None])[:, 0] - wanted).square().mean().backward()
+            (q(states).gather(1, actions[:, None])[:, 0] - wanted).square().mean().backward()
             optimiser.step()
         if step % 200 == 0:
             target.load_state_dict(q.state_dict())
-        watch(step + 1, lambda seen: q(torch.tensor(seen)).argmax(1).numpy())
+        evaluate(step + 1, lambda seen: q(torch.tensor(seen)).argmax(1).numpy())
     return layer_encoder(q)
 
 
-def _stable_baselines(host: str, method: str | None, steps: int, seed: int, watch: Watch) -> Layer:
+def _stable_baselines(
+    host: str, method: str | None, steps: int, seed: int, evaluate: Evaluate
+) -> Layer:
     library = import_extra("stable_baselines3", "sb3")
     from stable_baselines3.common.callbacks import ConvertCallback
 
@@ -87,7 +91,7 @@ def _stable_baselines(host: str, method: str | None, steps: int, seed: int, watc
     agent = getattr(library, host)("MlpPolicy", _env(), **own, **shared)
 
     def after_step(*_: Any) -> bool:
-        watch(agent.num_timesteps, lambda seen: agent.predict(seen, deterministic=True)[0])
+        evaluate(agent.num_timesteps, lambda seen: agent.predict(seen, deterministic=True)[0])
         return True
 
     callbacks = [] if method is None else [AuxiliaryCallback(method, seed=seed)]
@@ -111,11 +115,11 @@ def _decoded(features: NDArray[Any], wanted: NDArray[Any]) -> float:
 
 
 def own_scores(layer: Layer) -> dict[str, float]:
-    """For every method, a measure of what its loss asks for, on a walk that no agent took."""
-    mdp = sources.load_mdp(WORLD, env_args=ARGUMENTS)
-    walk = sources.collect(_env(), 600, 2**30)
-    assert walk.actions is not None
-    frames, rows = np.asarray(walk.observations), np.flatnonzero(walk.steps_left)
+    """For every method, a measure of what its loss asks for, on a held-out random rollout."""
+    mdp = sources.load_mdp(ENV_ID, env_args=ARGUMENTS)
+    rollout = sources.collect(_env(), 600, 2**30)
+    assert rollout.actions is not None
+    frames, rows = np.asarray(rollout.observations), np.flatnonzero(rollout.steps_left)
     z = layer(frames)
     live = np.flatnonzero(mdp.live)
     states = layer(mdp.observations)[live]
@@ -127,11 +131,13 @@ def own_scores(layer: Layer) -> dict[str, float]:
             score(latents, metric=metric, states=live, norm=norm)["bisimulation"]["spearman"] or 0.0
         )
 
-    in_time = score(z, buffer=walk, norm="l1", window=8, dci=False)["temporal"]["spearman"] or 0.0
-    by_action = [rows[walk.actions[rows] == action] for action in range(mdp.n_actions)]
+    temporal = (
+        score(z, buffer=rollout, norm="l1", window=8, dci=False)["temporal"]["spearman"] or 0.0
+    )
+    by_action = [rows[rollout.actions[rows] == action] for action in range(mdp.n_actions)]
     return {
         **dict.fromkeys(("beta-vae", "ada-gvae"), _decoded(z, frames / frames.std(0).clip(1e-6))),
-        **dict.fromkeys(("beta-tvae", "ada-tvae"), in_time),
+        **dict.fromkeys(("beta-tvae", "ada-tvae"), temporal),
         "dqn": _explained(states, optimal_q(mdp, 0.99)[live]),
         "mico": follows("mico", directions, "l2"),
         "dbc": follows("on-policy", states, "l1"),
@@ -141,14 +147,14 @@ def own_scores(layer: Layer) -> dict[str, float]:
 
 def run(host: str, method: str | None, steps: int, seed: int) -> list[Row]:
     """Without a method, one row for each method: the score that it has to raise."""
-    mdp, returns = sources.load_mdp(WORLD, env_args=ARGUMENTS), []
+    mdp, returns = sources.load_mdp(ENV_ID, env_args=ARGUMENTS), []
 
-    def watch(step: int, act: Callable[[Any], Any]) -> None:
-        if step % (steps // TESTS) == 0:
+    def evaluate(step: int, act: Callable[[Any], Any]) -> None:
+        if step % (steps // N_EVALS) == 0:
             returns.append(policy_return(mdp, act(mdp.observations), EPISODE_STEPS))
 
     train = _loop if host == "loop" else partial(_stable_baselines, host)
-    layer = train(method, steps, seed, watch)
+    layer = train(method, steps, seed, evaluate)
     shared = {"host": host, "seed": seed, "with_loss": method is not None}
     shared |= {"learning": float(np.mean(returns)), "return": returns[-1]}
     scores = own_scores(layer)
@@ -156,13 +162,10 @@ def run(host: str, method: str | None, steps: int, seed: int) -> list[Row]:
 
 
 def jobs(request: Request) -> list[Job]:
-    steps = request.pick(300, 3000, 30_000)
-    return [
-        Job(run, {"host": host, "method": method, "steps": steps, "seed": seed})
-        for seed in request.seeds(5, 20)[: request.pick(1, None, None)]
-        for host in request.pick(HOSTS[:2], HOSTS, HOSTS)
-        for method in (None, *request.pick(METHODS[-1:], METHODS, METHODS))
-    ]
+    seeds = request.seeds(5, 20)[: request.pick(1, None, None)]
+    hosts, methods = (HOSTS[:2], METHODS[-1:]) if request.scale == "quick" else (HOSTS, METHODS)
+    fixed = {"steps": request.pick(300, 3000, 30_000)}
+    return job_grid(run, fixed, seed=seeds, host=hosts, method=(None, *methods))
 
 
 def gains(runs: Runs, host: str, method: str, key: str) -> NDArray[np.float64]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, TypeVar
 
 import numpy as np
@@ -66,6 +67,14 @@ class Runs(list[Row]):
         """For `claim`: the measure under each setting."""
         return {name: measure(self.where(**{key: name})) for name in self.distinct(key)}
 
+    def difference(self, keys: Sequence[str], first: Row, **changed: Any) -> dict[str, Any]:
+        """Per setting and seed, the mean of `keys` where `first`, minus it where `changed`."""
+
+        def mean(runs: Runs) -> NDArray[np.float64]:
+            return np.mean([runs.by_seed(key) for key in keys], axis=0)
+
+        return self.sweep(lambda r: mean(r.where(**first)) - mean(r.where(**first | changed)))
+
     def correlation(self, x: str, y: str) -> float:
         first, second = self.column(x), self.column(y)
         if len(self) < 2 or not first.std() > 0 or not second.std() > 0:
@@ -83,6 +92,12 @@ class Experiment:
     figure: Callable[[Runs], Figure]
     takes_env: bool = False
     takes_methods: bool = False
+
+
+def job_grid(run: Callable[..., list[Row]], fixed: Row, **axes: Collection[Any]) -> list[Job]:
+    """One job for each combination of the axes' values. The last axis varies fastest."""
+    combinations = (dict(zip(axes, values, strict=True)) for values in product(*axes.values()))
+    return [Job(run, fixed | arguments) for arguments in combinations]
 
 
 def verdict(text: str, paper: float | str | None, source: str, *findings: Row) -> Claim:

@@ -50,30 +50,30 @@ class _Agent:
         takes_masks = "action_masks" in inspect.signature(agent.predict).parameters
         self._masked = takes_masks and group.has("action_masks")
         ours, theirs = agent.action_space, group.action_space
-        cure = "Use the environment that it was trained in."
+        fix = "Use the environment that it was trained in."
         if ours.shape != theirs.shape or categories_of(ours) != categories_of(theirs):
-            raise InputError(f"The agent acts in {ours}, but {group.name} takes {theirs}. {cure}")
+            raise InputError(f"The agent acts in {ours}, but {group.name} takes {theirs}. {fix}")
         if isinstance(ours, gym.spaces.Box) and not _same_bounds(ours, theirs):
-            notice(f"The agent acts in {ours}, but {group.name} takes {theirs}. {cure}")
+            notice(f"The agent acts in {ours}, but {group.name} takes {theirs}. {fix}")
         ours, theirs = agent.observation_space, group.observation_space
-        shown = categories_of(theirs)
-        if any(shown.get(key, count) != count for key, count in categories_of(ours).items()):
-            raise InputError(f"The agent reads {ours}, but {group.name} shows {theirs}. {cure}")
+        sizes = categories_of(theirs)
+        if any(sizes.get(key, count) != count for key, count in categories_of(ours).items()):
+            raise InputError(f"The agent reads {ours}, but {group.name} gives {theirs}. {fix}")
 
-    def __call__(self, shown: Any, starts: NDArray[np.bool_]) -> Any:
+    def __call__(self, obs: Any, starts: NDArray[np.bool_]) -> Any:
         single = isinstance(self._group, Single)
-        batch = stack([shown]) if single else from_columns(leaves(shown))
-        seen = self._pipeline(columns_of(batch), starts)
+        batch = stack([obs]) if single else from_columns(leaves(obs))
+        inputs = self._pipeline(columns_of(batch), starts)
         masks = {"action_masks": np.stack(self._group.call("action_masks"))} if self._masked else {}
         with undisturbed(getattr(self._agent, "policy", self._agent)):
             actions, self._memory = self._agent.predict(
-                seen.get("", seen), self._memory, starts, deterministic=True, **masks
+                inputs.get("", inputs), self._memory, starts, deterministic=True, **masks
             )
         return actions[0] if single else actions
 
 
 def _layers(env: Any) -> list[Any] | None:
-    """Every wrapper down to the first member. None where that is out of reach."""
+    """Every wrapper down to the first sub-environment. None where that is out of reach."""
     if isinstance(env, gym.Env):
         return wrappers_of(env)
     members = getattr(getattr(env, "unwrapped", None), "envs", None)
@@ -94,9 +94,9 @@ def _agent_in(agent: Any, group: Group, env: Any) -> Actor:
 
 
 def _function_in(act: Actor, pipeline: Pipeline) -> Actor:
-    def actor(shown: Any, starts: NDArray[np.bool_]) -> Any:
-        seen = pipeline(leaves(shown), starts)
-        return act(seen.get("", seen), starts)
+    def actor(obs: Any, starts: NDArray[np.bool_]) -> Any:
+        inputs = pipeline(leaves(obs), starts)
+        return act(inputs.get("", inputs), starts)
 
     return actor
 

@@ -1,7 +1,7 @@
 """Atari games with their true factors, read from the console's memory.
 
 The addresses are those of AtariARI: Anand et al. 2019, "Unsupervised State Representation
-Learning in Atari". Only such are kept as the tests find again in the frames.
+Learning in Atari". Only those that the tests can verify in the frames are kept.
 """
 
 from typing import Any, SupportsFloat
@@ -21,9 +21,10 @@ ADDRESSES = {
 
 
 class AtariFactors(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
-    """Adds an Atari game's true positions to `info["factors"]`, so that `collect` records them.
+    """Add an Atari game's object positions to `info["factors"]`, so that `collect` records them.
 
-    It knows Boxing, Breakout, Freeway, Pong, Seaquest and Space Invaders, under any wrappers.
+    Args:
+        env: Boxing, Breakout, Freeway, Pong, Seaquest or Space Invaders, under any wrappers.
     """
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
@@ -40,14 +41,14 @@ class AtariFactors(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
             )
         self._addresses = ADDRESSES[game]
 
-    def _told(self, info: dict[str, Any]) -> dict[str, Any]:
+    def _with_factors(self, info: dict[str, Any]) -> dict[str, Any]:
         memory = self.get_wrapper_attr("ale").getRAM()
         return info | {"factors": {name: int(memory[at]) for name, at in self._addresses.items()}}
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
         observation, info = self.env.reset(**arguments)
-        return observation, self._told(info)
+        return observation, self._with_factors(info)
 
     def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        return observation, reward, terminated, truncated, self._told(info)
+        return observation, reward, terminated, truncated, self._with_factors(info)

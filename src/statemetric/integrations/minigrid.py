@@ -1,4 +1,4 @@
-"""One seeded layout of a MiniGrid level as a finite model, found by playing every action."""
+"""One seeded layout of a MiniGrid level as a tabular MDP, enumerated by trying every action."""
 
 import copy
 from dataclasses import replace
@@ -32,7 +32,7 @@ def _described(thing: Any) -> str:
     return f"{text} holding {_described(thing.contains)}" if thing.contains else text
 
 
-def _things(level: Any) -> list[tuple[int, Any]]:
+def _objects(level: Any) -> list[tuple[int, Any]]:
     return [(i, t) for i, t in enumerate(level.grid.grid) if t is not None and t.type not in FIXED]
 
 
@@ -42,13 +42,13 @@ def state_name(level: Any) -> str:
     parts = [f"({x}, {y}) facing {DIRECTIONS[level.agent_dir]}"]
     parts += [f"carrying {_described(level.carrying)}"] if level.carrying else []
     width = level.grid.width
-    parts += [f"{_described(t)} at ({i % width}, {i // width})" for i, t in _things(level)]
+    parts += [f"{_described(t)} at ({i % width}, {i // width})" for i, t in _objects(level)]
     return ", ".join(parts)
 
 
 def _snapshot(level: Any) -> Any:
     """The objects stay the same objects, since levels test for success by identity."""
-    things = [thing for _, thing in _things(level)] + ([level.carrying] if level.carrying else [])
+    things = [thing for _, thing in _objects(level)] + ([level.carrying] if level.carrying else [])
     things += [thing.contains for thing in things if thing.contains]
     pose = tuple(level.agent_pos), level.agent_dir, level.carrying
     return list(level.grid.grid), pose, [(thing, dict(vars(thing))) for thing in things]
@@ -61,8 +61,8 @@ def _restore(level: Any, snapshot: Any) -> None:
     level.step_count = 0
 
 
-def _timeless(level: Any, reward: Any) -> float:
-    """1 for success, which MiniGrid pays less for as time passes. Other rewards stay."""
+def _stationary_reward(level: Any, reward: Any) -> float:
+    """1 for success, whose reward MiniGrid lowers as time passes. Other rewards stay."""
     return 1.0 if reward and reward == level._reward() else float(reward)
 
 
@@ -91,15 +91,15 @@ def _enumerate(level: Any) -> tuple[MDP, list[Any]]:
             for action in range(n_actions):
                 _restore(level, snapshots[state])
                 _, reward, terminated, _, _ = level.step(action)
-                ahead = names.setdefault(state_name(level), len(names))
-                if ahead == len(snapshots):
+                next_state = names.setdefault(state_name(level), len(names))
+                if next_state == len(snapshots):
                     observations.append(observe())
                     snapshots.append(_snapshot(level))
-                if not terminated and ahead not in entered:
-                    entered.add(ahead)
-                    waiting.append(ahead)
-                paid = _timeless(level, reward)
-                rows.append((state * n_actions + action, ahead, 1, paid, terminated))
+                if not terminated and next_state not in entered:
+                    entered.add(next_state)
+                    waiting.append(next_state)
+                reward = _stationary_reward(level, reward)
+                rows.append((state * n_actions + action, next_state, 1, reward, terminated))
             if level.np_random.bit_generator.state != randomness:
                 raise _refusal(level, "things in it move at random")
             if len(names) > MOST_STATES:
@@ -112,10 +112,10 @@ def _enumerate(level: Any) -> tuple[MDP, list[Any]]:
 
 
 class Level(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
-    """A MiniGrid level held to one layout, in which success pays 1 however long it took.
+    """A MiniGrid level fixed to one layout, where success has reward 1 however long it took.
 
-    `mdp` is its model, `row()` the model's row for the live environment, and `picture(row)` an
-    image of any row.
+    `mdp` is its tabular MDP, `row()` the index of the current state, and `picture(row)` an image
+    of any state.
     """
 
     def __init__(self, env: gym.Env[Any, Any], layout_seed: int = 0) -> None:
@@ -130,7 +130,7 @@ class Level(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
 
     @cached_property
     def mdp(self) -> MDP:
-        """With the observations as the wrappers under this one show them, where that is known."""
+        """With the observations as the wrappers under this one give them, where that is known."""
         wrappers = [w for w in reversed(wrappers_of(self.env)) if not is_harmless(w)]
         notice_bare_model(wrappers)
         if not wrappers:
@@ -148,7 +148,7 @@ class Level(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
             observations.append(copy.deepcopy(observation))
         self.env.reset(seed=self.layout_seed)
         table = stack(observations)
-        repeats = np.array_equal(table[0], table[-1])  # noise does not
+        repeats = np.array_equal(table[0], table[-1])  # false under a stochastic wrapper
         return replace(self._model, observations=table[:-1] if repeats else None)
 
     def row(self, env: gym.Env[Any, Any] | None = None) -> int:
@@ -168,5 +168,5 @@ class Level(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
 
     def step(self, action: Any) -> Step:
         observation, reward, terminated, truncated, info = self.env.step(action)
-        paid = _timeless(self.unwrapped, reward)
-        return observation, paid, terminated, truncated, info | {"state": self.row()}
+        reward = _stationary_reward(self.unwrapped, reward)
+        return observation, reward, terminated, truncated, info | {"state": self.row()}

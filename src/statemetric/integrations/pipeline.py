@@ -23,14 +23,14 @@ from statemetric.errors import InputError, notice
 Columns = dict[str, NDArray[Any]]  # a batch per part of a Dict; a lone array has the key ""
 Shapes = Mapping[str, tuple[int, ...]]
 STAGES = (VecNormalize, VecTransposeImage, VecFrameStack, VecExtractDictObs)
-WATCHING = (vec_env.VecMonitor, vec_env.VecCheckNan, vec_env.VecVideoRecorder)
+PASSIVE = (vec_env.VecMonitor, vec_env.VecCheckNan, vec_env.VecVideoRecorder)
 
 
 def vector_wrappers(env: Any) -> list[Any]:
-    """From the inside out, without those that only watch."""
+    """From the inside out, without those that only log or check."""
     if not isinstance(env, vec_env.VecEnvWrapper):
         return []
-    return vector_wrappers(env.venv) + ([] if isinstance(env, WATCHING) else [env])
+    return vector_wrappers(env.venv) + ([] if isinstance(env, PASSIVE) else [env])
 
 
 def shapes_of(space: spaces.Space[Any]) -> Shapes:
@@ -91,15 +91,17 @@ class Pipeline:
         )
         entry = next(fitting, len(stages))
         self._passed, self.stages = stages[:entry], stages[entry:]
-        self._network, self._past = network, dict[tuple[int, str], NDArray[Any]]()
+        self._network, self._stacks = network, dict[tuple[int, str], NDArray[Any]]()
         if network is not None and not self.stages:
             self._check(shapes, network)
 
     @staticmethod
     def _check(shapes: Shapes, network: spaces.Space[Any]) -> None:
         images = {key for key, part in leaves(network).items() if is_image_space(part)}
-        turned = {k: (s[-1], *s[:-1]) if s and k in images else s for k, s in shapes.items()}
-        if not _fits(shapes, network) and not _fits(turned, network):  # a policy turns images
+        transposed = {k: (s[-1], *s[:-1]) if s and k in images else s for k, s in shapes.items()}
+        if not _fits(shapes, network) and not _fits(
+            transposed, network
+        ):  # a policy transposes images
             found, wanted = (s.get("", s) for s in (shapes, shapes_of(network)))
             raise InputError(
                 f"The observations have shape {found}, but the agent reads {wanted}. Load the "
@@ -127,13 +129,13 @@ class Pipeline:
         count = later[0].stacked_obs.n_stack
         split = {key: np.split(columns[key], count, axis) for key, axis in axes.items()}
         joined: dict[str, list[NDArray[Any]]] = {key: [] for key in axes}
-        begun = np.zeros(len(next(iter(columns.values()))), bool)
+        started = np.zeros(len(next(iter(columns.values()))), bool)
         for i in range(count):  # zeros from before an episode's start stay zeros
             frame = {key: frames[i] for key, frames in split.items()}
             for column in frame.values():
-                begun |= column.reshape(len(begun), -1).any(1) | (i == count - 1)
+                started |= column.reshape(len(started), -1).any(1) | (i == count - 1)
             for key, column in _stateless(normaliser, frame).items():
-                joined[key].append((column.T * begun).T)
+                joined[key].append((column.T * started).T)
         return {key: np.concatenate(joined[key], axis) for key, axis in axes.items()}
 
     def __call__(self, columns: Columns, starts: NDArray[np.bool_] | None = None) -> Columns:
@@ -160,10 +162,10 @@ class Pipeline:
 
     def _pushed(self, place: tuple[int, str], stacker: Any, frames: Any, starts: Any) -> Any:
         axis = stacker.stack_dimension
-        if (past := self._past.get(place)) is None:
-            past = np.zeros((len(frames), *stacker.stacked_shape), frames.dtype)
-        kept = np.split(past, [frames.shape[axis]], axis)[1]
-        self._past[place] = stacked = np.concatenate([kept, frames], axis)
+        if (previous := self._stacks.get(place)) is None:
+            previous = np.zeros((len(frames), *stacker.stacked_shape), frames.dtype)
+        kept = np.split(previous, [frames.shape[axis]], axis)[1]
+        self._stacks[place] = stacked = np.concatenate([kept, frames], axis)
         np.split(stacked, [kept.shape[axis]], axis)[0][starts] = 0
         return stacked
 
@@ -231,11 +233,11 @@ def notice_unseen_changes(agent: Any) -> None:
         if isinstance(wrapper, ObservationWrapper)
         and shapes_of(wrapper.observation_space) == shapes_of(wrapper.env.observation_space)
     ):
-        notice(f"The agent sees through {unseen}. Give observations that have passed it too.")
+        notice(f"The agent was trained under {unseen}. Give observations that passed it too.")
 
 
 def notice_normalised(env: Any) -> None:
-    """For an encoder that is to read what `env` shows."""
+    """For an encoder that is to read the observations of `env`."""
     if any(wrapper.norm_obs for wrapper in normalisers(vector_wrappers(env))):
         notice(
             "Under VecNormalize the encoder gets normalised observations, while buffers hold raw "

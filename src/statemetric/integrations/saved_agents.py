@@ -38,10 +38,8 @@ def _normalising(path: Path, vec_env: Any) -> Any:
 
 
 def unpickle_agent(path: Path, device: str) -> Any:
-    library, statistics = (
-        import_extra("stable_baselines3", "sb3"),
-        _normaliser_of(existing_file(path)),
-    )
+    library = import_extra("stable_baselines3", "sb3")
+    statistics = _normaliser_of(existing_file(path))
     try:
         with zipfile.ZipFile(path) as archive:
             module = json.loads(archive.read("data"))["policy_class"]["__module__"]
@@ -57,5 +55,5 @@ def unpickle_agent(path: Path, device: str) -> Any:
             "Load it in Python, and pass it to statemetric.inspect."
         ) from error
     if statistics:
-        notice(f"{path} sees through the normaliser in {statistics}.")
+        notice(f"{path} was loaded with the VecNormalize statistics in {statistics}.")
     return agent

@@ -79,10 +79,16 @@ class AgentLayer:
 
 
 def agent_encoder(model: Any, layer: str | None = None) -> Callable[[Any], NDArray[np.float32]]:
-    """An encoder that reads a layer under `model.policy`: by default the one its action comes from.
+    """Use one layer of a Stable-Baselines3 agent as an encoder, without changing the agent.
 
-    It takes observations as the environment gives them, and leaves the agent as it was. For an
-    agent under `VecFrameStack`, give it stacks, or a `Buffer` of single frames.
+    Args:
+        model: The agent, with the environment and wrappers that it was trained in.
+        layer: A module's name under `model.policy`. By default, the last hidden layer on the way
+            to the action.
+
+    Returns:
+        A function from a batch of the environment's observations to that layer's activations.
+        For an agent under `VecFrameStack`, give it stacks, or a `Buffer` of single frames.
     """
     if not isinstance(model, BaseAlgorithm):
         raise InputError(
@@ -112,11 +118,11 @@ def _builder(kind: type) -> Any:
 def _fits(part: Part, space: Any) -> bool:
     if space is None or (isinstance(space, spaces.Discrete) and space.n > part.categories > 0):
         return False
-    turned = len(part.shape) == 3 and space.shape in (
+    transposed = len(part.shape) == 3 and space.shape in (
         (part.shape[2], *part.shape[:2]),
         (*part.shape[1:], part.shape[0]),
     )
-    return turned or space.shape == part.shape
+    return transposed or space.shape == part.shape
 
 
 class EncoderExtractor(BaseFeaturesExtractor):
@@ -183,7 +189,15 @@ class Weights(dict[str, NDArray[Any]]):
 
 
 def policy_kwargs(encoder: Any, *, frozen: bool = True) -> dict[str, Any]:
-    """`policy_kwargs` for an agent that sees through a copy of `encoder` (or of a saved one)."""
+    """Make a copy of an encoder the features extractor of a Stable-Baselines3 agent.
+
+    Args:
+        encoder: An `Encoder`, or the path of a saved one.
+        frozen: Keep its weights fixed. If false, the agent fine-tunes its copy.
+
+    Returns:
+        The `policy_kwargs` for the agent's constructor. A saved agent carries the weights.
+    """
     encoder = encoder if isinstance(encoder, Encoder) else load_encoder(encoder)
     if not isinstance(encoder, Encoder):
         raise InputError(

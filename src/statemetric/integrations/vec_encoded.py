@@ -17,8 +17,8 @@ class VecEncoded(VecEnvWrapper):
         return self._encoding.batch(self.venv.reset())
 
     def step_wait(self) -> Any:
-        observations, rewards, ended, infos = self.venv.step_wait()
+        observations, rewards, dones, infos = self.venv.step_wait()
         for info in infos:
             if "terminal_observation" in info:
                 info["terminal_observation"] = self._encoding.one(info["terminal_observation"])
-        return self._encoding.batch(observations), rewards, ended, infos
+        return self._encoding.batch(observations), rewards, dones, infos

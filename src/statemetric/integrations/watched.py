@@ -1,4 +1,4 @@
-"""Observations to watch an agent on, which are the same whatever its seed."""
+"""A random rollout to score an agent on, which is the same whatever the agent's seed."""
 
 import contextlib
 import copy
@@ -16,11 +16,11 @@ from statemetric.buffers.collecting import collect_from
 from statemetric.envs.finite import wrappers_of
 from statemetric.errors import InputError
 
-WATCHED_ROWS = 500
+EVAL_STEPS = 500
 
 
 @contextlib.contextmanager
-def _apart_from_the_agent() -> Iterator[None]:
+def _forked_global_generators() -> Iterator[None]:
     """An environment may draw from the global generators, as the agent does."""
     pythons, numpys = random.getstate(), np.random.get_state()  # noqa: NPY002
     try:
@@ -42,7 +42,7 @@ def random_steps(env: Any) -> Buffer:
         raise InputError("it draws to a screen or a video")
     no_logs = {id(w.results_writer): None for w in layers if isinstance(w, Monitor)}
     try:
-        with _apart_from_the_agent():
-            return collect_from(copy.deepcopy(env, no_logs), WATCHED_ROWS, 0)
+        with _forked_global_generators():
+            return collect_from(copy.deepcopy(env, no_logs), EVAL_STEPS, 0)
     except Exception as error:  # objects refuse to be copied with any kind of error
         raise InputError(f"a copy of it does not run: {error!s:.80}") from error

@@ -15,11 +15,11 @@ from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.collecting import labelled
 from statemetric.buffers.observations import categories_of, leaves, stack
 from statemetric.envs.finite import current_state, env_name, model_of, state_in
-from statemetric.envs.groups import Seen
+from statemetric.envs.groups import Observed
 from statemetric.errors import InputError, check_count, notice
 from statemetric.integrations.pipeline import STAGES, agent_wrappers, notice_unseen_changes
 from statemetric.integrations.sb3 import AgentLayer
-from statemetric.integrations.watched import WATCHED_ROWS, random_steps
+from statemetric.integrations.watched import EVAL_STEPS, random_steps
 from statemetric.mdp.model import MDP
 from statemetric.metrics.metric import Metric
 from statemetric.metrics.solve import bisimulation_metric
@@ -37,21 +37,31 @@ def _logged(scores: dict[str, Any]) -> dict[str, float]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _watchers(callback: Any) -> Iterator["ScoreCallback"]:
+def _score_callbacks(callback: Any) -> Iterator["ScoreCallback"]:
     if isinstance(callback, ScoreCallback):
         yield callback
     for inner in getattr(callback, "callbacks", None) or [getattr(callback, "callback", None)]:
         if inner is not None:
-            yield from _watchers(inner)
+            yield from _score_callbacks(inner)
 
 
 class ScoreCallback(BaseCallback):
-    """Every `every` steps, score a layer, or a list of them, and log under `statemetric/`.
+    """Score a layer of an agent while it learns, and log the scores under `statemetric/`.
 
-    It scores the rows of `buffer`, or every state of the environment's finite model (or of `mdp`
-    or `metric`), or else seeded random steps in a copy of the environment. Several layers, or
-    several callbacks, log under `statemetric/LAYER/`. `history` lists (step, scores); for a list
-    of layers, (step, scores by layer).
+    The layer is scored on `buffer`, or else on every state of the tabular MDP, or else on seeded
+    random steps in a copy of the environment. Several layers or callbacks log under
+    `statemetric/LAYER/`.
+
+    Args:
+        layer: A module's name under the agent's policy, or a list of names. By default, the last
+            hidden layer on the way to the action.
+        every: The number of environment steps between scores.
+        mdp: The environment's tabular MDP, where it cannot be read from the environment.
+        metric: The bisimulation metric to score against. By default it is solved from the MDP.
+        buffer: The observations to score on.
+
+    Attributes:
+        history: Pairs of a step and its scores, which are by layer if `layer` is a list.
     """
 
     def __init__(
@@ -76,20 +86,20 @@ class ScoreCallback(BaseCallback):
             raise InputError("The list of layers is empty. Name one, or leave it out.")
         self._every, self._buffer = every, buffer
         self._given, self._metric = mdp or (metric.mdp if metric else None), metric
-        self._offered, self._recording = buffer, False
-        self._seen: list[tuple[Seen, bool]] = []
+        self._given_buffer, self._recording = buffer, False
+        self._recorded: list[tuple[Observed, bool]] = []
 
     def _init_callback(self) -> None:
         self._due = self.model.num_timesteps + self._every
-        self._member = getattr(self.training_env.unwrapped, "envs", [None])[0]
+        self._env = getattr(self.training_env.unwrapped, "envs", [None])[0]
         wrappers = agent_wrappers(self.model)
         foreign = not all(isinstance(wrapper, STAGES) for wrapper in wrappers)
         self._read_through(wrappers)
-        self._mdp = self._find_model()
+        self._mdp = self._find_mdp()
         self._table = None if foreign or self._buffer is not None else self._every_state()
         if self._buffer is None and self._table is None:
             self._copy_or_record(foreign)
-        elif self._buffer is self._offered is not None:
+        elif self._buffer is self._given_buffer is not None:
             notice_unseen_changes(self.model)
         # A normaliser drifts, so rows are recorded before it and normalised when they are scored.
         normalisers = [w for w in wrappers if isinstance(w, VecNormalize) and not foreign]
@@ -105,35 +115,35 @@ class ScoreCallback(BaseCallback):
 
     def _copy_or_record(self, foreign: bool) -> None:
         try:
-            if foreign or self._member is None:
+            if foreign or self._env is None:
                 raise InputError("it is in another process, or under a vector wrapper of its own")
-            self._keep(random_steps(self._member))
+            self._keep(random_steps(self._env))
         except InputError as error:
             self._recording = True
             notice(
-                f"The environment cannot be stepped apart from the agent ({error}), so the agent "
-                "is scored on the first observations that it meets. To compare seeds, give buffer=."
+                f"The environment cannot be copied ({error}), so the agent is scored on the first "
+                "observations that it meets. To compare seeds, give buffer=."
             )
 
     def _keep(self, buffer: Buffer) -> None:
         self._buffer = buffer
         if self._given is not None and buffer.states is None:
-            notice('The model is not used: it needs info["state"] to say where the agent is.')
+            notice('The MDP is not used, since the environment gives no info["state"].')
 
     def _on_training_start(self) -> None:
-        watchers = list(dict.fromkeys([*_watchers(self.locals.get("callback")), self]))
-        names = [str(layer or "last") for watcher in watchers for layer in watcher._layers]
+        callbacks = list(dict.fromkeys([*_score_callbacks(self.locals.get("callback")), self]))
+        names = [str(layer or "last") for other in callbacks for layer in other._layers]
         tags = [
             f"statemetric/{name}"
             + (f"-{earlier + 1}" if (earlier := names[:i].count(name)) else "")
             for i, name in enumerate(names)
         ]
-        first = sum(len(watcher._layers) for watcher in watchers[: watchers.index(self)])
+        first = sum(len(other._layers) for other in callbacks[: callbacks.index(self)])
         self._tags = tags[first : first + len(self._layers)] if tags[1:] else ["statemetric"]
 
-    def _find_model(self) -> MDP | None:
+    def _find_mdp(self) -> MDP | None:
         try:
-            own = None if self._member is None else model_of(self._member)
+            own = None if self._env is None else model_of(self._env)
             mdp = self._given or own
             self._metric = self._metric or (bisimulation_metric(mdp) if mdp else None)
         except InputError as error:
@@ -142,23 +152,23 @@ class ScoreCallback(BaseCallback):
         if own is None or mdp is None:
             return mdp
         if difference := differs(mdp, own):
-            problem = f"The model given is not that of {env_name(self._member)}: {difference}."
+            problem = f"The MDP given is not that of {env_name(self._env)}: {difference}."
             if mdp.n_states != own.n_states:
                 raise InputError(f"{problem} Leave it out, and the environment's own is used.")
             notice(problem)
             return mdp
-        # The bare environment's pictures are not what the agent sees through its wrappers.
-        bare = model_of(self._member.unwrapped)
+        # The unwrapped environment's observations are not those that the agent gets.
+        bare = model_of(self._env.unwrapped)
         usual = bare is not None and np.array_equal(mdp.observations, bare.observations)  # type: ignore[arg-type]
         return own if usual or mdp.observations is None else mdp
 
     def _every_state(self) -> NDArray[Any] | None:
-        """What each state looks like, if one observation of it is all that the agent reads."""
+        """Each state's observation, if a single observation is all that the agent reads."""
         if self._mdp is None:
             return None
         table, n = self._mdp.observations, self._mdp.n_states
-        told = self._mdp is self._given and self._mdp.emissions is None
-        if table is None and told and self.training_env.observation_space == spaces.Discrete(n):
+        given = self._mdp is self._given and self._mdp.emissions is None
+        if table is None and given and self.training_env.observation_space == spaces.Discrete(n):
             table = np.arange(n)
         try:
             return None if table is None or self._encoders[0].pipeline(table).stacks else table
@@ -172,14 +182,16 @@ class ScoreCallback(BaseCallback):
         columns = {key: np.array(value[0]) for key, value in leaves(batch).items()}
         observation = columns.get("", columns)
         info = (self.training_env.unwrapped.reset_infos if start else self.locals["infos"])[0]
-        if self._member is None:
+        if self._env is None:
             state = state_in(info, None, self.training_env.observation_space)
         else:
-            state = current_state(self._member, None, info)
-        self._seen.append((Seen(observation, copy.deepcopy(info.get("factors")), state), start))
-        enough = len(self._seen) == WATCHED_ROWS or self.num_timesteps >= self._due
-        if enough and len(self._seen) > 2:
-            rows, starts = zip(*self._seen, strict=True)
+            state = current_state(self._env, None, info)
+        self._recorded.append(
+            (Observed(observation, copy.deepcopy(info.get("factors")), state), start)
+        )
+        enough = len(self._recorded) == EVAL_STEPS or self.num_timesteps >= self._due
+        if enough and len(self._recorded) > 2:
+            rows, starts = zip(*self._recorded, strict=True)
             observations = stack([row.observation for row in rows])
             categories = categories_of(self.training_env.observation_space)
             buffer = Buffer(observations, np.array(starts), categories=categories)

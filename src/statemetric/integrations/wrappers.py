@@ -91,10 +91,15 @@ class _Vector(VectorWrapper):
 
 
 def encode_observations(env: Any, encoder: Any) -> Any:
-    """Wrap a single or vector environment so that it shows latents.
+    """Wrap an environment so that its observations are an encoder's latents.
 
-    The vector may be Gymnasium's or Stable-Baselines3's. `encoder` is an `Encoder`, the path of
-    one, a pretrained model as `hf:NAME`, a torch module, or any function on batches.
+    Args:
+        env: A single environment, or a vector environment of Gymnasium or Stable-Baselines3.
+        encoder: An `Encoder` or its path, a pretrained model as "hf:NAME", a torch module, or any
+            function from a batch of observations to an array.
+
+    Returns:
+        The same kind of environment, with a `Box` observation space of float32 latents.
     """
     if not is_environment(env):
         raise InputError(f"Expected an environment, not {env!r:.60}. See make_env.")

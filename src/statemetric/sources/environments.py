@@ -25,10 +25,16 @@ from statemetric.sources.registry import is_model_path, named_environment
 
 
 def make_env(source: Any, *, env_args: Mapping[str, Any] | None = None, seed: int = 0) -> Any:
-    """An environment from an `MDP`, a model file or a Gymnasium id.
+    """Make an environment from a Gymnasium id or a tabular MDP.
 
-    A model's episodes are cut at `env_args["max_episode_steps"]`, if given. A MiniGrid level that
-    can be enumerated is held to the layout of `seed`, and has `mdp`, `row()` and `picture(row)`.
+    Args:
+        source: A Gymnasium id, an environment, an `MDP`, or a file that `load_mdp` reads.
+        env_args: Arguments for `gymnasium.make`. For an MDP, "max_episode_steps" sets a time limit.
+        seed: Fixes the layout of a MiniGrid level whose states can be enumerated.
+
+    Returns:
+        The environment. Such a MiniGrid level also has `mdp`, `row()` for the index of its current
+        state, and `picture(row)`.
     """
     if isinstance(source, MDP) or is_model_path(source):
         others = dict(env_args or {})
@@ -41,12 +47,12 @@ def make_env(source: Any, *, env_args: Mapping[str, Any] | None = None, seed: in
     if isinstance(made, gym.Env) and is_level(made) and not has_model_layer(made):
         check_count("seed", seed, 0)
         if changing := names_of(filter(changes_task, wrappers_of(made))):
-            notice(f"{changing} may change the level, so it runs as it is, without a model.")
+            notice(f"{changing} may change the level, so it runs as it is, without an MDP.")
             return made
         try:
             return Level(made, seed)
         except InputError as error:
-            notice(f"{str(error).partition('. ')[0]}. It runs as it is, without a model.")
+            notice(f"{str(error).partition('. ')[0]}. It runs as it is, without an MDP.")
     return made
 
 
@@ -77,13 +83,23 @@ def collect(
     own_starts: bool = False,
     env_args: Mapping[str, Any] | None = None,
 ) -> Buffer:
-    """Take `steps` steps in anything that `make_env` accepts, or in a vector environment.
+    """Run a policy in an environment and record its transitions.
 
-    `policy` is a Stable-Baselines3 agent or a function from an observation (for a vector
-    environment, a batch) to an action. By default actions are uniformly random. An environment
-    that you made yourself is stepped as it is. With `exploring_starts`, short episodes start in
-    any state of the environment's finite model, so that rare rewards are seen. A single XYSquares
-    starts its episodes anywhere even without that; `own_starts` starts them where agents do.
+    Args:
+        env: Anything that `make_env` accepts, or a vector environment. An environment that you
+            made yourself is stepped as it is.
+        steps: The number of transitions to record.
+        seed: Seeds the environment and the random policy.
+        policy: A Stable-Baselines3 agent, or a function from an observation (for a vector
+            environment, a batch) to an action. By default actions are uniformly random.
+        exploring_starts: Start short episodes in any state of the environment's tabular MDP, so
+            that rare rewards are seen.
+        own_starts: Use the environment's own start states even in a single XYSquares, where
+            episodes otherwise start anywhere.
+        env_args: Arguments for `gymnasium.make`.
+
+    Returns:
+        The episodes, end to end, with any `info["state"]` and `info["factors"]`.
     """
     check_count("steps", steps)
     check_count("seed", seed, 0)

@@ -1,4 +1,4 @@
-"""`statemetric/Noisy-v0`: a noisy world by name, as the command line needs one."""
+"""`statemetric/Noisy-v0`: an environment with distractors, by name for the command line."""
 
 from typing import Any
 
@@ -13,9 +13,9 @@ OWN = ("strength", "mixing", "mixing_seed")
 
 
 def noisy(env: str = "statemetric/XYSquares-v0", **arguments: Any) -> Noisy:
-    """`env` is an id or a model file, and gets the arguments that are not `Noisy`'s own.
+    """`env` is an id or an MDP's file, and gets the arguments that are not `Noisy`'s own.
 
-    A MiniGrid level is shown whole, as pixels.
+    A MiniGrid level is fully observed, in pixels.
     """
     own = {name: arguments.pop(name) for name in OWN if name in arguments}
     if is_model_path(env):

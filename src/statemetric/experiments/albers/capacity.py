@@ -7,12 +7,12 @@ from matplotlib.figure import Figure
 
 from statemetric.envs.wrappers import ENCODINGS
 from statemetric.experiments.albers.domains import chosen, correlations, domain, lengths
-from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim
+from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim, job_grid
 from statemetric.report.figures import band, grid
 from statemetric.runs.jobs import Job
 
 SIZES = (1, 2, 3, 4, 5, 6, 8, 10, 15, 20, 30, 40, 50, 65, 80, 100)
-LOOKS, LARGE = 50, 50
+N_EVALS, LARGE = 50, 50
 # A size that finds π* only now and then is degenerate, and can alone decide a correlation.
 MOST, PAPERS_SHARE = 0.501, 0.2  # of a size's runs that must find π*
 CURVES = {"peak_r_dfix": "peak r_dfix", "final_r_dfix": "final r_dfix", "final_r_q": "final r_Q*"}
@@ -21,7 +21,7 @@ CURVES = {"peak_r_dfix": "peak r_dfix", "final_r_dfix": "final r_dfix", "final_r
 def run(env: str, encoding: str, hidden: int, episodes: int, seed: int) -> list[Row]:
     d = domain(env, encoding)
     agent, peak, optimal = d.agent(hidden, episodes, seed), -1.0, []
-    for time in np.linspace(0, agent.settings.steps, min(LOOKS, max(3, episodes // 6)) + 1)[1:]:
+    for time in np.linspace(0, agent.settings.steps, min(N_EVALS, max(3, episodes // 6)) + 1)[1:]:
         agent.advance(int(time))
         r = correlations(agent.hidden(), d.all_references)
         peak = max(peak, r["r_dfix"])
@@ -33,14 +33,9 @@ def run(env: str, encoding: str, hidden: int, episodes: int, seed: int) -> list[
 
 
 def jobs(request: Request) -> list[Job]:
-    env = chosen(request)
-    return [
-        Job(run, {"env": env, "encoding": encoding, "hidden": hidden, "episodes": n, "seed": seed})
-        for n in lengths(request)
-        for encoding in ENCODINGS
-        for hidden in request.pick((2, 10, 50), SIZES, tuple(range(1, 101)))
-        for seed in request.seeds(30, 30)
-    ]
+    sizes = request.pick((2, 10, 50), SIZES, tuple(range(1, 101)))
+    axes = {"episodes": lengths(request), "encoding": ENCODINGS, "hidden": sizes}
+    return job_grid(run, {"env": chosen(request)}, **axes, seed=request.seeds(30, 30))
 
 
 def smallest(runs: Runs, milestone: str) -> int | None:
@@ -78,11 +73,7 @@ def claims(runs: Runs) -> list[Claim]:
             name: with_size(own, key) for name, own in admitted(runs.where(encoding="OH")).items()
         }
 
-    def gap(key: str, first: str, second: str) -> dict[str, np.ndarray]:
-        return Runs(row for row in runs if row["hidden"] >= LARGE).sweep(
-            lambda r: r.where(encoding=first).by_seed(key) - r.where(encoding=second).by_seed(key)
-        )
-
+    large = Runs(row for row in runs if row["hidden"] >= LARGE)
     found = [
         claim(
             "OH: peak r_dfix falls with size (correlation)", -0.118, trend("peak_r_dfix"), below=0
@@ -95,17 +86,11 @@ def claims(runs: Runs) -> list[Claim]:
     for key in ("peak_r_dfix", "final_r_dfix"):
         for first, second in (("N", "OH"), ("OH", "O")):
             text = f"Large layers: {CURVES[key]} is higher for {first} than for {second}"
-            found.append(claim(text, "higher", gap(key, first, second), above=0))
+            gap = large.difference([key], {"encoding": first}, encoding=second)
+            found.append(claim(text, "higher", gap, above=0))
     highest = runs.by_seed(lambda r: r.column("peak_r_dfix").max())
-    return [
-        *found,
-        claim(
-            "No size or encoding reaches the ideal (highest r_dfix under 0.99)",
-            "below 1",
-            highest,
-            below=0.99,
-        ),
-    ]
+    text = "No size or encoding reaches the ideal (highest r_dfix under 0.99)"
+    return [*found, claim(text, "below 1", highest, below=0.99)]
 
 
 def figure(runs: Runs) -> Figure:

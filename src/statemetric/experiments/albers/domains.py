@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import pdist, squareform
 
 from statemetric.agents.compiled import CompiledDQN
 from statemetric.agents.settings import BisimulationLoss, DQNSettings, Weights
-from statemetric.envs.gridworld import gridworld_model
-from statemetric.envs.hallway import hallway_model
+from statemetric.envs.gridworld import gridworld_mdp
+from statemetric.envs.hallway import hallway_mdp
 from statemetric.envs.wrappers import with_superfluous_feature
 from statemetric.errors import InputError
 from statemetric.experiments.base import Request, Row
@@ -27,9 +27,8 @@ from statemetric.sources import load_mdp
 
 NAMES = ("gridworld3", "gridworld5", "frozenlake8", "hallway")
 FEATURE_VALUES, MOST_STATES = 5, 500
-ALL_HUNDRED = 0.5 ** (
-    1 / 100
-)  # with this chance of success, 100 episodes all succeed half the time
+# With this probability of success, 100 episodes all succeed half the time.
+ALL_HUNDRED = 0.5 ** (1 / 100)
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class Domain:
 
     @cached_property
     def played(self) -> MDP:
-        """The model with one last step inside each terminal state. No value or distance changes.
+        """The MDP with one last step inside each terminal state. No value or distance changes.
 
         The correlations run over terminal states too, so the network has to meet them: left
         untrained, their latents hold r_Q* near 0.5 on Gridworld however long it trains.
@@ -82,9 +81,7 @@ class Domain:
         """The distances of the paper's Table 1, over all pairs of these states."""
         return {
             "r_reward": pdist(self.mdp.rewards[states], "chebyshev"),
-            "r_dfix": self.metric.distances[np.ix_(states, states)][
-                np.triu_indices(len(states), 1)
-            ],
+            "r_dfix": squareform(self.metric.distances[np.ix_(states, states)], checks=False),
             "r_q": pdist(self.q_star[states], "chebyshev"),
         }
 
@@ -128,11 +125,8 @@ class Domain:
             until = 0.5 if loss == "decayed" else 1e9
             auxiliary = BisimulationLoss(distances, until=until, states=len(distances))
         settings = self.settings(hidden, episodes)._replace(frozen=frozen is not None)
-        task = (
-            self.played if self.last_step else self.mdp,
-            self.mdp.observations,
-            self.episode_steps,
-        )
+        mdp = self.played if self.last_step else self.mdp
+        task = mdp, self.mdp.observations, self.episode_steps
         return CompiledDQN(*task, settings, seed, auxiliary, frozen, units=units, by_episode=True)
 
 
@@ -152,16 +146,16 @@ def domain(name: str, encoding: str | None, modified: bool = False) -> Domain:
     """One of `NAMES`, or anything that `load_mdp` reads."""
     if name in ("gridworld3", "gridworld5"):
         size = int(name[-1])
-        return Domain(gridworld_model(size, modified), encoding, 0.85, 100)
+        return Domain(gridworld_mdp(size, modified), encoding, 0.85, 100)
     if name == "hallway":
-        return Domain(hallway_model(), None, 0.95, 100, effort=1 / 3)
+        return Domain(hallway_mdp(), None, 0.95, 100, effort=1 / 3)
     ground = load_mdp("FrozenLake8x8-v1" if name == "frozenlake8" else name)
     if ground.n_states > MOST_STATES:
         raise InputError(
             f"{name} has {ground.n_states:,} states; these experiments take up to {MOST_STATES}."
         )
-    model = _with_slips(ground) if modified else ground
-    return Domain(model, encoding, 0.95, 200, effort=2, target_every=300)
+    mdp = _with_slips(ground) if modified else ground
+    return Domain(mdp, encoding, 0.95, 200, effort=2, target_every=300)
 
 
 def _with_slips(mdp: MDP) -> MDP:

@@ -22,9 +22,8 @@ def _by_optimal_action(distances: NDArray[np.float64], actions: NDArray[np.int64
     means = []
     for mask in (same & ~np.eye(len(same), dtype=bool), ~same):
         rows = mask.any(1)
-        means.append(
-            float(np.sum((distances * mask).sum(1)[rows] / mask.sum(1)[rows]) / max(rows.sum(), 1))
-        )
+        per_state = (distances * mask).sum(1)[rows] / mask.sum(1)[rows]
+        means.append(float(per_state.mean()) if rows.any() else 0.0)
     return means
 
 
@@ -64,19 +63,11 @@ def claims(runs: Runs) -> list[Claim]:
     ]
     if first["domain"] == "gridworld3":
         found += [matches(f"r_dfix of the {e} encoding", TABLE_2[e], r[e], 0.005) for e in r]
-        words = {
-            "q": "Q* distance",
-            "dfix": "metric distance",
-            "same": "the same",
-            "different": "another",
-        }
+        kinds, actions = {"q": "Q*", "dfix": "metric"}, {"same": "the same", "different": "another"}
         for key, paper in FOOTNOTE_8.items():
-            kind, action = (words[word] for word in key.split("_"))
-            found.append(
-                matches(
-                    f"Mean {kind} to states with {action} optimal action", paper, first[key], 0.005
-                )
-            )
+            kind, action = key.split("_")
+            text = f"Mean {kinds[kind]} distance to states with {actions[action]} optimal action"
+            found.append(matches(text, paper, first[key], 0.005))
     return found
 
 

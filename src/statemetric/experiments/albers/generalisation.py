@@ -23,7 +23,7 @@ SAMPLES = 1000
 
 
 def run(
-    env: str, hidden: int, loss: str, units: str, episodes: int, seed: int, pictured: bool
+    env: str, hidden: int, loss: str, units: str, episodes: int, seed: int, plot_latents: bool
 ) -> list[Row]:
     d, ground = domain(env, "O"), domain(env, None)
     agent, rng = d.agent(hidden, episodes, seed, loss, units), np.random.default_rng(seed)
@@ -42,12 +42,12 @@ def run(
         folded = w._replace(first=w.first[-1:], first_bias=w.first[live] + w.first_bias)
         values = folded.values(features.astype(np.float32), units)
         row[f"optimal_{interval}"] = 100 * float(ground.optimal[live, values.argmax(-1)].mean())
-    if pictured:
+    if plot_latents:
         row |= {"_t_sne": t_sne(layer), "_values": d.q_star.max(1).round(3).tolist()}
     return [row]
 
 
-def yardsticks(env: str, updates: int, seed: int) -> list[Row]:
+def baselines(env: str, updates: int, seed: int) -> list[Row]:
     """The metric's embedding, and a layer fitted by Eq. 4 or the direct loss at equal weight."""
     import torch
 
@@ -84,30 +84,22 @@ def yardsticks(env: str, updates: int, seed: int) -> list[Row]:
 
 
 def jobs(request: Request) -> list[Job]:
-    env, seeds, ways = chosen(request), request.seeds(20, 50), set_ups(request)
-    pictured = (ways[0], SIZES[0], seeds[0])
+    env, seeds, options = chosen(request), request.seeds(20, 50), set_ups(request)
+    plot_latents = (options[0], SIZES[0], seeds[0])
     return [
         Job(
             run,
-            {"env": env, "hidden": hidden, "loss": loss, "seed": seed, **way}
-            | {"pictured": (way, hidden, seed) == pictured},
+            {"env": env, "hidden": hidden, "loss": loss, "seed": seed, **option}
+            | {"plot_latents": (option, hidden, seed) == plot_latents},
         )
-        for way, hidden, loss, seed in product(ways, SIZES, LOSSES, seeds)
+        for option, hidden, loss, seed in product(options, SIZES, LOSSES, seeds)
     ] + [
-        Job(yardsticks, {"env": env, "updates": request.pick(8, 400, 1000), "seed": seed})
+        Job(baselines, {"env": env, "updates": request.pick(8, 400, 1000), "seed": seed})
         for seed in seeds[:10]
     ]
 
 
 def claims(runs: Runs) -> list[Claim]:
-    def lead(keys: Sequence[str], first: Row, **second: object) -> dict[str, np.ndarray]:
-        """Of the runs that `first` names, over those that differ from them by `second`."""
-
-        def mean(own: Runs) -> np.ndarray:
-            return np.mean([own.by_seed(key) for key in keys], axis=0)
-
-        return runs.sweep(lambda r: mean(r.where(**first)) - mean(r.where(**first | second)))
-
     def optimal(intervals: Sequence[int]) -> list[str]:
         return [f"optimal_{i}" for i in intervals]
 
@@ -121,7 +113,7 @@ def claims(runs: Runs) -> list[Claim]:
                 f"Size {h}: the decayed loss helps on intervals {span[0]} to {span[-1]} "
                 "(points of optimal actions)",
                 "better",
-                lead(optimal(span), decayed(h), loss="none"),
+                runs.difference(optimal(span), decayed(h), loss="none"),
                 above=0,
             )
             for span, h in product((MODERATE, LARGE), SIZES[:2])
@@ -129,25 +121,25 @@ def claims(runs: Runs) -> list[Claim]:
         claim(
             "The decayed loss hurts on intervals 500 and 1000",
             "worse",
-            lead(optimal(HUGE), decayed(SIZES), loss="none"),
+            runs.difference(optimal(HUGE), decayed(SIZES), loss="none"),
             below=0,
         ),
         claim(
             "With the decayed loss, size 65 does worse than 10 and 20 on intervals 25 to 100",
             "worse",
-            lead(optimal(LARGE), decayed(65), hidden=SIZES[:2]),
+            runs.difference(optimal(LARGE), decayed(65), hidden=SIZES[:2]),
             below=0,
         ),
         claim(
             "Size 65: keeping the loss beats decaying it on intervals 25 to 100",
             "advised",
-            lead(optimal(LARGE), {"hidden": 65, "loss": "kept"}, loss="decayed"),
+            runs.difference(optimal(LARGE), {"hidden": 65, "loss": "kept"}, loss="decayed"),
             above=0,
         ),
         claim(
             "Size 10: the decayed loss raises the final r_dfix",
             "higher",
-            lead(["r_dfix"], decayed(10), loss="none"),
+            runs.difference(["r_dfix"], decayed(10), loss="none"),
             above=0,
         ),
         untestable(

@@ -18,10 +18,10 @@ from statemetric.report.figures import band, grid, no_ticks
 from statemetric.runs.jobs import Job
 from statemetric.scores.agreement import pearson
 
-LOOKS, HORIZONS = 60, range(1, 7)
+N_EVALS, HORIZONS = 60, range(1, 7)
 MILESTONES = ("goal", "optimal", "converged")
 MOMENTS = ("at the start", "before update 1", "before update 2", "peak r_dfix", "at the end")
-ALIKE = 0.9  # where the metric and Q* correlate more than this, a layer cannot follow one alone
+COLLINEAR = 0.9  # where the metric and Q* correlate more than this, a layer cannot follow one alone
 
 
 def t_sne(latents: NDArray[Any]) -> list[list[float]]:
@@ -31,12 +31,12 @@ def t_sne(latents: NDArray[Any]) -> list[list[float]]:
     return np.round(layout.fit_transform(latents).astype(float), 2).tolist()
 
 
-def run(env: str, setting: str, episodes: int, seed: int, pictured: bool) -> list[Row]:
+def run(env: str, setting: str, episodes: int, seed: int, plot_latents: bool) -> list[Row]:
     subject = subjects.subject(env, setting, episodes, seed)
     d, settings = subject.domain, subject.agent.settings
     references, every = d.references(subject.states), settings.target_every
     early = np.arange(0, min(6 * every, settings.steps), every // 5)
-    times = np.union1d(early, np.linspace(0, settings.steps, min(LOOKS, episodes // 6) + 1) // 1)
+    times = np.union1d(early, np.linspace(0, settings.steps, min(N_EVALS, episodes // 6) + 1) // 1)
     layers, curves, reached = [], [], []
     for time in times:
         subject.agent.advance(time)
@@ -70,12 +70,12 @@ def run(env: str, setting: str, episodes: int, seed: int, pictured: bool) -> lis
         str(n): pdist(optimal_q(d.mdp, d.gamma, n)[subject.states], "chebyshev") for n in HORIZONS
     }
     before = [min(int(times.searchsorted(n * every)), len(times) - 1) for n in (1, 2, 3)]
-    for updates, look in enumerate(before):
-        fits = list(correlations(layers[look], by_horizon).values())
+    for updates, i in enumerate(before):
+        fits = list(correlations(layers[i], by_horizon).values())
         row[f"horizon_after_{updates}"] = HORIZONS[int(np.argmax(fits))]
-    if pictured:
-        looks = (0, *before[:2], int(curve["r_dfix"].argmax()), -1)
-        row["_t_sne"] = [t_sne(layers[look]) for look in looks]
+    if plot_latents:
+        snapshots = (0, *before[:2], int(curve["r_dfix"].argmax()), -1)
+        row["_t_sne"] = [t_sne(layers[i]) for i in snapshots]
         row["_values"] = d.q_star.max(1)[subject.states].round(3).tolist()
     return [row]
 
@@ -85,12 +85,15 @@ def jobs(request: Request) -> list[Job]:
     for name in names:
         domain(name, "OH")
     kinds = [(env, setting) for env in names for setting in SETTINGS.get(env, [USUAL])]
-    pictured = kinds[:1] if request.scale == "quick" else kinds
+    plot_latents = kinds[:1] if request.scale == "quick" else kinds
     return [
         Job(
             run,
             {"env": env, "setting": setting, "episodes": domains.lengths(request)[0]}
-            | {"seed": seed, "pictured": seed == request.seed and (env, setting) in pictured},
+            | {
+                "seed": seed,
+                "plot_latents": seed == request.seed and (env, setting) in plot_latents,
+            },
         )
         for env, setting in kinds
         for seed in request.seeds(10, 30)
@@ -127,17 +130,22 @@ def _claims_in(name: str, runs: Runs) -> Iterator[Claim]:
     # The paper says this of its Gridworld alone.
     paper = "falls" if name == "gridworld3" else None
     falls = test("r_dfix falls again (peak minus end)", paper, partial(above_end, end=-1), above=0)
-    alike = runs.column("dfix_with_q").min()
-    reason = f"the metric and the distances by Q* correlate at {alike:.2f}"
-    yield untestable(falls, reason) if alike > ALIKE else falls
+    correlation = runs.column("dfix_with_q").min()
+    reason = f"the metric and the distances by Q* correlate at {correlation:.2f}"
+    yield untestable(falls, reason) if correlation > COLLINEAR else falls
     text = "after n target updates the best-fitting reward horizon is n + 1"
     yield test(f"{text} (mean miss for n up to 2, under 0.5)", 0, _horizon_miss, below=0.5)
     text = "the ideal representation is never reached (peak r_dfix under 0.99)"
     yield test(text, "below 1", lambda r: r.column("peak_r_dfix"), below=0.99)
     yield test("r_Q* ends near 1 (above 0.9)", "near 1", lambda r: r.column("final_r_q"), above=0.9)
-    if blind := runs.where(setting=HISTORIES):
+    if on_histories := runs.where(setting=HISTORIES):
         text = f"{name}: on histories r_Q* ends within 0.1 of Bayes' filter on the same histories"
-        yield claim(text, None, blind.column("final_r_q") - blind.column("filter_r_q"), above=-0.1)
+        yield claim(
+            text,
+            None,
+            on_histories.column("final_r_q") - on_histories.column("filter_r_q"),
+            above=-0.1,
+        )
 
 
 def claims(runs: Runs) -> list[Claim]:

@@ -1,4 +1,4 @@
-"""The agents that Fig. 1 watches: one per domain, and more where the set-up decides the outcome."""
+"""The agents of Fig. 1: one per domain, and more where the set-up decides the outcome."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -28,7 +28,7 @@ SETTINGS = {
 
 @dataclass(frozen=True)
 class Subject:
-    """An agent, the inputs that it is watched on, and their true states."""
+    """An agent, the inputs that its layer is evaluated on, and their true states."""
 
     domain: Domain
     agent: Any
@@ -40,18 +40,18 @@ class Subject:
 def beliefs(mdp: MDP, histories: NDArray[Any]) -> NDArray[np.float64]:
     """Bayes' filter over each of `History`'s observations, from the start distribution.
 
-    What is sensed must not depend on the action. A history that has ended gives NaN.
+    The observation probabilities must not depend on the action. A history that has ended gives NaN.
     """
     assert mdp.emissions is not None
-    n, sensed = mdp.n_states, mdp.emissions[:: mdp.n_actions].toarray()
-    moves = mdp.transitions.toarray()[:, :n].reshape(n, mdp.n_actions, n)
-    slots = histories.reshape(len(histories), -1, sensed.shape[1] + mdp.n_actions)
+    n, emissions = mdp.n_states, mdp.emissions[:: mdp.n_actions].toarray()
+    transitions = mdp.transitions.toarray()[:, :n].reshape(n, mdp.n_actions, n)
+    slots = histories.reshape(len(histories), -1, emissions.shape[1] + mdp.n_actions)
     belief = np.tile(start_distribution(mdp), (len(histories), 1))
     for age, slot in enumerate(slots.transpose(1, 0, 2)[::-1]):
-        symbols, actions = np.split(slot, [sensed.shape[1]], axis=1)
+        symbols, actions = np.split(slot, [emissions.shape[1]], axis=1)
         moved, seen = actions.any(1) & (age > 0), symbols.any(1)
-        belief[moved] = np.einsum("hs,ha,sat->ht", belief[moved], actions[moved], moves)
-        belief[seen] *= symbols[seen] @ sensed.T
+        belief[moved] = np.einsum("hs,ha,sat->ht", belief[moved], actions[moved], transitions)
+        belief[seen] *= symbols[seen] @ emissions.T
     return belief / belief.sum(1, keepdims=True)
 
 

@@ -13,7 +13,7 @@ from statemetric.runs.jobs import Job
 
 TINY, MODERATE, LARGE = (3, 4), (10, 15, 20), (45, 60)
 SIZES = (*TINY, 6, *MODERATE, 30, *LARGE)
-LOOKS = 20
+N_EVALS = 20
 LOSSES = {"none": ("no loss", "-"), "decayed": ("with the loss", "--")}
 DRAWN = {3: "#555555", 10: "#009E73", 60: "#CC79A7"}
 
@@ -26,20 +26,13 @@ def run(
     first.advance(first.settings.steps)
     second = changed.agent(hidden, episodes, seed + 2**32, units=units, frozen=first.weights)
     errors = []
-    for time in np.linspace(0, second.settings.steps, LOOKS + 1)[1:]:
+    for time in np.linspace(0, second.settings.steps, N_EVALS + 1)[1:]:
         second.advance(int(time))
         errors.append(float(np.abs(second.values() - changed.q_star)[changed.mdp.live].mean()))
     row: Row = {"domain": env, "encoding": encoding, "hidden": hidden, "loss": loss, "seed": seed}
     row |= set_up(units, episodes) | correlations(first.hidden(), d.all_references)
-    return [
-        row
-        | {
-            "error": float(np.mean(errors[LOOKS // 2 :])),
-            "final_error": errors[-1],
-            "_errors": errors,
-            "steps": second.step,
-        }
-    ]
+    row |= {"error": float(np.mean(errors[N_EVALS // 2 :])), "final_error": errors[-1]}
+    return [row | {"_errors": errors, "steps": second.step}]
 
 
 def jobs(request: Request) -> list[Job]:
@@ -54,10 +47,7 @@ def jobs(request: Request) -> list[Job]:
 def claims(runs: Runs) -> list[Claim]:
     def excess(first: Row, **second: object) -> dict[str, np.ndarray]:
         """The error of the runs that `first` names, less that of those that differ by `second`."""
-        first = {"loss": "none"} | first
-        return runs.sweep(
-            lambda r: r.where(**first).by_seed("error") - r.where(**first | second).by_seed("error")
-        )
+        return runs.difference(["error"], {"loss": "none"} | first, **second)
 
     def effect(hidden: object) -> dict[str, np.ndarray]:
         return excess({"hidden": hidden, "loss": "decayed"}, loss="none")
@@ -119,7 +109,7 @@ def figure(runs: Runs) -> Figure:
             panel.set(xlabel="hidden size", xscale="log")
             panel.set_title(f"{setting}, {encoding}", fontsize=9)
         panels[0].set_ylabel("L1 error of Q")
-    shares = np.linspace(0, 1, LOOKS + 1)[1:].tolist()
+    shares = np.linspace(0, 1, N_EVALS + 1)[1:].tolist()
     for encoding, panel in zip(ENCODINGS, by_time, strict=True):
         for (loss, (label, dashes)), (hidden, colour) in product(LOSSES.items(), DRAWN.items()):
             own = runs.where(setting=settings[0], encoding=encoding, loss=loss, hidden=hidden)

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from statemetric.buffers.collecting import collect_from
 from statemetric.buffers.overlap import FLAT_ABOVE, overlap
 from statemetric.envs.wrappers import FrameSkip
-from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim
+from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim, job_grid
 from statemetric.experiments.michlo.world import rank_correlation
 from statemetric.methods.training import train_encoder
 from statemetric.report.figures import band, grid
@@ -47,13 +47,9 @@ def run(skip: int, scale: str, seed: int, device: str) -> list[Row]:
 
 
 def jobs(request: Request) -> list[Job]:
-    shared = {"scale": request.scale, "device": request.device}
+    fixed = {"scale": request.scale, "device": request.device}
     skips = request.pick((1, 8), SKIPS, tuple(range(1, 9)))
-    return [
-        Job(run, shared | {"skip": skip, "seed": seed})
-        for seed in request.seeds(3, 10)
-        for skip in skips
-    ]
+    return job_grid(run, fixed, seed=request.seeds(3, 10), skip=skips)
 
 
 def claims(runs: Runs) -> list[Claim]:

@@ -7,8 +7,18 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from statemetric.buffers.buffer import Buffer
+from statemetric.buffers.rows import Lazy
 from statemetric.encoders.networks import pick_device
-from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim, matches
+from statemetric.experiments.base import (
+    Claim,
+    Experiment,
+    Request,
+    Row,
+    Runs,
+    claim,
+    job_grid,
+    matches,
+)
 from statemetric.experiments.michlo.world import AUTHORS, model
 from statemetric.learn.fitting import fitting_of
 from statemetric.methods import registry
@@ -25,7 +35,7 @@ BETA = {"ada-gvae": 0.03, "beta-vae": 0.3}
 SHRINK = 4
 
 
-class ThreeSquares:
+class ThreeSquares(Lazy):
     """All 8⁶ images, each put together from three single squares when it is asked for."""
 
     def __init__(self, spacing: int, shrink: int) -> None:
@@ -37,10 +47,7 @@ class ThreeSquares:
         self.factors = np.indices((8,) * 6).reshape(6, -1).T
         self.shape, self.dtype = (len(self.factors), 3, side, side), self._squares.dtype
 
-    def __len__(self) -> int:
-        return self.shape[0]
-
-    def __getitem__(self, rows: Any) -> NDArray[np.uint8]:
+    def read(self, rows: NDArray[np.int64]) -> NDArray[np.uint8]:
         factors = self.factors[rows]
         return self._squares[factors[:, ::2] + 8 * factors[:, 1::2]]
 
@@ -70,29 +77,18 @@ def run(method: str, spacing: int, scale: str, seed: int, device: str) -> list[R
     rows = np.random.default_rng(seed).integers(
         len(images), size=500 if scale == "quick" else 10_000
     )
-    sample, looks, scores = images[rows], {"quick": 1, "standard": 6, "paper": 24}[scale], []
-    for look in range(1, looks + 1):
-        training.advance(settings["steps"] * look // looks)
+    sample, n_evals, scores = images[rows], {"quick": 1, "standard": 6, "paper": 24}[scale], []
+    for i in range(1, n_evals + 1):
+        training.advance(settings["steps"] * i // n_evals)
         scores.append(mig(training.encoder.encode(sample).astype(np.float64), images.factors[rows]))
-    return [
-        {
-            "method": method,
-            "spacing": spacing,
-            "seed": seed,
-            "best_mig": max(scores),
-            "final_mig": scores[-1],
-        }
-    ]
+    row = {"method": method, "spacing": spacing, "seed": seed}
+    return [row | {"best_mig": max(scores), "final_mig": scores[-1]}]
 
 
 def jobs(request: Request) -> list[Job]:
-    shared = {"scale": request.scale, "device": request.device}
-    return [
-        Job(run, shared | {"method": method, "spacing": spacing, "seed": seed})
-        for seed in request.seeds(5, 5)
-        for method in PUBLISHED
-        for spacing in request.pick((1, 8), tuple(range(1, 9)), tuple(range(1, 9)))
-    ]
+    fixed = {"scale": request.scale, "device": request.device}
+    spacings = (1, 8) if request.scale == "quick" else range(1, 9)
+    return job_grid(run, fixed, seed=request.seeds(5, 5), method=PUBLISHED, spacing=spacings)
 
 
 def claims(runs: Runs) -> list[Claim]:

@@ -7,7 +7,16 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from scipy.stats import spearmanr
 
-from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim, matches
+from statemetric.experiments.base import (
+    Claim,
+    Experiment,
+    Request,
+    Row,
+    Runs,
+    claim,
+    job_grid,
+    matches,
+)
 from statemetric.experiments.michlo.world import ENCODERS, IN_THE_PAPER, model, trained
 from statemetric.report.figures import grid
 from statemetric.runs.jobs import Job
@@ -45,12 +54,8 @@ def run(encoder: str, scale: str, seed: int, device: str) -> list[Row]:
 
 
 def jobs(request: Request) -> list[Job]:
-    shared = {"scale": request.scale, "device": request.device}
-    return [
-        Job(run, shared | {"encoder": name, "seed": seed})
-        for seed in request.seeds(5, 10)
-        for name in ENCODERS
-    ]
+    fixed = {"scale": request.scale, "device": request.device}
+    return job_grid(run, fixed, seed=request.seeds(5, 10), encoder=ENCODERS)
 
 
 def claims(runs: Runs) -> list[Claim]:
@@ -66,25 +71,13 @@ def claims(runs: Runs) -> list[Claim]:
         for name, paper in PUBLISHED["papers_rank"].items()
     ]
     for name, lead in (("β-TVAE temporal", 0.54), ("Ada-TVAE temporal", 0.49)):
-        found.append(
-            claim(
-                f"{name} is ahead of both VAEs (rank correlation)",
-                lead,
-                get(name) - baseline,
-                above=0,
-            )
-        )
+        text = f"{name} is ahead of both VAEs (rank correlation)"
+        found.append(claim(text, lead, get(name) - baseline, above=0))
     for kind, lead in (("supervised", 0.475), ("temporal", 0.07)):
         for key in ("mig", "dci"):
             gain = get(f"Ada-TVAE {kind}", key) - get(f"β-TVAE {kind}", key)
-            found.append(
-                claim(
-                    f"Ada-Triplet aligns the axes, {kind} (gain in {key.upper()})",
-                    lead if key == "mig" else None,
-                    gain,
-                    above=0,
-                )
-            )
+            text = f"Ada-Triplet aligns the axes, {kind} (gain in {key.upper()})"
+            found.append(claim(text, lead if key == "mig" else None, gain, above=0))
     return [
         *found,
         claim(
@@ -104,15 +97,7 @@ def figure(runs: Runs) -> Figure:
         names, samples = runs.against("encoder", key)
         mean, low, _ = np.array([mean_interval(values) for values in samples]).T
         panel.barh(names, mean, xerr=mean - low)
-        panel.scatter(
-            list(paper.values()),
-            list(paper),
-            color="#D55E00",
-            marker="D",
-            s=22,
-            zorder=3,
-            label="paper",
-        )
+        panel.scatter([*paper.values()], [*paper], 22, "#D55E00", "D", zorder=3, label="paper")
         panel.set(title=title, xlim=(0, 1.03))
     axes[0].invert_yaxis()
     axes[1].legend(frameon=False)

@@ -1,23 +1,21 @@
-"""The window that is chosen from the buffer, against fixed ones, in worlds of three sizes."""
+"""The window that is chosen from the buffer, against fixed ones, on grids of three sizes."""
 
 from matplotlib.figure import Figure
 
-from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim
+from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim, job_grid
 from statemetric.experiments.michlo.world import model, rank_correlation, walk
 from statemetric.methods.training import train_encoder
 from statemetric.report.figures import band, grid
 from statemetric.runs.jobs import Job
 
-WORLDS = {5: 8, 8: 8, 12: 5}  # positions a side, and a step size that keeps the image at 64 pixels
+STEP_SIZES = {5: 8, 8: 8, 12: 5}  # by positions a side; each keeps the image at 64 pixels
 WINDOWS = (4, 8, 16, 32, 64)
 
 
 def run(positions: int, window: int | None, scale: str, seed: int, device: str) -> list[Row]:
     steps = {"quick": 5, "standard": 800, "paper": 5000}[scale]
-    buffer, mdp = (
-        walk(scale, seed, WORLDS[positions], positions),
-        model(WORLDS[positions], positions),
-    )
+    buffer = walk(scale, seed, STEP_SIZES[positions], positions)
+    mdp = model(STEP_SIZES[positions], positions)
     encoder = train_encoder(buffer, "beta-tvae", seed, device=device, steps=steps, window=window)
     row = {"positions": positions, "chosen": window is None, "seed": seed}
     rank = rank_correlation(encoder.encode(mdp.observations), mdp.factors)
@@ -25,40 +23,26 @@ def run(positions: int, window: int | None, scale: str, seed: int, device: str) 
 
 
 def jobs(request: Request) -> list[Job]:
-    shared = {"scale": request.scale, "device": request.device}
-    return [
-        Job(run, shared | {"positions": positions, "window": window, "seed": seed})
-        for seed in request.seeds(3, 10)
-        for positions in WORLDS
-        for window in (None, *request.pick(WINDOWS[:1], WINDOWS, WINDOWS))
-    ]
+    fixed = {"scale": request.scale, "device": request.device}
+    windows = (None, *request.pick(WINDOWS[:1], WINDOWS, WINDOWS))
+    return job_grid(run, fixed, seed=request.seeds(3, 10), positions=STEP_SIZES, window=windows)
 
 
 def claims(runs: Runs) -> list[Claim]:
     found = []
-    for n in WORLDS:
+    for n in STEP_SIZES:
         _, fixed = runs.where(positions=n, chosen=False).against("window", "rank")
         loss = max(fixed, key=sum) - runs.where(positions=n, chosen=True).by_seed("rank")
-        found.append(
-            claim(
-                f"{n}x{n}: the chosen window is within 0.03 of the best fixed one",
-                None,
-                loss,
-                below=0.03,
-            )
-        )
+        text = f"{n}x{n}: the chosen window is within 0.03 of the best fixed one"
+        found.append(claim(text, None, loss, below=0.03))
     return found
 
 
 def figure(runs: Runs) -> Figure:
-    result, [axes] = grid(1, len(WORLDS), sharey=True)
-    for n, panel in zip(WORLDS, axes, strict=True):
-        band(
-            panel,
-            *runs.where(positions=n, chosen=False).against("window", "rank"),
-            "fixed",
-            marker=".",
-        )
+    result, [axes] = grid(1, len(STEP_SIZES), sharey=True)
+    for n, panel in zip(STEP_SIZES, axes, strict=True):
+        fixed = runs.where(positions=n, chosen=False)
+        band(panel, *fixed.against("window", "rank"), "fixed", marker=".")
         chosen = runs.where(positions=n, chosen=True)
         panel.scatter(
             chosen.column("window"),

@@ -1,4 +1,4 @@
-"""The one-agent world of Fig. 3, and the encoders that are compared in it."""
+"""The one-agent XYSquares of Fig. 3, and the encoders that are compared in it."""
 
 from functools import lru_cache
 from typing import Any
