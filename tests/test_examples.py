@@ -1,9 +1,17 @@
+"""Each script in `examples/` runs, and a function of its name checks the variables it leaves."""
+
 import ast
 import runpy
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
-from stable_baselines3 import DQN
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import pdist
+from scipy.stats import spearmanr
+from stable_baselines3 import DQN, PPO
 
 import statemetric as sm
 
@@ -11,7 +19,7 @@ EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.py"))
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
-def test_the_example_is_short_and_runs(path, tmp_path, monkeypatch, capsys, cartpole, hub):
+def test_the_example_is_short_and_right(path, tmp_path, monkeypatch, capsys, cartpole, hub):
     code = path.read_text().splitlines()[ast.parse(path.read_text()).body[0].end_lineno :]
     assert len(list(filter(None, code))) <= (15 if path.stem.startswith("inspect") else 20)
     if path.stem == "inspect_pong":  # in full it takes minutes
@@ -32,8 +40,131 @@ def test_the_example_is_short_and_runs(path, tmp_path, monkeypatch, capsys, cart
     monkeypatch.chdir(tmp_path)
     cartpole.save("buffer.npz")
     monkeypatch.setattr("sys.argv", [path.name, "buffer.npz"])
-    runpy.run_path(str(path), run_name="__main__")
-    printed = capsys.readouterr().out.strip()
+    variables = runpy.run_path(str(path), run_name="__main__")
+    printed = capsys.readouterr().out.strip().splitlines()
     assert printed
-    if path.stem == "inspect_ppo":
-        assert printed.startswith("mlp_extractor.value_net.3 loses")
+    globals()[f"check_{path.stem}"](SimpleNamespace(**variables), printed)
+
+
+def assert_finite_curve(curve):
+    assert curve
+    assert np.isfinite([value for point in curve for value in point.values()]).all()
+
+
+def assert_ranks_cartpole(result, names):
+    assert set(result.methods) == names
+    ranks = [method["rank"] for method in result.methods.values()]
+    assert ranks == sorted(ranks)
+    assert ranks[0] == 1
+    assert all(8 <= method["return"] <= 500 for method in result.methods.values())
+
+
+def assert_keeps_distances(encoder, observations):
+    latents = encoder.encode(observations)
+    assert latents.shape == (len(observations), encoder.n_latents)
+    standardised = observations / observations.std(0)
+    assert spearmanr(pdist(latents[:200]), pdist(standardised[:200])).statistic > 0.3
+
+
+def check_auxiliary_loop(ran, printed):
+    assert_finite_curve(ran.auxiliary.curve)
+    assert "mico" in ran.auxiliary.curve[-1]
+
+
+def check_auxiliary_sb3(ran, printed):
+    assert_finite_curve(ran.auxiliary.curve)
+    assert ["triplet" in line for line in printed] == [True, True]
+
+
+def check_compare_yours(ran, printed):
+    assert_ranks_cartpole(ran.result, {"narrow", "pca", "pole only"})
+    assert ran.result.encoders["narrow"].n_latents == 2
+
+
+def check_data_files(ran, printed):
+    assert printed == [sm.overlap(ran.buffer)["advice"]]
+    assert_keeps_distances(sm.load_encoder("encoder"), ran.buffer.observations)
+
+
+def check_data_sb3(ran, printed):
+    replay = sm.load_buffer(ran.agent)
+    steps = np.flatnonzero(replay.steps_left)
+    assert_array_equal(replay.observations[steps], ran.agent.replay_buffer.observations[:500, 0])
+    assert printed == [f"({len(buffer)}, 9)" for buffer in (replay, ran.buffer)]
+    greedy = ran.agent.predict(ran.buffer.observations, deterministic=True)[0]
+    assert (ran.buffer.actions == greedy)[ran.buffer.steps_left > 0].all()
+
+
+def check_encoder_sb3(ran, printed):
+    observations = sm.load_buffer("buffer.npz").observations
+    features = PPO.load("agent.zip").policy.extract_features(torch.tensor(observations))
+    assert_allclose(features, ran.encoder.encode(observations), atol=1e-5)
+    assert printed in (["0"], ["1"])
+
+
+def check_encoder_wrapper(ran, printed):
+    latents = ran.encoder.encode([ran.env.unwrapped.reset(seed=0)[0]] * 4)
+    assert_allclose(ran.env.reset(seed=0)[0], latents[0], atol=1e-4)
+    assert_allclose(ran.envs.reset(seed=0)[0], latents, atol=1e-4)
+
+
+def check_inspect_pong(ran, printed):
+    assert set(ran.result.scores) == {"DINOv2", "untrained", "ours"}
+    assert ran.held_out.factor_names == ("ball_x", "ball_y", "player_y", "enemy_y")
+    assert_allclose(np.diag(ran.result.similarity), 1, atol=1e-6)
+    assert "DINOv2" in Path("pong.html").read_text()
+
+
+def check_inspect_ppo(ran, printed):
+    assert printed[0].startswith("mlp_extractor.value_net.3 loses")
+    assert len(ran.result.scores) == 6
+
+
+def check_own_loss(ran, printed):
+    assert float(printed[0]) == ran.loss.item() > 0
+    assert ran.loss.requires_grad
+
+
+def check_own_method(ran, printed):
+    last = ast.literal_eval(printed[0])
+    assert last["step"] == 49
+    assert last["near"] + last["apart"] < 0.3  # collapsed latents would give 1
+    assert {"raw", "slow"} <= {word for line in printed for word in line.lower().split()}
+
+
+def check_own_network(ran, printed):
+    encoder = sm.load_encoder("encoder", network=ran.make)
+    assert any(isinstance(module, torch.nn.GELU) for module in encoder.modules())
+    assert_keeps_distances(encoder, ran.buffer.observations)
+
+
+def check_score_latents(ran, printed):
+    rng = np.random.default_rng(0)
+    rng.uniform(size=ran.factors.shape)
+    factors = ran.factors[:1000]
+    latents = np.sin(4 * factors) @ rng.normal(size=(2, 8))
+    expected = spearmanr(pdist(latents), pdist(factors, "cityblock")).statistic
+    assert ran.scores["factors"]["spearman"] == pytest.approx(expected, abs=0.05)
+    assert 0 <= ran.scores["mig"] <= 1
+
+
+def check_tutorial(ran, printed):
+    assert set(ran.result.methods) == {*ran.methods, "factors"}
+    assert ran.agent.observation_space.shape == (ran.result.encoders[ran.winner].n_latents,)
+    names, returns = zip(*map(str.split, printed[-2:]), strict=True)
+    assert names == ("raw", ran.winner)
+    assert all(0 <= int(value) <= 100 for value in returns)
+
+
+def check_watch_sb3(ran, printed):
+    assert [step for step, _ in ran.watch.history] == [500, 1000, 1500, 2000]
+    correlations = [scores["bisimulation"]["spearman"] for _, scores in ran.watch.history]
+    assert len(set(correlations)) == 4
+    assert all(-1 <= value <= 1 for value in correlations)
+    assert list(Path("out/logs").rglob("events.*"))
+
+
+def check_watch_torch(ran, printed):
+    hidden = ran.network[:2](torch.tensor(ran.buffer.observations)).detach()
+    assert_allclose(ran.encode(ran.buffer.observations), hidden, atol=1e-6)
+    assert 0 < float(printed[0]) <= 1
