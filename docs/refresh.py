@@ -8,7 +8,8 @@ import importlib
 import inspect
 import json
 import re
-from dataclasses import fields, is_dataclass
+import textwrap
+from dataclasses import is_dataclass
 from itertools import starmap
 from pathlib import Path
 
@@ -16,7 +17,7 @@ import typer
 
 from statemetric.cli import app
 from statemetric.experiments.base import Runs
-from statemetric.experiments.buffer_only import predictors as foretelling
+from statemetric.experiments.buffer_only import predictors as predicting
 from statemetric.experiments.buffer_only import tuning
 from statemetric.experiments.buffer_only.leaderboard import decides, standings
 from statemetric.experiments.buffer_only.worlds import WORLDS
@@ -36,7 +37,7 @@ MEMBERS = {
     "Objective": ("latents", "update_targets"),
     "Auxiliary": ("observe", "update", "curve"),
 }
-INTERNAL_FIELDS = {"outcomes", "emissions", "origin", "reward_scale", "geometry"}
+CONSTRUCTED = {"Buffer", "Auxiliary"}  # of the classes in MEMBERS, those that users call
 
 
 def table(*rows):
@@ -91,8 +92,8 @@ def settings():
 
 def predictors():
     runs = published("predictors")
-    worlds = {world: foretelling.fields(runs, world) for world in WORLDS}
-    best = foretelling.among_best(runs, [*WORLDS])
+    worlds = {world: predicting.fields(runs, world) for world in WORLDS}
+    best = predicting.among_best(runs, [*WORLDS])
 
     def row(name, rule):
         known = [
@@ -100,12 +101,12 @@ def predictors():
             for w in WORLDS
             if not name.startswith("`") or any(r[name[1:-1]] is not None for r in worlds[w][0])
         ]
-        means = {w: foretelling.correlations([worlds[w]], rule).mean() for w in known if rule}
-        hits = foretelling.picks(runs, {w: best[w] for w in known}, rule).mean()
+        means = {w: predicting.correlations([worlds[w]], rule).mean() for w in known if rule}
+        hits = predicting.picks(runs, {w: best[w] for w in known}, rule).mean()
         return [name, *(f"{means[w]:.2f}" if w in means else "–" for w in WORLDS), f"{hits:.0%}"]
 
     rules = {"**the rule**": RULE, "the rule without a metric": WITHOUT_METRIC} | {
-        f"`{n}`": {n: 1} for n in (*foretelling.FROM_BUFFER, *foretelling.FROM_MODEL)
+        f"`{n}`": {n: 1} for n in (*predicting.FROM_BUFFER, *predicting.FROM_MODEL)
     }
     return table(
         ["score", *WORLDS, "picks a best"], *starmap(row, (rules | {"a blind pick": {}}).items())
@@ -126,28 +127,52 @@ def signature(function):
     return str(inspect.Signature(kept))
 
 
-def api(module):
-    home, entries = importlib.import_module(module), []
+def sections(thing):
+    """A Google-style docstring's text by heading. What stands under none is under ""."""
+    found = {"": ""}
+    pattern = r"^([A-Z][a-z]+):\n((?:    .*\n|\n)*)"
+    text, *parts = re.split(pattern, f"{inspect.getdoc(thing) or ''}\n", flags=re.MULTILINE)
+    for heading, body in zip(parts[::3], parts[1::3], strict=True):
+        found[heading] = textwrap.dedent(body).strip()
+    return found | {"": "".join([text, *parts[2::3]]).strip()}
+
+
+def entries(section):
+    """The meaning of each name under `Args:` or `Attributes:`."""
+    found = re.findall(r"^([*\w][*\w, ]*): (.*(?:\n .*)*)", section, re.MULTILINE)
+    return {name: " ".join(text.split()) for name, text in found}
+
+
+def markdown(thing):
+    def render(heading, body):
+        if heading in ("Args", "Attributes"):
+            rows = ([f"`{name}`", text] for name, text in entries(body).items())
+            return table(["argument" if heading == "Args" else "attribute", "meaning"], *rows)
+        if heading.startswith("Example"):
+            return f"```python\n{body}\n```"
+        return f"**{heading}:** {' '.join(body.split())}" if heading else body
+
+    return "\n\n".join(starmap(render, sections(thing).items())).strip()
+
+
+def public(module):
+    """Each documented name, its object, and whether users call it."""
+    home = importlib.import_module(module)
     for name in sorted(home.__all__, key=str.lower):
         thing = getattr(home, name)
-        called = name in ("Buffer", "Auxiliary") or not (
-            name in MEMBERS or name in ("InputError", "Notice")
-        )
-        entries += [f"### {name}", *([f"`{name}{signature(thing)}`"] if called else [])]
-        entries.append(inspect.getdoc(thing))
-        if is_dataclass(thing) and not called:
-            names = (
-                f"`{f.name}`"
-                for f in fields(thing)
-                if f.name not in INTERNAL_FIELDS and f.name[0] != "_"
-            )
-            entries.append(f"Fields: {', '.join(names)}.")
+        received = name in MEMBERS or is_dataclass(thing) or name in ("InputError", "Notice")
+        yield name, thing, name in CONSTRUCTED or not received
         for member in MEMBERS.get(name, ()):
             part = getattr(thing, member)
-            call = signature(part) if inspect.isfunction(part) else ""
-            words = " ".join(((getattr(part, "func", part).__doc__) or "").split())
-            entries.append(f"- `{member}{call}` {words}".rstrip())
-    return "\n\n".join(entries)
+            yield f"{name}.{member}", getattr(part, "func", part), callable(part)
+
+
+def api(module):
+    def entry(name, thing, called):
+        call = f"`{name.rpartition('.')[2]}{signature(thing)}`\n\n" if called else ""
+        return f"{'####' if '.' in name else '###'} {name}\n\n{call}{markdown(thing)}".rstrip()
+
+    return "\n\n".join(starmap(entry, public(module)))
 
 
 def commands():
