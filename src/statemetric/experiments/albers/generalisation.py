@@ -23,7 +23,7 @@ SAMPLES = 1000
 
 
 def run(
-    env: str, hidden: int, loss: str, units: str, episodes: int, seed: int, plot_latents: bool
+    env: str, hidden: int, loss: str, units: str, episodes: int, seed: int, pictured: bool
 ) -> list[Row]:
     d, ground = domain(env, "O"), domain(env, None)
     agent, rng = d.agent(hidden, episodes, seed, loss, units), np.random.default_rng(seed)
@@ -42,7 +42,7 @@ def run(
         folded = w._replace(first=w.first[-1:], first_bias=w.first[live] + w.first_bias)
         values = folded.values(features.astype(np.float32), units)
         row[f"optimal_{interval}"] = 100 * float(ground.optimal[live, values.argmax(-1)].mean())
-    if plot_latents:
+    if pictured:
         row |= {"_t_sne": t_sne(layer), "_values": d.q_star.max(1).round(3).tolist()}
     return [row]
 
@@ -85,12 +85,12 @@ def baselines(env: str, updates: int, seed: int) -> list[Row]:
 
 def jobs(request: Request) -> list[Job]:
     env, seeds, options = chosen(request), request.seeds(20, 50), set_ups(request)
-    plot_latents = (options[0], SIZES[0], seeds[0])
+    pictured = (options[0], SIZES[0], seeds[0])
     return [
         Job(
             run,
             {"env": env, "hidden": hidden, "loss": loss, "seed": seed, **option}
-            | {"plot_latents": (option, hidden, seed) == plot_latents},
+            | {"pictured": (option, hidden, seed) == pictured},
         )
         for option, hidden, loss, seed in product(options, SIZES, LOSSES, seeds)
     ] + [

@@ -31,7 +31,7 @@ def t_sne(latents: NDArray[Any]) -> list[list[float]]:
     return np.round(layout.fit_transform(latents).astype(float), 2).tolist()
 
 
-def run(env: str, setting: str, episodes: int, seed: int, plot_latents: bool) -> list[Row]:
+def run(env: str, setting: str, episodes: int, seed: int, pictured: bool) -> list[Row]:
     subject = subjects.subject(env, setting, episodes, seed)
     d, settings = subject.domain, subject.agent.settings
     references, every = d.references(subject.states), settings.target_every
@@ -73,7 +73,7 @@ def run(env: str, setting: str, episodes: int, seed: int, plot_latents: bool) ->
     for updates, i in enumerate(before):
         fits = list(correlations(layers[i], by_horizon).values())
         row[f"horizon_after_{updates}"] = HORIZONS[int(np.argmax(fits))]
-    if plot_latents:
+    if pictured:
         snapshots = (0, *before[:2], int(curve["r_dfix"].argmax()), -1)
         row["_t_sne"] = [t_sne(layers[i]) for i in snapshots]
         row["_values"] = d.q_star.max(1)[subject.states].round(3).tolist()
@@ -85,15 +85,12 @@ def jobs(request: Request) -> list[Job]:
     for name in names:
         domain(name, "OH")
     kinds = [(env, setting) for env in names for setting in SETTINGS.get(env, [USUAL])]
-    plot_latents = kinds[:1] if request.scale == "quick" else kinds
+    pictured = kinds[:1] if request.scale == "quick" else kinds
     return [
         Job(
             run,
             {"env": env, "setting": setting, "episodes": domains.lengths(request)[0]}
-            | {
-                "seed": seed,
-                "plot_latents": seed == request.seed and (env, setting) in plot_latents,
-            },
+            | {"seed": seed, "pictured": seed == request.seed and (env, setting) in pictured},
         )
         for env, setting in kinds
         for seed in request.seeds(10, 30)
@@ -138,14 +135,9 @@ def _claims_in(name: str, runs: Runs) -> Iterator[Claim]:
     text = "the ideal representation is never reached (peak r_dfix under 0.99)"
     yield test(text, "below 1", lambda r: r.column("peak_r_dfix"), below=0.99)
     yield test("r_Q* ends near 1 (above 0.9)", "near 1", lambda r: r.column("final_r_q"), above=0.9)
-    if on_histories := runs.where(setting=HISTORIES):
+    if pomdp := runs.where(setting=HISTORIES):
         text = f"{name}: on histories r_Q* ends within 0.1 of Bayes' filter on the same histories"
-        yield claim(
-            text,
-            None,
-            on_histories.column("final_r_q") - on_histories.column("filter_r_q"),
-            above=-0.1,
-        )
+        yield claim(text, None, pomdp.column("final_r_q") - pomdp.column("filter_r_q"), above=-0.1)
 
 
 def claims(runs: Runs) -> list[Claim]:
