@@ -15,6 +15,7 @@ from statemetric.scores.splits import Groups
 Matrix = NDArray[np.float64]
 BINS = 20
 TRAINING_ROWS, TEST_ROWS, FEWEST_ROWS_FOR_DCI = 1000, 500, 10
+LUCK_IN_BLOCKS = 0.2  # the R² that an unrelated drift may reach in a few blocks of time
 WIDE, CHOSEN_LATENTS = 256, 64  # boosting's time grows with the latents, for every class
 
 
@@ -85,6 +86,7 @@ def dci(latents: Matrix, factors: Any, seed: int, groups: Groups | None = None) 
     if groups is not None and (folds := groups[rows].folds(3, rng)) is not None:
         train, test = rows[folds != 2][:TRAINING_ROWS], rows[folds == 2]
     held_out = Groups.unordered(test) if groups is None else groups[test]
+    luck = LUCK_IN_BLOCKS if held_out.blocks.max() >= 0 else 2 / len(test)
     # Trees work in single precision, and take values within 1e-7 of each other for equal.
     mean, deviation = latents.mean(0), latents.std(0)
     x, x_test = ((latents[part] - mean) / deviation for part in (train, test))
@@ -111,7 +113,7 @@ def dci(latents: Matrix, factors: Any, seed: int, groups: Groups | None = None) 
             above_chance |= accuracy[-1] > chance + 2 * np.sqrt(chance * (1 - chance) / len(test))
         else:
             accuracy.append(max(held_out.r_squared(truth[:, None], predicted[:, None]) or 0, 0.0))
-            above_chance |= accuracy[-1] > 2 / len(test)
+            above_chance |= accuracy[-1] > luck
     informativeness = float(np.mean(accuracy))
     if not above_chance:  # the importances then only show how the trees overfitted
         return DCI(0.0, 0.0, informativeness)
