@@ -19,10 +19,10 @@ import gymnasium as gym
 from stable_baselines3 import DQN
 
 import statemetric as sm
-from statemetric.comparison.calibration import usual_judge
-from statemetric.comparison.judge import curves_in_env
-from statemetric.comparison.task import open_task
-from statemetric.encoders.quick import quick_encode
+from statemetric.agents.observations import Representation
+from statemetric.agents.protocol import Problem
+from statemetric.comparison.environment import open_task
+from statemetric.comparison.tuning import untuned_dqn
 from statemetric.runs.jobs import one_thread
 
 RELEASE, ROUNDS = "6560643", 2
@@ -53,9 +53,10 @@ def released(seed):
 
 def ours(encoder, buffer, seed, effort=1.0):
     task = open_task("CartPole-v1", None, 0)
-    judge, start = usual_judge(task, buffer, effort, None), time.process_time()
-    curves_in_env(task, judge, quick_encode(encoder), encoder.encode(buffer.observations), seed)
-    return (time.process_time() - start) / judge.agents
+    agent, start = untuned_dqn(task, buffer, effort, None), time.process_time()
+    made = Representation(encoder.encode, encoder=encoder)
+    agent.learn(Problem(task, made, made.latents(buffer), seed))
+    return (time.process_time() - start) / agent.runs
 
 
 def stable_baselines(encoder, seed):

@@ -7,15 +7,17 @@ Gridworld 3x3 with the one-hot feature, 50 hidden units, batches of 32, one upda
 
 import multiprocessing
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import gymnasium as gym
 import joblib
+from threadpoolctl import threadpool_limits
 
 import statemetric as sm
-from statemetric.agents.compiled import CompiledDQN, train_together
+from statemetric.agents.compiled import CompiledDQN
 from statemetric.agents.settings import DQNSettings
 
-WORLD, ARGUMENTS = "statemetric/Gridworld-v0", {"encoding": "OH"}
+ENV, ARGUMENTS = "statemetric/Gridworld-v0", {"encoding": "OH"}
 SETTINGS = DQNSettings(steps=100_000, hidden=50, gamma=0.85, warmup=100)
 
 
@@ -26,7 +28,7 @@ def sb3_rate(seed, steps=10_000):
     torch.set_num_threads(1)
     agent = DQN(
         "MlpPolicy",
-        gym.make(WORLD, **ARGUMENTS),
+        gym.make(ENV, **ARGUMENTS),
         learning_rate=SETTINGS.rate,
         buffer_size=SETTINGS.capacity,
         learning_starts=SETTINGS.warmup,
@@ -45,10 +47,10 @@ def sb3_rate(seed, steps=10_000):
 
 
 def our_rate(threads, count):
-    mdp, start = sm.load_mdp(WORLD, env_args=ARGUMENTS), time.perf_counter()
-    train_together(
-        [CompiledDQN(mdp, mdp.observations, 100, SETTINGS, s) for s in range(count)], threads
-    )
+    mdp, start = sm.load_mdp(ENV, env_args=ARGUMENTS), time.perf_counter()
+    agents = [CompiledDQN(mdp, mdp.observations, 100, SETTINGS, s) for s in range(count)]
+    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
+        list(pool.map(lambda agent: agent.advance(SETTINGS.steps), agents))
     return count * (SETTINGS.steps - SETTINGS.warmup) / (time.perf_counter() - start)
 
 

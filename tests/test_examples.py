@@ -76,6 +76,12 @@ def check_auxiliary_sb3(ran, printed):
     assert ["triplet" in line for line in printed] == [True, True]
 
 
+def check_compare_agent(ran, printed):
+    assert_ranks_cartpole(ran.result, {"raw", "beta-vae"})
+    assert ran.result.settings["agent"] == {"kind": "ppo", "steps": 200}
+    assert len(ran.result.methods["raw"]["curves"][0]) == 10
+
+
 def check_compare_yours(ran, printed):
     assert_ranks_cartpole(ran.result, {"narrow", "pca", "pole only"})
     assert ran.result.encoders["narrow"].n_latents == 2

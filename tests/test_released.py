@@ -11,7 +11,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 from stable_baselines3 import DQN, PPO
 
 import statemetric as sm
-from statemetric.comparison.candidates import Trained
 from statemetric.comparison.store import read_trial
 
 STORED = Path(__file__).parent / "stored" / "v1"
@@ -102,7 +101,7 @@ def test_a_stored_encoder_with_two_stages_a_mean_frame_and_a_decoder():
 
 def test_a_stored_trial():
     trial = read_trial(STORED / "trial.npz")
-    encoder = trial.encoder(Trained(sm.method("random")))
+    encoder = trial.encoder()
     assert_allclose(encoder.encode(np.arange(16)), trial.latents, atol=1e-5)
     assert trial.curves.shape[0] == 2
 

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -5,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import statemetric as sm
 from statemetric.agents import kernel
-from statemetric.agents.compiled import CompiledDQN, train_together
+from statemetric.agents.compiled import CompiledDQN
 from statemetric.agents.plain import Learner, PlainDQN
 from statemetric.agents.settings import UNITS, BisimulationLoss, DQNSettings
 from statemetric.mdp.values import optimal_q, policy_return
@@ -27,7 +29,7 @@ def test_both_trainers_make_the_same_updates_from_the_same_batches(variant, unit
         if variant == "with the loss"
         else None
     )
-    parts = compiled.world, compiled.learner, compiled.settings
+    parts = compiled.tables, compiled.learner, compiled.settings
     for update in range(30):
         if update % 10 == 0:
             kernel.update_target(*parts[:2])
@@ -60,8 +62,9 @@ def test_a_run_depends_on_neither_threads_nor_pauses_and_finds_q_star():
         for _ in range(2)
     )
     together[0].advance(777)
-    train_together(alone, 1)
-    train_together(together, 3)
+    for agents, threads in ((alone, 1), (together, 3)):
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(lambda agent: agent.advance(SETTINGS.steps), agents))
     for first, second in zip(alone, together, strict=True):
         assert_array_equal(first.values(), second.values())
         assert np.abs(first.values() - optimal_q(MDP, 0.85))[MDP.live].mean() < 0.03
@@ -69,7 +72,7 @@ def test_a_run_depends_on_neither_threads_nor_pauses_and_finds_q_star():
 
 def test_the_compiled_tanh_is_numpys_where_units_saturate_too():
     agent = CompiledDQN(MDP, 40 * MDP.observations, 100, SETTINGS, 0, units="tanh")
-    kernel.update_target(agent.world, agent.learner)
+    kernel.update_target(agent.tables, agent.learner)
     assert np.abs(agent.hidden()).max() == 1
     assert_allclose(agent.learner.target_values, agent.values().max(1), atol=2e-6)
 

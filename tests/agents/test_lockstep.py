@@ -5,9 +5,11 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import statemetric as sm
 from statemetric.agents import dense
-from statemetric.agents.lockstep import LockstepDQNs
+from statemetric.agents.batched import RunBatch
+from statemetric.agents.dqn import LockstepDQNs
+from statemetric.agents.evaluation import episode_returns
+from statemetric.agents.observations import ObservationTransform
 from statemetric.agents.plain import Learner
-from statemetric.agents.senses import Encoded, episode_returns
 from statemetric.agents.settings import DQNSettings
 from statemetric.encoders.quick import quick_encode
 
@@ -15,35 +17,37 @@ SETTINGS = DQNSettings(steps=600, hidden=20, batch=16, warmup=50, update_every=2
 
 
 def agents(seeds, make=lambda: gym.make("CartPole-v1", max_episode_steps=15), encode=np.asarray):
-    return LockstepDQNs([make() for _ in seeds], Encoded(encode), SETTINGS, seeds)
+    return LockstepDQNs(
+        RunBatch([make() for _ in seeds], seeds, ObservationTransform(encode), 600), SETTINGS
+    )
 
 
 @pytest.mark.parametrize("hidden", [1, 20])
 def test_the_compiled_update_is_torchs(hidden):
     s, rng = SETTINGS._replace(hidden=hidden), np.random.default_rng(0)
-    team = dense.Team.of(5, 3, s, [1, 2])
-    for replay in (team.before, team.after):
+    dqns = dense.BatchedDQNs.of(5, 3, s, [1, 2])
+    for replay in (dqns.obs, dqns.next_obs):
         replay[..., :-1], replay[..., -1] = rng.normal(size=(2, 600, 5)), 1
-    team.actions[:], team.rewards[:] = rng.integers(3, size=(2, 600)), rng.normal(size=(2, 600))
-    team.ended[:] = rng.random((2, 600)) < 0.2
-    start = team.views(1, hidden).copy()
+    dqns.actions[:], dqns.rewards[:] = rng.integers(3, size=(2, 600)), rng.normal(size=(2, 600))
+    dqns.terminated[:] = rng.random((2, 600)) < 0.2
+    start = dqns.views(1, hidden).copy()
     reference = Learner(start.copy(), s)
     for count in range(1, 41):
         if count % 10 == 1:
-            team.targets[:] = team.weights
+            dqns.targets[:] = dqns.weights
             reference.update_target()
         slots = rng.integers(600, size=s.batch)
-        dense.update(team, s, 1, slots, count, 0.01)
-        before, after = team.before[1, slots, :-1], team.after[1, slots, :-1]
+        dense.update(dqns, s, 1, slots, count, 0.01)
+        obs, next_obs = dqns.obs[1, slots, :-1], dqns.next_obs[1, slots, :-1]
         reference.update(
-            before,
-            team.actions[1, slots],
-            team.rewards[1, slots],
-            after,
-            team.ended[1, slots],
+            obs,
+            dqns.actions[1, slots],
+            dqns.rewards[1, slots],
+            next_obs,
+            dqns.terminated[1, slots],
             0.01,
         )
-    for ours, theirs, first in zip(team.views(1, hidden), reference.weights, start, strict=True):
+    for ours, theirs, first in zip(dqns.views(1, hidden), reference.weights, start, strict=True):
         assert_allclose(ours, theirs, atol=5e-5)
         assert np.abs(ours - first).max() > 0.01
 
@@ -52,9 +56,9 @@ def test_an_agent_learns_in_company_and_with_pauses_as_it_does_alone():
     calls = []
     together, alone = agents([3, 4, 5], encode=lambda batch: calls.append(1) or batch), agents([4])
     together.advance(123)
-    for team in (together, alone):
-        team.advance(600)
-    assert_array_equal(together.team.weights[1], alone.team.weights[0])
+    for dqns in (together, alone):
+        dqns.advance(600)
+    assert_array_equal(together.dqns.weights[1], alone.dqns.weights[0])
     assert len(calls) == 601
 
 
@@ -67,19 +71,23 @@ class ReusesItsArray(gym.ObservationWrapper):
 
 
 def test_the_replay_holds_last_observations_and_no_step_across_a_reset():
-    team = agents([0], lambda: ReusesItsArray(gym.make("CartPole-v1", max_episode_steps=15)))
-    team.advance(600)
-    before, after, ended = team.team.before[0], team.team.after[0], team.team.ended[0]
-    assert_allclose(after[:, 0], before[:, 0] + 0.02 * before[:, 1], atol=1e-6)
-    assert_array_equal(ended, np.abs(after[:, 2]) > np.radians(12))
-    assert 0 < ended.sum() < (before[1:] != after[:-1]).any(1).sum()
+    learners = agents([0], lambda: ReusesItsArray(gym.make("CartPole-v1", max_episode_steps=15)))
+    learners.advance(600)
+    obs, next_obs, terminated = (
+        learners.dqns.obs[0],
+        learners.dqns.next_obs[0],
+        learners.dqns.terminated[0],
+    )
+    assert_allclose(next_obs[:, 0], obs[:, 0] + 0.02 * obs[:, 1], atol=1e-6)
+    assert_array_equal(terminated, np.abs(next_obs[:, 2]) > np.radians(12))
+    assert 0 < terminated.sum() < (obs[1:] != next_obs[:-1]).any(1).sum()
 
 
 def test_more_policies_than_environments_each_get_an_episode():
     envs = [gym.make("CliffWalking-v1", max_episode_steps=5) for _ in range(2)]
     up, right = (lambda _: 0), (lambda _: 1)
     returns = episode_returns(
-        envs, Encoded(lambda s: s[:, None]), [up, right, right, up, up], [0, 1]
+        envs, ObservationTransform(lambda s: s[:, None]), [up, right, right, up, up], [0, 1]
     )
     assert returns.tolist() == [-5, -500, -500, -5, -5]
 

@@ -28,9 +28,9 @@ def _without_boosting(monkeypatch):
 
 def test_the_advice_names_what_keeps_the_factors_and_says_what_it_rests_on():
     result = compared(BUFFER, ENCODERS)
-    assert "Start with whole (1.00): linear probes read the factors" in result.verdict
+    assert "Start with whole (1.00): linear probes predict the factors" in result.verdict
     assert "better than from half (0.50), blind (0.00)," in result.verdict
-    assert "every row: flat." in result.verdict
+    assert "to one latent: flat." in result.verdict
     assert "has not been measured" in result.verdict
     assert "factor probes" in str(result)
     half = result.table()[0]

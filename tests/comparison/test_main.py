@@ -8,6 +8,7 @@ import statemetric as sm
 from statemetric.methods.registry import DEFAULTS
 
 TINY = {"steps": 150, "seeds": 1, "workers": 1, "agent_steps": 120, "train_steps": 3, "agents": 2}
+SCORED = TINY | {"agent_steps": None, "agents": None}
 
 
 def test_a_users_encoders_are_ranked_by_exact_return():
@@ -34,7 +35,7 @@ def test_processes_give_the_numbers_that_one_process_gives():
     here, away = (sm.compare("CartPole-v1", **TINY | {"workers": n}) for n in (1, 2))
     assert json.dumps(here.to_dict()) == json.dumps(away.to_dict())
     assert set(here.methods) == set(DEFAULTS) - {"dqn-bisim"}
-    assert "no finite model" in here.skipped["dqn-bisim"]
+    assert "no tabular MDP" in here.skipped["dqn-bisim"]
 
 
 @pytest.mark.parametrize(
@@ -56,6 +57,7 @@ def test_every_kind_of_environment(tmp_path, env, arguments, methods, reference)
     result = sm.compare(env, methods, env_args=arguments, out=tmp_path, seed=4, **TINY)
     assert set(result.methods) == set(methods)
     assert all(reference in s and s["return"] is not None for s in result.methods.values())
+    assert result.settings["environment"] == env
     assert result.settings.get("layout_seed") == (4 if "MiniGrid" in env else None)
     assert json.loads((tmp_path / "results.json").read_text())["verdict"] == result.verdict
 
@@ -70,6 +72,7 @@ def test_evaluate_replaces_the_agent(cartpole):
         buffer=cartpole,
         seeds=3,
         evaluate=evaluate,
+        train_steps=1,
         workers=1,
     )
     assert {name: s["returns"] for name, s in result.methods.items()} == {
@@ -80,7 +83,7 @@ def test_evaluate_replaces_the_agent(cartpole):
 
 def test_a_buffer_alone_is_scored_but_not_ranked(cartpole):
     result = sm.compare(
-        buffer=sm.Buffer(cartpole.observations), methods=["beta-vae", "ada-tvae"], **TINY
+        buffer=sm.Buffer(cartpole.observations), methods=["beta-vae", "ada-tvae"], **SCORED
     )
     assert result.methods["beta-vae"]["return"] is None
     assert "no episode boundaries" in result.skipped["ada-tvae"]
@@ -97,8 +100,21 @@ def test_a_buffer_alone_is_scored_but_not_ranked(cartpole):
         ({"seeds": 10**6}, "limit"),
         ({"methods": ["mico", sm.method("mico", latents=2)]}, "Give a dict"),
         ({"buffer": {"observations": np.eye(40)}}, "have shape"),
+        ({"evaluate": max}, "agents has no effect with evaluate"),
+        ({"evaluate": max, "agents": None, "methods": ["raw"]}, "agent_steps has no effect"),
+        ({"methods": [sm.method("dqn", weight_decay=0.5)]}, "weight_decay has no effect"),
+        ({"resume": True}, "no effect without out"),
     ],
 )
 def test_bad_input_is_refused_before_training(arguments, cause):
     with pytest.raises(sm.InputError, match=cause):
         sm.compare("CartPole-v1", **TINY | arguments)
+
+
+def test_the_result_names_the_environment_with_its_wrappers_and_arguments():
+    env = sm.Noisy(gym.make("FrozenLake-v1", is_slippery=False), 0.5)
+    result = sm.compare(env, ["raw"], evaluate=lambda encode, seed: 1.0, **SCORED)
+    assert result.settings["environment"].startswith(
+        "Noisy(FrozenLake-v1(map_name='4x4', is_slippery=False), strength=0.5,"
+    )
+    assert result.methods["raw"]["return_interval"] is None  # one value has no interval

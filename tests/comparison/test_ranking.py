@@ -1,12 +1,15 @@
-"""By simulation: intervals cover, equal rows stay tied, and the verdict says what the rows show."""
+"""By simulation: intervals cover, equal methods stay tied, and the verdict is true to both."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy import stats
 
+from statemetric.agents.evaluation import Baselines
 from statemetric.comparison.ranking import RISK, Ranking
+from statemetric.comparison.statistics import Estimate, MethodResult
 from statemetric.comparison.verdict import Verdict
 from statemetric.scores.intervals import Evidence
 
@@ -21,22 +24,22 @@ SHAPES = {
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("source", ["encoders", "agents"])
-@pytest.mark.parametrize(("rows", "seeds"), [(2, 3), (8, 2), (5, 3), (13, 3), (4, 10), (4, 1)])
-def test_intervals_cover_and_equal_rows_stay_tied(shape, source, rows, seeds):
+@pytest.mark.parametrize(("methods", "seeds"), [(2, 3), (8, 2), (5, 3), (13, 3), (4, 10), (4, 1)])
+def test_intervals_cover_and_equal_methods_stay_tied(shape, source, methods, seeds):
     """With one seed the encoder is given, so only its agents vary."""
     (draw, mean), rng = SHAPES[shape], np.random.default_rng(0)
-    covered = parted = 0
+    covered = differ = 0
     for _ in range(RUNS):
-        runs = draw(rng, (rows, seeds, 1 if source == "encoders" and seeds > 1 else 8))
+        runs = draw(rng, (methods, seeds, 1 if source == "encoders" and seeds > 1 else 8))
         ranking = Ranking.of(dict(enumerate(runs)), dict(enumerate(draw(rng, runs.shape))))
         covered += np.mean([low <= mean <= high for low, high in ranking.learning.intervals()])
-        parted += ranking.ahead.any()
+        differ += ranking.ahead.any()
     assert covered / RUNS >= 0.93
-    assert stats.binomtest(int(parted), RUNS, 0.05, alternative="greater").pvalue > 0.05
+    assert stats.binomtest(int(differ), RUNS, 0.05, alternative="greater").pvalue > 0.05
 
 
 @pytest.mark.parametrize("lead", [2, 4, 8])
-def test_equal_rows_stay_tied_below_a_better_one(lead):
+def test_equal_methods_stay_tied_below_a_better_one(lead):
     rng, means = np.random.default_rng(0), np.array([lead, 0, 0, 0, 0])[:, None, None]
     ranks = [
         Ranking.of(dict(enumerate(means + rng.normal(size=(5, 3, 1))))).ranks for _ in range(RUNS)
@@ -53,13 +56,13 @@ def test_with_equal_spreads_the_margin_is_tukeys():
 
 
 def test_the_advised_number_of_seeds_is_enough_and_not_far_more():
-    def parted(seeds):
+    def differ(seeds):
         spread = stats.zscore(np.arange(seeds), ddof=1)[:, None]
         return Evidence.of([1 + spread, spread])
 
-    needed = parted(3).units_to_part(0, 1, RISK)
-    assert parted(needed).ahead(RISK).any()
-    assert not parted(int(0.7 * needed)).ahead(RISK).any()
+    needed = differ(3).units_to_part(0, 1, RISK)
+    assert differ(needed).ahead(RISK).any()
+    assert not differ(int(0.7 * needed)).ahead(RISK).any()
 
 
 def around(*means):
@@ -69,21 +72,20 @@ def around(*means):
     }
 
 
-def test_unseen_orders_rows_whose_learning_ties_and_no_others():
+def test_unseen_orders_methods_whose_learning_ties_and_no_others():
     ranking = Ranking.of(around(5.1, 5, 0), around(0, 5, 9))
     assert ranking.ranks == {"b": 1, "a": 2, "c": 3}
 
 
 def verdict(learning, roles=(None, None, None), unseen=None, chance=-10.0):
     ranking = Ranking.of(learning, unseen)
-    methods = {
-        name: dict.fromkeys(("learning", "return", "return_while_learning"), learning[name].mean())
-        | {"returns": learning[name], "ahead_of": ranking.beaten_by(name)}
-        | {"unseen": unseen and unseen[name].mean()}
-        for name in ranking.ranks
-    }
-    yardsticks = {"random_policy": chance, "random_policy_interval": [chance, chance]}
-    return str(Verdict(methods, ranking, dict(zip("abc", roles, strict=True)), yardsticks))
+    methods = []
+    for name in ranking.ranks:
+        role, mean = roles["abc".index(name)], Estimate(learning[name].mean())
+        scored = MethodResult(name, "", role, {}, None, "none", "l2", False, [])
+        own = {"curves": learning[name].repeat(2, 1), "ahead_of": ranking.beaten_by(name)}
+        methods.append(replace(scored, learning=mean, final=mean, **own))
+    return str(Verdict(methods, ranking, Baselines(chance, [chance, chance])))
 
 
 @pytest.mark.parametrize(
@@ -91,7 +93,7 @@ def verdict(learning, roles=(None, None, None), unseen=None, chance=-10.0):
     [
         (
             lambda: verdict(around(5, 2, 0), (None, "raw", None)),
-            "^Use a.*b and c in learning, by 3.00 or more.*raw observation by 3.00",
+            "^Use a.*b and c in area .* curve, by 3.00 or more.*raw observation by 3.00",
         ),
         (
             lambda: verdict(around(5, 4.9, 0), (None, "raw", None)),
@@ -100,10 +102,10 @@ def verdict(learning, roles=(None, None, None), unseen=None, chance=-10.0):
         (lambda: verdict(around(5, 2, 0), ("raw", None, None)), "No encoder beats the raw"),
         (
             lambda: verdict(around(5, 4.9, 4.8), (None, None, "untrained")),
-            r"^These cannot.*untrained.*About \d+ seeds would part it from c",
+            r"^These cannot.*untrained.*from c is not significant.*about \d+ seeds",
         ),
         (lambda: verdict(around(5, 5, 5)), "too small for any practical"),
-        (lambda: verdict(around(9, 5, 0), ("yardstick", None, None)), "^Use b"),
+        (lambda: verdict(around(9, 5, 0), ("oracle", None, None)), "^Use b"),
         (
             lambda: verdict(around(5, 5), unseen=around(1, 8)),
             "^Use b.*ahead of a on unseen states, by 7.00",

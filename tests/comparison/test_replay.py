@@ -8,14 +8,15 @@ import pytest
 from numpy.testing import assert_allclose
 
 import statemetric as sm
-from statemetric.agents.lockstep import LockstepDQNs
-from statemetric.agents.past import latest_steps
-from statemetric.agents.sac import SETTINGS, SoftActorCritics
-from statemetric.agents.senses import Encoded
+from statemetric.agents.batched import RunBatch
+from statemetric.agents.dqn import DQNAgent, LockstepDQNs
+from statemetric.agents.observations import ObservationTransform, Representation
+from statemetric.agents.protocol import Problem
+from statemetric.agents.replay import last_transitions
+from statemetric.agents.sac import SACAgent
 from statemetric.agents.settings import DQNSettings
-from statemetric.comparison.calibration import usual_judge
-from statemetric.comparison.judge import curves_in_env
-from statemetric.comparison.task import open_task
+from statemetric.comparison.environment import open_task
+from statemetric.comparison.tuning import untuned_dqn
 
 pytestmark = pytest.mark.filterwarnings("ignore::statemetric.Notice")
 TINY = {"seeds": 1, "agents": 2, "workers": 1, "train_steps": 1}
@@ -34,38 +35,43 @@ def lock(length=15):
 def test_agents_learn_from_the_buffer_what_they_would_never_find():
     env = sm.make_env(lock(), env_args={"max_episode_steps": 15})
     budget = {"steps": 2000, "agent_steps": 6000, "exploring_starts": True}
-    rows = sm.compare(env, ["raw", "raw-replay"], **budget, **TINY).methods
-    assert rows["raw-replay"]["return"] >= rows["raw"]["return"] + 0.5
-    assert "replayed" in rows["raw-replay"]["experience"]
+    methods = sm.compare(env, ["raw", "raw-replay"], **budget, **TINY).methods
+    assert methods["raw-replay"]["return"] >= methods["raw"]["return"] + 0.5
+    assert "replayed" in methods["raw-replay"]["experience"]
 
 
 def test_so_do_agents_in_lockstep():
     env = sm.make_env(lock(), env_args={"max_episode_steps": 15})
     task, buffer = open_task(env, None, 0), sm.collect(env, 2000, exploring_starts=True)
-    judge, encode = usual_judge(task, buffer, 1, 1400), sm.train_encoder(buffer, "raw").encode
-    sample, judge = encode(buffer.observations), replace(judge, agents=2)
+    usual, encode = untuned_dqn(task, buffer, 1, 1400), sm.train_encoder(buffer, "raw").encode
+    agent, sample = DQNAgent(usual.eval_steps, 2, usual.settings), encode(buffer.observations)
     without, given = (
-        curves_in_env(task, judge, encode, sample, 0, replayed=b)[:, -1] for b in (None, buffer)
+        agent.learn(Problem(task, Representation(encode, replay=b), sample, 0)).returns[:, -1]
+        for b in (None, buffer)
     )
     assert given.mean() >= without.mean() + 0.5
 
 
 def test_own_steps_follow_the_given_ones_in_the_replay(cartpole):
-    senses, s = Encoded(np.asarray), DQNSettings(steps=50, capacity=350)
-    past = latest_steps(cartpole, senses, 300)
-    agents = LockstepDQNs([gym.make("CartPole-v1")], senses, s, [0], past)
+    transform, s = ObservationTransform(np.asarray), DQNSettings(steps=50, capacity=350)
+    replay = last_transitions(cartpole, transform, 300)
+    agents = LockstepDQNs(RunBatch([gym.make("CartPole-v1")], [0], transform, 350, replay), s)
     agents.advance(50)
-    before, after, ended = agents.team.before[0], agents.team.after[0], agents.team.ended[0]
-    assert_allclose(after[299, :-1], cartpole.observations[-1])
-    assert_allclose(after[:, 0], before[:, 0] + 0.02 * before[:, 1], atol=1e-6)
-    assert ((after[:, 1] > before[:, 1]) == agents.team.actions[0]).all()
-    assert (ended == (np.abs(after[:, 2]) > np.radians(12))).all()
+    obs, next_obs, terminated = (
+        agents.dqns.obs[0],
+        agents.dqns.next_obs[0],
+        agents.dqns.terminated[0],
+    )
+    assert_allclose(next_obs[299, :-1], cartpole.observations[-1])
+    assert_allclose(next_obs[:, 0], obs[:, 0] + 0.02 * obs[:, 1], atol=1e-6)
+    assert ((next_obs[:, 1] > obs[:, 1]) == agents.dqns.actions[0]).all()
+    assert (terminated == (np.abs(next_obs[:, 2]) > np.radians(12))).all()
 
 
 def test_sac_holds_the_actions_on_its_own_scale():
-    buffer, senses = sm.collect("Pendulum-v1", 50), Encoded(np.asarray)
-    past = latest_steps(buffer, senses, 50)
-    [model] = SoftActorCritics([gym.make("Pendulum-v1")], senses, SETTINGS, [0], past)._models
+    buffer, transform = sm.collect("Pendulum-v1", 50), ObservationTransform(np.asarray)
+    replay = last_transitions(buffer, transform, 50)
+    model = SACAgent().model(gym.make("Pendulum-v1"), 0, RunBatch([], [], transform, 100, replay))
     assert model.replay_buffer.size() == 50
     assert_allclose(model.replay_buffer.actions[:50, 0], buffer.actions[:50] / 2, atol=1e-6)
 

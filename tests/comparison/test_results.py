@@ -16,22 +16,22 @@ NAME = "=1+1 & <b>50%_../$x"
 @pytest.fixture(scope="module")
 def result(tmp_path_factory):
     out = tmp_path_factory.mktemp("results")
-    (out / "latents.svg").write_text("<svg>mine</svg>")
-    with pytest.warns(sm.Notice, match="latents.svg was not written"):
-        return sm.compare(
-            "statemetric/Gridworld-v0", {NAME: "beta-tvae", "dqn": "dqn"}, out=out, **TINY
-        )
+    methods = {NAME: "beta-tvae", "dqn": "dqn"}
+    return sm.compare("statemetric/Gridworld-v0", methods, out=out, **TINY)
 
 
-def test_every_key_of_the_first_release_is_there(result):
-    first = {"return", "return_interval", "returns", "return_while_learning", "trained_on", "rank"}
+def test_every_documented_key_is_there(result):
+    first = {"return", "return_interval", "returns", "trained_on", "rank"}
     assert first | {"collapsed", "notes", "bisimulation"} < result.methods["dqn"].keys()
     assert {"agent", "seeds", "dqn settings", "episode_steps", "version"} < result.settings.keys()
     stored = json.loads(result.report.with_name("results.json").read_text())
-    assert stored == result.to_dict() | {"format_version": 1}
+    assert stored == result.to_dict() | {
+        "format_version": 2,
+        "written_by": "statemetric [comparison]",
+    }
 
 
-def test_a_row_says_what_it_learned_from_and_in_which_distance_it_is_scored(result):
+def test_a_method_says_what_it_learned_from_and_in_which_distance_it_is_scored(result):
     frame = pandas.DataFrame(result.table()).set_index("method")
     assert frame.loc[[NAME, "dqn"], "experience"].tolist() == [
         "offline, 150 steps",
@@ -54,17 +54,19 @@ def test_a_name_stays_text_in_every_format(result):
     assert "&lt;b&gt;" in result._repr_html_()
     assert ElementTree.parse(out / "learning.svg").getroot().tag.endswith("svg")
     assert (out / "latents.pdf").read_bytes().startswith(b"%PDF")
-    assert (out / "latents.svg").read_text() == "<svg>mine</svg>"
     assert len(list((out / "encoders").iterdir())) == len(result.encoders) == 2
 
 
-@pytest.mark.parametrize("path", ["results.json", "report.html", "encoders/raw/notes.txt"])
+@pytest.mark.parametrize(
+    "path", ["results.json", "report.html", "latents.svg", "encoders/raw/notes.txt"]
+)
 def test_a_folder_with_somebody_elses_files_is_refused_before_the_work(tmp_path, path):
     (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
     (tmp_path / path).write_text('{"mine": 1}')
-    with pytest.raises(sm.InputError, match=r"did not write it|would be lost"):
+    with pytest.raises(sm.InputError, match=r"is not marked|would be lost"):
         sm.compare("CartPole-v1", ["raw"], out=tmp_path)
     assert len(list(tmp_path.iterdir())) == 1
+    assert (tmp_path / path).read_text() == '{"mine": 1}'
 
 
 def test_settings_per_method_on_the_command_line_and_progress_that_names_them(cli):

@@ -1,10 +1,19 @@
+import json
+import shutil
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 import gymnasium as gym
+import numpy as np
 import pytest
 
 import statemetric as sm
 from statemetric.comparison import trial
+from statemetric.comparison.environment import open_task, task_identity
+from statemetric.comparison.store import read_trial
+from statemetric.files.atomic import locked
+from statemetric.identity import is_hashed_whole
 
 pytestmark = pytest.mark.filterwarnings("ignore::statemetric.Notice")
 TINY = {"steps": 150, "workers": 1, "agent_steps": 120, "train_steps": 3, "agents": 2}
@@ -22,11 +31,11 @@ def ran(monkeypatch):
     def counted(*arguments):
         if len(log) == log.kill:
             raise KeyboardInterrupt
-        log.append(arguments[3])
+        log.append(arguments[4])
         return real(*arguments)
 
     monkeypatch.setattr(trial, "_trial", counted)
-    monkeypatch.setattr("statemetric.comparison.main.comparison_page", lambda *_: "")
+    monkeypatch.setattr("statemetric.comparison.main.comparison_page", lambda *_: "<!doctype html>")
     monkeypatch.setattr("statemetric.comparison.outputs.vector", lambda *_: b"")
     return log
 
@@ -44,29 +53,27 @@ def test_a_run_resumes_and_grows_and_ends_with_the_same_numbers(tmp_path, ran):
     assert grown.to_dict() | {"report": None} == whole.to_dict()
 
 
-def test_the_values_of_evaluate_are_kept_and_a_new_one_trains_nothing_again(
-    tmp_path, ran, cartpole
-):
-    asked, fits = [], []
+def test_trials_with_the_users_functions_are_reused_only_when_asked(tmp_path, ran, cartpole):
+    asked, outside = [], {"bonus": 10}
 
-    def agent(bonus):
-        return lambda encode, seed: asked.append(seed) or bonus + seed
+    def evaluate(encode, seed):
+        asked.append(seed)
+        return outside["bonus"] + seed
 
-    def fit(buffer, seed):
-        fits.append(seed)
-        return lambda observations: observations[:, :2]
-
-    def values(bonus):
-        methods, frames = {"vae": "beta-vae", "theirs": fit}, sm.Buffer(cartpole.observations)
+    def values(**more):
+        methods = {"vae": "beta-vae", "theirs": lambda buffer, seed: lambda obs: obs[:, :2]}
+        more |= {"train_steps": 2, "workers": 1, "out": tmp_path}
         result = sm.compare(
-            None, methods, None, frames, 2, agent(bonus), train_steps=2, workers=1, out=tmp_path
+            None, methods, None, sm.Buffer(cartpole.observations), 2, evaluate, **more
         )
         return result.methods["theirs"]["returns"]
 
-    assert values(10) == values(10) == [10, 11]
-    assert (len(asked), fits) == (4, [0, 1])
-    assert values(20) == [20, 21]
-    assert (len(asked), len(ran)) == (8, 4)
+    assert values() == values(resume=True) == [10, 11]
+    assert len(asked) == len(ran) == 4
+    outside["bonus"] = 20
+    with pytest.warns(sm.Notice, match="4 stored trials .* --resume"):
+        assert values() == [20, 21]
+    assert len(asked) == len(ran) == 8
 
 
 def shrinking(weight):
@@ -78,18 +85,68 @@ def shrinking(weight):
     return Mine()
 
 
-def test_nothing_stale_is_used(tmp_path, ran):
-    def reruns(env="CartPole-v1", method=None, **changes):
+@pytest.fixture
+def reruns(tmp_path, ran):
+    def count(env="CartPole-v1", method="raw", **changes):
         before = len(ran)
-        sm.compare(env, {"row": method or shrinking(1)}, seeds=1, out=tmp_path, **TINY | changes)
+        sm.compare(env, {"it": method}, seeds=1, out=tmp_path, **TINY | changes)
         return len(ran) - before
 
-    heavy = gym.make("CartPole-v1")
-    heavy.unwrapped.x_threshold = 2.0  # no short random episode gets this far
-    assert [reruns(), reruns()] == [1, 0]
-    assert reruns(method=shrinking(2)) == reruns(heavy) == reruns(agents=3) == 1
-    assert reruns(method=sm.method(shrinking(1), latents=2)) == reruns(c_t=0.5) == 1
-    assert [reruns(encoders={"mine": lambda x, k=k: x[:, :k]}) for k in (1, 1, 2)] == [1, 0, 1]
+    return count
+
+
+def test_a_recorded_setting_that_differs_is_never_reused(tmp_path, reruns):
+    mine = partial(reruns, method=shrinking(1), resume=True)
+    assert [mine(), mine(), mine(resume=False)] == [1, 0, 1]
+    assert mine(agents=3) == mine(c_t=0.5) == mine(method=sm.method(shrinking(1), latents=2)) == 1
+    assert [mine(encoders={"mine": lambda x, k=k: x[:, :k]}) for k in (1, 1, 2)] == [1, 0, 1]
     for path in (tmp_path / "trials").glob("trial-*"):
         path.write_bytes(b"cut short")
-    assert reruns() == 1
+    assert mine() == 1
+
+
+class Mine(gym.Wrapper):
+    pass
+
+
+def test_only_an_environment_that_is_hashed_whole_resumes_by_itself(reruns):
+    heavy = gym.make("CartPole-v1")
+    heavy.unwrapped._private = 2.0
+    assert [reruns(), reruns(), reruns(gym.make("CartPole-v1")), reruns(heavy)] == [1, 0, 0, 1]
+    mine = partial(reruns, Mine(gym.make("CartPole-v1")), force=True)
+    assert [mine(), mine(), mine(resume=True)] == [1, 1, 0]
+
+
+@pytest.mark.parametrize("env", ["statemetric/Noisy-v0", "MiniGrid-Empty-5x5-v0", "Taxi-v4"])
+def test_known_environments_have_the_same_identity_each_time(env):
+    first, again = (task_identity(open_task(env, None, 0)) for _ in range(2))
+    assert is_hashed_whole(first)
+    assert first == again
+
+
+def test_a_folder_holds_one_task_and_one_run_at_a_time(tmp_path, reruns, cartpole):
+    def clipped(most, **more):
+        env = gym.wrappers.ClipReward(gym.make("CartPole-v1"), 0, most)
+        return reruns(env, buffer=cartpole, **more)
+
+    clipped(1)
+    shutil.copytree(tmp_path / "encoders" / "it", tmp_path / "encoders" / "earlier")
+    with pytest.raises(
+        sm.InputError, match=r"another task.*max_reward=1\).*max_reward=0.5.*--force"
+    ):
+        clipped(0.5)
+    with locked(tmp_path), pytest.raises(sm.InputError, match="Another run is writing"):
+        clipped(1)
+    assert clipped(0.5, force=True, resume=True) == 1
+    assert [path.name for path in (tmp_path / "encoders").iterdir()] == ["it"]
+
+
+def test_the_values_of_evaluate_in_a_trial_of_the_first_format_become_its_curves(tmp_path):
+    arrays = dict(np.load(Path(__file__).parents[1] / "stored" / "v1" / "trial.npz"))
+    facts = json.loads(arrays["facts"].tobytes()) | {"values": {"a digest": 7.5}}
+    arrays |= {
+        "facts": np.frombuffer(json.dumps(facts).encode(), np.uint8),
+        "curves": np.empty((0, 0)),
+    }
+    np.savez(tmp_path / "trial.npz", **arrays)
+    assert read_trial(tmp_path / "trial.npz").curves.tolist() == [[7.5]]

@@ -7,10 +7,10 @@ from gymnasium.utils.env_checker import check_env
 from numpy.testing import assert_allclose, assert_array_equal
 
 import statemetric as sm
-from statemetric.comparison.task import open_task
+from statemetric.comparison.environment import open_task
 
 NOISY, SQUARES, BEACON = (f"statemetric/{name}-v0" for name in ("Noisy", "XYSquares", "Beacon"))
-WORLDS = [
+ENVS = [
     {"env": "FrozenLake-v1", "map_name": "8x8"},
     {"env": BEACON, "mixing": "nonlinear"},
     {"env": SQUARES, "strength": 0.5},
@@ -19,7 +19,7 @@ WORLDS = [
 
 
 @pytest.mark.filterwarnings("ignore:.*(infinity|unwrapped)")
-@pytest.mark.parametrize("arguments", WORLDS)
+@pytest.mark.parametrize("arguments", ENVS)
 def test_a_seed_decides_the_noise_which_never_repeats_and_leaves_the_model(arguments):
     env = sm.make_env(NOISY, env_args=arguments)
     if "MiniGrid" not in arguments["env"]:  # a level that is held to one layout ignores the seed
@@ -46,10 +46,10 @@ def test_the_exact_metric_underneath_is_the_reference():
         == sm.score(latents, states=noisy.states, metric=bare)["bisimulation"]
     )
     assert open_task(env, None, 0).mdp.n_states == 16
-    assert not open_task(env, None, 0).tabular
+    assert open_task(env, None, 0).table is None
 
 
-def test_the_world_underneath_is_as_it_was_and_can_be_read_back():
+def test_the_environment_underneath_is_as_it_was_and_can_be_read_back():
     clean = sm.collect("CartPole-v1", 3000)
     noisy = sm.collect(NOISY, 3000, env_args={"env": "CartPole-v1", "strength": 2})
     assert_array_equal(clean.episode_starts, noisy.episode_starts)
@@ -97,7 +97,7 @@ def test_the_beacon_ignores_the_agent_and_decides_its_reward():
 
 
 def test_a_level_that_is_held_to_one_layout_gets_fresh_noise_in_each_episode():
-    buffer = sm.collect(NOISY, 300, env_args=WORLDS[-1])
+    buffer = sm.collect(NOISY, 300, env_args=ENVS[-1])
     firsts = buffer.episode_starts
     assert len({*buffer.states[firsts]}) == 1
     assert len({*buffer.first_alike[firsts]}) == firsts.sum() > 2

@@ -15,15 +15,15 @@ from statemetric.scores import rule
 from statemetric.scores.rule import merits
 
 
-def planted(foretells):
-    """Twelve encoders a world, where one score falls as learning rises and the rest are noise."""
+def planted(predictor):
+    """Twelve encoders each, where one score falls as learning rises and the rest are random."""
     rng, rows = np.random.default_rng(0), Runs()
     for world in WORLDS:
         for seed, quality in np.ndindex(3, 12):
             row = {name: rng.random() for name in predictors.FROM_BUFFER}
             row |= {"world": world, "seed": seed, "method": str(quality), "unseen": None}
             row |= {"learning": quality + rng.normal(0, 0.1), "random_policy": 0}
-            rows.append(row | {"best_possible": 12} | {foretells(world): -quality})
+            rows.append(row | {"best_possible": 12} | {predictor(world): -quality})
     return rows
 
 
@@ -50,7 +50,7 @@ def test_a_planted_predictor_is_chosen_and_holds(monkeypatch):
     assert predictors.correlations([own], {"pixels": 1}) == pytest.approx(wanted)
 
 
-def test_a_rule_that_fits_only_the_worlds_it_was_chosen_on_does_not_hold(monkeypatch):
+def test_a_rule_that_fits_only_the_environments_it_was_chosen_on_does_not_hold(monkeypatch):
     monkeypatch.setattr(predictors, "MOST_SCORES", 1)
     runs = planted(lambda world: "dormant" if world in predictors.CHOSEN_ON else "srank")
     assert not any(claim["holds"] for claim in predictors.claims(runs)[:5])

@@ -2,11 +2,14 @@
 
 import importlib
 import json
+import pickle
+import random
 import socket
 import subprocess
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -23,6 +26,10 @@ class Mine(sm.Method):
         sm.errors.notice(f"at home: {os.getpid() == HOME}")
         return {"size": latents.square().mean()}
 mine = Mine(network=lambda shape, outputs: torch.nn.Linear(*shape, outputs))
+def agent(trial):
+    env = trial.make_env()
+    for step in trial.eval_steps:
+        yield 100 * (os.getpid() == HOME) + torch.rand(()) + env.reset()[0].mean()
 """
 
 
@@ -78,6 +85,21 @@ def test_results_equal_the_local_ones(dask, cli, tmp_path, monkeypatch):
     at_home = [methods["Mine"].pop("notes")[0] for methods in found]
     assert at_home == ["at home: False", "at home: False", "at home: True"]
     assert found[0] == found[1] == found[2]
+    options = {"agent": sys.modules["my_lab"].agent, "methods": ["raw"], "steps": 200, "seeds": 2}
+    found = [sm.compare("FrozenLake-v1", **place, **options).methods["raw"] for place in places]
+    assert found[0] == found[1]
+    assert found[2]["learning"] == pytest.approx(found[0]["learning"] + 100)
+
+
+def test_the_threads_of_one_worker_take_turns():
+    def draws(seed):
+        random.seed(seed)
+        time.sleep(0.05)
+        return random.random()
+
+    with ThreadPoolExecutor(2) as pool:
+        found = pool.map(lambda n: cluster._execute(draws, pickle.dumps({}), seed=n), (1, 2))
+    assert list(found) == [random.Random(n).random() for n in (1, 2)]
 
 
 def test_a_gpu_job_is_refused_where_no_worker_has_one(dask):

@@ -1,1 +1,1 @@
-"""The agents that judge a representation by learning on it."""
+"""The agents that evaluate a representation by learning on it: ours, and the user's."""

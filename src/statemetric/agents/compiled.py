@@ -1,13 +1,10 @@
-"""A DQN on a finite model with a table of inputs. Agents train in parallel, one per thread."""
+"""A DQN on a tabular MDP with a table of inputs. It releases the GIL while it trains."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
-from threadpoolctl import threadpool_limits
 
 from statemetric.agents import kernel
 from statemetric.agents.settings import UNITS, BisimulationLoss, DQNSettings, Weights
@@ -48,7 +45,7 @@ class CompiledDQN:
         table, o = sparse.csr_array(inputs, dtype=np.float32), mdp.outcomes
         self.inputs = table if table.shape[1] > WIDEST_DENSE_TABLE else table.toarray()
         start = start_distribution(mdp)
-        self.world = kernel.World(
+        self.tables = kernel.Tables(
             mdp.offsets,
             o.probability,
             o.next_state,
@@ -96,13 +93,15 @@ class CompiledDQN:
             min(loss.states, len(loss.distances)),
         )
 
-    def remember(self, steps: NDArray[np.int32]) -> None:
+    def remember(self, transitions: NDArray[np.int32]) -> None:
         """Before the first step: add rows of (state, action, outcome) to the replay."""
-        self.learner = self.learner._replace(replay=np.concatenate([steps, self.learner.replay]))
-        self.learner.counters[kernel.GIVEN] = len(steps)
+        self.learner = self.learner._replace(
+            replay=np.concatenate([transitions, self.learner.replay])
+        )
+        self.learner.counters[kernel.GIVEN] = len(transitions)
 
     def _views(self) -> Weights:
-        w, hidden, actions = self.learner.weights, self.settings.hidden, self.world.n_actions
+        w, hidden, actions = self.learner.weights, self.settings.hidden, self.tables.n_actions
         bias = len(w) - actions - 2
         return Weights(
             w[:bias, :hidden], w[bias, :hidden], w[bias + 1 : -1, :hidden], w[-1, :actions]
@@ -135,10 +134,4 @@ class CompiledDQN:
     def advance(self, until: int) -> None:
         while self.time < until:
             stop = min(int(until), self.time + max(1, STEPS_PER_CALL // self._longest_tick))
-            kernel.run(self.world, self.learner, self.settings, self.auxiliary, stop)
-
-
-def train_together(agents: Sequence[CompiledDQN], threads: int) -> None:
-    """Agents share nothing, so the result does not depend on `threads`."""
-    with threadpool_limits(1), ThreadPoolExecutor(threads) as pool:
-        list(pool.map(lambda agent: agent.advance(agent.settings.steps), agents))
+            kernel.run(self.tables, self.learner, self.settings, self.auxiliary, stop)

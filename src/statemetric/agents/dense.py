@@ -14,28 +14,28 @@ from statemetric.agents.kernel import Floats, Whole, adam, compiled, epsilon_at,
 from statemetric.agents.settings import DQNSettings, Weights
 
 
-class Team(NamedTuple):
+class BatchedDQNs(NamedTuple):
     """The first axis of every array but the scratch is the agent."""
 
     weights: Floats  # (agents, inputs + 1 + actions + 1, width)
     targets: Floats
     momentum: Floats
     variance: Floats
-    before: Floats  # the replay: (agents, capacity, inputs + 1)
-    after: Floats
+    obs: Floats  # the replay: (agents, capacity, inputs + 1)
+    next_obs: Floats
     actions: Whole
     rewards: Floats
-    ended: NDArray[np.bool_]
+    terminated: NDArray[np.bool_]
     random: NDArray[np.uint64]  # (agents, 1)
     gradient: Floats  # scratch: (inputs + 1 + actions + 1, width)
     gathered: Floats  # scratch: (2, batch, inputs + 1)
     hidden: Floats  # scratch: (2, batch, width)
-    given: int = 0  # slots that were filled before the first step
+    given: int = 0  # slots that were filled at the start
 
     @staticmethod
     def of(
         inputs: int, actions: int, s: DQNSettings, seeds: Sequence[int], given: int = 0
-    ) -> "Team":
+    ) -> "BatchedDQNs":
         n, width, capacity = len(seeds), max(s.hidden, actions), min(s.capacity, s.steps + given)
         shape = (n, inputs + actions + 2, width)
         arrays: list[Any] = [
@@ -46,16 +46,16 @@ class Team(NamedTuple):
             np.zeros(shape[1:], f32),
             *(np.zeros((2, s.batch, size), f32) for size in (inputs + 1, width)),
         ]
-        team = Team(*arrays)._replace(given=given)
+        dqns = BatchedDQNs(*arrays)._replace(given=given)
         for agent, rng in enumerate(map(np.random.default_rng, seeds)):
             start = Weights.initial(inputs, s.hidden, actions, rng)
-            for view, initial in zip(team.views(agent, s.hidden), start, strict=True):
+            for view, initial in zip(dqns.views(agent, s.hidden), start, strict=True):
                 view[...] = initial
-            team.random[agent] = rng.integers(2**63)
-        return team
+            dqns.random[agent] = rng.integers(2**63)
+        return dqns
 
     def views(self, agent: int, hidden: int) -> Weights:
-        w, bias = self.weights[agent], self.before.shape[2] - 1
+        w, bias = self.weights[agent], self.obs.shape[2] - 1
         return Weights(
             w[:bias, :hidden],
             w[bias, :hidden],
@@ -66,7 +66,7 @@ class Team(NamedTuple):
 
 @compiled
 def _best(w: Floats, first: int, hidden: Floats) -> tuple[int, np.float32]:
-    """The greedy action and its value, from the hidden layer before its ReLU."""
+    """The greedy action and its value, from the hidden layer's pre-activations."""
     best, highest = 0, f32(0)
     for action in range(len(w) - first - 1):
         row, value = w[first + action], w[-1, action]
@@ -78,71 +78,78 @@ def _best(w: Floats, first: int, hidden: Floats) -> tuple[int, np.float32]:
 
 
 @compiled
-def update(team: Team, s: DQNSettings, agent: int, slots: Whole, count: int, rate: float) -> None:
+def update(
+    dqns: BatchedDQNs, s: DQNSettings, agent: int, slots: Whole, count: int, rate: float
+) -> None:
     """One agent's `count`-th step of Adam, on the mean squared TD error of these slots."""
-    w, target, g = team.weights[agent], team.targets[agent], team.gradient
-    x, y, hidden, ahead = team.gathered[0], team.gathered[1], team.hidden[0], team.hidden[1]
-    first, before, after = x.shape[1], team.before[agent], team.after[agent]
+    w, target, g = dqns.weights[agent], dqns.targets[agent], dqns.gradient
+    x, y, hidden, next_hidden = dqns.gathered[0], dqns.gathered[1], dqns.hidden[0], dqns.hidden[1]
+    first, obs, next_obs = x.shape[1], dqns.obs[agent], dqns.next_obs[agent]
     for i, slot in enumerate(slots):
         for k in range(first):
-            x[i, k], y[i, k] = before[slot, k], after[slot, k]
+            x[i, k], y[i, k] = obs[slot, k], next_obs[slot, k]
     np.dot(x, w[:first], hidden)
     if s.gamma:
-        np.dot(y, target[:first], ahead)
+        np.dot(y, target[:first], next_hidden)
     for i, slot in enumerate(slots):
-        action, own = team.actions[agent, slot], hidden[i]
-        row, change, miss = w[first + action], g[first + action], w[-1, action]
+        action, own = dqns.actions[agent, slot], hidden[i]
+        row, change, td_error = w[first + action], g[first + action], w[-1, action]
         for h in range(len(own)):
-            miss += max(own[h], f32(0)) * row[h]
-        if s.gamma and not team.ended[agent, slot]:
-            miss -= f32(s.gamma) * _best(target, first, ahead[i])[1]
-        slope = f32(2 / len(slots)) * (miss - team.rewards[agent, slot])
+            td_error += max(own[h], f32(0)) * row[h]
+        if s.gamma and not dqns.terminated[agent, slot]:
+            td_error -= f32(s.gamma) * _best(target, first, next_hidden[i])[1]
+        slope = f32(2 / len(slots)) * (td_error - dqns.rewards[agent, slot])
         g[-1, action] += slope
         for h in range(len(own)):  # the hidden layer makes way for its own gradient
             change[h] += slope * max(own[h], f32(0))
             own[h] = slope * row[h] * f32(own[h] > 0)
     np.dot(x.T, hidden, g[:first])
-    m, v = team.momentum[agent].ravel(), team.variance[agent].ravel()
+    m, v = dqns.momentum[agent].ravel(), dqns.variance[agent].ravel()
     adam(w.ravel(), g.ravel(), m, v, count, rate)
 
 
 @compiled
-def replay(team: Team, s: DQNSettings, stored: int, counts: Whole) -> None:
+def replay(dqns: BatchedDQNs, s: DQNSettings, stored: int, counts: Whole) -> None:
     """Each agent's updates of these numbers, on batches from its first `stored` slots."""
     slots = np.empty(s.batch, np.int64)
-    for agent in range(len(team.weights)):
+    for agent in range(len(dqns.weights)):
         for count in counts:
             for i in range(s.batch):
-                slots[i] = int(uniform(team.random[agent]) * stored)
+                slots[i] = int(uniform(dqns.random[agent]) * stored)
             done = (s.warmup + (count - 1) * s.update_every) / s.steps
-            update(team, s, agent, slots, count, s.rate + (s.final_rate - s.rate) * done)
+            update(dqns, s, agent, slots, count, s.rate + (s.final_rate - s.rate) * done)
 
 
 @compiled
-def act(team: Team, s: DQNSettings, step: int, inputs: Floats) -> Whole:
+def act(dqns: BatchedDQNs, s: DQNSettings, step: int, inputs: Floats) -> Whole:
     """Each agent's action in this step. It opens the step's slot, which `learn` fills."""
-    slot, first = (team.given + step) % team.before.shape[1], inputs.shape[1] + 1
+    slot, first = (dqns.given + step) % dqns.obs.shape[1], inputs.shape[1] + 1
     for agent in range(len(inputs)):
-        w, x, random = team.weights[agent], team.before[agent, slot], team.random[agent]
+        w, x, random = dqns.weights[agent], dqns.obs[agent, slot], dqns.random[agent]
         x[:-1], x[-1] = inputs[agent], 1
         if uniform(random) < epsilon_at(s, step):
-            team.actions[agent, slot] = int(uniform(random) * (len(w) - first - 1))
+            dqns.actions[agent, slot] = int(uniform(random) * (len(w) - first - 1))
         else:
-            team.actions[agent, slot] = _best(w, first, np.dot(x, w[:first]))[0]
-    return team.actions[:, slot]
+            dqns.actions[agent, slot] = _best(w, first, np.dot(x, w[:first]))[0]
+    return dqns.actions[:, slot]
 
 
 @compiled
 def learn(
-    team: Team, s: DQNSettings, step: int, inputs: Floats, rewards: Floats, ended: NDArray[np.bool_]
+    dqns: BatchedDQNs,
+    s: DQNSettings,
+    step: int,
+    inputs: Floats,
+    rewards: Floats,
+    terminated: NDArray[np.bool_],
 ) -> None:
-    slot, capacity = (team.given + step) % team.before.shape[1], team.before.shape[1]
+    slot, capacity = (dqns.given + step) % dqns.obs.shape[1], dqns.obs.shape[1]
     for agent in range(len(inputs)):
-        team.after[agent, slot, :-1], team.after[agent, slot, -1] = inputs[agent], 1
-        team.rewards[agent, slot] = f32(s.reward_scale) * rewards[agent]
-        team.ended[agent, slot] = ended[agent]
+        dqns.next_obs[agent, slot, :-1], dqns.next_obs[agent, slot, -1] = inputs[agent], 1
+        dqns.rewards[agent, slot] = f32(s.reward_scale) * rewards[agent]
+        dqns.terminated[agent, slot] = terminated[agent]
     if step % s.target_every == 0:
-        team.targets[:] = team.weights
+        dqns.targets[:] = dqns.weights
     if step >= s.warmup and (step - s.warmup) % s.update_every == 0:
         count = (step - s.warmup) // s.update_every + 1
-        replay(team, s, min(team.given + step + 1, capacity), np.arange(count, count + 1))
+        replay(dqns, s, min(dqns.given + step + 1, capacity), np.arange(count, count + 1))

@@ -1,4 +1,4 @@
-"""The whole DQN loop on a finite model, compiled. It checks nothing and holds no lock.
+"""The whole DQN loop on a tabular MDP, compiled. It checks nothing and holds no lock.
 
 All weights are rows of one matrix, as wide as the hidden layer: one row per input feature, one for
 the hidden bias, one per action, and one that holds the output biases. Inputs are sparse, so a
@@ -25,14 +25,14 @@ compiled = kernel(fastmath=True)
 inlined = kernel(fastmath=True, _nrt=False, forceinline=True)
 
 
-class World(NamedTuple):
+class Tables(NamedTuple):
     offsets: Whole  # of each choice's outcomes
-    chances: NDArray[np.float64]
+    probabilities: NDArray[np.float64]
     next_states: Whole
     rewards: Floats
-    ends: NDArray[np.bool_]
+    terminated: NDArray[np.bool_]
     starts: Whole  # the states that an episode can start in
-    start_chances: NDArray[np.float64]  # cumulative
+    start_cdf: NDArray[np.float64]
     episode_steps: int
     n_actions: int
     input_offsets: Whole  # of each state's non-zero inputs
@@ -92,14 +92,14 @@ def _derivative(units: int, output: np.float32) -> np.float32:
 
 
 @inlined
-def _forward(world: World, learner: Learner, state: int, hidden: Floats) -> None:
+def _forward(mdp: Tables, learner: Learner, state: int, hidden: Floats) -> None:
     """The hidden layer, but for `_output`: ReLU in a pass of its own costs a fifth of the speed."""
     w = learner.weights
-    width, bias = u64(w.shape[1]), u64(len(w) - world.n_actions - 2)
+    width, bias = u64(w.shape[1]), u64(len(w) - mdp.n_actions - 2)
     for h in range(width):
         hidden[h] = w[bias, h]
-    for k in range(u64(world.input_offsets[state]), u64(world.input_offsets[state + 1])):
-        row, x = u64(world.input_features[k]), world.input_values[k]
+    for k in range(u64(mdp.input_offsets[state]), u64(mdp.input_offsets[state + 1])):
+        row, x = u64(mdp.input_features[k]), mdp.input_values[k]
         for h in range(width):
             hidden[h] += x * w[row, h]
     if learner.units == TANH:
@@ -113,58 +113,58 @@ def _output(learner: Learner, x: np.float32) -> np.float32:
 
 
 @inlined
-def _value(world: World, learner: Learner, hidden: Floats, action: int) -> np.float32:
+def _value(mdp: Tables, learner: Learner, hidden: Floats, action: int) -> np.float32:
     w = learner.weights
-    row, total = u64(len(w) - 1 - world.n_actions + action), w[len(w) - 1, action]
+    row, total = u64(len(w) - 1 - mdp.n_actions + action), w[len(w) - 1, action]
     for h in range(u64(w.shape[1])):
         total += _output(learner, hidden[h]) * w[row, h]
     return total
 
 
 @inlined
-def _greedy(world: World, learner: Learner, state: int) -> tuple[int, np.float32]:
-    _forward(world, learner, state, learner.hidden)
-    best, highest = 0, _value(world, learner, learner.hidden, 0)
-    for action in range(1, world.n_actions):
-        value = _value(world, learner, learner.hidden, action)
+def _greedy(mdp: Tables, learner: Learner, state: int) -> tuple[int, np.float32]:
+    _forward(mdp, learner, state, learner.hidden)
+    best, highest = 0, _value(mdp, learner, learner.hidden, 0)
+    for action in range(1, mdp.n_actions):
+        value = _value(mdp, learner, learner.hidden, action)
         if value > highest:
             best, highest = action, value
     return best, highest
 
 
 @inlined
-def _backward(world: World, gradient: Floats, state: int, error: Floats) -> None:
+def _backward(mdp: Tables, gradient: Floats, state: int, error: Floats) -> None:
     """Add the first layer's gradient, given the one at its output."""
-    width, bias = u64(gradient.shape[1]), u64(len(gradient) - world.n_actions - 2)
+    width, bias = u64(gradient.shape[1]), u64(len(gradient) - mdp.n_actions - 2)
     for h in range(width):
         gradient[bias, h] += error[h]
-    for k in range(u64(world.input_offsets[state]), u64(world.input_offsets[state + 1])):
-        row, x = u64(world.input_features[k]), world.input_values[k]
+    for k in range(u64(mdp.input_offsets[state]), u64(mdp.input_offsets[state + 1])):
+        row, x = u64(mdp.input_features[k]), mdp.input_values[k]
         for h in range(width):
             gradient[row, h] += x * error[h]
 
 
 @inlined
 def add_td_gradient(
-    world: World, learner: Learner, s: DQNSettings, state: int, action: int, outcome: int
+    mdp: Tables, learner: Learner, s: DQNSettings, state: int, action: int, outcome: int
 ) -> None:
     w, gradient, hidden, error = learner.weights, learner.gradient, learner.hidden, learner.error
-    future = f32(0) if world.ends[outcome] else learner.target_values[world.next_states[outcome]]
-    _forward(world, learner, state, hidden)
-    miss = _value(world, learner, hidden, action) - world.rewards[outcome] - f32(s.gamma) * future
-    slope, row = f32(2 / s.batch) * miss, u64(len(w) - 1 - world.n_actions + action)
+    future = f32(0) if mdp.terminated[outcome] else learner.target_values[mdp.next_states[outcome]]
+    _forward(mdp, learner, state, hidden)
+    td_error = _value(mdp, learner, hidden, action) - mdp.rewards[outcome] - f32(s.gamma) * future
+    slope, row = f32(2 / s.batch) * td_error, u64(len(w) - 1 - mdp.n_actions + action)
     gradient[len(w) - 1, action] += slope
     for h in range(u64(w.shape[1])):
         gradient[row, h] += slope * _output(learner, hidden[h])
     if not s.frozen:
         for h in range(u64(w.shape[1])):
             error[h] = slope * w[row, h] * _derivative(learner.units, hidden[h])
-        _backward(world, gradient, state, error)
+        _backward(mdp, gradient, state, error)
 
 
 @compiled
 def add_bisimulation_gradient(
-    world: World, learner: Learner, s: DQNSettings, aux: Auxiliary, weight: float
+    mdp: Tables, learner: Learner, s: DQNSettings, aux: Auxiliary, weight: float
 ) -> None:
     """Eq. 4 in Gram-matrix form: two matrix products, and no (n, n, hidden) array."""
     n, width, total = aux.size, learner.weights.shape[1], len(aux.order)
@@ -174,7 +174,7 @@ def add_bisimulation_gradient(
             aux.order[i], aux.order[j] = aux.order[j], aux.order[i]
     layer, z = np.empty((n, width), f32), np.empty((n, width), f32)
     for i in range(n):
-        _forward(world, learner, aux.order[i], layer[i])
+        _forward(mdp, learner, aux.order[i], layer[i])
         for h in range(width):  # measured from the first state, so that little cancels below
             z[i, h] = _output(learner, layer[i, h]) - _output(learner, layer[0, h])
     pull = z @ z.T
@@ -198,7 +198,7 @@ def add_bisimulation_gradient(
         for h in range(width):
             slope = _derivative(learner.units, layer[i, h])
             learner.error[h] = scale * (pulled[i, h] - sums[i] * z[i, h]) * slope
-        _backward(world, learner.gradient, aux.order[i], learner.error)
+        _backward(mdp, learner.gradient, aux.order[i], learner.error)
 
 
 @compiled
@@ -210,7 +210,7 @@ def adam(w: Floats, g: Floats, m: Floats, v: Floats, count: int, rate: float) ->
     for k in range(len(w)):
         mean = f32(BETA_1) * m[k] + f32(1 - BETA_1) * g[k]
         square = f32(BETA_2) * v[k] + f32(1 - BETA_2) * g[k] * g[k]
-        # Idle weights' moments would decay into subnormal numbers, which are very slow.
+        # Unused weights' moments would decay into subnormal numbers, which are very slow.
         m[k] = mean if abs(mean) > f32(1e-25) else f32(0)
         v[k] = max(square, f32(1e-30))
         w[k] -= size * mean / (np.sqrt(square) * unbias + f32(ADAM_EPSILON))
@@ -218,9 +218,9 @@ def adam(w: Floats, g: Floats, m: Floats, v: Floats, count: int, rate: float) ->
 
 
 @compiled
-def adam_step(world: World, learner: Learner, s: DQNSettings, rate: float) -> None:
+def adam_step(mdp: Tables, learner: Learner, s: DQNSettings, rate: float) -> None:
     learner.counters[UPDATES] += 1
-    first = len(learner.weights) - world.n_actions - 1 if s.frozen else 0
+    first = len(learner.weights) - mdp.n_actions - 1 if s.frozen else 0
     w, g = learner.weights[first:].ravel(), learner.gradient[first:].ravel()
     m, v = learner.momentum[first:].ravel(), learner.variance[first:].ravel()
     adam(w, g, m, v, learner.counters[UPDATES], rate)
@@ -233,58 +233,58 @@ def epsilon_at(s: DQNSettings, step: int) -> float:
 
 
 @compiled
-def update_target(world: World, learner: Learner) -> None:
+def update_target(mdp: Tables, learner: Learner) -> None:
     for state in range(len(learner.target_values)):
-        learner.target_values[state] = _greedy(world, learner, state)[1]
+        learner.target_values[state] = _greedy(mdp, learner, state)[1]
 
 
 @kernel(fastmath=True, _nrt=False)
-def _act(world: World, learner: Learner, epsilon: float) -> None:
+def _act(mdp: Tables, learner: Learner, epsilon: float) -> None:
     """Take one step, and store it."""
     count = learner.counters
     state, age = count[STATE], count[AGE]
     if age == 0:
-        drawn = uniform(learner.random) * world.start_chances[-1]
-        state = world.starts[np.searchsorted(world.start_chances, drawn)]
+        drawn = uniform(learner.random) * mdp.start_cdf[-1]
+        state = mdp.starts[np.searchsorted(mdp.start_cdf, drawn)]
     if uniform(learner.random) < epsilon:
-        action = int(uniform(learner.random) * world.n_actions)
+        action = int(uniform(learner.random) * mdp.n_actions)
     else:
-        action = _greedy(world, learner, state)[0]
-    choice = state * world.n_actions + action
-    outcome, left = world.offsets[choice], uniform(learner.random)
-    while left >= world.chances[outcome] and outcome + 1 < world.offsets[choice + 1]:
-        left -= world.chances[outcome]
+        action = _greedy(mdp, learner, state)[0]
+    choice = state * mdp.n_actions + action
+    outcome, left = mdp.offsets[choice], uniform(learner.random)
+    while left >= mdp.probabilities[outcome] and outcome + 1 < mdp.offsets[choice + 1]:
+        left -= mdp.probabilities[outcome]
         outcome += 1
     slot = learner.replay[(count[GIVEN] + count[STEPS]) % len(learner.replay)]
     slot[0], slot[1], slot[2] = state, action, outcome
-    over = world.ends[outcome] or age + 1 == world.episode_steps
+    over = mdp.terminated[outcome] or age + 1 == mdp.episode_steps
     count[STEPS] += 1
-    count[STATE], count[AGE] = world.next_states[outcome], 0 if over else age + 1
+    count[STATE], count[AGE] = mdp.next_states[outcome], 0 if over else age + 1
     if count[EPISODES] < len(learner.returns):
-        learner.returns[count[EPISODES]] += world.rewards[outcome]
+        learner.returns[count[EPISODES]] += mdp.rewards[outcome]
     count[EPISODES] += over
 
 
 @kernel(fastmath=True, _nrt=False)
-def _replay(world: World, learner: Learner, s: DQNSettings) -> None:
+def _replay(mdp: Tables, learner: Learner, s: DQNSettings) -> None:
     replay = learner.replay
     stored = min(learner.counters[GIVEN] + learner.counters[STEPS], len(replay))
     for _ in range(s.batch):
         slot = int(uniform(learner.random) * stored)
-        add_td_gradient(world, learner, s, replay[slot, 0], replay[slot, 1], replay[slot, 2])
+        add_td_gradient(mdp, learner, s, replay[slot, 0], replay[slot, 1], replay[slot, 2])
 
 
 @compiled
-def run(world: World, learner: Learner, s: DQNSettings, aux: Auxiliary, until: int) -> None:
+def run(mdp: Tables, learner: Learner, s: DQNSettings, aux: Auxiliary, until: int) -> None:
     while learner.counters[learner.clock] < until:
         step, time = learner.counters[STEPS], learner.counters[learner.clock]
         done = time / s.steps
         if time % s.target_every == 0 and (learner.clock == STEPS or learner.counters[AGE] == 0):
-            update_target(world, learner)
-        _act(world, learner, epsilon_at(s, time))
+            update_target(mdp, learner)
+        _act(mdp, learner, epsilon_at(s, time))
         if time >= s.warmup and step % s.update_every == 0:
-            _replay(world, learner, s)
+            _replay(mdp, learner, s)
             if aux.size and done < aux.until:
                 weight = aux.weight * (1 - done / aux.until)
-                add_bisimulation_gradient(world, learner, s, aux, weight)
-            adam_step(world, learner, s, s.rate + (s.final_rate - s.rate) * done)
+                add_bisimulation_gradient(mdp, learner, s, aux, weight)
+            adam_step(mdp, learner, s, s.rate + (s.final_rate - s.rate) * done)

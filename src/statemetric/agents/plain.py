@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import linear, mse_loss
 
+from statemetric.agents.replay import replay_capacity
 from statemetric.agents.settings import BisimulationLoss, DQNSettings, Weights
 from statemetric.learn.losses import bisimulation_loss
 
-MOST_REPLAY_BYTES = 512 << 20
 Features = Callable[[Any], NDArray[np.float32]]  # of one observation
 
 
@@ -42,11 +42,13 @@ class Learner:
         actions: NDArray[np.int64],
         rewards: NDArray[np.float32],
         next_inputs: NDArray[np.float32],
-        ended: NDArray[np.bool_],
+        terminated: NDArray[np.bool_],
         rate: float,
         extra: Callable[[], Tensor] | None = None,
     ) -> None:
-        future = self.settings.gamma * self._target.values(next_inputs, self.units).max(1) * ~ended
+        future = (
+            self.settings.gamma * self._target.values(next_inputs, self.units).max(1) * ~terminated
+        )
         values = linear(self.hidden(inputs), *self._online[2:])
         chosen = values.gather(1, torch.from_numpy(actions)[:, None])[:, 0]
         loss = mse_loss(chosen, torch.from_numpy(rewards + future))
@@ -79,13 +81,13 @@ class PlainDQN:
         self._loss, self._state_of = loss, state_of
         self._first_action, self._n_actions = int(env.action_space.start), int(env.action_space.n)
         self._rng, self._by_episode = np.random.default_rng(seed), by_episode
-        self.step, self.returns, self._earned, self._updated = 0, list[float](), 0.0, -1
-        self._see(*env.reset(seed=seed))
+        self.step, self.returns, self._return, self._updated = 0, list[float](), 0.0, -1
+        self._observe(*env.reset(seed=seed))
         size = len(self._input)
         self.learner = Learner(
             Weights.initial(size, settings.hidden, self._n_actions, self._rng), settings, units
         )
-        capacity = min(settings.capacity, MOST_REPLAY_BYTES // (8 * size))
+        capacity = replay_capacity(settings.capacity, size)
         capacity = capacity if by_episode else min(capacity, settings.steps)
         vector = (np.float32, (size,))
         self._replay = [
@@ -107,7 +109,7 @@ class PlainDQN:
     def act(self, observation: Any) -> int:
         return self._first_action + self._greedy(self.features(observation))
 
-    def _see(self, observation: Any, info: dict[str, Any]) -> None:
+    def _observe(self, observation: Any, info: dict[str, Any]) -> None:
         self._input, self._state = self.features(observation), self._state_of(observation, info)
 
     def _explore(self, epsilon: float) -> None:
@@ -115,26 +117,26 @@ class PlainDQN:
             action = int(self._rng.integers(self._n_actions))
         else:
             action = self._greedy(self._input)
-        before, state = self._input, self._state
+        obs, state = self._input, self._state
         observation, reward, terminated, truncated, info = self.env.step(
             self._first_action + action
         )
-        self._see(observation, info)
-        paid = self.settings.reward_scale * float(reward)
+        self._observe(observation, info)
+        scaled = self.settings.reward_scale * float(reward)
         for column, value in zip(
-            self._replay, (before, action, paid, self._input, terminated, state), strict=True
+            self._replay, (obs, action, scaled, self._input, terminated, state), strict=True
         ):
             column[self.step % len(column)] = value
-        self._earned += paid
+        self._return += scaled
         if terminated or truncated:
-            self.returns.append(self._earned)
-            self._earned = 0.0
-            self._see(*self.env.reset())
+            self.returns.append(self._return)
+            self._return = 0.0
+            self._observe(*self.env.reset())
 
     def _learn(self, done: float) -> None:
         s, loss = self.settings, self._loss
         rows = self._rng.integers(min(self.step + 1, len(self._replay[0])), size=s.batch)
-        inputs, actions, rewards, next_inputs, ended, states = (c[rows] for c in self._replay)
+        inputs, actions, rewards, next_inputs, terminated, states = (c[rows] for c in self._replay)
 
         def auxiliary() -> Tensor:
             assert loss is not None
@@ -143,7 +145,7 @@ class PlainDQN:
 
         extra = auxiliary if loss and done < loss.until else None
         rate = s.rate + (s.final_rate - s.rate) * done
-        self.learner.update(inputs, actions, rewards, next_inputs, ended, rate, extra)
+        self.learner.update(inputs, actions, rewards, next_inputs, terminated, rate, extra)
 
     def advance(self, until: int) -> None:
         s = self.settings

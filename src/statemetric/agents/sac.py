@@ -1,88 +1,74 @@
 """Stable-Baselines3's SAC, for continuous actions."""
 
 import copy
-import random
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 import torch
 
-from statemetric.agents.past import Past
-from statemetric.agents.protocol import Policy
-from statemetric.agents.senses import Env, Senses
-from statemetric.agents.settings import DQNSettings
+from statemetric.agents.batched import OffPolicyAgent, RunBatch
+from statemetric.agents.evaluation import Policy
+from statemetric.agents.seeding import seeded_globals
+from statemetric.agents.task import Env
 from statemetric.envs.checks import check_step
 from statemetric.envs.finite import env_name
 from statemetric.errors import import_extra
 
-SETTINGS = DQNSettings(steps=8000, batch=128, rate=2e-3, gamma=0.98, update_every=2)
+
+class SACSettings(NamedTuple):
+    steps: int = 8000
+    hidden: int = 64  # units in each of two layers
+    batch: int = 128
+    rate: float = 2e-3
+    gamma: float = 0.98
+    capacity: int = 50_000
+    warmup: int = 500
+    update_every: int = 2
+    tau: float = 0.02  # of the target networks' moving average
 
 
-@contextmanager
-def _global_generators_restored() -> Iterator[None]:
-    """Stable-Baselines3 seeds and draws from all three."""
-    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
-    try:
-        with torch.random.fork_rng([]):
-            yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)  # noqa: NPY002
+@dataclass(frozen=True)
+class SACAgent(OffPolicyAgent):
+    settings: SACSettings = SACSettings()  # noqa: RUF009
 
+    def train(self, batch: RunBatch) -> Iterator[list[Policy]]:
+        models = [self.model(env, n, batch) for env, n in zip(batch.envs, batch.seeds, strict=True)]
+        for step in self.eval_steps:
+            for model in models:
+                if step > model.num_timesteps:
+                    with seeded_globals(model.seed + step):
+                        model.learn(step - model.num_timesteps, reset_num_timesteps=False)
+            yield [_frozen(model) for model in models]
 
-class SoftActorCritics:
-    def __init__(
-        self,
-        envs: Sequence[Env],
-        senses: Senses,
-        settings: DQNSettings,
-        seeds: Sequence[int],
-        past: Past | None = None,
-    ) -> None:
-        self._seeds = [seed % 2**31 for seed in seeds]
-        with _global_generators_restored():
-            pairs = zip(envs, self._seeds, strict=True)
-            self._models = [_model(env, senses, settings, seed) for env, seed in pairs]
-        for model in self._models:
-            for before, after, action, reward, ended in zip(*past or (), strict=True):
-                scaled = model.policy.scale_action(action.reshape(model.action_space.shape))
-                model.replay_buffer.add(before, after, scaled, reward, ended, [{}])
+    def model(self, env: Env, seed: int, batch: RunBatch) -> Any:
+        s, transform, name = self.settings, batch.transform, env_name(env)
+        space = gym.spaces.Box(-np.inf, np.inf, transform([env.reset(seed=seed)[0]]).shape[1:])
+        env = gym.wrappers.TransformObservation(env, lambda obs: transform([obs])[0], space)
+        with seeded_globals(seed):
+            model = import_extra("stable_baselines3", "sb3").SAC(
+                "MlpPolicy",
+                gym.wrappers.TransformReward(env, lambda reward: check_step(name, None, reward)),
+                learning_rate=s.rate,
+                buffer_size=batch.capacity,
+                learning_starts=s.warmup,
+                batch_size=s.batch,
+                tau=s.tau,
+                gamma=s.gamma,
+                train_freq=s.update_every,
+                policy_kwargs={"net_arch": [s.hidden, s.hidden]},
+                seed=seed,
+                device="cpu",
+            )
+        for obs, next_obs, action, reward, terminated in zip(*batch.replay or (), strict=True):
+            scaled = model.policy.scale_action(action.reshape(model.action_space.shape))
+            model.replay_buffer.add(obs, next_obs, scaled, reward, terminated, [{}])
+        return model
 
-    def advance(self, until: int) -> None:
-        from stable_baselines3.common.utils import set_random_seed
-
-        for model, seed in zip(self._models, self._seeds, strict=True):
-            if until > model.num_timesteps:
-                with _global_generators_restored():
-                    set_random_seed(seed + until)
-                    model.learn(until - model.num_timesteps, reset_num_timesteps=False)
-
-    def greedy(self) -> list[Policy]:
-        return [_frozen(model) for model in self._models]
-
-
-def _model(env: Env, senses: Senses, s: DQNSettings, seed: int) -> Any:
-    size, name = senses([env.reset(seed=seed)[0]]).shape[1], env_name(env)
-    seen: Env = gym.wrappers.TransformObservation(
-        env, lambda observation: senses([observation])[0], gym.spaces.Box(-np.inf, np.inf, (size,))
-    )
-    return import_extra("stable_baselines3", "sb3").SAC(
-        "MlpPolicy",
-        gym.wrappers.TransformReward(seen, lambda reward: check_step(name, None, reward)),
-        learning_rate=s.rate,
-        buffer_size=s.capacity,
-        learning_starts=s.warmup,
-        batch_size=s.batch,
-        tau=0.02,
-        gamma=s.gamma,
-        train_freq=s.update_every,
-        policy_kwargs={"net_arch": [s.hidden, s.hidden]},
-        seed=seed,
-        device="cpu",
-    )
+    def describe(self) -> dict[str, Any]:
+        return {"agent": {"kind": "SAC", **self.settings._asdict()}} | super().describe()
 
 
 def _frozen(model: Any) -> Policy:

@@ -26,7 +26,7 @@ def method_rows(
 def command(
     context: typer.Context,
     env: Annotated[
-        str | None, typer.Argument(metavar="[ENV]", help="A Gymnasium id or a model file.")
+        str | None, typer.Argument(metavar="[ENV]", help="A Gymnasium id or an MDP's file.")
     ] = None,
     methods: Annotated[
         str | None,
@@ -40,17 +40,28 @@ def command(
         int | None,
         typer.Option(help="Steps to collect; the other budgets scale with it. [default: 20000]"),
     ] = None,
-    train_steps: Annotated[int | None, typer.Option(help="Updates per encoder.")] = None,
-    agent_steps: Annotated[int | None, typer.Option(help="Steps per agent.")] = None,
+    train_steps: Annotated[int | None, typer.Option(help="Gradient updates per encoder.")] = None,
+    agent_steps: Annotated[int | None, typer.Option(help="Environment steps per agent.")] = None,
     seeds: Annotated[int, typer.Option(help="Encoders per method.")] = 3,
     agents: Annotated[
         int | None,
-        typer.Option(help="Agents per encoder. [default: 8; fewer where steps are slow]"),
+        typer.Option(
+            help="Runs of the agent per encoder. [default: 8; fewer where steps are slow]"
+        ),
     ] = None,
     setting: MethodSettings = None,
     out: Annotated[Path | None, typer.Option(help="A folder. [default: out/ENV]")] = None,
+    resume: Annotated[
+        bool,
+        typer.Option("--resume", help="Also reuse trials that involve your own code or files."),
+    ] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace another task's results in the folder.")
+    ] = False,
     exploring_starts: options.ExploringStarts = False,
-    c_t: Annotated[float, typer.Option(help="The metric's weight on transitions.")] = 0.9,
+    c_t: Annotated[
+        float, typer.Option(help="The bisimulation metric's weight on transitions.")
+    ] = 0.9,
     gamma: options.Gamma = None,
     env_arg: options.EnvArgs = None,
     seed: options.Seed = 0,
@@ -61,10 +72,11 @@ def command(
 ) -> None:
     """Which representation should I use here? Trains, scores and ranks them.
 
-    A killed run resumes when the command is repeated.
+    A killed run resumes when the command is repeated; with an environment of your own, only
+    with --resume.
     """
     from statemetric.comparison.main import compare
-    from statemetric.comparison.rows import CONTROLS
+    from statemetric.comparison.naming import CONTROLS
     from statemetric.encoders.pretrained import is_pretrained
     from statemetric.methods.registry import METHODS
     from statemetric.runs.jobs import keep_freed_memory
@@ -97,6 +109,8 @@ def command(
             workers=workers,
             cluster=cluster,
             out=out or Path("out", options.file_stem(env or "buffer")),
+            resume=resume,
+            force=force,
             _command=options.command_line(context),
         )
     options.emit(as_json, result.to_dict(), f"{result}\nThe report is {result.report}")

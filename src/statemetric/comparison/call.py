@@ -4,7 +4,7 @@ import ast
 from collections.abc import Mapping
 from typing import Any
 
-from statemetric.comparison.rows import Row
+from statemetric.comparison.naming import MethodLike
 from statemetric.learn.method import Method, changed
 from statemetric.methods.registry import METHODS
 
@@ -14,18 +14,20 @@ def _literal(value: Any) -> str:
     return text
 
 
-def _row(row: Row) -> str:
-    if not isinstance(row, Method) or type(row) not in METHODS.values():
-        return _literal(row)
-    settings = (f", {key}={_literal(getattr(row, key))}" for key in sorted(changed(row)))
-    return f"sm.method({row.name!r}{''.join(settings)})"
+def _method(method: MethodLike) -> str:
+    if not isinstance(method, Method) or type(method) not in METHODS.values():
+        return _literal(method)
+    settings = (f", {key}={_literal(value)}" for key, value in sorted(changed(method).items()))
+    return f"sm.method({method.name!r}{''.join(settings)})"
 
 
-def python_call(env: Any, methods: Mapping[str, Row], arguments: Mapping[str, Any]) -> str | None:
+def python_call(
+    env: Any, methods: Mapping[str, MethodLike], arguments: Mapping[str, Any]
+) -> str | None:
     """None if it was given any object of the user's own."""
     try:
-        rows = ", ".join(f"{name!r}: {_row(row)}" for name, row in methods.items())
+        named = ", ".join(f"{name!r}: {_method(method)}" for name, method in methods.items())
         given = (f"{key}={_literal(v)}" for key, v in arguments.items() if v is not None)
-        return f"sm.compare({', '.join([_literal(env), f'methods={{{rows}}}', *given])})"
+        return f"sm.compare({', '.join([_literal(env), f'methods={{{named}}}', *given])})"
     except (ValueError, SyntaxError):
         return None

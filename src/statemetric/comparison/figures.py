@@ -1,4 +1,4 @@
-"""The two figures that show all rows at once."""
+"""The two figures that show all methods at once."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,46 +8,46 @@ import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from statemetric.agents.evaluation import Baselines
 from statemetric.report.figures import COLOURS, as_text, grid, no_ticks
 from statemetric.report.latents import MOST_POINTS, principal_plane
 
 MOST_COLUMNS = 5
-YARDSTICKS = {"random_policy": "random policy", "optimal_policy": "best possible"}
 
 
 @dataclass(frozen=True)
 class Figures:
-    times: Sequence[int]
-    curves: Mapping[str, NDArray[np.float64]]  # per row, (seeds, agents, times)
+    eval_steps: Sequence[int]
+    curves: Mapping[str, NDArray[np.float64]]  # per method, (seeds, runs, eval_steps)
     latents: Mapping[str, NDArray[Any]]  # of the first seed
     factors: NDArray[Any] | None
-    yardsticks: Mapping[str, Any]
+    baselines: Baselines | None
 
     def names(self) -> list[str]:
         return ["learning", "latents"] if self.curves else ["latents"]
 
     def learning(self) -> Figure:
-        """Bands are one standard error, over seeds, or over agents if there is one seed."""
+        """Bands are one standard error, over seeds, or over runs if there is one seed."""
         figure, [[panel]] = grid(1, 1, 6.0, max(3.3, 0.2 * len(self.curves)))
         lines = {}
-        for row, (name, curves) in enumerate(self.curves.items()):
+        for i, (name, curves) in enumerate(self.curves.items()):
             units = curves.mean(1) if len(curves) > 1 else curves[0]
             mean, error = units.mean(0), units.std(0) / np.sqrt(max(len(units) - 1, 1))
-            colour, style = COLOURS[row % len(COLOURS)], ("-", "--", "-.")[row // len(COLOURS) % 3]
-            [lines[name]] = panel.plot(self.times, mean, style, color=colour, linewidth=1.5)
+            colour, style = COLOURS[i % len(COLOURS)], ("-", "--", "-.")[i // len(COLOURS) % 3]
+            [lines[name]] = panel.plot(self.eval_steps, mean, style, color=colour, linewidth=1.5)
             panel.fill_between(
-                self.times, mean - error, mean + error, color=colour, alpha=0.15, lw=0
+                self.eval_steps, mean - error, mean + error, color=colour, alpha=0.15, lw=0
             )
-        labels = [as_text(name) for name in lines]
-        handles = list(lines.values())
-        for key, words in YARDSTICKS.items():
-            if key in self.yardsticks:
-                shade = "#000000" if key == "optimal_policy" else "#999999"
-                handles.append(
-                    panel.axhline(self.yardsticks[key], color=shade, linestyle=":", lw=1)
-                )
-                labels.append(as_text(words))
-        panel.set(xscale="log", xlabel="agent's steps", ylabel="greedy return")
+        handles, labels = list(lines.values()), list(map(as_text, lines))
+        if known := self.baselines:
+            for value, label, shade in (
+                (known.random_policy, "random policy", "#999999"),
+                (known.optimal_policy, "optimal policy", "#000000"),
+            ):
+                if value is not None:
+                    handles.append(panel.axhline(value, color=shade, linestyle=":", lw=1))
+                    labels.append(label)
+        panel.set(xscale="log", xlabel="environment steps", ylabel="return" if known else "score")
         panel.xaxis.set_minor_formatter("")
         figure.legend(handles, labels, loc="outside right upper", frameon=False, fontsize=8)
         return figure

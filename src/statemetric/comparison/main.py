@@ -1,48 +1,49 @@
-"""`compare`: a study, then trials, then a ranking, then a page."""
+"""`compare`: a plan, its trials, their statistics, and a result."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-import statemetric
 from statemetric import sources
-from statemetric.comparison import calibration, rows
-from statemetric.comparison import study as studies
+from statemetric.agents.dqn import DQNAgent
+from statemetric.agents.protocol import Agent, NoAgent, geometric_steps
+from statemetric.agents.settings import DQNSettings
+from statemetric.agents.task import Task
+from statemetric.agents.user import AgentFunction, Evaluate, EvaluateAgent, UserAgent
+from statemetric.buffers.buffer import Buffer
+from statemetric.buffers.contents import contents
+from statemetric.comparison import naming, tuning
+from statemetric.comparison import plan as planning
 from statemetric.comparison.acting import Acting
-from statemetric.comparison.advice import advice
 from statemetric.comparison.call import python_call
-from statemetric.comparison.candidates import Candidate, Factors, Given
-from statemetric.comparison.figures import Figures
+from statemetric.comparison.conclusion import concluded
+from statemetric.comparison.environment import mdp_digest, open_task
+from statemetric.comparison.methods import ComparedMethod, Fixed, Oracle
 from statemetric.comparison.outputs import Outputs
 from statemetric.comparison.page import comparison_page
+from statemetric.comparison.plan import DEFAULT_STEPS, Plan
 from statemetric.comparison.result import Comparison
 from statemetric.comparison.store import Store
-from statemetric.comparison.study import Study
-from statemetric.comparison.summaries import Trials, ranking_of, summaries
-from statemetric.comparison.task import open_task
-from statemetric.comparison.trials import Evaluate, Plan, run_trials
-from statemetric.comparison.verdict import Verdict
-from statemetric.comparison.yardsticks import yardsticks
+from statemetric.comparison.trials import Sweep, run_trials
 from statemetric.encoders.networks import pick_device
-from statemetric.errors import InputError, check_count, check_number, notice
+from statemetric.errors import InputError, check_call, check_count, check_number
 from statemetric.files.atomic import PathLike
-from statemetric.identity import code_version
+from statemetric.identity import digest, stable_repr
 from statemetric.runs.jobs import worker_count
-from statemetric.scores.references import TEMPORAL_WINDOW
 
 MOST_SEEDS = MOST_AGENTS = 1000
 
 
 def compare(
     env: Any = None,
-    methods: rows.Methods | None = None,
+    methods: naming.Methods | None = None,
     encoders: Mapping[str, Any] | None = None,
     buffer: Any = None,
     seeds: int = 3,
     evaluate: Evaluate | None = None,
     *,
+    agent: AgentFunction | None = None,
     agents: int | None = None,
     steps: int | None = None,
     train_steps: int | None = None,
@@ -56,74 +57,104 @@ def compare(
     workers: int | None = None,
     cluster: str | None = None,
     out: PathLike | None = None,
+    resume: bool = False,
+    force: bool = False,
     _command: str | None = None,
 ) -> Comparison:
-    """Rank representations of `env` by how soon agents learn that see only them.
+    """Rank representations by the area under the learning curve of agents that see only them.
 
-    `methods` is a list, or a dict by name, of our methods' names, `Method`s, and functions
-    `fit(buffer, seed)` that give an encoder. `encoders` adds fixed ones by name: functions on
-    batches of observations, torch modules, or saved encoders. `buffer` replaces collecting.
-    Each of the `seeds` gets an encoder and its `agents` (8, or fewer where steps are slow).
-    `evaluate(encoder, seed)` replaces our agents; it gets a function on batches and gives a return.
-    `steps` is how many to collect (20,000), and scales the budgets for encoders and agents unless
-    `train_steps` or `agent_steps` set them. `exploring_starts` is as in `collect`. With `out`, that
-    folder gets the report, the results and the first seed's encoders, and a killed run resumes.
+    Args:
+        env: A Gymnasium id, an environment, an `MDP` or its file. Without one, methods are scored
+            on the `buffer` but not ranked.
+        methods: A list, or a dict by name, of our methods' names, `Method`s, and functions
+            `fit(buffer, seed)` that return an encoder. By default, our usual methods.
+        encoders: Fixed encoders by name: functions on batches, torch modules, or saved encoders.
+        buffer: The data to train on, or its path, in place of random steps in `env`.
+        seeds: The number of encoders per method.
+        evaluate: A function `(encode, seed)` that returns your agent's final return.
+        agent: A generator function that trains your agent in place of ours. It takes a `trial`
+            with `make_env()`, `encode`, `method`, `seed` and `eval_steps`, and at each of those
+            steps yields a policy on latents, or a score of its own.
+        agents: Runs of the agent per encoder: by default up to 8 of our DQN, and otherwise 1.
+        steps: The transitions to collect (20,000). The other budgets scale with it.
+        train_steps: The gradient updates per encoder.
+        agent_steps: The environment steps per run of the agent.
+        exploring_starts: Collect from episodes that start in any state of the tabular MDP.
+        env_args: The arguments for `gymnasium.make`.
+        c_t: The bisimulation metric's weight on transitions.
+        gamma: The discount of the reference Q*. By default, `c_t`.
+        seed: The first seed.
+        device: Where encoders train: "cpu", "cuda" or "cuda:N".
+        workers: The number of local processes. By default, one per core.
+        cluster: The address of a Dask scheduler to run on.
+        out: A folder for the report, the results, the first seed's encoders, and finished trials.
+        resume: Also reuse stored trials that involve your own code, which is taken to be unchanged.
+        force: Replace another task's results in `out`, and files there that are not ours.
+
+    Returns:
+        The ranking, a verdict, each method's scores, and the encoders.
     """
-    counts = {
-        "agents": agents,
-        "steps": steps,
-        "train_steps": train_steps,
-        "agent_steps": agent_steps,
-    }
+    counts = dict(agents=agents, steps=steps, train_steps=train_steps, agent_steps=agent_steps)  # noqa: C408
     _check_numbers({"seeds": seeds, **counts}, seed, c_t, gamma)
-    _check_sources(env, buffer, exploring_starts)
     worker_count(workers)
     if cluster is None:
         pick_device(device)
-    seed, named = int(seed), rows.named(methods)
-    table = rows.candidates(named, encoders, can_act=env is not None)
-    trained = [name for name, row in table.items() if not isinstance(row, Given | Factors)]
+    if env is None and buffer is None:
+        raise InputError("Name an environment, give a buffer, or both.")
+    seed, effort, named = int(seed), (steps or DEFAULT_STEPS) / DEFAULT_STEPS, naming.named(methods)
+    compared = naming.all_compared(named, encoders, can_act=env is not None)
+    acts = any(isinstance(method, Acting) for method in compared.values())
+    own_agent = _users_agent(agent, evaluate, tuning.budget(DEFAULT_STEPS, effort, agent_steps))
+    trains_agents = agent is not None or (env is not None and evaluate is None)
+    why = "with evaluate, which runs your agent" if evaluate else "without an environment"
+    _refuse(f"agents has no effect {why}", agents and not trains_agents)
+    _refuse(f"agent_steps has no effect {why}", agent_steps and not (trains_agents or acts))
+    _refuse("env_args has no effect without an environment", env_args and env is None)
+    _refuse(
+        "exploring_starts has no effect on a given buffer", exploring_starts and buffer is not None
+    )
+    _refuse("resume and force have no effect without out", (resume or force) and out is None)
+    trained = [name for name, m in compared.items() if not isinstance(m, Fixed | Oracle)]
     inputs = [env, buffer, *(encoders or {}).values()]
-    outputs = None if out is None else Outputs(out, trained, inputs)
+    outputs = None if out is None else Outputs(out, trained, inputs, force)
 
     task = None if env is None else open_task(env, env_args, seed)
-    if task is not None and evaluate is None:
-        task.check_actions()
-    elif agents is not None:
-        notice("None of our agents runs here, so agents has no effect.")
-    if task is not None and buffer is None:
-        data = studies.collected(task, steps, seed, exploring_starts)
-    else:
-        data = studies.split(sources.load_buffer(buffer), task)
-    effort = (steps or studies.DEFAULT_STEPS) / studies.DEFAULT_STEPS
-    study = Study(task, *data, studies.metric_of(task, c_t), c_t, gamma, effort, train_steps)
-    table, skipped = _applicable(table, study, evaluate is not None)
+    if task is not None and own_agent is None:
+        tuning.check_actions(task)
+    data = None if buffer is None else sources.load_buffer(buffer)
+    described = {
+        "environment": task.name if task else "your buffer",
+        "env_args": {key: stable_repr(value) for key, value in (env_args or {}).items()},
+        **({"episode_steps": task.episode_steps} if task else {}),
+    }
 
-    store = Store(outputs.trials, study.identity()) if outputs else Store(None, "")
-    where = "cpu" if cluster else device
-    estimate = store.estimate((seed, where), lambda: studies.estimate_of(study, seed, where))
-    study, judge = replace(study, estimate=estimate), None
-    if task is not None and evaluate is None:
-        judge = store.judge(
-            agent_steps, lambda: calibration.calibrated(task, effort, agent_steps, workers, cluster)
+    with outputs.claimed(described | _digests(task, data)) if outputs else nullcontext():
+        plan = planning.make_plan(task, data, steps, seed, exploring_starts, c_t)
+        plan = replace(plan, gamma=gamma, effort=effort, train_steps=train_steps)
+        store, where = (
+            Store(outputs.trials if outputs else None, plan, resume),
+            "cpu" if cluster else device,
         )
-        judge = replace(judge, agents=int(agents or judge.agents))
-    elif task is not None and any(isinstance(row, Acting) for row in table.values()):
-        judge = replace(
-            calibration.usual_judge(task, study.held_out, effort, agent_steps), agents=1
-        )
-
-    plan = Plan(study, judge, table, range(seed, seed + seeds), evaluate, device)
-    trials, failed = run_trials(plan, store, workers, cluster)
-    result = _result(plan, trials, skipped | failed, env_args)
-    if outputs is None:
+        estimate = store.estimate((seed, where), lambda: planning.estimate_of(plan, seed, where))
+        chosen: Agent = own_agent or NoAgent()
+        if task is not None and own_agent is None:
+            tune = task, effort, agent_steps, workers, cluster
+            chosen = store.agent(agent_steps, lambda: tuning.tuned_agent(*tune))
+        plan = replace(plan, estimate=estimate, dqn=_dqn_settings(plan, chosen, agent_steps))
+        chosen = replace(chosen, runs=int(agents or chosen.runs))
+        compared, skipped = _applicable(compared, plan, chosen)
+        sweep = Sweep(plan, chosen, compared, range(seed, seed + seeds), device)
+        trials, failed = run_trials(sweep, store, workers, cluster)
+        result = concluded(sweep, trials, skipped | failed, described)
+        if outputs is None:
+            return result
+        call = {"buffer": buffer, "encoders": encoders, "evaluate": evaluate, "agent": agent}
+        call |= {"seeds": seeds, **counts, "exploring_starts": exploring_starts or None}
+        call |= {"env_args": env_args, "c_t": c_t, "gamma": gamma, "seed": seed}
+        result = replace(result, report=outputs.report)
+        command = _command or python_call(env, named, call)
+        outputs.write(result, comparison_page(result, plan, trials, command))
         return result
-    call = {"buffer": buffer, "encoders": encoders, "evaluate": evaluate, "seeds": seeds, **counts}
-    call |= {"exploring_starts": exploring_starts or None, "env_args": env_args, "c_t": c_t}
-    command = _command or python_call(env, named, call | {"gamma": gamma, "seed": seed})
-    result = replace(result, report=outputs.report)
-    outputs.write(result, comparison_page(result, plan, trials, command))
-    return result
 
 
 def _check_numbers(counts: Mapping[str, Any], seed: int, c_t: float, gamma: float | None) -> None:
@@ -137,73 +168,44 @@ def _check_numbers(counts: Mapping[str, Any], seed: int, c_t: float, gamma: floa
     check_number("gamma", gamma or 0, below=1)
 
 
-def _check_sources(env: Any, buffer: Any, exploring_starts: bool) -> None:
-    if env is None and buffer is None:
-        raise InputError("Name an environment, give a buffer, or both.")
-    if exploring_starts and buffer is not None:
-        raise InputError("Exploring starts apply to collecting, and a buffer is given. Drop one.")
+def _refuse(cause: str, applies: object) -> None:
+    if applies:
+        raise InputError(f"{cause}. Leave it out.")
+
+
+def _users_agent(agent: Any, evaluate: Any, budget: int) -> Agent | None:
+    if agent is not None and evaluate is not None:
+        raise InputError("agent and evaluate each replace the built-in agent. Give one of them.")
+    if agent is not None:
+        check_call(
+            agent, 1, "agent must be a generator function of one argument: def agent(trial)."
+        )
+        return UserAgent(geometric_steps(budget), function=agent)
+    if evaluate is not None:
+        check_call(evaluate, 2, "evaluate must be a function of two arguments: (encode, seed).")
+        return EvaluateAgent(function=evaluate)
+    return None
+
+
+def _digests(task: Task | None, buffer: Buffer | None) -> dict[str, Any]:
+    """Of the data that, with the environment's description, say which task this is."""
+    return {"tabular MDP": task and mdp_digest(task), "buffer": buffer and digest(contents(buffer))}
+
+
+def _dqn_settings(plan: Plan, agent: Agent, agent_steps: int | None) -> DQNSettings | None:
+    if isinstance(agent, DQNAgent):
+        return agent.settings
+    if plan.task is not None and plan.task.discrete:
+        return tuning.untuned_dqn(plan.task, plan.held_out, plan.effort, agent_steps).settings
+    return None
 
 
 def _applicable(
-    table: dict[str, Candidate], study: Study, own_agent: bool
-) -> tuple[dict[str, Candidate], dict[str, str]]:
-    """The rows that can run, with the true factors where there are any, and why the rest cannot."""
-    unasked = not any(isinstance(row, Factors) for row in table.values())
-    if unasked and rows.FACTORS not in table and not Factors().obstacle(study, own_agent):
-        table = table | {rows.FACTORS: Factors()}
-    skipped = {name: why for name, row in table.items() if (why := row.obstacle(study, own_agent))}
-    return {name: row for name, row in table.items() if name not in skipped}, skipped
-
-
-def _result(plan: Plan, trials: Trials, skipped: dict[str, str], env_args: Any) -> Comparison:
-    if not trials:
-        reasons = (f"{name}: {why}" for name, why in skipped.items())
-        raise InputError(" ".join(["No method is left to compare.", *reasons]))
-    study, judge = plan.study, plan.judge if plan.evaluate is None else None
-    ranking, times = ranking_of(trials), judge.times if judge else None
-    methods = summaries(trials, ranking, times)
-    known = yardsticks(study.task, study.effort, plan.seeds[0]) if study.task and judge else {}
-    roles = {name: row.role for name, row in plan.rows.items()}
-    firsts = {name: own[0].encoder(plan.rows[name]) for name, own in trials.items()}
-    encoders = {name: encoder for name, encoder in firsts.items() if encoder is not None}
-    settings = _settings(plan, env_args)
-    settings |= {
-        f"{n} settings": e.info["settings"] for n, e in encoders.items() if roles[n] != "raw"
-    }
-    figures = Figures(
-        times or (),
-        {name: np.array([t.curves for t in trials[name]]) for name in methods if times},
-        {name: trials[name][0].latents for name in methods},
-        study.scored_rows.factors,
-        known,
-    )
-    verdict = str(Verdict(methods, ranking, roles, known)) if ranking else advice(trials, roles)
-    return Comparison(verdict, methods, skipped, known, settings, encoders, None, figures)
-
-
-def _settings(plan: Plan, env_args: Any) -> dict[str, Any]:
-    study, judge = plan.study, plan.judge
-    task, metric = study.task, study.metric
-    settings: dict[str, Any] = {
-        "environment": task.name if task else "your buffer",
-        "env_args": {key: repr(value) for key, value in (env_args or {}).items()},
-        "seeds": list(plan.seeds),
-        "training_rows": len(study.training),
-        "scored_on": "every state" if study.table else f"{len(study.held_out)} held-out rows",
-        "temporal_window": TEMPORAL_WINDOW,
-    }
-    if metric is not None:
-        gamma = metric.c_t if study.gamma is None else study.gamma
-        settings |= {"c_t": metric.c_t, "gamma": gamma, "error_bound": metric.error_bound}
-    if study.estimate is not None:
-        settings["estimate"] = study.estimate.facts()
-    if task is not None:
-        settings["episode_steps"] = task.episode_steps
-        if (env := task.make()).has_wrapper_attr("layout_seed"):
-            settings["layout_seed"] = env.get_wrapper_attr("layout_seed")
-        if judge is not None and plan.evaluate is None:
-            own = judge.settings._asdict()
-            sac = {key: own[key] for key in ("steps", "hidden", "batch", "rate", "gamma")}
-            settings["agent"] = {"kind": "DQN", **own} if task.discrete else {"kind": "SAC", **sac}
-            settings |= {"agents": judge.agents, "curve_steps": list(judge.times)}
-    return settings | {"version": statemetric.__version__, "code": code_version()}
+    methods: dict[str, ComparedMethod], plan: Plan, agent: Agent
+) -> tuple[dict[str, ComparedMethod], dict[str, str]]:
+    """Those that can run, with the oracle where there are true factors, and why the rest cannot."""
+    unasked = not any(isinstance(method, Oracle) for method in methods.values())
+    if unasked and naming.ORACLE not in methods and not Oracle().obstacle(plan, agent):
+        methods = methods | {naming.ORACLE: Oracle()}
+    skipped = {name: why for name, m in methods.items() if (why := m.obstacle(plan, agent))}
+    return {name: m for name, m in methods.items() if name not in skipped}, skipped

@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 
 from statemetric.buffers.observations import take
 from statemetric.comparison import tables
+from statemetric.comparison.plan import Plan
 from statemetric.comparison.result import Comparison
-from statemetric.comparison.study import Study
-from statemetric.comparison.summaries import Trials
-from statemetric.comparison.trial import Trial
-from statemetric.comparison.trials import Plan
+from statemetric.comparison.statistics import MethodResult
+from statemetric.comparison.trial import Trial, Trials
 from statemetric.encoders.encoder import Encoder
 from statemetric.report import latents as pictures
 from statemetric.report.figures import png
@@ -21,10 +20,10 @@ from statemetric.report.page import render
 SHOWN_FRAMES, TRAVERSED_LATENTS = 6, 4
 
 
-def _decoder_figures(encoder: Encoder, latents: NDArray[Any], study: Study) -> dict[str, bytes]:
+def _decoder_figures(encoder: Encoder, latents: NDArray[Any], plan: Plan) -> dict[str, bytes]:
     rows = np.linspace(0, len(latents) - 1, SHOWN_FRAMES).astype(int)
-    inputs = encoder.inputs(encoder.inputs.checked(take(study.scored_rows.observations, rows)))
-    frames = encoder.inputs.restore(inputs).numpy()
+    frames = encoder.inputs(encoder.inputs.checked(take(plan.scored_rows.observations, rows)))
+    frames = encoder.inputs.restore(frames).numpy()
     busiest = np.argsort(-latents.std(0))[:TRAVERSED_LATENTS]
     centre = latents[np.square(latents - latents.mean(0)).sum(1).argmin()]
     walks = np.tile(centre, (len(busiest), SHOWN_FRAMES, 1))
@@ -42,9 +41,9 @@ def _decoder_figures(encoder: Encoder, latents: NDArray[Any], study: Study) -> d
 
 
 def _section(
-    result: Comparison, name: str, plan: Plan, trials: Sequence[Trial], picture: Any
+    result: Comparison, method: MethodResult, plan: Plan, trials: Sequence[Trial], picture: Any
 ) -> dict[str, Any]:
-    first, rows, encoder = trials[0], plan.study.scored_rows, result.encoders.get(name)
+    first, rows, encoder = trials[0], plan.scored_rows, result.encoders.get(method.name)
     defined = {
         n: pair for n, pair in first.samples.items() if first.scores[n]["spearman"] is not None
     }
@@ -54,38 +53,38 @@ def _section(
         terms = {k: (steps, [p.get(k, np.nan) for p in curve]) for k in curve[0] if k != "step"}
         positive = all(np.nanmin(values) >= 0 < np.nanmax(values) for _, values in terms.values())
         figures["The encoder's losses"] = pictures.curves(terms, "updates", "loss", log=positive)
-    if times := result.settings.get("curve_steps"):
-        seeds = {f" {i}": (times, trial.curves.mean(0)) for i, trial in enumerate(trials)}
+    if eval_steps := result.settings.get("curve_steps"):
+        seeds = {f" {i}": (eval_steps, trial.curves.mean(0)) for i, trial in enumerate(trials)}
         figures["Each seed's learning curve"] = pictures.curves(seeds, "steps", "return")
     decodes = encoder is not None and encoder.decoder and encoder.inputs.is_image
     if encoder is not None and decodes and first.latents.shape[1] == encoder.n_latents:
-        figures |= _decoder_figures(encoder, first.latents, plan.study)
+        figures |= _decoder_figures(encoder, first.latents, plan)
     return {
-        "name": name,
-        "summary": plan.rows[name].summary,
+        "name": method.name,
+        "summary": method.summary,
         "figures": figures,
         "pairs": pictures.worst_pairs(first.scores, rows, picture),
     }
 
 
 def comparison_page(result: Comparison, plan: Plan, trials: Trials, command: str | None) -> str:
-    study, picture = plan.study, None
-    if study.task and study.table and (env := study.task.make()).has_wrapper_attr("picture"):
+    results, picture = result._results, None
+    if plan.task and plan.table and (env := plan.task.make()).has_wrapper_attr("picture"):
         picture = env.get_wrapper_attr("picture")
-    standings, scores = tables.standings(result.methods), tables.scores(result.methods)
+    standings, scores = tables.standings(results), tables.scores(results)
     return render(
         "comparison",
         result=result,
         standings=tables.as_rows(standings),
         scores=tables.as_rows(scores),
-        kept=tables.as_rows(tables.readings(result.methods)),
+        kept=tables.as_rows(tables.readings(results)),
         legends=[
-            tables.legend(standings, result.methods),
-            f"{tables.SCORES} {tables.legend(scores, result.methods)}",
+            tables.legend(standings, results),
+            f"{tables.SCORES} {tables.legend(scores, results)}",
         ],
-        references=tables.references(result.methods),
+        references=tables.references(results),
         figures={name: png(result.figure(name)) for name in result._figures.names()},
-        coloured=study.scored_rows.factors is not None,
-        sections=[_section(result, name, plan, trials[name], picture) for name in result.methods],
+        coloured=plan.scored_rows.factors is not None,
+        sections=[_section(result, m, plan, trials[m.name], picture) for m in results],
         command=command,
     )

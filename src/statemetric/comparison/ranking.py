@@ -1,4 +1,4 @@
-"""Which rows are clearly ahead of which, and the order and ranks that follow."""
+"""Which methods are significantly ahead of which, and the order and ranks that follow."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from statemetric.scores.intervals import Evidence
 
-RISK = 0.025  # of parting equal rows, for each of the two measures that can part them
+RISK = 0.025  # of a false difference between equal methods, for each of the two measures
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ class Ranking:
     def of(
         learning: Mapping[str, ArrayLike], unseen: Mapping[str, ArrayLike] | None = None
     ) -> "Ranking":
-        """Each row's values are (seeds, runs for each seed)."""
+        """Each method's values are (seeds, runs for each seed)."""
         second = Evidence.of([unseen[name] for name in learning]) if unseen else None
         return Ranking(tuple(learning), Evidence.of(list(learning.values())), second)
 
@@ -32,35 +32,35 @@ class Ranking:
 
     @cached_property
     def ahead(self) -> NDArray[np.bool_]:
-        """Entry (i, j): i clearly learns sooner, or ties there and clearly wins on unseen."""
+        """Entry (i, j): i is significantly ahead in learning, or ties there and is on unseen."""
         if self.unseen is None:
             return self.sooner
         return self.sooner | (self.unseen.ahead(RISK) & ~self.sooner.T)
 
     @cached_property
     def order(self) -> list[int]:
-        """Next comes the best on unseen, or else learning, of those that no other outlearns."""
+        """Next comes the best on unseen, or else learning, of those behind none in learning."""
         measures = [e.means.round(9) for e in (self.unseen, self.learning) if e is not None]
         left, order = list(range(len(self.names))), []
         while left:
-            free = [row for row in left if not self.sooner[left, row].any()]
-            order.append(max(free, key=lambda row: [means[row] for means in measures]))
+            free = [i for i in left if not self.sooner[left, i].any()]
+            order.append(max(free, key=lambda i: [means[i] for means in measures]))
             left.remove(order[-1])
         return order
 
     @cached_property
     def ranks(self) -> dict[str, int]:
-        """Best first. A new rank begins only where every row above is clearly ahead of all below.
+        """Best first. A new rank begins where all above are significantly ahead of all below.
 
         So two ranks always mean a real gap, though a gap may hide within one rank.
         """
         ranks, rank = {}, 1
-        for place, row in enumerate(self.order):
+        for place, i in enumerate(self.order):
             if self.ahead[np.ix_(self.order[:place], self.order[place:])].all():
                 rank = place + 1
-            ranks[self.names[row]] = rank
+            ranks[self.names[i]] = rank
         return ranks
 
     def beaten_by(self, name: str) -> list[str]:
-        """The rows that this one is clearly ahead of."""
-        return [self.names[row] for row in self.order if self.ahead[self.names.index(name), row]]
+        """The methods that this one is significantly ahead of."""
+        return [self.names[i] for i in self.order if self.ahead[self.names.index(name), i]]

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from statemetric.comparison import tables
 from statemetric.comparison.figures import Figures
+from statemetric.comparison.statistics import MethodResult
 from statemetric.encoders.encoder import Encoder
 from statemetric.errors import check_choice
 from statemetric.report.exports import as_csv, as_latex
@@ -16,46 +17,82 @@ from statemetric.report.figures import png
 from statemetric.report.page import render
 from statemetric.report.words import text_table
 
-FORMAT_VERSION = 1
+FORMAT_VERSION, KIND = 2, "comparison"
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """`print` it for the table, or let a notebook show it."""
+    """What `compare` found. `print` it for the table, or let a notebook show it.
+
+    Attributes:
+        verdict: Which method to use, in a few sentences.
+        methods: By name, best first: `learning` (the area under the learning curve), `return`,
+            `unseen`, their intervals, `rank`, `ahead_of`, each seed's final `returns` and learning
+            `curves`, and the scores as means over seeds.
+        skipped: Why each method that could not run was left out.
+        yardsticks: The returns of a `random_policy` and, in a tabular MDP, an `optimal_policy`.
+        settings: Everything that the run used, such as the `agent` and its `curve_steps`.
+        encoders: The first seed's encoder of each method.
+        report: The path of the HTML page, if there is an output folder.
+    """
 
     verdict: str
-    methods: dict[str, dict[str, Any]]  # best first: what agents found, and scores over seeds
-    skipped: dict[str, str]  # why each was left out
-    yardsticks: dict[str, Any]  # the returns of a random and, where known, an optimal policy
+    methods: dict[str, dict[str, Any]]
+    skipped: dict[str, str]
+    yardsticks: dict[str, Any]
     settings: dict[str, Any] = field(repr=False)
-    encoders: dict[str, Encoder] = field(repr=False)  # of the first seed
+    encoders: dict[str, Encoder] = field(repr=False)
     report: Path | None
+    _results: list[MethodResult] = field(repr=False, compare=False)
     _figures: Figures = field(repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
-        """As `statemetric compare --json` prints it."""
+        """Convert the result to plain data.
+
+        Returns:
+            What `statemetric compare --json` prints: every attribute but `encoders`.
+        """
         keys = ("verdict", "methods", "skipped", "yardsticks", "settings")
         return {"report": self.report and str(self.report)} | {k: getattr(self, k) for k in keys}
 
     def table(self) -> list[dict[str, Any]]:
-        """One flat row per method, best first, as `pandas.DataFrame` takes them."""
-        return tables.flat(self.methods)
+        """Flatten the result.
+
+        Returns:
+            One dict per method, best first, as `pandas.DataFrame` takes them.
+        """
+        return tables.flat(self._results)
 
     def to_csv(self) -> str:
-        """`table()` as text."""
-        return as_csv(self.table(), FORMAT_VERSION)
+        """Format `table()` as CSV.
+
+        Returns:
+            The file's text.
+        """
+        return as_csv(self.table(), FORMAT_VERSION, KIND)
 
     def to_latex(self) -> str:
-        """The printed table, as a `tabular` for the package booktabs."""
-        return as_latex(tables.as_rows(self._columns()), left=self._text_columns())
+        """Format the printed table for a paper.
+
+        Returns:
+            A `tabular` for the package booktabs.
+        """
+        return as_latex(tables.as_rows(self._columns()), self._text_columns(), KIND)
 
     def figure(self, name: str = "learning") -> Figure:
-        """The "learning" curves or the "latents", as a Matplotlib figure to change or save."""
+        """Draw all methods in one figure.
+
+        Args:
+            name: "learning" for the learning curves, or "latents" for the latent spaces.
+
+        Returns:
+            A Matplotlib figure to change or save.
+        """
         check_choice("figure", name, self._figures.names())
         return self._figures.learning() if name == "learning" else self._figures.latent_spaces()
 
     def _columns(self) -> dict[str, list[str]]:
-        return tables.standings(self.methods) | tables.scores(self.methods)
+        return tables.standings(self._results) | tables.scores(self._results)
 
     def _text_columns(self) -> set[int]:
         return {i for i, title in enumerate(self._columns()) if title in ("method", "experience")}
@@ -63,13 +100,11 @@ class Comparison:
     def __str__(self) -> str:
         columns = self._columns()
         table = text_table(tables.as_rows(columns), left=self._text_columns())
-        if all(s["rank"] is None for s in self.methods.values()):  # the advice rests on these
-            table += "\n\n" + text_table(tables.as_rows(tables.readings(self.methods)))
-        legend = textwrap.fill(
-            f"{tables.legend(columns, self.methods)} {tables.SCORES}".strip(), 100
-        )
+        if self._results[0].rank is None:  # the advice rests on these
+            table += "\n\n" + text_table(tables.as_rows(tables.readings(self._results)))
+        legend = f"{tables.legend(columns, self._results)} {tables.SCORES}".strip()
         left_out = [f"Left out {name}: {reason}" for name, reason in self.skipped.items()]
-        return "\n".join([table, "", legend, *left_out, "", self.verdict])
+        return "\n".join([table, "", textwrap.fill(legend, 100), *left_out, "", self.verdict])
 
     def _repr_html_(self) -> str:
         figure = png(self.figure(self._figures.names()[0]), 90)

@@ -1,24 +1,23 @@
-"""The result's rows: flat for a data frame, and worded for a terminal, a page or a paper."""
+"""The result as a table: flat for a data frame, and as text for a terminal, a page or a paper."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from statemetric.comparison.summaries import Summary
+from statemetric.comparison.statistics import MethodResult
 from statemetric.report.readings import TITLES, flat_readings
 from statemetric.report.words import amount, label, number
 from statemetric.scores.scoring import REFERENCES
 
-Methods = Mapping[str, Summary]
-JUDGED = ("learning", "unseen", "return")
+Results = Sequence[MethodResult]
 DISTANCES = {"l1": "L1", "l2": "L2", "angle": "angle"}
 MEANINGS = {
-    "rank": "rows get different ranks only if all those above are clearly ahead of all those below",
-    "beats": "how many rows it is clearly ahead of",
-    "learning": "the greedy return, averaged over the learning curve; higher means sooner",
-    "unseen": "the return after fitting Q* on half of the states; it orders rows that tie",
-    "return": "the return at the end",
+    "rank": "ranks differ only where all methods above are significantly ahead of all below",
+    "beats": "how many methods it is significantly ahead of",
+    "learning": "the area under the learning curve, as the mean return over log-spaced evaluations",
+    "unseen": "the greedy return after fitting Q* on half of the states; it breaks ties",
+    "return": "the return at the end of training",
     "distance": "the distance between latents that it was trained in, and is scored in",
-    "mig": "1 if each true factor has a latent of its own, 0 if none has",
+    "mig": "the mutual information gap: 1 if each true factor has a latent of its own",
 }
 SCORES = (
     "References: Spearman's correlation with latent distance, 1 at best and 0 if unrelated; "
@@ -26,93 +25,82 @@ SCORES = (
 )
 
 
-def references(methods: Methods) -> list[str]:
-    """Those that at least one row has a score for."""
-    rows = methods.values()
-    return [n for n in REFERENCES if any(s.get(n, {}).get("spearman") is not None for s in rows)]
+def _spearman(method: MethodResult, reference: str) -> float | None:
+    return method.scores.get(reference, {}).get("spearman")
 
 
-def flat(methods: Methods) -> list[dict[str, Any]]:
+def references(results: Results) -> list[str]:
+    """Those that at least one method has a score for."""
+    return [name for name in REFERENCES if any(_spearman(m, name) is not None for m in results)]
+
+
+def flat(results: Results) -> list[dict[str, Any]]:
     rows = []
-    for name, s in methods.items():
-        row = {"method": name, "rank": s["rank"]}
-        for key in JUDGED:
-            low, high = (
-                s[f"{key}_interval"]
-                if s["learning_interval"] and s[key] is not None
-                else (None, None)
-            )
-            row |= {key: s[key], f"{key}_low": low, f"{key}_high": high}
-        row |= {n: s.get(n, {}).get("spearman") for n in references(methods)}
-        row |= {"mig": s.get("mig")} | {f"dci_{k}": v for k, v in s.get("dci", {}).items()}
-        row |= flat_readings(s)
-        rows.append(row | {k: s[k] for k in ("trained_on", "experience", "distance", "collapsed")})
+    for m in results:
+        row: dict[str, Any] = {"method": m.name, "rank": m.rank}
+        for key, (mean, interval) in m.estimates().items():
+            low, high = interval or (None, None)
+            row |= {key: mean, f"{key}_low": low, f"{key}_high": high}
+        row |= {name: _spearman(m, name) for name in references(results)}
+        row["mig"] = m.scores.get("mig")
+        row |= {f"dci_{key}": value for key, value in m.scores.get("dci", {}).items()}
+        rows.append(row | flat_readings(m.scores) | m.training())
     filled = dict.fromkeys(key for row in rows for key, value in row.items() if value is not None)
     order = [key for key in max(rows, key=len) | filled if key in filled]
     return [{key: row.get(key) for key in order} for row in rows]
 
 
-def _without_empty_columns(columns: Mapping[str, list[str]]) -> dict[str, list[str]]:
-    return {title: cells for title, cells in columns.items() if {*cells} - {number(None), "0"}}
+def _columns(results: Results, columns: Mapping[str, list[str]]) -> dict[str, list[str]]:
+    """Those that hold anything, after the methods' names."""
+    kept = {title: cells for title, cells in columns.items() if {*cells} - {number(None), "0"}}
+    rank = {"rank": kept["rank"]} if "rank" in kept else {}
+    return rank | {"method": [m.name + " (collapsed)" * m.collapsed for m in results]} | kept
 
 
-def _names(methods: Methods) -> list[str]:
-    return [name + " (collapsed)" * s["collapsed"] for name, s in methods.items()]
-
-
-def _own_agent(methods: Methods) -> bool:
-    return all(s["return_while_learning"] is None for s in methods.values())
-
-
-def standings(methods: Methods) -> dict[str, list[str]]:
-    """Columns of text: what the agents found."""
-    rows = methods.values()
-    own_agent = _own_agent(methods)
+def standings(results: Results) -> dict[str, list[str]]:
+    """Columns of text: how well the agents learned."""
     columns = {
-        "rank": [number(s["rank"]) for s in rows],
-        "beats": [str(len(s["ahead_of"])) for s in rows],
-        "learning": [amount(s["learning"]) for s in rows],
-        "95% interval": [" to ".join(map(amount, s["learning_interval"] or [None])) for s in rows],
-        "unseen": [amount(s["unseen"]) for s in rows],
-        "return": [amount(None if own_agent else s["return"]) for s in rows],
+        "rank": [number(m.rank) for m in results],
+        "beats": [str(len(m.ahead_of)) for m in results],
+        "learning": [amount(m.learning.mean) for m in results],
+        "95% interval": [
+            " to ".join(map(amount, m.learning.interval or ())) or amount(None) for m in results
+        ],
+        "unseen": [amount(m.unseen.mean) for m in results],
+        "return": [amount(m.final.mean if m.has_curve else None) for m in results],
     }
-    kept = _without_empty_columns(columns)
-    return {
-        **({"rank": kept.pop("rank")} if "rank" in kept else {}),
-        "method": _names(methods),
-        **kept,
-    }
+    return _columns(results, columns)
 
 
-def scores(methods: Methods) -> dict[str, list[str]]:
-    """Columns of text: what explains it."""
-    rows, columns = methods.values(), {}
-    for name in references(methods):
-        columns[label(name, next(s[name] for s in rows if name in s))] = [
-            number(s.get(name, {}).get("spearman")) + "*" * (s["trained_on"] == name) for s in rows
+def scores(results: Results) -> dict[str, list[str]]:
+    """Columns of text: the latents' agreement with each reference."""
+    columns = {}
+    for name in references(results):
+        title = label(name, next(m.scores[name] for m in results if name in m.scores))
+        columns[title] = [
+            number(_spearman(m, name)) + "*" * (m.trained_on == name) for m in results
         ]
-    columns["mig"] = [number(s.get("mig")) for s in rows]
-    if any(s["distance"] != "l2" for s in rows):
-        columns["distance"] = [DISTANCES[s["distance"]] for s in rows]
-    columns["experience"] = [s["experience"] for s in rows]
-    return {"method": _names(methods), **_without_empty_columns(columns)}
+    columns["mig"] = [number(m.scores.get("mig")) for m in results]
+    if any(m.distance != "l2" for m in results):
+        columns["distance"] = [DISTANCES[m.distance] for m in results]
+    return _columns(results, columns | {"experience": [m.experience for m in results]})
 
 
-def readings(methods: Methods) -> dict[str, list[str]]:
+def readings(results: Results) -> dict[str, list[str]]:
     """Columns of text: health, and the linear probes."""
-    rows, titles = list(map(flat_readings, methods.values())), {"units": "units"} | TITLES
+    rows, titles = [flat_readings(m.scores) for m in results], {"units": "units"} | TITLES
     columns = {title: [number(row.get(key)) for row in rows] for key, title in titles.items()}
-    for i, s in enumerate(methods.values()):
-        if s["trained_on"] == "factors" and rows[i]["probe_factors"] is not None:
+    for i, m in enumerate(results):
+        if m.trained_on == "factors" and rows[i]["probe_factors"] is not None:
             columns[TITLES["probe_factors"]][i] += "*"
-    return {"method": _names(methods), **_without_empty_columns(columns)}
+    return _columns(results, columns)
 
 
 def as_rows(columns: Mapping[str, list[str]]) -> list[list[str]]:
     return [list(columns), *map(list, zip(*columns.values(), strict=True))]
 
 
-def legend(columns: Mapping[str, Any], methods: Methods) -> str:
-    own = {"learning": "what your evaluate function gave"} if _own_agent(methods) else {}
+def legend(columns: Mapping[str, Any], results: Results) -> str:
+    own = {} if results[0].has_curve else {"learning": "the return of your agent's one evaluation"}
     words = MEANINGS | own
     return " ".join(f"{key.capitalize()}: {words[key]}." for key in columns if key in words)

@@ -1,101 +1,80 @@
-"""Every candidate with every seed: from the store if it is there, and into it once it is done."""
+"""Every method with every seed: from the store if it is there, and into it once it is done."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
-
-import numpy as np
+from itertools import product
 
 from statemetric import progress
-from statemetric.comparison.candidates import Candidate, Skipped
-from statemetric.comparison.judge import Judge
+from statemetric.agents.observations import Representation
+from statemetric.agents.protocol import Agent, NoAgent, Problem
+from statemetric.comparison.methods import ComparedMethod, Skipped
+from statemetric.comparison.plan import Plan
 from statemetric.comparison.store import Store
-from statemetric.comparison.study import Study
-from statemetric.comparison.trial import Trial, run_trial
-from statemetric.errors import InputError, notice
+from statemetric.comparison.trial import Trial, Trials, run_trial
+from statemetric.errors import notice
 from statemetric.runs.jobs import Job, finishing
-
-Evaluate = Callable[[Any, int], float]
 
 
 @dataclass(frozen=True)
-class Plan:
-    study: Study
-    judge: Judge | None
-    rows: Mapping[str, Candidate]
+class Sweep:
+    plan: Plan
+    agent: Agent
+    methods: Mapping[str, ComparedMethod]
     seeds: Sequence[int]
-    evaluate: Evaluate | None
     device: str
 
+    def job(self, name: str, seed: int) -> Job:
+        """A local agent runs after its job, so that a worker can still train the encoder."""
+        local = self.methods[name].local or not self.plan.portable
+        agent = NoAgent() if self.agent.local and not local else self.agent
+        own = {"agent": agent, "name": name, "method": self.methods[name], "seed": seed}
+        arguments = {"plan": self.plan, "device": self.device} | own
+        return Job(run_trial, arguments, local, f"{name} (seed {seed})")
 
-def _value(plan: Plan, name: str, seed: int, trial: Trial) -> float:
-    assert plan.evaluate is not None
-    row = plan.rows[name]
-    made = trial.encoder(row) or row.make(plan.study, plan.judge, seed, plan.device)
-    assert not isinstance(made, Skipped)
-    with progress.task("Evaluating", 1) as report:
-        report(0, f"{name} (seed {seed})")
-        value = plan.evaluate(made.encode, seed)
-    if np.ndim(value) or np.asarray(value).dtype.kind not in "biuf" or not np.isfinite(value):
-        raise InputError(
-            f'evaluate must give one finite return, but gave {value!r:.60} for "{name}".'
-        )
-    return float(value)
+    def with_curves(self, name: str, seed: int, trial: Trial) -> Trial:
+        encoder = trial.encoder(self.methods[name].network)
+        assert encoder is not None
+        problem = Problem(self.plan.task, Representation(encoder.encode), trial.latents, seed, name)
+        with progress.task("Evaluating", 1) as report:
+            report(0, f"{name} (seed {seed})")
+            curves = self.agent.learn(problem)
+        return replace(trial, curves=curves.returns, own_scores=curves.own_scores)
 
 
 def run_trials(
-    plan: Plan, store: Store, workers: int | None, cluster: str | None
-) -> tuple[dict[str, list[Trial]], dict[str, str]]:
-    """Each row's trials by seed, and the reason for each row that one seed could not train.
-
-    The value of `evaluate` is kept beside a trial, so that a new one trains no encoder again.
-    """
-    study, own = plan.study, plan.evaluate is not None
-    asked, shared = store.key(plan.evaluate), (plan.judge, own, plan.device)
-    identities = {name: store.key((shared, row.identity(study))) for name, row in plan.rows.items()}
+    sweep: Sweep, store: Store, workers: int | None, cluster: str | None
+) -> tuple[Trials, dict[str, str]]:
+    """Each method's trials, and the reason for each method that one seed could not train."""
+    plan, methods, seeds = sweep.plan, sweep.methods, sweep.seeds
+    shared = sweep.agent, plan.dqn, sweep.device
+    keys = {name: store.folder and (shared, name, m.identity(plan)) for name, m in methods.items()}
     done: dict[tuple[str, int], Trial] = {}
     skipped: dict[str, str] = {}
-
-    def finish(name: str, seed: int, trial: Trial) -> None:
-        if own and asked not in trial.values:
-            trial = replace(trial, values=trial.values | {asked: _value(plan, name, seed, trial)})
-            store.keep((identities[name], seed), trial)
-        if own:  # the user's agent has one point on its curve
-            trial = replace(trial, curves=np.array([[trial.values[asked]]]))
-        done[name, seed] = trial if seed == plan.seeds[0] else trial.light()
-
-    pending = []
-    for name in plan.rows:
-        for seed in plan.seeds:
-            if (stored := store.trial((identities[name], seed))) is None:
-                pending.append((name, seed))
-            else:
-                finish(name, seed, stored)
+    for name, seed in product(methods, seeds):
+        if stored := store.trial((keys[name], seed)):
+            done[name, seed] = stored if seed == seeds[0] else stored.light()
+    pending = [pair for pair in product(methods, seeds) if pair not in done]
     if done:
         notice(
             f"{len(done)} of {len(done) + len(pending)} trials were already in the output folder."
         )
-    common = {"study": study, "judge": plan.judge, "device": plan.device, "with_agents": not own}
-    jobs = [
-        Job(
-            run_trial,
-            common | {"candidate": plan.rows[name], "seed": seed},
-            local=plan.rows[name].local or not study.portable,
-            label=f"{name} (seed {seed})",
+    if store.not_reused:
+        notice(
+            f"{store.not_reused} stored trials involve code or files that cannot be checked for "
+            "changes, so they run again. If nothing changed, --resume (resume=True) reuses them."
         )
-        for name, seed in pending
-    ]
+    jobs = [sweep.job(*pair) for pair in pending]
     for number, trial in finishing(jobs, "Comparing:", workers, cluster):
         name, seed = pending[number]
         if isinstance(trial, Skipped):
             skipped[name] = min(skipped.get(name, trial.reason), trial.reason)
-        else:
-            store.keep((identities[name], seed), trial)
-            finish(name, seed, trial)
-    trials = {
-        name: [done[name, s] for s in plan.seeds] for name in plan.rows if name not in skipped
-    }
-    for name, own_trials in trials.items():
-        for message in dict.fromkeys(m for trial in own_trials for m in trial.notices):
+            continue
+        if jobs[number].arguments["agent"] is not sweep.agent:
+            trial = sweep.with_curves(name, seed, trial)
+        store.keep((keys[name], seed), trial)
+        done[name, seed] = trial if seed == seeds[0] else trial.light()
+    trials = {name: [done[name, s] for s in seeds] for name in methods if name not in skipped}
+    for name, own in trials.items():
+        for message in dict.fromkeys(m for trial in own for m in trial.notices):
             notice(f"{name}: {message}")
-    return trials, {name: skipped[name] for name in plan.rows if name in skipped}
+    return trials, {name: skipped[name] for name in methods if name in skipped}

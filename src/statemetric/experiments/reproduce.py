@@ -83,6 +83,7 @@ def reproduce(
     workers: int | None = None,
     cluster: str | None = None,
     force: bool = False,
+    resume: bool = False,
     command: str = "",
 ) -> tuple[Runs, list[Claim]]:
     """Runs that `out` already holds are not repeated."""
@@ -91,7 +92,9 @@ def reproduce(
         workers = 1  # starting processes would take longer than the runs
     with locked(out):
         _reserve(out, {"experiment": SHARED_RUNS.get(name, name), "env": request.env}, force)
-        results = run_jobs(jobs, name, store=out / "runs", workers=workers, cluster=cluster)
+        results = run_jobs(
+            jobs, name, store=out / "runs", workers=workers, cluster=cluster, resume=resume
+        )
         runs = Runs(row for rows in results for row in rows)
         claims = [entry | {"format_version": FORMAT_VERSION} for entry in experiment.claims(runs)]
         figure = png(experiment.figure(runs))

@@ -1,43 +1,52 @@
 """The same jobs on Dask distributed. Results come back through the scheduler, not a shared disk."""
 
 import pickle
+import threading
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import is_dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 
 from statemetric.errors import InputError, import_extra
-from statemetric.runs.jobs import Job, execute, uses_gpu
 
 CONNECT_SECONDS, WORKER_SECONDS = 5, 600
+# Jobs seed the process's global generators, so a worker's threads must take turns.
+_ONE_JOB_AT_A_TIME = threading.Lock()
 
 
-def _execute(number: int, function: Callable[..., Any], own: bytes, **shared: Any) -> Any:
-    return execute(number, Job(function, pickle.loads(own) | shared))  # our own bytes
+class Call(NamedTuple):
+    function: Callable[..., Any]
+    arguments: Mapping[str, Any]
+    gpu: bool
 
 
-def _submitted(client: Any, jobs: Mapping[int, Job]) -> list[Any]:
+def _execute(function: Callable[..., Any], own: bytes, /, **shared: Any) -> Any:
+    with _ONE_JOB_AT_A_TIME:
+        return function(**pickle.loads(own), **shared)  # our own bytes
+
+
+def _submitted(client: Any, jobs: Sequence[Call]) -> list[Any]:
     """An argument that several jobs share, such as the buffer, is sent once.
 
     It goes as a task and not by `scatter`, so that it outlives the worker that holds it.
     """
-    given = [v for job in jobs.values() for v in job.arguments.values() if is_dataclass(v)]
+    given = [v for job in jobs for v in job.arguments.values() if is_dataclass(v)]
     uses = Counter(map(id, given))
     common = {id(value): value for value in given if uses[id(value)] > 1}
     sent = {i: client.submit(pickle.loads, cloudpickle.dumps(v)) for i, v in common.items()}
     futures = []
-    for number, job in jobs.items():
+    for job in jobs:
         shared = {k: sent[id(v)] for k, v in job.arguments.items() if id(v) in sent}
         own = cloudpickle.dumps({k: v for k, v in job.arguments.items() if k not in shared})
-        options = {"pure": False, "resources": {"GPU": 1} if uses_gpu(job) else None}
-        futures.append(client.submit(_execute, number, job.function, own, **options, **shared))
+        options = {"pure": False, "resources": {"GPU": 1} if job.gpu else None}
+        futures.append(client.submit(_execute, job.function, own, **options, **shared))
     return futures
 
 
-def run_on_cluster(jobs: Mapping[int, Job], address: str) -> Iterator[tuple[int, Any]]:
+def run_on_cluster(jobs: Sequence[Call], address: str) -> Iterator[Any]:
     """Each job's result, once. The scheduler hands a lost worker's jobs to another."""
     distributed = import_extra("distributed", "cluster")
     try:
@@ -55,7 +64,7 @@ def run_on_cluster(jobs: Mapping[int, Job], address: str) -> Iterator[tuple[int,
         except TimeoutError as error:
             raise InputError(f"No worker joined {address}. Run `dask worker {address}`.") from error
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
-        on_gpu = any(map(uses_gpu, jobs.values()))
+        on_gpu = any(job.gpu for job in jobs)
         if on_gpu and not any(worker["resources"].get("GPU") for worker in workers):
             raise InputError(
                 f'No worker at {address} offers a GPU. Start one with --resources "GPU=1".'

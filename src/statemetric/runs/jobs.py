@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from types import FunctionType
 from typing import Any
 
@@ -19,6 +20,7 @@ from threadpoolctl import threadpool_limits
 from statemetric import progress
 from statemetric.errors import InputError, Notice, check_count
 from statemetric.identity import is_users
+from statemetric.runs.cluster import Call, run_on_cluster
 
 MOST_WORKERS = 1024
 
@@ -97,29 +99,35 @@ def one_thread() -> Iterator[None]:
             torch.set_num_threads(threads)
 
 
-def execute(number: int, job: Job, in_worker: bool = True) -> tuple[int, Any]:
-    if in_worker:
-        keep_freed_memory()
+def _execute(number: int, function: Callable[..., Any], /, **arguments: Any) -> tuple[int, Any]:
     with one_thread(), warnings.catch_warnings():
         warnings.simplefilter("ignore", Notice)  # a job that has some to pass on records them
-        return number, job.function(**job.arguments)
+        return number, function(**arguments)
 
 
-def _packed(job: Job) -> Job | None:
+def _in_worker(number: int, function: Callable[..., Any], /, **arguments: Any) -> tuple[int, Any]:
+    keep_freed_memory()
+    return _execute(number, function, **arguments)
+
+
+def _packed(number: int, job: Job) -> Call | None:
     """The job with the user's code in it made to travel, or None if it has to stay."""
     if job.local:
         return None
     theirs = {k: Carried.of(v) for k, v in job.arguments.items() if getattr(v, "carried", False)}
-    return None if None in theirs.values() else Job(job.function, {**job.arguments, **theirs})
+    call = Call(
+        partial(_in_worker, number, job.function), {**job.arguments, **theirs}, uses_gpu(job)
+    )
+    return None if None in theirs.values() else call
 
 
-def _in_processes(jobs: Mapping[int, Job], workers: int) -> Iterator[tuple[int, Any]]:
+def _in_processes(jobs: Sequence[Call], workers: int) -> Iterator[tuple[int, Any]]:
     with joblib.parallel_config("loky", inner_max_num_threads=1):
         pool = joblib.Parallel(
             workers, return_as="generator_unordered", batch_size=1, max_nbytes=None
         )
     try:
-        results = pool(joblib.delayed(execute)(*item) for item in jobs.items())
+        results = pool(joblib.delayed(job.function)(**job.arguments) for job in jobs)
         for _ in jobs:
             with warnings.catch_warnings():
                 # Importing torch grows a worker enough for it to be replaced, which loses no job.
@@ -154,15 +162,13 @@ def finishing(
     """Each job's number and result, as soon as it has one."""
     workers = worker_count(workers, jobs)
     spread = cluster is not None or (workers > 1 and sum(not job.local for job in jobs) > 1)
-    away = {n: packed for n, job in enumerate(jobs) if spread and (packed := _packed(job))}
+    away = {n: packed for n, job in enumerate(jobs) if spread and (packed := _packed(n, job))}
     here = [n for n in range(len(jobs)) if n not in away]
     results: Iterator[tuple[int, Any]] = iter(())
     if cluster is not None and away:
-        from statemetric.runs.cluster import run_on_cluster
-
-        results = run_on_cluster(away, cluster)
+        results = run_on_cluster([*away.values()], cluster)
     elif away:
-        results = _in_processes(away, min(workers, len(away)))
+        results = _in_processes([*away.values()], min(workers, len(away)))
     pending = [*away, *here]
     with progress.task(description, len(jobs)) as report:
         while pending:
@@ -170,8 +176,10 @@ def finishing(
             at_work = [n for n in pending[:workers] if n in away] or pending[:1]
             labels = dict.fromkeys(jobs[n].label for n in at_work if jobs[n].label)
             report(len(jobs) - len(pending), "; ".join(labels))
-            first = pending[0]
-            number, result = next(results) if first in away else execute(first, jobs[first], False)
+            if (first := pending[0]) in away:
+                number, result = next(results)
+            else:
+                number, result = _execute(first, jobs[first].function, **jobs[first].arguments)
             pending.remove(number)
             yield number, result
         next(results, None)  # let the workers go

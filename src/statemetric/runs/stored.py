@@ -8,7 +8,7 @@ from typing import Any
 from statemetric.errors import notice
 from statemetric.files.archives import check_version
 from statemetric.files.atomic import write_json
-from statemetric.identity import code_version, digest
+from statemetric.identity import code_version, digest, is_hashed_whole
 from statemetric.runs.jobs import Job, finishing
 
 FORMAT_VERSION = 1
@@ -32,15 +32,20 @@ def run_jobs(
     store: Path | None = None,
     workers: int | None = None,
     cluster: str | None = None,
+    resume: bool = False,
 ) -> list[Any]:
-    """The results, in the jobs' order. A `store` keeps each as JSON, under the code's version."""
+    """The results, in the jobs' order. A `store` keeps each as JSON, under the code's version.
+
+    A job whose arguments hold a user's code is run again, unless `resume` is set.
+    """
     paths, results, code = [], [None] * len(jobs), code_version()
     if store:
         if stale := sum(r.get("code") != code for r in map(_record, store.glob("*.json")) if r):
             notice(f"{stale} runs in {store} are of another version of the code, and are not used.")
         keys = ((code, j.function.__module__, j.function.__name__, j.arguments) for j in jobs)
         paths = [store / f"{digest(key)}.json" for key in keys]
-        records = map(_record, paths)
+        reusable = (resume or is_hashed_whole(job.arguments) for job in jobs)
+        records = (_record(path) if ok else {} for path, ok in zip(paths, reusable, strict=True))
         results = [record["result"] if record.get("code") == code else None for record in records]
     pending = [number for number, result in enumerate(results) if result is None]
     for done, result in finishing([jobs[n] for n in pending], description, workers, cluster):

@@ -1,4 +1,4 @@
-"""Methods in seven worlds, from a buffer of random steps, with one budget."""
+"""Methods in seven environments, from a buffer of random steps, with one budget."""
 
 import shlex
 import tempfile
@@ -10,15 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from statemetric.comparison import rows
-from statemetric.comparison.candidates import Candidate, Factors, Trained
+from statemetric.comparison import naming
+from statemetric.comparison.methods import ComparedMethod, Offline, Oracle
 from statemetric.comparison.ranking import Ranking
 from statemetric.comparison.verdict import LEARNED_SHARE
 from statemetric.errors import InputError, notice
 from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim, verdict
 from statemetric.experiments.buffer_only import entry
 from statemetric.experiments.buffer_only.tuning import CHOSEN, OURS, TUNED
-from statemetric.experiments.buffer_only.worlds import EVERY_WORLD, WORLDS
+from statemetric.experiments.buffer_only.worlds import ALL_ENVS, WORLDS
 from statemetric.experiments.reproduce import reproduce
 from statemetric.files.atomic import PathLike
 from statemetric.learn.method import changed
@@ -28,14 +28,14 @@ from statemetric.runs.jobs import Job
 
 RAW = ("raw", "raw-replay")
 ROWS = (*RAW, "random", *TUNED)
-# Ours with one term removed, in the noisy worlds.
+# Ours with one term removed, in the environments with distractors.
 ABLATIONS: dict[str, dict[str, Any]] = {
     "no-action": {"action_weight": 0},
     "no-motion": {"motion_weight": 0},
     "no-value": {"value_weight": 0},
     "no-spacing": {"spacing": "none"},
 }
-NOISY = [name for name, world in WORLDS.items() if world.noise]
+NOISY = [name for name, spec in WORLDS.items() if spec.distractors]
 CLEAN, UNCONTROLLABLE = ("frozenlake", "xysquares"), "beacon"
 LEAST_NEAREST, LEAST_RANK, MOST_BELOW_RAW = 0.9, 0.8, 0.05
 
@@ -43,7 +43,7 @@ LEAST_NEAREST, LEAST_RANK, MOST_BELOW_RAW = 0.9, 0.8, 0.05
 class Standing(NamedTuple):
     """Returns are shares, from a random policy's (0) to the best possible (1).
 
-    In the game, whose best nobody knows, they are points above a random policy's.
+    In the game, whose optimum is unknown, they are points above a random policy's.
     """
 
     mean: float
@@ -54,7 +54,7 @@ class Standing(NamedTuple):
 
 
 def leaderboard(
-    methods: rows.Methods | None = None,
+    methods: naming.Methods | None = None,
     *,
     scale: str = "standard",
     seed: int = 0,
@@ -62,25 +62,38 @@ def leaderboard(
     workers: int | None = None,
     cluster: str | None = None,
     out: PathLike | None = None,
+    resume: bool = False,
+    force: bool = False,
 ) -> dict[str, dict[str, dict[str, Any]]]:
-    """Run `methods`, as `compare` takes them, in each of the leaderboard's worlds.
+    """Compare methods in each of the leaderboard's environments.
 
-    Per world and method, best first: the `mean` of learning as a share of the best possible, its
-    `interval`, the `rank`, and the rows that it is clearly `ahead_of` and `behind`. `scale` is
-    "quick", "standard" or "paper". With `out`, that folder gets the report, and a run resumes.
+    Args:
+        methods: As `compare` takes them. By default, the published ones.
+        scale: The budget: "quick", "standard" or "paper".
+        seed: The first seed.
+        device: Where encoders train: "cpu", "cuda" or "cuda:N".
+        workers: The number of local processes. By default, one per core.
+        cluster: The address of a Dask scheduler to run on.
+        out: A folder for the report and for finished runs.
+        resume: Also reuse stored runs that involve your own code, which is taken to be unchanged.
+        force: Replace another experiment's results in `out`, and files there that are not ours.
+
+    Returns:
+        Per environment and method, best first: the `mean` area under the learning curve, from a
+        random policy's (0) to an optimal one's (1), its `interval`, the `rank`, and the methods
+        that it is significantly `ahead_of` and `behind`.
     """
-    request = Request(scale, seed, None, device, None if methods is None else rows.named(methods))
+    request = Request(scale, seed, None, device, None if methods is None else naming.named(methods))
     with tempfile.TemporaryDirectory() as scratch:
-        runs, _ = reproduce(
-            "leaderboard", request, Path(out or scratch), workers=workers, cluster=cluster
-        )
+        how: dict[str, Any] = {"workers": workers, "cluster": cluster, "resume": resume}
+        runs, _ = reproduce("leaderboard", request, Path(out or scratch), force=force, **how)
     return {w: {name: s._asdict() for name, s in standings(runs, w).items()} for w in WORLDS}
 
 
 def run(
     world: str,
     method: str,
-    candidate: Candidate,
+    compared: ComparedMethod,
     flags: str | None,
     scale: str,
     seed: int,
@@ -90,34 +103,29 @@ def run(
         f"statemetric reproduce leaderboard --scale {scale} --seed {seed} --device {device} "
         f"--only seed={seed} --only world={world} {flags}"
     )
-    [row] = entry.run(world, method, candidate, scale, seed, device)
+    [row] = entry.run(world, method, compared, scale, seed, device)
     return [row | {"command": flags and command}]
 
 
-def _row(name: str, row: rows.Row) -> dict[str, Any]:
+def _arguments(name: str, given: naming.MethodLike) -> dict[str, Any]:
     """Ours start from their tuned settings, and can be named on a command line."""
-    plain = rows.candidate(name, row, can_act=False)
-    if isinstance(plain, Factors):
+    compared, flags = naming.compared(name, given), None
+    if isinstance(compared, Oracle):
         raise InputError("The leaderboard ranks encoders of observations. Leave factors out.")
-    if isinstance(row, str) and row in rows.CONTROLS:
-        return {"method": name, "candidate": plain, "flags": f"--methods {row}"}
-    if type(plain) is not Trained or type(plain.method) not in registry.METHODS.values():
-        return {"method": name, "candidate": plain, "flags": None}
-    own = plain.method
-    settings = [f"--set={own.name}.{key}={value}" for key, value in changed(own).items()]
-    flags = None if plain.network else shlex.join(["--methods", own.name, *settings])
-    return {
-        "method": name,
-        "candidate": entry.candidate_of(name, row, CHOSEN.get(own.name, {})),
-        "flags": flags,
-    }
+    if isinstance(given, str) and given in naming.CONTROLS:
+        flags = f"--methods {given}"
+    elif type(compared) is Offline and type(own := compared.method) in registry.METHODS.values():
+        settings = [f"--set={own.name}.{key}={v}" for key, v in sorted(changed(own).items())]
+        flags = None if compared.network else shlex.join(["--methods", own.name, *settings])
+        compared = entry.with_tuning(name, given, CHOSEN.get(own.name, {}))
+    return {"method": name, "compared": compared, "flags": flags}
 
 
-def _table(request: Request, world: str) -> dict[str, rows.Row]:
+def _table(request: Request, world: str) -> dict[str, naming.MethodLike]:
     if request.methods is not None:
         return dict(request.methods)
     usual = request.pick((*RAW, "acro", OURS), ROWS, ROWS)
-    table = rows.named(request.choose("method", usual, {*registry.METHODS, *RAW}))
+    table = naming.named(request.choose("method", usual, {*registry.METHODS, *RAW}))
     if world in NOISY and request.scale != "quick":
         table |= {name: registry.method(OURS, **less) for name, less in ABLATIONS.items()}
     return table
@@ -129,12 +137,12 @@ def jobs(request: Request) -> list[Job]:
         Job(
             run,
             shared | row | {"world": world, "seed": seed},
-            row["candidate"].local,
+            row["compared"].local,
             f"{row['method']} in {world}",
         )
         for seed in request.seeds(5, 10)[: request.pick(1, None, None)]
-        for world in request.choose("world", WORLDS, EVERY_WORLD)
-        for row in starmap(_row, _table(request, world).items())
+        for world in request.choose("world", WORLDS, ALL_ENVS)
+        for row in starmap(_arguments, _table(request, world).items())
     ]
 
 
@@ -169,12 +177,12 @@ def _claim(text: str, standing: Standing, holds: bool) -> Claim:
 
 
 def decides(table: dict[str, Standing]) -> bool:
-    """A world in which an untrained network ties with the best decides nothing."""
+    """An environment in which an untrained network ties with the best is uninformative."""
     return "random" not in table or bool(table["random"].behind)
 
 
 def _goals(runs: Runs, name: str, world: str) -> Iterator[Claim]:
-    """Those that the table has the rows for. A tie does not count for what has not learned."""
+    """Those that the table has the methods for. A tie does not count for what has not learned."""
     table, seeds = standings(runs, world), runs.where(world=world, method=name)
     if (own := table.get(name)) is None:
         return
@@ -183,14 +191,14 @@ def _goals(runs: Runs, name: str, world: str) -> Iterator[Claim]:
         level = own.mean > LEARNED_SHARE and not rivals & {*own.behind}
         yield _claim(f"{world}: {name} is above or level with every other method", own, level)
     if world in NOISY and {*RAW} <= rivals:
-        text = f"{world}: {name} is clearly above both raw rows"
+        text = f"{world}: {name} is clearly above both raw baselines"
         yield _claim(text, own, {*RAW} <= {*own.ahead_of})
     if world == UNCONTROLLABLE and "acro" in rivals:
         yield _claim(f"{world}: {name} is clearly above acro", own, "acro" in own.ahead_of)
     if world in NOISY:
         text = f"{world}: {name}'s nearest latent is right over {LEAST_NEAREST:.0%} of the time"
         yield claim(text, None, seeds.column("nearest"), above=LEAST_NEAREST)
-        text = f"{world}: its rank correlation with steps apart is over {LEAST_RANK}"
+        text = f"{world}: its rank correlation with path length is over {LEAST_RANK}"
         yield claim(text, None, seeds.column("steps_apart"), above=LEAST_RANK)
     if world in CLEAN and "raw" in rivals:
         ours, raw = (
@@ -208,11 +216,11 @@ def claims(runs: Runs) -> list[Claim]:
     for name, world, why in {(r["method"], r["world"], r.get("skipped")): 0 for r in runs}:
         if why:
             notice(f"Left out {name} in {world}: {why}")
-    judged = [n for n in runs.distinct("method") if n == OURS or n not in (*ROWS, *ABLATIONS)]
-    found = [goal for name in judged for world in WORLDS for goal in _goals(runs, name, world)]
+    tested = [n for n in runs.distinct("method") if n == OURS or n not in (*ROWS, *ABLATIONS)]
+    found = [goal for name in tested for world in WORLDS for goal in _goals(runs, name, world)]
     for world in WORLDS:
         if untrained := (table := standings(runs, world)).get("random"):
-            text = f"{world} decides something: an untrained network is clearly behind"
+            text = f"{world} is informative: an untrained network is clearly behind"
             found.append(_claim(text, untrained, decides(table)))
     return found
 
@@ -227,14 +235,16 @@ def figure(runs: Runs) -> Figure:
             panel.plot(own.interval or [own.mean] * 2, [row] * 2, color=colour)
             panel.plot(own.mean, row, "o", color=colour, markersize=4)
         unit = " (points)" if isinstance(WORLDS[world].source, str) else ""
-        panel.set_title(world + unit + ("" if decides(table) else ": decides nothing"), fontsize=10)
+        panel.set_title(world + unit + ("" if decides(table) else ": uninformative"), fontsize=10)
     for row, name in enumerate(names):
         right = [r.get("nearest") or 0 for r in runs.where(method=name, world=NOISY)]
         axes[-1, -1].barh(row, np.mean(right), color=colours[name])
-    axes[-1, -1].set_title("nearest latent is right, in noise", fontsize=10)
+    axes[-1, -1].set_title("nearest latent is right, with distractors", fontsize=10)
     axes[0, 0].set_yticks(range(len(names)), map(as_text, names))
     axes[0, 0].invert_yaxis()
-    result.supxlabel("learning, from a random policy (0) to the best possible (1)", fontsize=10)
+    result.supxlabel(
+        "area under the learning curve, from a random policy (0) to an optimal one (1)", fontsize=10
+    )
     return result
 
 

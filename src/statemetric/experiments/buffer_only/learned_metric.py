@@ -15,7 +15,7 @@ from statemetric.runs.jobs import Job
 from statemetric.scores.agreement import agreement
 from statemetric.scores.references import Reference, estimated, pairs_among
 
-MODELS = {
+MDPS = {
     "gridworld": gridworld,
     "frozenlake": lambda: sources.load_mdp("FrozenLake8x8-v1"),
     "taxi": lambda: sources.load_mdp("Taxi-v4"),
@@ -26,7 +26,7 @@ SIZES, WITHIN = (2000, 5000, 20_000, 100_000), 0.05
 
 def run(world: str, estimator: str, rows: int, updates: int, seed: int, device: str) -> list[Row]:
     """Scored on the pairs of states that the buffer holds. A refused buffer gives no row."""
-    mdp = MODELS[world]()
+    mdp = MDPS[world]()
     buffer = sources.collect(mdp, rows, seed, exploring_starts=True)
     try:
         learned = learn_metric(buffer, estimator=estimator, steps=updates, seed=seed, device=device)
@@ -52,7 +52,7 @@ def jobs(request: Request) -> list[Job]:
     shared = {"updates": request.pick(2, 3000, 30_000), "device": request.device}
     return [
         Job(run, shared | {"world": world, "estimator": estimator, "rows": rows, "seed": seed})
-        for world in list(MODELS)[: request.pick(2, None, None)]
+        for world in list(MDPS)[: request.pick(2, None, None)]
         for seed in request.seeds(3, 10)
         for estimator, chosen in (("table", sizes), ("network", sizes[-1:]))
         for rows in chosen
@@ -74,9 +74,9 @@ def claims(runs: Runs) -> list[Claim]:
 
 
 def figure(runs: Runs) -> Figure:
-    worlds = runs.distinct("world")
-    result, axes = grid(1, len(worlds), 2.7, 2.6, sharey=True)
-    for world, panel in zip(worlds, axes.flat, strict=True):
+    envs = runs.distinct("world")
+    result, axes = grid(1, len(envs), 2.7, 2.6, sharey=True)
+    for world, panel in zip(envs, axes.flat, strict=True):
         for estimator in ("table", "network"):
             if own := Runs(sorted(runs.where(world=world, estimator=estimator), key=_size)):
                 band(panel, *own.against("rows", "gap"), estimator, marker="o")

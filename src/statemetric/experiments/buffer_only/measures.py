@@ -10,9 +10,9 @@ from scipy.sparse.csgraph import shortest_path
 from scipy.spatial.distance import cdist
 from scipy.stats import spearmanr
 
+from statemetric.agents.observations import Representation
 from statemetric.buffers.buffer import Buffer
-from statemetric.comparison.candidates import Representation
-from statemetric.comparison.study import Study
+from statemetric.comparison.plan import Plan
 from statemetric.comparison.trial import Trial
 from statemetric.mdp.model import MDP
 from statemetric.scores import references
@@ -34,15 +34,15 @@ def fewest_steps(mdp: MDP) -> NDArray[np.float64]:
     return shortest_path(linked.tocsr(), directed=False, unweighted=True)
 
 
-def against_states(latents: NDArray[Any], fresh: Buffer, mdp: MDP) -> dict[str, float | None]:
-    """How often the nearest latent is of the same state, and the rank correlation with steps apart.
+def against_states(latents: NDArray[Any], held_out: Buffer, mdp: MDP) -> dict[str, float | None]:
+    """How often the nearest latent is of the same state, and the correlation with path length.
 
-    Rows of one episode share their noise, so only pairs from two episodes count; and for the
-    correlation only states that some steps join.
+    Observations of one episode share their distractors, so only pairs from two episodes count;
+    and for the correlation only states that a path connects.
     """
-    assert fresh.states is not None
-    assert fresh.episode_starts is not None
-    states, episodes = fresh.states, fresh.episode_starts.cumsum()
+    assert held_out.states is not None
+    assert held_out.episode_starts is not None
+    states, episodes = held_out.states, held_out.episode_starts.cumsum()
     apart, other = cdist(latents, latents), episodes[:, None] != episodes
     met_again = (other & (states[:, None] == states)).any(1)
     right = states[np.where(other, apart, np.inf).argmin(1)] == states
@@ -55,24 +55,24 @@ def against_states(latents: NDArray[Any], fresh: Buffer, mdp: MDP) -> dict[str, 
     }
 
 
-def _against_estimate(latents: NDArray[Any], study: Study, seed: int) -> float | None:
-    if study.estimate is None:
+def _against_estimate(latents: NDArray[Any], plan: Plan, seed: int) -> float | None:
+    if plan.estimate is None:
         return None
     first, second = np.random.default_rng(seed).integers(len(latents), size=(2, PAIRS))
     found = references.estimated(
-        study.estimate, study.held_out, references.Pairs(first, second, True)
+        plan.estimate, plan.held_out, references.Pairs(first, second, True)
     )
     return _spearman(references.pair_distances(latents, found.pairs, 2), found.distances)
 
 
-def measures(study: Study, made: Representation, trial: Trial, seed: int) -> dict[str, Any]:
-    """On the held-out steps, from the buffer alone; then against the model, if there is one."""
-    fresh, scores = study.held_out, trial.scores
-    latents = made.latents(fresh)
-    if study.table is not None:  # the trial scored each state once, and no steps
-        scores = score(latents, buffer=replace(fresh, states=None), dci=False, seed=seed)
-    found = flat(scores) | {"learned_metric": _against_estimate(latents, study, seed)}
-    if study.metric is None or fresh.states is None:
+def measures(plan: Plan, made: Representation, trial: Trial, seed: int) -> dict[str, Any]:
+    """On the held-out steps, from the buffer alone; then against the MDP, if there is one."""
+    held_out, scores = plan.held_out, trial.scores
+    latents = made.latents(held_out)
+    if plan.table is not None:  # the trial scored each state once, and no steps
+        scores = score(latents, buffer=replace(held_out, states=None), dci=False, seed=seed)
+    found = flat(scores) | {"learned_metric": _against_estimate(latents, plan, seed)}
+    if plan.metric is None or held_out.states is None:
         return found
     truth = flat(trial.scores, truth=True)
-    return found | truth | against_states(latents, fresh, study.metric.mdp)
+    return found | truth | against_states(latents, held_out, plan.metric.mdp)

@@ -1,4 +1,4 @@
-"""Which scores foretell how soon an agent learns? The leaderboard's encoders, and worse ones."""
+"""Which scores predict how soon an agent learns? The leaderboard's encoders, and worse ones."""
 
 from collections.abc import Mapping, Sequence
 from itertools import chain, combinations, product
@@ -16,7 +16,7 @@ from statemetric.runs.jobs import Job
 from statemetric.scores.intervals import mean_interval
 from statemetric.scores.rule import HEALTH, Rule, merits
 
-# No model lies under worlds on both sides.
+# No MDP underlies environments on both sides.
 CHOSEN_ON = ("frozenlake", "noisy-lake", "noisy-doorkey")
 LEFT_OUT = tuple(world for world in WORLDS if world not in CHOSEN_ON)
 FROM_BUFFER = (
@@ -42,63 +42,63 @@ def fields(runs: Runs, world: str) -> list[Runs]:
     return [here.where(seed=seed) for seed in here.distinct("seed")]
 
 
-def _correlation(field: Runs, rule: Rule) -> float:
-    """Spearman's. Scores that tell nothing apart foretell nothing, so that counts as 0."""
-    ranks = rankdata(merits(field, rule)), rankdata(field.column("learning"))
+def _correlation(group: Runs, rule: Rule) -> float:
+    """Spearman's. A constant score predicts nothing, so that counts as 0."""
+    ranks = rankdata(merits(group, rule)), rankdata(group.column("learning"))
     return float(np.corrcoef(*ranks)[0, 1]) if all(map(np.ptp, ranks)) else 0.0
 
 
-def correlations(worlds: Sequence[Sequence[Runs]], rule: Rule) -> NDArray[np.float64]:
-    """Per seed, the mean over these worlds' `fields`."""
-    return np.mean([[_correlation(field, rule) for field in own] for own in worlds], 0)
+def correlations(envs: Sequence[Sequence[Runs]], rule: Rule) -> NDArray[np.float64]:
+    """Per seed, the mean over these environments' `fields`."""
+    return np.mean([[_correlation(group, rule) for group in own] for own in envs], 0)
 
 
-def among_best(runs: Runs, worlds: Sequence[str]) -> Mapping[str, set[str]]:
-    """Per world, the rows that no other is clearly ahead of."""
-    tables = {w: leaderboard.standings(Runs(chain(*fields(runs, w))), w) for w in worlds}
+def among_best(runs: Runs, envs: Sequence[str]) -> Mapping[str, set[str]]:
+    """Per environment, the methods that no other is significantly ahead of."""
+    tables = {w: leaderboard.standings(Runs(chain(*fields(runs, w))), w) for w in envs}
     return {w: {n for n, own in table.items() if not own.behind} for w, table in tables.items()}
 
 
 def picks(runs: Runs, best: Mapping[str, set[str]], rule: Rule) -> NDArray[np.float64]:
-    """Per seed, the share of worlds in which the rule's favourite is among the best.
+    """Per seed, the share of environments in which the rule's favourite is among the best.
 
     Joint favourites share the pick, so the empty rule gives chance.
     """
 
-    def hit(field: Runs, world: str) -> float:
-        merit = merits(field, rule)
-        good = np.array([row["method"] in best[world] for row in field])
+    def hit(group: Runs, world: str) -> float:
+        merit = merits(group, rule)
+        good = np.array([row["method"] in best[world] for row in group])
         return float(good[merit == merit.max()].mean())
 
-    return np.mean([[hit(field, world) for field in fields(runs, world)] for world in best], 0)
+    return np.mean([[hit(group, world) for group in fields(runs, world)] for world in best], 0)
 
 
 def chosen_rule(runs: Runs) -> Rule:
     """Of up to three scores from a buffer, each counting for or against."""
-    worlds = [fields(runs, world) for world in CHOSEN_ON]
+    envs = [fields(runs, world) for world in CHOSEN_ON]
     rules = (
         dict(zip(names, signs, strict=True))
         for count in range(1, MOST_SCORES + 1)
         for names in combinations(FROM_BUFFER, count)
         for signs in product((1, -1), repeat=count)
     )
-    return max(rules, key=lambda rule: correlations(worlds, rule).mean())
+    return max(rules, key=lambda rule: correlations(envs, rule).mean())
 
 
 def claims(runs: Runs) -> list[Claim]:
     rule, best = chosen_rule(runs), among_best(runs, LEFT_OUT)
     words = " ".join(f"{'+' if sign > 0 else '-'}{name}" for name, sign in rule.items())
-    worlds = {world: fields(runs, world) for world in LEFT_OUT}
-    modelled = [own for world, own in worlds.items() if not isinstance(WORLDS[world].source, str)]
-    text = f"The rule ({words}) correlates over {GOAL} with learning in the worlds left out"
+    envs = {world: fields(runs, world) for world in LEFT_OUT}
+    modelled = [own for world, own in envs.items() if not isinstance(WORLDS[world].source, str)]
+    text = f"The rule ({words}) correlates over {GOAL} with learning in held-out environments"
     return [
-        claim(text, None, correlations([*worlds.values()], rule), above=GOAL),
+        claim(text, None, correlations([*envs.values()], rule), above=GOAL),
         *(
             claim(f"The same in {world}", None, correlations([own], rule), above=GOAL)
-            for world, own in worlds.items()
+            for world, own in envs.items()
         ),
         claim(
-            "Its favourite there ties with the best more often than a blind pick (its lead)",
+            "Its favourite there ties with the best more often than a random pick (its lead)",
             None,
             picks(runs, best, rule) - picks(runs, best, {}),
             above=0,
@@ -123,7 +123,7 @@ def figure(runs: Runs) -> Figure:
                 colour = COLOURS[1 if not row else 2 * (name in FROM_MODEL)]
                 panel.plot(np.clip(ends, -1, 1), [row] * 2, mean, row, "o", color=colour, ms=4)
         panel.axvline(0, color="grey", linestyle=":")
-        panel.set_title(world + " (left out)" * (world in LEFT_OUT), fontsize=10)
+        panel.set_title(world + " (held out)" * (world in LEFT_OUT), fontsize=10)
     axes[-1, -1].set_axis_off()
     axes[0, 0].set_yticks(range(len(rules)), rules)
     axes[0, 0].invert_yaxis()
@@ -134,7 +134,7 @@ def figure(runs: Runs) -> Figure:
 EXPERIMENT = Experiment(
     "predictors",
     "statemetric",
-    "Which scores foretell how soon an agent learns, and does a buffer alone suffice?",
+    "Which scores predict how soon an agent learns, and does a buffer alone suffice?",
     jobs,
     claims,
     figure,

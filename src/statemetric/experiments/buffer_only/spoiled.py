@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import torch
 from torch import nn
 
-from statemetric.comparison.candidates import Candidate, Representation
-from statemetric.comparison.judge import Judge
-from statemetric.comparison.study import Study
+from statemetric.agents.observations import Representation
+from statemetric.comparison.methods import ComparedMethod, representation
+from statemetric.comparison.plan import Plan
 from statemetric.encoders.encoder import Encoder
 from statemetric.experiments.base import Row
 from statemetric.experiments.buffer_only import entry
-from statemetric.experiments.buffer_only.worlds import study_of
+from statemetric.experiments.buffer_only.worlds import plan_of
 from statemetric.methods.training import train_encoder
 
 SHARES = (0.05, 0.3)  # of the leaderboard's updates
@@ -35,11 +35,11 @@ def _shake(layers: list[nn.Linear], generator: torch.Generator) -> None:
 
 
 @dataclass
-class _Ready(Candidate):
+class _Ready(ComparedMethod):
     encoder: Encoder
 
-    def make(self, study: Study, judge: Judge | None, seed: int, device: str) -> Representation:
-        return Representation.of(self.encoder, "offline", None)
+    def make(self, plan: Plan, seed: int, device: str) -> Representation:
+        return representation(self.encoder, "offline", None)
 
 
 @torch.no_grad()
@@ -52,7 +52,7 @@ def damaged(encoder: Encoder, damage: Damage, seed: int) -> Encoder:
 
 def run(world: str, scale: str, seed: int, device: str) -> list[Row]:
     steps, updates, effort, _ = entry.BUDGETS[scale]
-    buffer = study_of(world, steps, updates, effort, seed).training
+    buffer = plan_of(world, steps, updates, effort, seed).training
     earliest, early = (
         train_encoder(buffer, "controllable", seed, device=device, steps=count, batch=128).cpu()
         for count in (max(1, round(share * updates)) for share in SHARES)

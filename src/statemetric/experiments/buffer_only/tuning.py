@@ -1,4 +1,4 @@
-"""The leaderboard's settings: four candidates for every method, on other worlds and another seed.
+"""The leaderboard's settings: four tries for every method, in other environments, on another seed.
 
 A winner of its own runs cannot fail, so this experiment makes no claims.
 """
@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from statemetric.experiments.base import Experiment, Request, Runs
-from statemetric.experiments.buffer_only.entry import candidate_of, run, share_of_best
-from statemetric.experiments.buffer_only.worlds import EVERY_WORLD, TUNING_WORLDS
+from statemetric.experiments.buffer_only.entry import run, share_of_best, with_tuning
+from statemetric.experiments.buffer_only.worlds import ALL_ENVS, TUNING_ENVS
 from statemetric.report.figures import grid
 from statemetric.runs.jobs import Job
 
@@ -43,24 +43,24 @@ CHOSEN: dict[str, dict[str, Any]] = {
 }
 
 
-def candidates(method: str) -> list[dict[str, Any]]:
+def tried_settings(method: str) -> list[dict[str, Any]]:
     return [{}, {"rate": 1e-3}, {"standardise": True}, OWN_CHANGE[method]]
 
 
 def jobs(request: Request) -> list[Job]:
     shared = {"scale": request.scale, "seed": FIRST_SEED + request.seed, "device": request.device}
     return [
-        Job(run, shared | {"world": world, "method": m, "candidate": candidate_of(m, m, settings)})
+        Job(run, shared | {"world": world, "method": m, "compared": with_tuning(m, m, settings)})
         for world in request.choose(
-            "world", [*TUNING_WORLDS][: request.pick(1, None, None)], EVERY_WORLD
+            "world", [*TUNING_ENVS][: request.pick(1, None, None)], ALL_ENVS
         )
         for m in request.choose("method", request.pick((OURS,), TUNED, TUNED), OWN_CHANGE)
-        for settings in candidates(m)
+        for settings in tried_settings(m)
     ]
 
 
 def merits(runs: Runs, method: str) -> list[float]:
-    """Per candidate, the mean of learning over the worlds. A run that diverged counts as 0."""
+    """Per setting tried, the mean of learning over the environments. A diverged run counts as 0."""
     own = runs.where(method=method)
     shares = [0.0 if row.get("skipped") else share_of_best(row, "learning") for row in own]
     return np.reshape(shares, (-1, len(TRIED))).mean(0).tolist()
@@ -72,7 +72,9 @@ def figure(runs: Runs) -> Figure:
     table = np.array([merits(runs, method) for method in methods])
     for column, label, marker in zip(table.T, TRIED, "osD^", strict=True):
         panel.plot(column, methods, marker, label=label, alpha=0.8)
-    panel.set_xlabel("learning, from a random policy (0) to the best possible (1)")
+    panel.set_xlabel(
+        "area under the learning curve, from a random policy (0) to an optimal one (1)"
+    )
     panel.invert_yaxis()
     panel.legend(fontsize=8)
     return result

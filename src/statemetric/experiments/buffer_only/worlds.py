@@ -1,4 +1,4 @@
-"""The leaderboard's worlds, with the data and the agent's budget that every method gets in each."""
+"""The leaderboard's environments, with the data and the agent that every method gets in each."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -7,11 +7,12 @@ from functools import lru_cache, partial
 import gymnasium as gym
 
 from statemetric import sources
-from statemetric.comparison import study as studies
-from statemetric.comparison.calibration import calibrated
-from statemetric.comparison.judge import Judge
-from statemetric.comparison.study import Study
-from statemetric.comparison.task import Task, open_task
+from statemetric.agents.batched import OffPolicyAgent
+from statemetric.agents.task import Task
+from statemetric.comparison import plan as planning
+from statemetric.comparison.environment import open_task
+from statemetric.comparison.plan import Plan
+from statemetric.comparison.tuning import tuned_agent
 from statemetric.envs.finite import FiniteEnv, starting_anywhere
 from statemetric.envs.noise import Noisy
 from statemetric.errors import import_extra
@@ -52,63 +53,63 @@ def beacon() -> MDP:
 
 
 @dataclass(frozen=True)
-class World:
-    source: Callable[[], MDP] | str  # a finite model, or the id of an environment without one
+class EnvSpec:
+    source: Callable[[], MDP] | str  # a tabular MDP, or the id of an environment without one
     agent_steps: int
-    noise: Callable[[gym.Env[object, object]], Noisy] | None = None
+    distractors: Callable[[gym.Env[object, object]], Noisy] | None = None
 
 
 WORLDS = {
-    "frozenlake": World(partial(lake, True), 300_000),
-    "xysquares": World(squares, 60_000),
-    "noisy-lake": World(partial(lake, False), 10_000, Noisy),
-    "noisy-xysquares": World(squares, 10_000, Noisy),
-    "noisy-doorkey": World(door_and_key, 10_000, partial(Noisy, strength=0.5)),
-    "beacon": World(beacon, 10_000, Noisy),
-    "breakout": World("MinAtar/Breakout-v1", 20_000),
+    "frozenlake": EnvSpec(partial(lake, True), 300_000),
+    "xysquares": EnvSpec(squares, 60_000),
+    "noisy-lake": EnvSpec(partial(lake, False), 10_000, Noisy),
+    "noisy-xysquares": EnvSpec(squares, 10_000, Noisy),
+    "noisy-doorkey": EnvSpec(door_and_key, 10_000, partial(Noisy, strength=0.5)),
+    "beacon": EnvSpec(beacon, 10_000, Noisy),
+    "breakout": EnvSpec("MinAtar/Breakout-v1", 20_000),
 }
-# For choosing settings: other models, behind other noise.
-TUNING_WORLDS = {
-    "noisy-gridworld": World(
+# For choosing settings: other MDPs, with other distractors.
+TUNING_ENVS = {
+    "noisy-gridworld": EnvSpec(
         partial(gridworld, "OH"), 10_000, partial(Noisy, mixing="nonlinear", mixing_seed=1)
     ),
-    "noisy-room": World(partial(level, "Empty-6x6"), 10_000, partial(Noisy, strength=0.7)),
+    "noisy-room": EnvSpec(partial(level, "Empty-6x6"), 10_000, partial(Noisy, strength=0.7)),
 }
-# These run only when named: their observations repeat, or every row ties in them.
-SPARE_WORLDS = {
-    "distractor": World(partial(squares, 0), 60_000),
-    "gridworld": World(partial(gridworld, "OH"), 60_000),
-    "doorkey": World(door_and_key, 60_000),
-    "cartpole": World("CartPole-v1", 12_000),
+# These run only when named: their observations repeat, or every method ties in them.
+SPARE_ENVS = {
+    "distractor": EnvSpec(partial(squares, 0), 60_000),
+    "gridworld": EnvSpec(partial(gridworld, "OH"), 60_000),
+    "doorkey": EnvSpec(door_and_key, 60_000),
+    "cartpole": EnvSpec("CartPole-v1", 12_000),
 }
-EVERY_WORLD = WORLDS | TUNING_WORLDS | SPARE_WORLDS
+ALL_ENVS = WORLDS | TUNING_ENVS | SPARE_ENVS
 
 
-@lru_cache(len(EVERY_WORLD))
+@lru_cache(len(ALL_ENVS))
 def task_of(name: str) -> tuple[Task, Metric | None]:
-    world = EVERY_WORLD[name]
-    if isinstance(world.source, str):
-        return open_task(world.source, {"max_episode_steps": GAME_EPISODE}, 0), None
-    mdp = starting_anywhere(world.source())  # or the agents' luck in exploring would decide
-    if world.noise is None:
+    spec = ALL_ENVS[name]
+    if isinstance(spec.source, str):
+        return open_task(spec.source, {"max_episode_steps": GAME_EPISODE}, 0), None
+    mdp = starting_anywhere(spec.source())  # or the agents' luck in exploring would decide
+    if spec.distractors is None:
         task = open_task(mdp, {"max_episode_steps": CLEAN_EPISODE}, 0)
     else:
         task = open_task(
-            world.noise(gym.wrappers.TimeLimit(FiniteEnv(mdp), NOISY_EPISODE)), None, 0
+            spec.distractors(gym.wrappers.TimeLimit(FiniteEnv(mdp), NOISY_EPISODE)), None, 0
         )
-    return task, studies.metric_of(task, Study.c_t)
+    return task, planning.metric_of(task, Plan.c_t)
 
 
-@lru_cache(len(EVERY_WORLD))
-def judge_of(name: str, effort: float, agents: int) -> Judge:
-    steps = max(100, round(effort * EVERY_WORLD[name].agent_steps))
-    return replace(calibrated(task_of(name)[0], effort, steps, workers=1), agents=agents)
+@lru_cache(len(ALL_ENVS))
+def agent_of(name: str, effort: float, agents: int) -> OffPolicyAgent:
+    steps = max(100, round(effort * ALL_ENVS[name].agent_steps))
+    return replace(tuned_agent(task_of(name)[0], effort, steps, workers=1), runs=agents)
 
 
 @lru_cache(1)
-def study_of(name: str, rows: int, updates: int, effort: float, seed: int) -> Study:
-    """Each seed has its own random steps, with exploring starts where there is a model."""
+def plan_of(name: str, steps: int, updates: int, effort: float, seed: int) -> Plan:
+    """Each seed has its own random steps, with exploring starts where there is a tabular MDP."""
     task, metric = task_of(name)
-    data = studies.collected(task, rows, seed, exploring_starts=metric is not None)
-    study = Study(task, *data, None, effort=effort, train_steps=updates, dci=False)
-    return replace(study, metric=metric, estimate=studies.estimate_of(study, seed, "cpu"))
+    data = planning.collected(task, steps, seed, exploring_starts=metric is not None)
+    plan = Plan(task, *data, None, effort=effort, train_steps=updates, dci=False)
+    return replace(plan, metric=metric, estimate=planning.estimate_of(plan, seed, "cpu"))

@@ -8,17 +8,17 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from statemetric.agents.compiled import CompiledDQN
-from statemetric.agents.senses import normalised
+from statemetric.agents.observations import normalised
 from statemetric.agents.settings import DQNSettings, Weights
-from statemetric.comparison.unseen import unseen_returns
+from statemetric.agents.unseen import unseen_returns
 from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim
 from statemetric.experiments.michlo.world import IN_THE_PAPER, model, trained
 from statemetric.mdp.values import policy_return
 from statemetric.report.figures import grid
 from statemetric.runs.jobs import Job
 
-YARDSTICKS = ("true position", "one-hot state")
-ENCODERS = (*IN_THE_PAPER, "Ada-TVAE temporal, actions", *YARDSTICKS)
+BASELINES = ("true position", "one-hot state")
+ENCODERS = (*IN_THE_PAPER, "Ada-TVAE temporal, actions", *BASELINES)
 EPISODES, EPISODE_STEPS, AGENTS = 300, 500, 5
 AGENT = DQNSettings(steps=EPISODES * EPISODE_STEPS, exploration=1 / 30, target_every=200)
 NETWORKS = {"64 units": 64, "16 units": 16, "8 units": 8, "linear": None}  # the paper gives none
@@ -37,11 +37,11 @@ def _agent(network: str, inputs: NDArray[np.float32], limit: int, seed: int) -> 
 
 def run(encoder: str, scale: str, seed: int, device: str) -> list[Row]:
     mdp, quick = model(), scale == "quick"
-    if encoder in YARDSTICKS:
+    if encoder in BASELINES:
         table = np.eye(mdp.n_states) if encoder == "one-hot state" else np.asarray(mdp.factors)
     else:
         table = trained(encoder, scale, seed, device).encode(mdp.observations)
-    inputs, rows, limit = normalised(table, table), [], 5 if quick else EPISODE_STEPS
+    inputs, rows, limit = normalised(table), [], 5 if quick else EPISODE_STEPS
     unseen = unseen_returns(mdp, table, AGENT.gamma, limit, seed, 0 if quick else 1).mean()
     for network, number in product(NETWORKS, range(1 if quick else AGENTS)):
         agent = _agent(network, inputs, limit, AGENTS * seed + number)

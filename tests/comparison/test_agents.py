@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import statemetric as sm
-from statemetric.comparison.unseen import unseen_returns
+from statemetric.agents.unseen import unseen_returns
 from statemetric.envs.finite import starting_anywhere
 from statemetric.mdp.values import optimal_return
 

@@ -1,19 +1,18 @@
-"""What all methods in one comparison share: the task, the data, the references and the budget."""
+"""What all trials of a comparison share: the task, the data, the references and the budget."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from statemetric.agents.settings import DQNSettings
+from statemetric.agents.task import Task
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.collecting import collect_from
-from statemetric.buffers.contents import contents
 from statemetric.buffers.observations import Rows, categories_of, columns_of, row_bytes, stack, take
-from statemetric.comparison.task import Task
 from statemetric.envs.finite import exploring
 from statemetric.errors import InputError, notice
 from statemetric.estimates.learning import DEFAULT_UPDATES, learn_metric
-from statemetric.identity import code_version, digest
 from statemetric.metrics.metric import Metric
 from statemetric.metrics.solve import bisimulation_metric
 from statemetric.runs.jobs import one_thread
@@ -24,7 +23,7 @@ HELD_OUT_ROWS, MOST_HELD_OUT_BYTES = 2000, 64 << 20
 
 
 @dataclass(frozen=True)
-class Study:
+class Plan:
     task: Task | None
     training: Buffer
     held_out: Buffer
@@ -33,13 +32,14 @@ class Study:
     gamma: float | None = None  # of the reference Q*
     effort: float = 1.0  # the budgets, as a multiple of their defaults
     train_steps: int | None = None
-    estimate: LearnedMetric | None = None  # the reference where there is no model
+    estimate: LearnedMetric | None = None  # the reference where there is no exact metric
+    dqn: DQNSettings | None = None  # for the methods that learn by acting
     dci: bool = True  # it takes seconds per factor
 
     @cached_property
     def table(self) -> Buffer | None:
-        """Every state of a finite model, one per row."""
-        if self.task is None or (mdp := self.task.model) is None:
+        """Every state of a tabular MDP, one per row."""
+        if self.task is None or (mdp := self.task.table) is None:
             return None
         assert mdp.observations is not None
         return Buffer(mdp.observations, factors=mdp.factors, categories=self.training.categories)
@@ -50,14 +50,9 @@ class Study:
 
     @property
     def portable(self) -> bool:
+        """Whether it can be sent to another process."""
         in_memory = type(self.training.observations) is np.ndarray
-        return in_memory and (self.task is None or self.task.portable)
-
-    def identity(self) -> str:
-        """Of all that a trial depends on here. The references follow from the rest."""
-        data = [contents(buffer) for buffer in (self.training, self.held_out, self.scored_rows)]
-        budget = self.c_t, self.gamma, self.effort, self.train_steps, self.metric is None
-        return digest((code_version(), self.task and self.task.identity(), data, budget))
+        return in_memory and (self.task is None or self.task.copyable)
 
 
 def _held_out_rows(observations: Rows, steps: int) -> int:
@@ -73,15 +68,14 @@ def collected(
     env = exploring(task.make()) if exploring_starts else task.make()
     first = stack([env.reset(seed=seed)[0]])
     steps = steps or max(1000, min(DEFAULT_STEPS, MOST_BUFFER_BYTES // row_bytes(first)))
-    return collect_from(env, steps, seed), collect_from(
-        env, _held_out_rows(first, steps), seed + 2**31
-    )
+    training = collect_from(env, steps, seed)
+    return training, collect_from(env, _held_out_rows(first, steps), seed + 2**31)
 
 
 def split(buffer: Buffer, task: Task | None) -> tuple[Buffer, Buffer]:
     """Keep the end of the user's buffer for scoring, from an episode's start where one is near."""
     if len(buffer) < 30:
-        raise InputError(f"The buffer has {len(buffer)} rows. Comparing takes at least 30.")
+        raise InputError(f"The buffer has {len(buffer)} observations. Comparing takes at least 30.")
     if task is not None:
         env = task.make()
         shapes = [
@@ -112,19 +106,33 @@ def metric_of(task: Task | None, c_t: float) -> Metric | None:
         return None
 
 
-def estimate_of(study: Study, seed: int, device: str) -> LearnedMetric | None:
+def make_plan(
+    task: Task | None,
+    buffer: Buffer | None,
+    steps: int | None,
+    seed: int,
+    exploring_starts: bool,
+    c_t: float,
+) -> Plan:
+    if buffer is not None:
+        return Plan(task, *split(buffer, task), metric_of(task, c_t), c_t)
+    assert task is not None
+    return Plan(task, *collected(task, steps, seed, exploring_starts), metric_of(task, c_t), c_t)
+
+
+def estimate_of(plan: Plan, seed: int, device: str) -> LearnedMetric | None:
     """A learned metric stands in for the exact one, where the buffer has rewards to learn from."""
-    if study.metric is not None or study.training.rewards is None:
+    if plan.metric is not None or plan.training.rewards is None:
         return None
-    steps = 2 * study.train_steps if study.train_steps else round(DEFAULT_UPDATES * study.effort)
+    steps = 2 * plan.train_steps if plan.train_steps else round(DEFAULT_UPDATES * plan.effort)
     try:
         with one_thread():
             estimate = learn_metric(
-                study.training, c_t=study.c_t, steps=max(steps, 1), seed=seed, device=device
+                plan.training, c_t=plan.c_t, steps=max(steps, 1), seed=seed, device=device
             )
-        points = estimate.geometry.points(study.held_out.observations)
+        points = estimate.geometry.points(plan.held_out.observations)
         if np.isnan(estimate.geometry.distance(points, points)).all():
-            raise InputError("The held-out rows show nothing that the learned metric has seen.")
+            raise InputError("The learned metric has seen none of the held-out observations.")
     except InputError as error:
         notice(f"{error} The comparison goes on without a bisimulation reference.")
         return None

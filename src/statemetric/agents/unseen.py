@@ -1,4 +1,4 @@
-"""Whether values carry over to states that were never trained on."""
+"""How well a representation lets Q* generalise to states that were not trained on."""
 
 from typing import Any
 
@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statemetric.agents import dense
-from statemetric.agents.senses import normalised
+from statemetric.agents.observations import normalised
 from statemetric.agents.settings import DQNSettings
 from statemetric.envs.finite import starting_anywhere
 from statemetric.mdp.model import MDP
 from statemetric.mdp.values import optimal_q, policy_return
 
-# Whether a split's policy arrives is all or nothing, most of all where states are few.
+# Whether a split's policy reaches the goal is all or nothing, most of all where states are few.
 STATES_IN_ALL_SPLITS, FEWEST_SPLITS, MOST_SPLITS = 4000, 8, 48
 FIT = DQNSettings(steps=2000, warmup=0, gamma=0.0, batch=64, rate=1e-2, final_rate=0.0)
 
@@ -29,7 +29,7 @@ def unseen_returns(
     mdp: MDP, latents: NDArray[Any], gamma: float, episode_steps: int, seed: int, effort: float = 1
 ) -> NDArray[np.float64]:
     """Per split: fit Q* on a random half of the states; the greedy return from all starts."""
-    inputs, anywhere = _compact(normalised(latents, latents)), starting_anywhere(mdp)
+    inputs, anywhere = _compact(normalised(latents)), starting_anywhere(mdp)
     q_star, n_actions = optimal_q(mdp, gamma), mdp.n_actions
     values = (q_star - q_star.mean()) / (q_star.std() or 1.0)
     rng, returns = np.random.default_rng([seed, 2]), []
@@ -37,13 +37,13 @@ def unseen_returns(
     s = FIT._replace(steps=max(100, round(FIT.steps * min(effort, 1)))).typed()
     for _ in range(max(FEWEST_SPLITS, round(splits))):
         half = rng.permutation(mdp.n_states)[: max(1, mdp.n_states // 2)]
-        # The fit is the agents' own update, on a replay of steps that pay Q* and lead nowhere.
+        # The fit is the agents' own update, on a replay of terminal transitions with reward Q*.
         slots = len(half) * n_actions
         held = s._replace(steps=slots, capacity=slots)
-        team = dense.Team.of(inputs.shape[1], n_actions, held, [int(rng.integers(2**30))])
-        team.before[0, :, :-1], team.before[0, :, -1] = inputs[half].repeat(n_actions, 0), 1
-        team.actions[0], team.rewards[0] = np.arange(slots) % n_actions, values[half].ravel()
-        dense.replay(team, s, slots, np.arange(1, s.steps + 1))
-        greedy = team.views(0, s.hidden).greedy(inputs)
+        dqns = dense.BatchedDQNs.of(inputs.shape[1], n_actions, held, [int(rng.integers(2**30))])
+        dqns.obs[0, :, :-1], dqns.obs[0, :, -1] = inputs[half].repeat(n_actions, 0), 1
+        dqns.actions[0], dqns.rewards[0] = np.arange(slots) % n_actions, values[half].ravel()
+        dense.replay(dqns, s, slots, np.arange(1, s.steps + 1))
+        greedy = dqns.views(0, s.hidden).greedy(inputs)
         returns.append(policy_return(anywhere, greedy, episode_steps))
     return np.array(returns)

@@ -1,6 +1,6 @@
-"""Can the judge learn the task? Its agents on the raw observation, in worlds of many kinds.
+"""Can the tuned agent learn the task? It runs on the raw observation, in many environments.
 
-    python benchmarks/judge.py [WORLD...]
+    python benchmarks/tuned_agent.py [ENV...]
 
 Each line gives the settings that the pilot runs chose, and the final return beside a random
 policy's, the best possible where that is known, and that of agents with a discount of 0.99.
@@ -13,11 +13,11 @@ import gymnasium as gym
 import numpy as np
 
 import statemetric as sm
-from statemetric.comparison.calibration import calibrated
-from statemetric.comparison.judge import curves_in_env, curves_on_table
-from statemetric.comparison.task import open_task
-from statemetric.comparison.yardsticks import yardsticks
-from statemetric.encoders.quick import quick_encode
+from statemetric.agents.evaluation import Baselines
+from statemetric.agents.observations import Representation
+from statemetric.agents.protocol import Problem
+from statemetric.comparison.environment import open_task
+from statemetric.comparison.tuning import tuned_agent
 from statemetric.runs.jobs import one_thread
 
 WALLS = np.array(
@@ -29,7 +29,7 @@ WALLS = np.array(
 
 
 class Maze(gym.Env):
-    """Only the far corner pays. Each cell shows a code of its own, with light noise."""
+    """Only the far corner is rewarded. Each cell shows a code of its own, with light noise."""
 
     observation_space, action_space = gym.spaces.Box(-np.inf, np.inf, (16,)), gym.spaces.Discrete(4)
     CODES = np.random.default_rng(0).normal(size=(*WALLS.shape, 16))
@@ -49,7 +49,7 @@ class Maze(gym.Env):
         return self.seen(), float(self.cell == (0, 0)), self.cell == (0, 0), False, {}
 
 
-WORLDS = {
+ENVS = {
     "maze": gym.wrappers.TimeLimit(Maze(), 50),
     **{name: name for name in ("CartPole-v1", "Acrobot-v1", "Blackjack-v1", "FrozenLake-v1")},
     **{name: name for name in ("FrozenLake8x8-v1", "CliffWalking-v1", "Taxi-v4")},
@@ -57,25 +57,26 @@ WORLDS = {
 }
 
 
-def final_return(task, judge):
+def final_return(task, agent):
     buffer = sm.collect(task.make(), 2000)
-    encode = quick_encode(sm.train_encoder(buffer, "raw"))
-    if task.model is not None:
-        return curves_on_table(task, judge, encode(task.model.observations), 0)[:, -1].mean()
-    return curves_in_env(task, judge, encode, encode(buffer.observations), 0)[:, -1].mean()
+    encoder = sm.train_encoder(buffer, "raw")
+    made, sample = Representation(encoder.encode, encoder=encoder), task.table or buffer
+    return (
+        agent.learn(Problem(task, made, made.encode(sample.observations), 0)).returns[:, -1].mean()
+    )
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or WORLDS:
+    for name in sys.argv[1:] or ENVS:
         with one_thread():
-            task = open_task(WORLDS[name], None, 0)
-            judge, known = calibrated(task, 1.0, None, workers=1), yardsticks(task, 1.0, 0)
-            s, found = judge.settings, final_return(task, judge)
-            usual = replace(judge, settings=s._replace(gamma=0.99))
-            fixed = found if usual == judge else final_return(task, usual)
+            task = open_task(ENVS[name], None, 0)
+            agent, known = tuned_agent(task, 1.0, None, workers=1), Baselines.of(task, 1.0, 0)
+            s, found = agent.settings, final_return(task, agent)
+            usual = replace(agent, settings=s._replace(gamma=0.99))
+            fixed = found if usual == agent else final_return(task, usual)
         print(
-            f"{name}: discount {s.gamma}, rate {s.rate:.2g}, {judge.agents} agents, "
+            f"{name}: discount {s.gamma}, rate {s.rate:.2g}, {agent.runs} agents, "
             f"{task.episode_steps} steps an episode: {found:.2f} (at 0.99: {fixed:.2f}); random "
-            f"{known['random_policy']:.2f}, best {known.get('optimal_policy', np.nan):.2f}",
+            f"{known.random_policy:.2f}, best {known.optimal_policy or np.nan:.2f}",
             flush=True,
         )

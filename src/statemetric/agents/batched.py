@@ -1,0 +1,59 @@
+"""What our DQN and SAC share: several runs of an agent, each in a copy of the environment."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statemetric.agents.evaluation import EVAL_SEED, Policy, episode_counts, episode_returns
+from statemetric.agents.observations import ObservationTransform, scaling
+from statemetric.agents.protocol import Agent, Curves, Problem
+from statemetric.agents.replay import Transitions, last_transitions, replay_capacity
+from statemetric.agents.task import Env
+from statemetric.errors import notice
+from statemetric.limits import check_memory
+
+MOST_BYTES_AT_ONCE, MOST_RUNS_AT_ONCE = 1 << 30, 32
+
+
+class RunBatch(NamedTuple):
+    envs: Sequence[Env]
+    seeds: Sequence[int]
+    transform: ObservationTransform
+    capacity: int  # of each run's replay
+    replay: Transitions | None = None  # what that holds at the start
+
+
+@dataclass(frozen=True)
+class OffPolicyAgent(Agent):
+    settings: Any = None  # with `steps`, `capacity` and `hidden`
+
+    @abstractmethod
+    def train(self, batch: RunBatch) -> Iterator[Sequence[Policy]]:
+        """At each of `eval_steps`, a frozen copy of each run's greedy policy."""
+
+    def learn(self, problem: Problem) -> Curves:
+        task, s, buffer = problem.task, self.settings, problem.representation.replay
+        encode, inputs = problem.representation.quick_encode(), problem.latents.shape[1]
+        transform = ObservationTransform(encode, *scaling(problem.latents))
+        given = 0 if buffer is None else int(np.count_nonzero(buffer.steps_left))
+        capacity = replay_capacity(min(s.capacity, s.steps) + given, inputs)
+        if given > capacity:
+            notice(f"The replay holds only the buffer's last {capacity:,} transitions.")
+        replay = None if buffer is None else last_transitions(buffer, transform, capacity)
+        each = 8 * inputs * (capacity + 2 * s.hidden)
+        check_memory(each, f"An agent on {inputs:,} latents", "Use fewer latents.")
+        size = np.clip(MOST_BYTES_AT_ONCE // each, 1, MOST_RUNS_AT_ONCE if task.copyable else 1)
+        counts, curves = episode_counts(task, self.eval_steps, self.runs), []
+        for first in range(0, self.runs, size):
+            seeds = self.seeds(problem.seed)[first : first + size]
+            envs = [problem.make_env() for _ in seeds]
+            trained = self.train(RunBatch(envs, seeds, transform, capacity, replay))
+            # Policies are evaluated after training, so that this needs no second environment.
+            policies = [p for own, n in zip(trained, counts, strict=True) for p in [*own] * n]
+            returns = episode_returns(envs, transform, policies, [EVAL_SEED + n for n in seeds])
+            by_step = np.split(returns.reshape(-1, len(seeds)), np.cumsum(counts)[:-1])
+            curves.append(np.column_stack([episodes.mean(0) for episodes in by_step]))
+        return Curves(np.concatenate(curves))

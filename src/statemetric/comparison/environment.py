@@ -1,0 +1,127 @@
+"""From the environment that the user names to a task, its description, and its identity."""
+
+import io
+import os
+import pickle
+import sys
+from collections.abc import Mapping
+from contextlib import suppress
+from importlib.metadata import version
+from types import FunctionType
+from typing import Any
+
+import cloudpickle
+import gymnasium as gym
+
+from statemetric import sources
+from statemetric.agents.task import Env, Pickled, Task
+from statemetric.envs.finite import env_name, is_harmless, is_wrapped, model_of, wrappers_of
+from statemetric.errors import InputError, notice
+from statemetric.identity import UNKNOWN, digest, is_hashed_whole, stable_repr
+from statemetric.mdp.model import MDP
+
+EPISODE_STEPS = 200  # for a tabular MDP without a time limit
+LONGEST_EPISODE = 2000  # and for any other environment without one
+# Their environments depend on nothing but their state and the package's version.
+KNOWN_PACKAGES = {"gymnasium", "minigrid", "minatar", "ale_py", "numpy", "scipy"}
+
+
+def open_task(source: Any, env_args: Mapping[str, Any] | None, seed: int) -> Task:
+    env = sources.make_env(source, env_args=env_args, seed=seed)
+    if not isinstance(env, gym.Env):
+        raise InputError("compare takes a single environment, not a vector of them.")
+    mdp, is_instance = None, isinstance(source, gym.Env)
+    try:
+        mdp = model_of(env)
+    except InputError as error:
+        notice(f"{error} It is compared without a tabular MDP.")
+    table = (
+        mdp if mdp is not None and mdp.observations is not None and not is_wrapped(env) else None
+    )
+    name = _described(env) if is_instance or isinstance(source, MDP) else str(source)
+    if not (limit := sources.episode_limit(env)):
+        limit = EPISODE_STEPS if mdp else LONGEST_EPISODE
+        env = gym.wrappers.TimeLimit(env, limit)
+    layout = env.get_wrapper_attr("layout_seed") if env.has_wrapper_attr("layout_seed") else None
+    return Task(name, limit, env.action_space, mdp, table, _prototype(env, is_instance), layout)
+
+
+def _arguments(layer: Env) -> dict[str, Any]:
+    """What a wrapper or an environment was made with, as far as Gymnasium records it."""
+    if isinstance(layer, gym.Wrapper):
+        return getattr(layer, "_saved_kwargs", {})
+    return layer.spec.kwargs if layer.spec else {}
+
+
+def _described(env: Env) -> str:
+    """Such as `Noisy(FrozenLake-v1(map_name='4x4'), strength=0.5)`."""
+    given = [f"{key}={stable_repr(value):.60}" for key, value in _arguments(env).items()]
+    if not isinstance(env, gym.Wrapper):
+        return f"{env_name(env)}({', '.join(given)})" if given else env_name(env)
+    inner = _described(env.env)
+    return inner if is_harmless(env) else f"{type(env).__name__}({', '.join([inner, *given])})"
+
+
+def _prototype(env: Env, is_instance: bool) -> Env | Pickled:
+    # EzPickle calls the constructor again, which loses whatever was changed since.
+    layers = [*wrappers_of(env), env.unwrapped]
+    if is_instance and any(isinstance(layer, gym.utils.EzPickle) for layer in layers):
+        reason = "A copy would be rebuilt from its arguments, without your later changes"
+    else:
+        try:
+            here = elsewhere = cloudpickle.dumps(env)
+            with suppress(pickle.PicklingError, AttributeError):  # a class or function has no name
+                here = pickle.dumps(env)
+            pickle.loads(here)  # our own bytes
+        except Exception as error:  # objects refuse to be pickled with any kind of error
+            reason = f"It cannot be pickled ({error!s:.80})"
+        else:
+            return Pickled(here, elsewhere)
+    notice(f"Agents take turns in one instance of {env_name(env)}, in this process. {reason}.")
+    return env
+
+
+class _PackageFinder(cloudpickle.Pickler):
+    """Pickles a value, and notes which packages its classes and functions come from."""
+
+    def __init__(self) -> None:
+        self.file, self.packages = io.BytesIO(), set[str]()
+        super().__init__(self.file)
+        self.fast = True  # no memo, so equal states give equal bytes
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type | FunctionType):
+            self.packages.add(str(value.__module__).partition(".")[0])
+        return super().reducer_override(value)
+
+
+def _whole_state(env: Env) -> Any:
+    """All of the environment, if it is made of known packages' code alone."""
+    try:
+        (pickler := _PackageFinder()).dump(env)
+    except (pickle.PicklingError, ValueError, RecursionError):  # it refers to itself
+        return UNKNOWN
+    packages = pickler.packages - {*sys.stdlib_module_names, "statemetric", "cloudpickle"}
+    if packages - KNOWN_PACKAGES:
+        return UNKNOWN
+    return pickler.file.getvalue(), [version(package) for package in sorted(packages)]
+
+
+def mdp_digest(task: Task) -> str | None:
+    mdp = task.mdp
+    return None if mdp is None else digest((*mdp.outcomes, mdp.start, mdp.observations))
+
+
+def task_identity(task: Task) -> Any:
+    """Its recorded settings, and either its whole state or `UNKNOWN`."""
+    (env := task.make()).reset(seed=0)
+    layers = [*wrappers_of(env), env.unwrapped]
+    arguments = [_arguments(layer) for layer in layers]
+    attributes = [
+        {k: v for k, v in vars(layer).items() if k[0] != "_" and is_hashed_whole(v)}
+        for layer in layers
+    ]
+    paths = (v for own in arguments for v in own.values() if isinstance(v, str | os.PathLike))
+    opaque = not task.copyable or (task.mdp is None and any(map(os.path.exists, paths)))
+    recorded = digest(([type(layer) for layer in layers], arguments, attributes, mdp_digest(task)))
+    return task.name, task.episode_steps, recorded, UNKNOWN if opaque else _whole_state(env)

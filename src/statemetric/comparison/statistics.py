@@ -1,0 +1,123 @@
+"""From trials to each method's means, intervals and rank."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from statemetric.comparison.methods import ComparedMethod
+from statemetric.comparison.ranking import Ranking
+from statemetric.comparison.trial import Trial, Trials
+from statemetric.scores.agreement import MEASURES
+from statemetric.scores.intervals import Evidence
+from statemetric.scores.scoring import MEASURERS, REFERENCES
+
+AVERAGED = (*MEASURES, "spearman_cap", "within_between", "share_below_bound", "window")
+KEPT = ("estimate", "residual")  # the same for every seed
+
+
+class Estimate(NamedTuple):
+    mean: float | None = None
+    interval: list[float] | None = None  # 95%; None where there is a single value
+
+
+@dataclass(frozen=True)
+class MethodResult:
+    name: str
+    summary: str
+    role: str | None
+    scores: dict[str, Any]  # as `score` gives them, averaged over seeds
+    trained_on: str | None
+    experience: str
+    distance: str
+    collapsed: bool
+    notes: list[str]
+    curves: Sequence[Sequence[float]] = ()  # per seed, the mean of its runs
+    learning: Estimate = Estimate()  # noqa: RUF009
+    unseen: Estimate = Estimate()  # noqa: RUF009
+    final: Estimate = Estimate()  # noqa: RUF009
+    rank: int | None = None
+    ahead_of: Sequence[str] = ()
+
+    @property
+    def has_curve(self) -> bool:
+        return any(len(curve) > 1 for curve in self.curves)
+
+    def estimates(self) -> dict[str, Estimate]:
+        return {"learning": self.learning, "unseen": self.unseen, "return": self.final}
+
+    def training(self) -> dict[str, Any]:
+        return {k: getattr(self, k) for k in ("trained_on", "experience", "distance", "collapsed")}
+
+    def to_dict(self) -> dict[str, Any]:
+        found = self.scores | self.training() | {"notes": self.notes}
+        for key, (mean, interval) in self.estimates().items():
+            found |= {key: mean, f"{key}_interval": interval}
+        found |= {"returns": [curve[-1] for curve in self.curves], "curves": list(self.curves)}
+        return found | {"rank": self.rank, "ahead_of": list(self.ahead_of)}
+
+
+def _mean(values: Sequence[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return float(np.mean(known)) if known else None
+
+
+def _averaged(values: Sequence[Any]) -> Any:
+    """Nested dicts of numbers, key by key. What only some seeds have, such as a reason, is left
+    to the notes."""
+    first = values[0]
+    if isinstance(first, dict):
+        keys = (key for key in first if all(key in own for own in values))
+        return {key: _averaged([own[key] for own in values]) for key in keys}
+    return first if isinstance(first, str) or len(set(values)) == 1 else _mean(values)
+
+
+def _scored(name: str, method: ComparedMethod, trials: Sequence[Trial]) -> MethodResult:
+    scores, first = [trial.scores for trial in trials], trials[0]
+    means: dict[str, Any] = {}
+    for score in filter(first.scores.__contains__, (*REFERENCES, "dci")):
+        own = first.scores[score]
+        keys = [key for key in own if score == "dci" or key in AVERAGED]
+        means[score] = {key: _mean([s.get(score, {}).get(key) for s in scores]) for key in keys}
+        means[score] |= {key: own[key] for key in KEPT if key in own}
+        if "reason" in own and means[score]["pearson"] is None:
+            means[score]["reason"] = own["reason"]
+    if "mig" in first.scores:
+        means["mig"] = _mean([s["mig"] for s in scores])
+    means |= {score: _averaged([s[score] for s in scores]) for score in MEASURERS}
+    notes = dict.fromkeys(note for t in trials for note in (*t.notices, *t.scores["notes"]))
+    training = first.trained_on, first.experience, first.distance
+    collapsed = any(s["collapsed"] for s in scores)
+    return MethodResult(name, method.summary, method.role, means, *training, collapsed, [*notes])
+
+
+def _estimate(statistics: Evidence | None, index: int) -> Estimate:
+    if statistics is None:
+        return Estimate()
+    return Estimate(float(statistics.means[index]), statistics.intervals()[index])
+
+
+def ranked(
+    methods: Mapping[str, ComparedMethod], trials: Trials
+) -> tuple[list[MethodResult], Ranking | None]:
+    """Best first. There is no ranking if no agent ran."""
+    found = {name: _scored(name, methods[name], own) for name, own in trials.items()}
+    first = next(iter(trials.values()))[0]
+    if not first.curves.size:
+        return list(found.values()), None
+    learning = {name: [t.curves.mean(1) for t in own] for name, own in trials.items()}
+    unseen = {name: [t.unseen for t in own] for name, own in trials.items()}
+    ranking = Ranking.of(learning, unseen if first.unseen.size else None)
+    finals = Evidence.of([[t.curves[:, -1] for t in own] for own in trials.values()])
+    for index, (name, own) in enumerate(trials.items()):
+        found[name] = replace(
+            found[name],
+            curves=[trial.curves.mean(0).tolist() for trial in own],
+            learning=_estimate(ranking.learning, index),
+            unseen=_estimate(ranking.unseen, index),
+            final=_estimate(finals, index),
+            rank=ranking.ranks[name],
+            ahead_of=ranking.beaten_by(name),
+        )
+    return [found[name] for name in ranking.ranks], ranking
