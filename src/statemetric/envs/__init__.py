@@ -1,1 +1,1 @@
-"""The papers' worlds, and any finite model, as Gymnasium environments."""
+"""The papers' tasks, and any tabular MDP, as Gymnasium environments."""
