@@ -49,6 +49,26 @@ def test_any_keys_of_a_dict_are_saved_and_loaded(tmp_path, keys):
     assert_array_equal(loaded, buffer.observations)
 
 
+def test_a_layout_is_refused_where_there_is_no_image():
+    buffer = sm.Buffer({"joints": np.eye(9), "gear": np.arange(9)}, np.arange(9) == 0)
+    with pytest.raises(sm.InputError, match="Leave layout 'CHW' out"):
+        sm.overlap(buffer, layout="CHW")
+
+
+def test_saving_replaces_only_a_buffer_unless_forced(tmp_path):
+    buffer, path = sm.Buffer(np.eye(3)), tmp_path / "b.npz"
+    np.savez(path, observations=np.eye(2))
+    with pytest.warns(sm.Notice, match="kept"):
+        buffer.save(path)
+    buffer.save(path)
+    np.savez(path, observations=np.eye(4))
+    buffer.save(path, force=True)
+    assert {p.name: len(sm.load_buffer(p)) for p in tmp_path.iterdir()} == {
+        "b.npz": 3,
+        "b.npz.~1~": 2,
+    }
+
+
 def test_text_in_an_observation_is_named():
     with pytest.warns(sm.Notice, match="left out: mission"):
         sm.Buffer([{"x": 1.0, "mission": "go"}] * 2)

@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 import statemetric as sm
+from statemetric.datasets.arrays import LAYOUTS
+from statemetric.datasets.registry import READERS
 
 pytestmark = [
     pytest.mark.usefixtures("_either_place"),
@@ -384,6 +386,18 @@ def test_rows_of_several_environments_are_not_taken_for_one():
         sm.load_buffer(arrays)
     with pytest.raises(sm.InputError, match="several environments"):
         sm.load_buffer(arrays | {"dones": np.zeros((5, 3))})
+
+
+def test_a_list_may_mix_files_and_dicts(tmp_path):
+    np.savez(tmp_path / "a.npz", **drq(EPISODES[1]))
+    assert (
+        steps_in(sm.load_buffer([drq(EPISODES[0]), tmp_path / "a.npz", drq(EPISODES[2])])) == STEPS
+    )
+
+
+def test_each_format_has_a_name_of_its_own():
+    names = [*READERS, *(layout.name for layout in LAYOUTS)]
+    assert len(set(names)) == len(names)
 
 
 def test_a_d3rlpy_file_that_lacks_episodes_is_refused():

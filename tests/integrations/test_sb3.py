@@ -154,3 +154,8 @@ def test_a_buffer_that_shares_memory_never_uses_an_overwritten_observation():
 def test_an_on_policy_agent_is_told_to_collect():
     with pytest.raises(sm.InputError, match="collect"):
         sm.load_buffer(A2C("MlpPolicy", "CartPole-v1"))
+
+
+def test_an_mdp_is_refused_beside_a_buffer_without_states(cartpole):
+    with pytest.raises(sm.InputError, match="no states"):
+        ScoreCallback(mdp=sm.load_mdp("FrozenLake-v1"), buffer=cartpole)

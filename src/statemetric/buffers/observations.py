@@ -216,6 +216,8 @@ def describe(
                 )
         divisor = 255.0 if axes and column.dtype == np.uint8 else 1.0
         parts.append(Part(key, shape, count, axes, divisor))
+    if layout and layout.lower() != "flat" and not any(part.layout for part in parts):
+        raise InputError(f"No part of the observations is an image. Leave layout {layout!r} out.")
     return tuple(parts)
 
 

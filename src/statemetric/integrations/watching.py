@@ -77,6 +77,8 @@ class ScoreCallback(BaseCallback):
         check_count("every", every)
         if mdp is not None and metric is not None:
             check_same_model(mdp, metric)
+        if (mdp or metric) and buffer is not None and buffer.states is None:
+            raise InputError("The buffer has no states, which mdp and metric need. Omit them.")
         if isinstance(layer, int):
             raise InputError(f"layer is a name, not {layer}. Did you mean every={layer}?")
         self.history: list[tuple[int, dict[str, Any]]] = []
