@@ -1,3 +1,4 @@
+import json
 import os
 import resource
 from pathlib import Path
@@ -8,8 +9,8 @@ import pytest
 import statemetric as sm
 from statemetric import InputError
 from statemetric.files.archives import write_npy, write_npz
-from statemetric.files.atomic import atomic_file, check_output, write_folder
-from statemetric.files.marks import written_by_us
+from statemetric.files.atomic import atomic_file, check_output, check_replaceable, write_folder
+from statemetric.files.stamps import KEY, stamp
 
 
 def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
@@ -25,20 +26,26 @@ def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
 
 
 def test_a_folder_is_replaced_only_if_nothing_else_would_be_lost(tmp_path):
-    for content in (b'{"format_version": 1}', b'{"format_version": 2}'):
-        write_folder(tmp_path / "f", {"a": content})
+    for version in (1, 2):
+        content = json.dumps({KEY: stamp("encoder"), "format_version": version}).encode()
+        write_folder(tmp_path / "f", {"a": content}, "encoder")
     assert (tmp_path / "f" / "a").read_bytes() == content
     (tmp_path / "f" / ".DS_Store").touch()
-    write_folder(tmp_path / "f", {"a": content})
+    write_folder(tmp_path / "f", {"a": content}, "encoder")
+    assert os.listdir(tmp_path) == ["f"]
     (tmp_path / "f" / "thesis.tex").touch()
     with pytest.raises(InputError, match=r"thesis\.tex"):
-        write_folder(tmp_path / "f", {"a": b"3"})
+        write_folder(tmp_path / "f", {"a": b"3"}, "encoder", force=True)
 
 
 def test_a_folder_whose_files_only_share_our_names_is_kept(tmp_path):
-    (tmp_path / "a").write_text('{"mine": 1}')
-    with pytest.raises(InputError, match="would be lost"):
-        write_folder(tmp_path, {"a": b"1"})
+    (tmp_path / "f").mkdir()
+    (tmp_path / "f" / "a").write_text('{"mine": 1}')
+    with pytest.raises(InputError, match="--force"):
+        check_replaceable(tmp_path / "f", {"a"}, "encoder")
+    with pytest.warns(sm.Notice, match="now f.~1~"):
+        write_folder(tmp_path / "f", {"a": b"1"}, "encoder")
+    assert (tmp_path / "f.~1~" / "a").read_text() == '{"mine": 1}'
 
 
 @pytest.mark.parametrize(
@@ -61,20 +68,15 @@ def test_no_link_or_spelling_hides_an_input(tmp_path, monkeypatch, out, given, r
     folder = relation == "contains"
     with pytest.raises(InputError, match=f"{relation} the input"):
         check_output(out, folder=folder, inputs=[given])
-    assert check_output(out, folder=folder, inputs=[None, "Taxi-v4", "hf:a/b", "x" * 999, 3])
+    assert check_output(
+        out, force=True, folder=folder, inputs=[None, "Taxi-v4", "hf:a/b", "x" * 999, 3]
+    )
 
 
 def test_a_pipe_is_never_replaced(tmp_path):
     os.mkfifo(tmp_path / "pipe")
     with pytest.raises(InputError, match="pipe or device"):
-        write_npz(tmp_path / "pipe", 1, {})
-
-
-def test_what_earlier_releases_wrote_is_known_as_ours():
-    stored = Path(__file__).parents[1] / "stored" / "v1"
-    names = ("dict.npz", "steps.npz", "metric.npz", "model.npz", "table.npz", "network.npz")
-    assert all(written_by_us(stored / name) for name in (*names, "checkpoint", "mlp/encoder.json"))
-    assert not written_by_us(stored / "latents.npz")
+        write_npz(tmp_path / "pipe", 1, {}, "buffer")
 
 
 def test_a_write_that_finds_no_room_names_its_path_and_keeps_the_old_file(tmp_path):
@@ -83,7 +85,7 @@ def test_a_write_that_finds_no_room_names_its_path_and_keeps_the_old_file(tmp_pa
     resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, before[1]))
     try:
         with pytest.raises(OSError, match=r"Cannot write .*b\.npz: File too large"):
-            write_npz(tmp_path / "b.npz", 1, {"a": np.zeros(1 << 18)})
+            write_npz(tmp_path / "b.npz", 1, {"a": np.zeros(1 << 18)}, "buffer")
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
@@ -103,14 +105,13 @@ def test_save_sets_aside_a_file_that_is_not_ours(tmp_path):
     assert len(list(tmp_path.iterdir())) == 3
 
 
-def test_our_npy_is_marked_and_numpy_reads_it(tmp_path):
+def test_numpy_reads_our_npy_and_only_force_replaces_it(tmp_path):
     latents = np.arange(12, dtype=np.float32).reshape(3, 4).T
     write_npy(tmp_path / "ours.npy", latents)
-    np.save(tmp_path / "theirs.npy", latents)
-    assert written_by_us(tmp_path / "ours.npy")
-    assert not written_by_us(tmp_path / "theirs.npy")
     for mode in (None, "r"):
         assert np.array_equal(np.load(tmp_path / "ours.npy", mode), latents)
+    with pytest.raises(InputError, match="--force"):
+        check_output(tmp_path / "ours.npy", "latents")
 
 
 def test_an_unexpanded_home_makes_no_folder(tmp_path, monkeypatch):
@@ -121,6 +122,6 @@ def test_an_unexpanded_home_makes_no_folder(tmp_path, monkeypatch):
 
 def test_only_a_buffer_replaces_a_buffer(tmp_path, cartpole):
     cartpole.save(path := tmp_path / "steps.npz")
-    assert check_output(path, buffer=True) == path
-    with pytest.raises(InputError, match="holds a buffer"):
-        check_output(path)
+    assert check_output(path, "buffer") == path
+    with pytest.raises(InputError, match=r"another kind of output \(buffer\)"):
+        check_output(path, "metric")

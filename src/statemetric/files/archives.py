@@ -23,7 +23,6 @@ from numpy.typing import NDArray
 
 from statemetric.errors import InputError
 from statemetric.files.atomic import PathLike, atomic_file, writing
-from statemetric.files.marks import NPY_HEADER_BYTES
 from statemetric.files.stamps import stamp
 from statemetric.limits import in_bytes
 
@@ -213,13 +212,7 @@ def list_npz(path: PathLike) -> dict[str, Member]:
 
 
 def write_npz(
-    path: PathLike,
-    version: int,
-    arrays: Mapping[str, Any],
-    kind: str | None = None,
-    *,
-    force: bool = False,
-    keep_foreign: bool = True,
+    path: PathLike, version: int, arrays: Mapping[str, Any], kind: str, *, force: bool = False
 ) -> None:
     """Uncompressed, so that a large array can be mapped from the file.
 
@@ -228,23 +221,17 @@ def write_npz(
     for name, array in arrays.items():
         if np.asarray(array).dtype.hasobject:
             raise InputError(f"{name} holds Python objects. Only numbers and text are saved.")
-    keep_foreign = keep_foreign and not kind and not force
-    with atomic_file(path, keep_unless=None if force else kind, keep_foreign=keep_foreign) as file:
+    with atomic_file(path, keep_unless=None if force else kind) as file:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Stored array in format")  # NumPy 1.17 reads them all
             np.savez(file, allow_pickle=False, format_version=version, **arrays)
-        if kind:
-            with zipfile.ZipFile(file, "a") as archive:
-                archive.comment = stamp(kind).encode()
+        with zipfile.ZipFile(file, "a") as archive:
+            archive.comment = stamp(kind).encode()
 
 
 def write_npy(path: PathLike, array: NDArray[Any]) -> None:
-    """As `numpy.save` writes it, but with the length of header that marks it as ours."""
-    array = np.ascontiguousarray(array)
-    header = repr(npy.header_data_from_array_1_0(array)).ljust(NPY_HEADER_BYTES - 1) + "\n"
     with atomic_file(path) as file:
-        file.write(npy.magic(1, 0) + struct.pack("<H", len(header)) + header.encode())
-        array.tofile(file)
+        np.save(file, np.ascontiguousarray(array), allow_pickle=False)
 
 
 def release_pages(array: object) -> None:

@@ -1,4 +1,4 @@
-"""Writes that either happen whole or leave what was there."""
+"""Writes that either happen whole or leave what was there, and what they may replace."""
 
 import io
 import itertools
@@ -6,14 +6,13 @@ import json
 import os
 import secrets
 import shutil
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from statemetric.errors import InputError, notice
 from statemetric.files.folders import LOCK, is_litter
-from statemetric.files.marks import is_buffer, written_by_us
 from statemetric.files.stamps import KEY, kind_of, stamp
 
 PathLike = str | os.PathLike[str]
@@ -56,14 +55,22 @@ def _lies_in(inner: PathLike, outer: PathLike) -> bool:
     return os.path.exists(outer) and any(p.samefile(outer) for p in around)
 
 
+def _held(folder: Path) -> list[Path]:
+    return sorted(p for p in folder.iterdir() if not is_litter(p.name)) if folder.exists() else []
+
+
 def _would_lose(path: Path, kind: str | None) -> bool:
-    return path.is_file() and path.stat().st_size > 0 and (not kind or kind_of(path) != kind)
+    """Whether a file, or a folder's files, hold anything and none of them states this `kind`."""
+    files = [
+        p for p in (_held(path) if path.is_dir() else [path]) if p.exists() and p.stat().st_size
+    ]
+    return bool(files) and not any(kind and kind_of(file) == kind for file in files)
 
 
-def _refusal(path: Path, found: str | None, kind: str | None) -> InputError:
-    cause = f"holds another kind of output ({found})" if found else "exists"
-    if kind and not found:
-        cause += f", and is not marked as statemetric's {kind}"
+def _refusal(path: Path, kind: str | None) -> InputError:
+    cause = f"exists, and is not marked as statemetric's {kind or 'output'}"
+    if found := kind_of(path):
+        cause = f"holds another kind of output ({found})"
     return InputError(f"{path} {cause}. Choose another path, or pass --force to replace it.")
 
 
@@ -73,9 +80,7 @@ def check_output(
     *,
     force: bool = False,
     folder: bool = False,
-    buffer: bool = False,
     inputs: Iterable[object] = (),
-    ours: Callable[[Path], bool] = written_by_us,
 ) -> Path:
     """Refuse an output before the work starts, if it cannot be written or would destroy something.
 
@@ -92,16 +97,8 @@ def check_output(
                 raise InputError(
                     f"The output {path} {relation} the input {given}. Choose another path."
                 )
-    if kind or force:
-        if not force and _would_lose(path, kind):
-            raise _refusal(path, kind_of(path), kind)
-        return path
-    if path.is_file() and path.stat().st_size and not ours(path):
-        raise InputError(
-            f"{path} exists, and statemetric did not write it. Remove it, or choose another path."
-        )
-    if not buffer and path.is_file() and is_buffer(path):
-        raise InputError(f"{path} holds a buffer, which would be lost. Choose another path.")
+    if not (force or folder) and _would_lose(path, kind):
+        raise _refusal(path, kind)
     return path
 
 
@@ -131,9 +128,7 @@ def _set_aside(path: Path) -> None:
 
 
 @contextmanager
-def atomic_file(
-    path: PathLike, *, keep_unless: str | None = None, keep_foreign: bool = False
-) -> Iterator[BinaryIO]:
+def atomic_file(path: PathLike, *, keep_unless: str | None = None) -> Iterator[BinaryIO]:
     """With `keep_unless`, a file in the way is renamed, unless it states that kind."""
     real = _check_place(path, folder=False).resolve()
     partial = _sibling(real)
@@ -145,28 +140,17 @@ def atomic_file(
                 os.fsync(file.fileno())
             if real.exists():
                 shutil.copymode(real, partial)
-                if (keep_unless and _would_lose(real, keep_unless)) or (
-                    keep_foreign and real.stat().st_size and not written_by_us(real)
-                ):
-                    _set_aside(real)
+            if keep_unless and _would_lose(real, keep_unless):
+                _set_aside(real)
             partial.replace(real)
     finally:
         partial.unlink(missing_ok=True)
 
 
-def _held(folder: Path) -> set[str]:
-    return {p.name for p in folder.iterdir() if not is_litter(p.name)} if folder.exists() else set()
-
-
-def _would_lose_folder(folder: Path, kind: str) -> bool:
-    held = _held(folder)
-    return bool(held) and not any(kind_of(folder / name) == kind for name in held)
-
-
 def check_replaceable(
     path: PathLike,
     members: set[str],
-    kind: str | None = None,
+    kind: str,
     *,
     force: bool = False,
     inputs: Iterable[object] = (),
@@ -176,19 +160,17 @@ def check_replaceable(
     Not even `force` replaces a folder that holds other files.
     """
     path = check_output(path, folder=True, inputs=inputs)
-    held = _held(path)
-    marked = kind or any(written_by_us(path / n) for n in held & members if (path / n).is_file())
-    if lost := sorted(held - members if marked else held):
+    if lost := [p.name for p in _held(path) if p.name not in members]:
         raise InputError(
             f"{path} holds other files ({lost[0]}), which would be lost. Choose a new folder."
         )
-    if kind and not force and _would_lose_folder(path, kind):
-        raise _refusal(path, None, kind)
+    if not force and _would_lose(path, kind):
+        raise _refusal(path, kind)
     return path
 
 
 def write_folder(
-    path: PathLike, files: dict[str, bytes], kind: str | None = None, *, force: bool = False
+    path: PathLike, files: dict[str, bytes], kind: str, *, force: bool = False
 ) -> None:
     """Without `force`, files of these names that do not state the `kind` are kept, renamed."""
     path = check_replaceable(path, set(files), kind, force=True).resolve()
@@ -201,7 +183,7 @@ def write_folder(
                 file.write(content)
                 file.flush()
                 os.fsync(file.fileno())
-        if kind and not force and _would_lose_folder(path, kind):
+        if not force and _would_lose(path, kind):
             _set_aside(path)
         if path.exists():
             path.rename(previous)
