@@ -94,7 +94,7 @@ def test_a_reward_that_turns_nan_is_one_message(cartpole):
 
 def test_a_workers_notices_reach_the_user(cartpole):
     silent = sm.Buffer(cartpole.observations, cartpole.episode_starts)
-    with pytest.warns(sm.Notice, match="^bisim-triplet: No reward .* by time alone"):
+    with pytest.warns(sm.Notice, match="^bisim-triplet: No reward .* from time alone"):
         result = sm.compare(
             None, ["bisim-triplet"], buffer=silent, seeds=2, train_steps=2, workers=2
         )
