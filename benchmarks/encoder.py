@@ -17,7 +17,7 @@ from pathlib import Path
 import torch
 
 import statemetric as sm
-from statemetric.experiments.michlo.world import model, rank_correlation, training
+from statemetric.experiments.michlo.squares import model, rank_correlation, training
 from statemetric.learn.fitting import fitting_of
 from statemetric.runs.jobs import keep_freed_memory
 

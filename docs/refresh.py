@@ -19,8 +19,8 @@ from statemetric.cli import app
 from statemetric.experiments.base import Runs
 from statemetric.experiments.buffer_only import predictors as predicting
 from statemetric.experiments.buffer_only import tuning
+from statemetric.experiments.buffer_only.environments import ENVS
 from statemetric.experiments.buffer_only.leaderboard import decides, standings
-from statemetric.experiments.buffer_only.worlds import WORLDS
 from statemetric.report.claims import tables
 from statemetric.report.words import number
 from statemetric.scores.rule import RULE, WITHOUT_METRIC
@@ -68,7 +68,7 @@ def published(name):
 
 def leaderboard():
     runs = published("leaderboard")
-    columns = {world: standings(runs, world) for world in WORLDS}
+    columns = {world: standings(runs, world) for world in ENVS}
 
     def cell(own):
         return "–" if own is None else f"{own.mean:.2f}" if own.behind else f"**{own.mean:.2f}**"
@@ -92,24 +92,24 @@ def settings():
 
 def predictors():
     runs = published("predictors")
-    worlds = {world: predicting.fields(runs, world) for world in WORLDS}
-    best = predicting.among_best(runs, [*WORLDS])
+    worlds = {world: predicting.fields(runs, world) for world in ENVS}
+    best = predicting.among_best(runs, [*ENVS])
 
     def row(name, rule):
         known = [
             w
-            for w in WORLDS
+            for w in ENVS
             if not name.startswith("`") or any(r[name[1:-1]] is not None for r in worlds[w][0])
         ]
         means = {w: predicting.correlations([worlds[w]], rule).mean() for w in known if rule}
         hits = predicting.picks(runs, {w: best[w] for w in known}, rule).mean()
-        return [name, *(f"{means[w]:.2f}" if w in means else "–" for w in WORLDS), f"{hits:.0%}"]
+        return [name, *(f"{means[w]:.2f}" if w in means else "–" for w in ENVS), f"{hits:.0%}"]
 
     rules = {"**the rule**": RULE, "the rule without a metric": WITHOUT_METRIC} | {
         f"`{n}`": {n: 1} for n in (*predicting.FROM_BUFFER, *predicting.FROM_MODEL)
     }
     return table(
-        ["score", *WORLDS, "picks a best"], *starmap(row, (rules | {"a blind pick": {}}).items())
+        ["score", *ENVS, "picks a best"], *starmap(row, (rules | {"a blind pick": {}}).items())
     )
 
 

@@ -5,7 +5,9 @@ children, and change the thread count that torch shares. Kernels release the GIL
 threads of our own.
 """
 
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 from llvmlite import ir
@@ -22,6 +24,9 @@ def kernel(**options: Any) -> Decorator:
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
 
     def decorate(function: Callable[..., Any]) -> Any:
+        # Numba unpickles a cache before it sees that it is stale, and fails on a renamed class.
+        source = Path(function.__code__.co_filename).read_bytes()
+        function.__qualname__ += f"_{zlib.crc32(source):08x}"
         try:
             return njit(cache=True, **options)(function)
         except RuntimeError:  # a read-only install and no home: compile in each process

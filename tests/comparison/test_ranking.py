@@ -11,7 +11,7 @@ from statemetric.agents.evaluation import Baselines
 from statemetric.comparison.ranking import RISK, Ranking
 from statemetric.comparison.statistics import Estimate, MethodResult
 from statemetric.comparison.verdict import Verdict
-from statemetric.scores.intervals import Evidence
+from statemetric.scores.intervals import SeedStatistics
 
 RUNS = 400
 # A way to draw returns, and their mean.
@@ -33,7 +33,7 @@ def test_intervals_cover_and_equal_methods_stay_tied(shape, source, methods, see
         runs = draw(rng, (methods, seeds, 1 if source == "encoders" and seeds > 1 else 8))
         ranking = Ranking.of(dict(enumerate(runs)), dict(enumerate(draw(rng, runs.shape))))
         covered += np.mean([low <= mean <= high for low, high in ranking.learning.intervals()])
-        differ += ranking.ahead.any()
+        differ += ranking.next_rows.any()
     assert covered / RUNS >= 0.93
     assert stats.binomtest(int(differ), RUNS, 0.05, alternative="greater").pvalue > 0.05
 
@@ -51,18 +51,18 @@ def test_equal_methods_stay_tied_below_a_better_one(lead):
 def test_with_equal_spreads_the_margin_is_tukeys():
     runs = np.array([0.0, 1.9, 5.0])[:, None] + [-1, 0, 0, 1]
     interval = stats.tukey_hsd(*runs).confidence_interval(1 - RISK)
-    margins = Evidence.of(runs[..., None]).margins(RISK)
+    margins = SeedStatistics.of(runs[..., None]).margins(RISK)
     assert margins[0, 1] == pytest.approx((interval.high - interval.low)[0, 1] / 2)
 
 
 def test_the_advised_number_of_seeds_is_enough_and_not_far_more():
     def differ(seeds):
         spread = stats.zscore(np.arange(seeds), ddof=1)[:, None]
-        return Evidence.of([1 + spread, spread])
+        return SeedStatistics.of([1 + spread, spread])
 
-    needed = differ(3).units_to_part(0, 1, RISK)
-    assert differ(needed).ahead(RISK).any()
-    assert not differ(int(0.7 * needed)).ahead(RISK).any()
+    needed = differ(3).seeds_needed(0, 1, RISK)
+    assert differ(needed).next_rows(RISK).any()
+    assert not differ(int(0.7 * needed)).next_rows(RISK).any()
 
 
 def around(*means):

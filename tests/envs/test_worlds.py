@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import statemetric as sm
 from statemetric.envs.xysquares import draw_squares
 
-WORLDS = [
+ENVS = [
     ("XYSquares", {}),
     ("XYSquares", {"agents": 3, "step_size": 2, "positions": 4}),
     ("Gridworld", {}),
@@ -16,7 +16,7 @@ WORLDS = [
 ]
 
 
-@pytest.mark.parametrize(("name", "arguments"), WORLDS)
+@pytest.mark.parametrize(("name", "arguments"), ENVS)
 def test_gymnasium_accepts_the_world(name, arguments):
     env = gym.make(f"statemetric/{name}-v0", **arguments)
     check_env(env.unwrapped)

@@ -9,8 +9,8 @@ from scipy.stats import rankdata, spearmanr
 import statemetric as sm
 from statemetric.experiments.base import Runs
 from statemetric.experiments.buffer_only import predictors, spoiled
+from statemetric.experiments.buffer_only.environments import ENVS
 from statemetric.experiments.buffer_only.measures import against_states
-from statemetric.experiments.buffer_only.worlds import WORLDS
 from statemetric.scores import rule
 from statemetric.scores.rule import merits
 
@@ -18,7 +18,7 @@ from statemetric.scores.rule import merits
 def planted(predictor):
     """Twelve encoders each, where one score falls as learning rises and the rest are random."""
     rng, rows = np.random.default_rng(0), Runs()
-    for world in WORLDS:
+    for world in ENVS:
         for seed, quality in np.ndindex(3, 12):
             row = {name: rng.random() for name in predictors.FROM_BUFFER}
             row |= {"world": world, "seed": seed, "method": str(quality), "unseen": None}

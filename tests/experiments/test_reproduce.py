@@ -14,8 +14,8 @@ from statemetric.experiments.albers.domains import domain
 from statemetric.experiments.albers.phases import above_end
 from statemetric.experiments.albers.subjects import beliefs
 from statemetric.experiments.base import Runs, claim
+from statemetric.experiments.michlo.squares import model
 from statemetric.experiments.michlo.triplet_ranks import papers_rank
-from statemetric.experiments.michlo.world import model
 from statemetric.files.atomic import locked
 from statemetric.mdp.values import optimal_q
 from statemetric.report.claims import summary, tables

@@ -34,7 +34,11 @@ def last_transitions(buffer: Buffer, transform: ObservationTransform, most: int)
     rows = steps.taken
     assert buffer.actions is not None
     return Transitions(
-        inputs[rows], inputs[rows + 1], buffer.actions[rows], steps.rewards[rows], steps.ends[rows]
+        inputs[rows],
+        inputs[rows + 1],
+        buffer.actions[rows],
+        steps.rewards[rows],
+        steps.terminated[rows],
     )
 
 

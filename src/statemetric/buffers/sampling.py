@@ -45,11 +45,11 @@ def consecutive_pairs(buffer: Buffer) -> Sampler:
 
 def transitions(steps: Steps, without: NDArray[np.int64] | None = None) -> Sampler:
     """A row and the next. Absorbing rows are among them, or terminations would not be learned."""
-    firsts = np.setdiff1d(np.flatnonzero(steps.ahead >= 0), [] if without is None else without)
+    firsts = np.setdiff1d(np.flatnonzero(steps.next_rows >= 0), [] if without is None else without)
 
     def sample(rng: np.random.Generator, size: int) -> NDArray[np.int64]:
         rows = rng.choice(firsts, size)
-        return np.stack([rows, steps.ahead[rows]])
+        return np.stack([rows, steps.next_rows[rows]])
 
     return sample
 

@@ -17,10 +17,10 @@ class Steps(NamedTuple):
     A row in which an episode terminated is absorbing: it leads to itself with reward 0.
     """
 
-    ahead: NDArray[np.int64]  # the next row; -1 where the episode was truncated
+    next_rows: NDArray[np.int64]  # the next row; -1 where the episode was truncated
     actions: NDArray[Any]  # numbered from 0, or rows of real numbers
     rewards: NDArray[np.float64]
-    ends: NDArray[np.bool_]  # this transition terminates the episode
+    terminated: NDArray[np.bool_]  # this transition terminates the episode
     n_actions: int  # 0 for actions that are not discrete
     reward_scale: float  # the largest reward's size, or 1 if there is none
 
@@ -31,16 +31,16 @@ class Steps(NamedTuple):
     @property
     def taken(self) -> NDArray[np.int64]:
         """The rows in which an action was taken."""
-        return np.flatnonzero(self.ahead > np.arange(len(self.ahead)))
+        return np.flatnonzero(self.next_rows > np.arange(len(self.next_rows)))
 
     @property
     def absorbing(self) -> NDArray[np.bool_]:
-        return self.ahead == np.arange(len(self.ahead))
+        return self.next_rows == np.arange(len(self.next_rows))
 
     @property
-    def telling(self) -> int:
+    def n_informative_rewards(self) -> int:
         """How many rewards differ from the most common one, or are non-zero at a termination."""
-        rewards, ends = self.rewards[self.taken], self.ends[self.taken]
+        rewards, ends = self.rewards[self.taken], self.terminated[self.taken]
         values, counts = np.unique(rewards, return_counts=True)
         return int(((rewards != values[counts.argmax()]) | (ends & (rewards != 0))).sum())
 
@@ -94,6 +94,8 @@ def shows_randomness(buffer: Buffer, steps: Steps) -> bool:
     """Whether one action, taken twice after the same observation, ever had two outcomes."""
     rows, seen = steps.taken, buffer.first_alike
     causes = seen[rows] * steps.n_actions + steps.actions[rows]
-    outcomes = np.column_stack([np.where(steps.ends, -1, seen[steps.ahead]), steps.rewards])[rows]
+    outcomes = np.column_stack(
+        [np.where(steps.terminated, -1, seen[steps.next_rows]), steps.rewards]
+    )[rows]
     _, first, index = np.unique(causes, return_index=True, return_inverse=True)
     return bool((outcomes != outcomes[first[index]]).any())

@@ -60,7 +60,7 @@ def command(
     from statemetric.metrics.aggregation import check_aggregation
     from statemetric.metrics.sampling_error import LEAST_RESAMPLES
     from statemetric.metrics.solve import bisimulation_metric
-    from statemetric.sources.registry import is_model_path
+    from statemetric.sources.registry import is_mdp_path
 
     outputs = {"out": out, "report": report, "out_model": out_model}
     _check_outputs(outputs, [source, policy], force)
@@ -80,7 +80,7 @@ def command(
     with options.working():
         given: Any = source
         env_args, picture = options.key_values(env_arg), None
-        if report and sample is None and not is_model_path(source):  # it may draw its states
+        if report and sample is None and not is_mdp_path(source):  # it may draw its states
             given, env_args = sources.make_env(source, env_args=env_args, seed=seed), {}
             picture = getattr(given, "picture", None)
         mdp = sources.load_mdp(
@@ -128,7 +128,7 @@ def command(
 
 def _check_outputs(outputs: dict[str, Path | None], inputs: list[str | None], force: bool) -> None:
     from statemetric.files.atomic import check_output
-    from statemetric.sources.registry import MODEL_SUFFIXES
+    from statemetric.sources.registry import MDP_SUFFIXES
 
     paths = [
         check_output(path, KINDS[key], force=force, inputs=inputs).resolve()
@@ -137,7 +137,7 @@ def _check_outputs(outputs: dict[str, Path | None], inputs: list[str | None], fo
     ]
     if len(set(paths)) < len(paths):
         raise InputError("--out, --report and --out-model each need a path of their own.")
-    if (merged := outputs["out_model"]) and merged.suffix.lower() in MODEL_SUFFIXES - {".npz"}:
+    if (merged := outputs["out_model"]) and merged.suffix.lower() in MDP_SUFFIXES - {".npz"}:
         raise InputError(f"The merged MDP is an .npz file. Name it {merged.with_suffix('.npz')}.")
 
 

@@ -9,7 +9,7 @@ from statemetric.comparison.trial import Trial, Trials
 from statemetric.errors import listed
 from statemetric.report.advice import by_rule
 from statemetric.report.words import number
-from statemetric.scores.probes import UNREADABLE, skill
+from statemetric.scores.probes import NEAR_CHANCE, skill
 
 TIE = 0.02  # a smaller lead is a tie, however little the seeds vary
 UNRANKED = "There is no environment to act in, so the methods are scored but not ranked."
@@ -43,7 +43,7 @@ def _by_probes(trials: Trials) -> list[str]:
     seeds = {name: np.array([_probe_score(t, kind) for t in own]) for name, own in trials.items()}
     best, *others = sorted(seeds, key=lambda name: -seeds[name].mean())
     targets, top = f"the {kind}", seeds[best]
-    if top.mean() < UNREADABLE:
+    if top.mean() < NEAR_CHANCE:
         return [f"No linear probe predicts {targets} much above chance, so there is no advice."]
     tied = [i + 1 for i, n in enumerate(others) if seeds[n].max() >= top.min() - TIE]
     near = others[: max(tied, default=0)]

@@ -15,7 +15,7 @@ import gymnasium as gym
 
 from statemetric import sources
 from statemetric.agents.task import Env, Pickled, Task
-from statemetric.envs.finite import env_name, is_harmless, is_wrapped, model_of, wrappers_of
+from statemetric.envs.finite import env_name, is_harmless, is_wrapped, mdp_of, wrappers_of
 from statemetric.errors import InputError, notice
 from statemetric.identity import UNKNOWN, digest, is_hashed_whole, stable_repr
 from statemetric.mdp.model import MDP
@@ -32,7 +32,7 @@ def open_task(source: Any, env_args: Mapping[str, Any] | None, seed: int) -> Tas
         raise InputError("compare takes a single environment, not a vector of them.")
     mdp, is_instance = None, isinstance(source, gym.Env)
     try:
-        mdp = model_of(env)
+        mdp = mdp_of(env)
     except InputError as error:
         notice(f"{error} It is compared without a tabular MDP.")
     table = (

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from statemetric.scores.intervals import Evidence
+from statemetric.scores.intervals import SeedStatistics
 
 RISK = 0.025  # of a false difference between equal methods, for each of the two measures
 
@@ -15,27 +15,27 @@ RISK = 0.025  # of a false difference between equal methods, for each of the two
 @dataclass(frozen=True)
 class Ranking:
     names: tuple[str, ...]
-    learning: Evidence
-    unseen: Evidence | None = None
+    learning: SeedStatistics
+    unseen: SeedStatistics | None = None
 
     @staticmethod
     def of(
         learning: Mapping[str, ArrayLike], unseen: Mapping[str, ArrayLike] | None = None
     ) -> "Ranking":
         """Each method's values are (seeds, runs for each seed)."""
-        second = Evidence.of([unseen[name] for name in learning]) if unseen else None
-        return Ranking(tuple(learning), Evidence.of(list(learning.values())), second)
+        second = SeedStatistics.of([unseen[name] for name in learning]) if unseen else None
+        return Ranking(tuple(learning), SeedStatistics.of(list(learning.values())), second)
 
     @cached_property
     def sooner(self) -> NDArray[np.bool_]:
-        return self.learning.ahead(RISK)
+        return self.learning.next_rows(RISK)
 
     @cached_property
     def ahead(self) -> NDArray[np.bool_]:
         """Entry (i, j): i is significantly ahead in learning, or ties there and is on unseen."""
         if self.unseen is None:
             return self.sooner
-        return self.sooner | (self.unseen.ahead(RISK) & ~self.sooner.T)
+        return self.sooner | (self.unseen.next_rows(RISK) & ~self.sooner.T)
 
     @cached_property
     def order(self) -> list[int]:
@@ -56,11 +56,11 @@ class Ranking:
         """
         ranks, rank = {}, 1
         for place, i in enumerate(self.order):
-            if self.ahead[np.ix_(self.order[:place], self.order[place:])].all():
+            if self.next_rows[np.ix_(self.order[:place], self.order[place:])].all():
                 rank = place + 1
             ranks[self.names[i]] = rank
         return ranks
 
     def beaten_by(self, name: str) -> list[str]:
         """The methods that this one is significantly ahead of."""
-        return [self.names[i] for i in self.order if self.ahead[self.names.index(name), i]]
+        return [self.names[i] for i in self.order if self.next_rows[self.names.index(name), i]]

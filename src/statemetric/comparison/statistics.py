@@ -10,7 +10,7 @@ from statemetric.comparison.methods import ComparedMethod
 from statemetric.comparison.ranking import Ranking
 from statemetric.comparison.trial import Trial, Trials
 from statemetric.scores.agreement import MEASURES
-from statemetric.scores.intervals import Evidence
+from statemetric.scores.intervals import SeedStatistics
 from statemetric.scores.scoring import MEASURERS, REFERENCES
 
 AVERAGED = (*MEASURES, "spearman_cap", "within_between", "share_below_bound", "window")
@@ -92,7 +92,7 @@ def _scored(name: str, method: ComparedMethod, trials: Sequence[Trial]) -> Metho
     return MethodResult(name, method.summary, method.role, means, *training, collapsed, [*notes])
 
 
-def _estimate(statistics: Evidence | None, index: int) -> Estimate:
+def _estimate(statistics: SeedStatistics | None, index: int) -> Estimate:
     if statistics is None:
         return Estimate()
     return Estimate(float(statistics.means[index]), statistics.intervals()[index])
@@ -109,7 +109,7 @@ def ranked(
     learning = {name: [t.curves.mean(1) for t in own] for name, own in trials.items()}
     unseen = {name: [t.unseen for t in own] for name, own in trials.items()}
     ranking = Ranking.of(learning, unseen if first.unseen.size else None)
-    finals = Evidence.of([[t.curves[:, -1] for t in own] for own in trials.values()])
+    finals = SeedStatistics.of([[t.curves[:, -1] for t in own] for own in trials.values()])
     for index, (name, own) in enumerate(trials.items()):
         found[name] = replace(
             found[name],

@@ -62,7 +62,7 @@ class Verdict:
         """The measure in which they differ significantly, or else AUC, and the lead in it."""
         r = self.ranking
         i, j = map(r.names.index, (best.name, other.name))
-        if r.unseen is not None and r.ahead[i, j] and not r.sooner[i, j]:
+        if r.unseen is not None and r.next_rows[i, j] and not r.sooner[i, j]:
             return UNSEEN, r.unseen.means[i] - r.unseen.means[j]
         return AUC if best.has_curve else "in return", r.learning.means[i] - r.learning.means[j]
 
@@ -103,7 +103,7 @@ class Verdict:
         # The nearest rival may be its equal, so ask about the furthest.
         rival = max(tied, key=lambda m: abs(self._lead(best, m)[1]))
         first, second = map(self.ranking.names.index, (best.name, rival.name))
-        if (needed := self.ranking.learning.units_to_part(first, second, RISK)) is None:
+        if (needed := self.ranking.learning.seeds_needed(first, second, RISK)) is None:
             return "The remaining differences are too small for any practical number of seeds."
         return (
             f"The difference from {rival.name} is not significant; if it is real, about {needed} "

@@ -155,7 +155,7 @@ def _wrappers_above_model(env: gym.Env[Any, Any]) -> tuple[list[Any], Any]:
     return above, env.unwrapped
 
 
-def model_of(env: gym.Env[Any, Any], unseen: str = "omit") -> MDP | None:
+def mdp_of(env: gym.Env[Any, Any], unseen: str = "omit") -> MDP | None:
     """The environment's own tabular MDP, with each state's observation where that is known."""
     above, owner = _wrappers_above_model(env)
     mdp = getattr(owner, "mdp", None)
@@ -185,7 +185,7 @@ def exploring(env: Any) -> gym.Env[Any, Any]:
     above = _wrappers_above_model(env)[0] if isinstance(env, gym.Env) else []
     if above and hasattr(type(above[0]), "moved_onto"):
         return above[0].moved_onto(exploring(above[0].env))
-    mdp = model_of(env) if isinstance(env, gym.Env) and not is_wrapped(env) else None
+    mdp = mdp_of(env) if isinstance(env, gym.Env) and not is_wrapped(env) else None
     if mdp is None or (mdp.observations is None and mdp.emissions is None):
         raise InputError(
             f"{env_name(env)} has no tabular MDP with known observations, so its episodes cannot "
@@ -197,7 +197,7 @@ def exploring(env: Any) -> gym.Env[Any, Any]:
     return gym.wrappers.TimeLimit(anywhere, EXPLORING_STEPS)
 
 
-def has_model_layer(env: gym.Env[Any, Any]) -> bool:
+def has_mdp_layer(env: gym.Env[Any, Any]) -> bool:
     """Whether a wrapper, such as a fixed MiniGrid layout, supplies the MDP."""
     return isinstance(_wrappers_above_model(env)[1], gym.Wrapper)
 

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
-from statemetric.envs.finite import Step, current_state, env_name, model_of, table_space
+from statemetric.envs.finite import Step, current_state, env_name, mdp_of, table_space
 from statemetric.errors import InputError, check_choice, check_count
 from statemetric.limits import check_memory
 from statemetric.mdp.model import MDP
@@ -66,7 +66,7 @@ class SuperfluousFeature(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstr
 
     @cached_property
     def mdp(self) -> MDP:
-        ground = model_of(self.env)
+        ground = mdp_of(self.env)
         if ground is None:
             raise InputError(f"{env_name(self.env)} has no tabular MDP, which this wrapper needs.")
         return with_superfluous_feature(ground, self._encoding, self._values)

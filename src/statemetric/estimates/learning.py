@@ -125,7 +125,7 @@ def estimate(
 def _check_rewards(steps: Steps) -> None:
     if len(steps.taken) < FEWEST_STEPS:
         raise InputError(f"The buffer has {len(steps.taken)} steps. This takes {FEWEST_STEPS}.")
-    if not steps.telling:
+    if not steps.n_informative_rewards:
         usual = steps.rewards[steps.taken[0]]
         seen = (
             f"has the reward {usual:g} at every step and no termination"
@@ -133,9 +133,9 @@ def _check_rewards(steps: Steps) -> None:
             else "never saw a reward"
         )
         raise InputError(f"The buffer {seen}, so every behavioural distance would be 0. {CURE}")
-    if steps.telling < FEW_INFORMATIVE_REWARDS:
+    if steps.n_informative_rewards < FEW_INFORMATIVE_REWARDS:
         notice(
-            f"Only {steps.telling} of {len(steps.taken):,} transitions have a reward other than "
+            f"Only {steps.n_informative_rewards} of {len(steps.taken):,} transitions have a reward other than "
             "the most common one, or terminate with a reward, so the learned metric is rough. "
             + CURE
         )

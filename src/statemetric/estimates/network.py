@@ -103,7 +103,7 @@ class SampledUpdate(Method):
     def sampler(self, buffer: Buffer) -> sampling.Sampler:
         steps = steps_of(buffer)
         if self.noisy:
-            firsts = np.setdiff1d(np.flatnonzero(steps.ahead >= 0), self.held_out)
+            firsts = np.setdiff1d(np.flatnonzero(steps.next_rows >= 0), self.held_out)
             return sampling.multi_step_triples(buffer, firsts, HORIZON)
         return sampling.transitions(steps, without=self.held_out)
 

@@ -6,7 +6,7 @@ from itertools import combinations
 from statemetric.inspection.measuring import Measured
 from statemetric.report.findings import Finding
 from statemetric.scores.measurement import Measurement, Series, latest, over_training
-from statemetric.scores.probes import READABLE, UNREADABLE
+from statemetric.scores.probes import NEAR_CHANCE, PREDICTED
 from statemetric.scores.probing import Probe
 
 LOST, HELD = 2 / 3, 0.9  # shares of the largest effective rank
@@ -27,7 +27,7 @@ def _share_left(series: Series) -> float:
 
 
 def _at_chance(probe: Probe | None) -> bool:
-    return probe is not None and probe.skill("linear", "nearest") < UNREADABLE
+    return probe is not None and probe.skill("linear", "nearest") < NEAR_CHANCE
 
 
 def _ranks(high: Measurement, low: Measurement) -> dict[str, float]:
@@ -41,7 +41,7 @@ def _in_training(series: Series) -> Iterator[Finding]:
         held = [one for one in series if _rank(one) >= HELD * peak][-1]
         kind = "mean_grows" if _ratio(last) >= HELD * _ratio(held) > 0 else "rank_falls"
         yield Finding(kind, {"name": name, "step": held.step} | _ranks(held, last))
-    once = (t for one in series for t, p in one.probes.items() if p.skill("linear") >= READABLE)
+    once = (t for one in series for t, p in one.probes.items() if p.skill("linear") >= PREDICTED)
     if lost := [target for target in dict.fromkeys(once) if _at_chance(last.probes.get(target))]:
         yield Finding("forgets", {"name": name, "step": last.step, "targets": lost})
 
@@ -70,15 +70,15 @@ def _health(found: Series) -> Iterator[Finding]:
 def _probes(found: Series) -> Iterator[Finding]:
     final, nowhere = latest(found), []
     means = {o.name: mean for o in final if (mean := o.all_probes.factor_mean) is not None}
-    if len(means) > 1 and max(means.values()) >= UNREADABLE:
+    if len(means) > 1 and max(means.values()) >= NEAR_CHANCE:
         yield Finding("factors", {"scores": dict(sorted(means.items(), key=lambda own: -own[1]))})
     for target in dict.fromkeys(name for one in final for name in one.probes):
         probes = {one.name: one.probes[target] for one in final if target in one.probes}
         best = max(probes, key=lambda name: probes[name].linear or 0)
-        weak = [name for name, probe in probes.items() if probe.skill("linear") < UNREADABLE]
+        weak = [name for name, probe in probes.items() if probe.skill("linear") < NEAR_CHANCE]
         if all(_at_chance(one.probes[target]) for one in found if target in one.probes):
             nowhere.append(target)
-        elif probes[best].skill("linear") >= READABLE:
+        elif probes[best].skill("linear") >= PREDICTED:
             facts = {"targets": [target], "scores": {best: probes[best].linear}}
             if absent := [name for name in weak if _at_chance(probes[name])]:
                 yield Finding("absent", facts | {"names": absent})

@@ -14,7 +14,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.collecting import labelled
 from statemetric.buffers.observations import categories_of, leaves, stack
-from statemetric.envs.finite import current_state, env_name, model_of, state_in
+from statemetric.envs.finite import current_state, env_name, mdp_of, state_in
 from statemetric.envs.groups import Observed
 from statemetric.errors import InputError, check_count, notice
 from statemetric.integrations.pipeline import STAGES, agent_wrappers, notice_unseen_changes
@@ -145,7 +145,7 @@ class ScoreCallback(BaseCallback):
 
     def _find_mdp(self) -> MDP | None:
         try:
-            own = None if self._env is None else model_of(self._env)
+            own = None if self._env is None else mdp_of(self._env)
             mdp = self._given or own
             self._metric = self._metric or (bisimulation_metric(mdp) if mdp else None)
         except InputError as error:
@@ -160,7 +160,7 @@ class ScoreCallback(BaseCallback):
             notice(problem)
             return mdp
         # The unwrapped environment's observations are not those that the agent gets.
-        bare = model_of(self._env.unwrapped)
+        bare = mdp_of(self._env.unwrapped)
         usual = bare is not None and np.array_equal(mdp.observations, bare.observations)  # type: ignore[arg-type]
         return own if usual or mdp.observations is None else mdp
 

@@ -124,16 +124,16 @@ def _augmented(batch: Batch, augment: Augment) -> Batch:
 
 def _steps_at(steps: Steps, rows: Rows, seed: int) -> dict[str, NDArray[Any]]:
     """An absorbing row takes the action of any other, since all of them lead back to it."""
-    absorbing = steps.ahead[rows] == rows
+    absorbing = steps.next_rows[rows] == rows
     others = torch.randint(
-        len(steps.ahead), rows.shape, generator=torch.Generator().manual_seed(seed)
+        len(steps.next_rows), rows.shape, generator=torch.Generator().manual_seed(seed)
     )
     actions = steps.actions[np.where(absorbing, others.numpy(), rows)]
     codes = actions[..., None] == np.arange(steps.n_actions) if steps.n_actions else actions
     return {
         "actions": codes.astype(np.float32),
         "rewards": steps.rewards[rows] / steps.reward_scale,
-        "ends": steps.ends[rows],
+        "ends": steps.terminated[rows],
         "absorbing": absorbing,
     }
 

@@ -130,7 +130,9 @@ def _check_metric(method: Method, metric: AnyMetric | None) -> None:
 
 def _learns_metric(buffer: Buffer, method: Method) -> bool:
     has_steps = all(x is not None for x in (buffer.actions, buffer.rewards, buffer.episode_starts))
-    if "metric if any" in method.needs and not (has_steps and steps_of(buffer).telling):
+    if "metric if any" in method.needs and not (
+        has_steps and steps_of(buffer).n_informative_rewards
+    ):
         notice(f"No reward differs from the others, so {method.name} learns from time alone.")
         return False
     return bool({*METRIC_NEEDS} & {*method.needs})

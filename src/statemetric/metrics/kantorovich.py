@@ -30,7 +30,7 @@ class _Planned:
     setbacks: int = 0
 
     def __call__(self, d: Matrix, change: float, goal: float) -> None:
-        # Choosing actions and couplings together can cycle. Each setback shortens the stretches
+        # Choosing actions and couplings together can cycle. Each setback shortens the runs
         # between exact sweeps, which in the limit converge on their own.
         self.setbacks += change >= self.least_change
         self.least_change = min(self.least_change, change)

@@ -6,7 +6,7 @@ from typing import Any
 
 from statemetric.errors import listed
 from statemetric.scores import rule
-from statemetric.scores.probes import UNREADABLE, Probes
+from statemetric.scores.probes import NEAR_CHANCE, Probes
 
 Scores = Mapping[str, Any]
 WORDS = {
@@ -26,7 +26,7 @@ def _mean(seeds: Sequence[Scores]) -> dict[str, float | None]:
 
 def _at_chance(seeds: Sequence[Scores]) -> bool:
     probes = (probe for s in seeds for probe in Probes.from_dict(s["probes"]).defined.values())
-    return all(probe.skill("linear", "nearest") < UNREADABLE for probe in probes)
+    return all(probe.skill("linear", "nearest") < NEAR_CHANCE for probe in probes)
 
 
 def by_rule(encoders: Mapping[str, Sequence[Scores]]) -> str | None:

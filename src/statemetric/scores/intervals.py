@@ -41,22 +41,22 @@ def mean_interval(values: ArrayLike) -> tuple[float, float, float]:
 
 
 @dataclass(frozen=True)
-class Evidence:
+class SeedStatistics:
     """The means of several methods, each measured on the same number of seeds."""
 
     means: Values
     variances: Values  # of one seed's value
-    units: int  # seeds; with a single seed, its runs
+    seeds: int  # with a single seed, its runs
 
     @staticmethod
-    def of(runs: Sequence[ArrayLike]) -> "Evidence":
+    def of(runs: Sequence[ArrayLike]) -> "SeedStatistics":
         """Each method is (seeds, runs in each). With one seed, its runs stand in for seeds."""
         table = np.array(runs, dtype=np.float64)
         table = table.transpose(0, 2, 1) if table.shape[1] == 1 else table
         _, seeds, each = table.shape
         between = table.mean(2).var(1, ddof=1) if seeds > 1 else np.zeros(len(table))
         within = table.var(2, ddof=1).mean(1) / each if each > 1 else 0.0
-        return Evidence(table.mean((1, 2)), np.maximum(between, within), seeds)
+        return SeedStatistics(table.mean((1, 2)), np.maximum(between, within), seeds)
 
     def _freedom(self, seeds: int) -> int:
         """Satterthwaite's, without its bias: it falls where few methods hold most variance."""
@@ -66,17 +66,17 @@ class Evidence:
 
     def intervals(self) -> list[list[float] | None]:
         """95% intervals, also for skewed and two-humped values. One value gives none."""
-        if self.units < 2:
+        if self.seeds < 2:
             return [None] * len(self.means)
-        own = _student(LEVEL_FOR_SKEW, self.units - 1) * np.sqrt(self.variances)
-        shared = _student(LEVEL_FOR_SKEW, self._freedom(self.units)) * self.variances.mean() ** 0.5
-        halves = np.maximum(own, shared) / math.sqrt(self.units)
+        own = _student(LEVEL_FOR_SKEW, self.seeds - 1) * np.sqrt(self.variances)
+        shared = _student(LEVEL_FOR_SKEW, self._freedom(self.seeds)) * self.variances.mean() ** 0.5
+        halves = np.maximum(own, shared) / math.sqrt(self.seeds)
         return np.column_stack([self.means - halves, self.means + halves]).tolist()
 
     def margins(self, risk: float, seeds: int | None = None) -> Values:
         """(methods, methods): the gap that any two equal methods exceed at this risk."""
-        methods, seeds = len(self.means), seeds or self.units
-        if methods < 2 or self.units < 2:
+        methods, seeds = len(self.means), seeds or self.seeds
+        if methods < 2 or self.seeds < 2:
             return np.full((methods, methods), np.inf)
         variances = np.maximum(self.variances, self.variances.mean())
         errors = np.sqrt((variances[:, None] + variances) / seeds)
@@ -87,9 +87,9 @@ class Evidence:
         """Entry (i, j): method i is significantly above method j. The relation is transitive."""
         return self.means[:, None] - self.means > self.margins(risk)
 
-    def units_to_part(self, first: int, second: int, risk: float) -> int | None:
+    def seeds_needed(self, first: int, second: int, risk: float) -> int | None:
         """About how many seeds would make the observed gap between two methods significant."""
-        gap, seeds = abs(self.means[first] - self.means[second]), self.units
+        gap, seeds = abs(self.means[first] - self.means[second]), self.seeds
         while 1 < seeds < MOST_SEEDS_ADVISED and gap:
             margin = self.margins(risk, seeds)[first, second]
             if gap > margin:

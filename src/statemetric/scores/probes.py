@@ -16,7 +16,7 @@ from statemetric.scores.probing import Probe, most_rows, probe
 from statemetric.scores.references import Indices
 from statemetric.scores.sample import Sample, plain
 
-UNREADABLE, READABLE = 0.2, 0.5  # of `Probe.skill`: about chance, and clearly predicted
+NEAR_CHANCE, PREDICTED = 0.2, 0.5  # of `Probe.skill`: about chance, and clearly predicted
 
 
 @dataclass(frozen=True)

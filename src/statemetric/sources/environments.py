@@ -12,7 +12,7 @@ from statemetric.envs.finite import (
     FiniteEnv,
     changes_task,
     exploring,
-    has_model_layer,
+    has_mdp_layer,
     names_of,
     wrappers_of,
 )
@@ -21,7 +21,7 @@ from statemetric.errors import InputError, check_count, notice
 from statemetric.integrations.minigrid import Level, is_level
 from statemetric.mdp.model import MDP
 from statemetric.sources.mdp_files import read_mdp
-from statemetric.sources.registry import is_model_path, named_environment
+from statemetric.sources.registry import is_mdp_path, named_environment
 
 
 def make_env(source: Any, *, env_args: Mapping[str, Any] | None = None, seed: int = 0) -> Any:
@@ -36,7 +36,7 @@ def make_env(source: Any, *, env_args: Mapping[str, Any] | None = None, seed: in
         The environment. Such a MiniGrid level also has `mdp`, `row()` for the index of its current
         state, and `picture(row)`.
     """
-    if isinstance(source, MDP) or is_model_path(source):
+    if isinstance(source, MDP) or is_mdp_path(source):
         others = dict(env_args or {})
         steps = others.pop("max_episode_steps", None)
         if steps is not None:
@@ -44,7 +44,7 @@ def make_env(source: Any, *, env_args: Mapping[str, Any] | None = None, seed: in
         env = FiniteEnv(read_mdp(source, env_args=others))
         return env if steps is None else TimeLimit(env, int(steps))
     made = named_environment(source, env_args)
-    if isinstance(made, gym.Env) and is_level(made) and not has_model_layer(made):
+    if isinstance(made, gym.Env) and is_level(made) and not has_mdp_layer(made):
         check_count("seed", seed, 0)
         if changing := names_of(filter(changes_task, wrappers_of(made))):
             notice(f"{changing} may change the level, so it runs as it is, without an MDP.")

@@ -77,7 +77,7 @@ def estimated_mdp(
         names = _as_named(names, states, buffer, sampled)
     notice(f"The MDP of {source} is estimated from {len(rows):,} transitions.")
     choices = states[rows] * len(taken) + actions
-    made = Outcomes.of(choices, states[rows + 1], 1, steps.rewards[rows], steps.ends[rows])
+    made = Outcomes.of(choices, states[rows + 1], 1, steps.rewards[rows], steps.terminated[rows])
     starts = np.bincount(states[np.roll(buffer.steps_left == 0, 1)], minlength=len(state_names))
     mdp = counted(made, names, source, unseen)
     return replace(mdp, start=starts / starts.sum(), observations=observations)

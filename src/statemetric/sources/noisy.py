@@ -6,7 +6,7 @@ from statemetric.envs.noise import Noisy
 from statemetric.errors import import_extra
 from statemetric.integrations.minigrid import is_level
 from statemetric.sources.environments import make_env
-from statemetric.sources.registry import is_model_path, named_environment
+from statemetric.sources.registry import is_mdp_path, named_environment
 
 TILE = 4  # pixels a side
 OWN = ("strength", "mixing", "mixing_seed")
@@ -18,7 +18,7 @@ def noisy(env: str = "statemetric/XYSquares-v0", **arguments: Any) -> Noisy:
     A MiniGrid level is fully observed, in pixels.
     """
     own = {name: arguments.pop(name) for name in OWN if name in arguments}
-    if is_model_path(env):
+    if is_mdp_path(env):
         return Noisy(make_env(env, env_args=arguments), **own)
     if is_level(inner := named_environment(env, arguments)):
         wrappers = import_extra("minigrid.wrappers", "minigrid")

@@ -18,12 +18,12 @@ PLUGINS = (
     ("MiniGrid-|BabyAI-", "minigrid", "minigrid"),
     ("ALE/|.*NoFrameskip-", "ale_py", "atari"),
 )
-MODEL_SUFFIXES = {".npz", ".csv", ".tsv", ".txt", ".pomdp", ".mdp"}
+MDP_SUFFIXES = {".npz", ".csv", ".tsv", ".txt", ".pomdp", ".mdp"}
 
 
-def is_model_path(source: Any) -> bool:
+def is_mdp_path(source: Any) -> bool:
     if isinstance(source, str) and source not in gym.registry:
-        return Path(source).suffix.lower() in MODEL_SUFFIXES or os.path.exists(source)
+        return Path(source).suffix.lower() in MDP_SUFFIXES or os.path.exists(source)
     return isinstance(source, os.PathLike)
 
 

@@ -12,8 +12,8 @@ from statemetric.comparison.methods import ComparedMethod, Offline, Skipped
 from statemetric.comparison.store import LIBRARIES
 from statemetric.comparison.trial import run_trial
 from statemetric.experiments.base import Row
+from statemetric.experiments.buffer_only.environments import agent_of, plan_of
 from statemetric.experiments.buffer_only.measures import measures
-from statemetric.experiments.buffer_only.worlds import agent_of, plan_of
 from statemetric.identity import code_version
 from statemetric.learn.method import with_defaults
 

@@ -17,8 +17,8 @@ from statemetric.comparison.verdict import LEARNED_SHARE
 from statemetric.errors import InputError, notice
 from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim, verdict
 from statemetric.experiments.buffer_only import entry
+from statemetric.experiments.buffer_only.environments import ALL_ENVS, ENVS
 from statemetric.experiments.buffer_only.tuning import CHOSEN, OURS, TUNED
-from statemetric.experiments.buffer_only.worlds import ALL_ENVS, WORLDS
 from statemetric.experiments.reproduce import reproduce
 from statemetric.files.atomic import PathLike
 from statemetric.learn.method import changed
@@ -35,7 +35,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "no-value": {"value_weight": 0},
     "no-spacing": {"spacing": "none"},
 }
-NOISY = [name for name, spec in WORLDS.items() if spec.distractors]
+NOISY = [name for name, spec in ENVS.items() if spec.distractors]
 CLEAN, UNCONTROLLABLE = ("frozenlake", "xysquares"), "beacon"
 LEAST_NEAREST, LEAST_RANK, MOST_BELOW_RAW = 0.9, 0.8, 0.05
 
@@ -87,7 +87,7 @@ def leaderboard(
     with tempfile.TemporaryDirectory() as scratch:
         how: dict[str, Any] = {"workers": workers, "cluster": cluster, "resume": resume}
         runs, _ = reproduce("leaderboard", request, Path(out or scratch), force=force, **how)
-    return {w: {name: s._asdict() for name, s in standings(runs, w).items()} for w in WORLDS}
+    return {w: {name: s._asdict() for name, s in standings(runs, w).items()} for w in ENVS}
 
 
 def run(
@@ -141,7 +141,7 @@ def jobs(request: Request) -> list[Job]:
             f"{row['method']} in {world}",
         )
         for seed in request.seeds(5, 10)[: request.pick(1, None, None)]
-        for world in request.choose("world", WORLDS, ALL_ENVS)
+        for world in request.choose("world", ENVS, ALL_ENVS)
         for row in starmap(_arguments, _table(request, world).items())
     ]
 
@@ -217,8 +217,8 @@ def claims(runs: Runs) -> list[Claim]:
         if why:
             notice(f"Left out {name} in {world}: {why}")
     tested = [n for n in runs.distinct("method") if n == OURS or n not in (*ROWS, *ABLATIONS)]
-    found = [goal for name in tested for world in WORLDS for goal in _goals(runs, name, world)]
-    for world in WORLDS:
+    found = [goal for name in tested for world in ENVS for goal in _goals(runs, name, world)]
+    for world in ENVS:
         if untrained := (table := standings(runs, world)).get("random"):
             text = f"{world} is informative: an untrained network is clearly behind"
             found.append(_claim(text, untrained, decides(table)))
@@ -229,12 +229,12 @@ def figure(runs: Runs) -> Figure:
     result, axes = grid(2, 4, 2.8, 3.8, sharey=True)
     names = runs.distinct("method")
     colours = {name: COLOURS[name == OURS or 2 * (name in ABLATIONS)] for name in names}
-    for world, panel in zip(WORLDS, axes.flat, strict=False):
+    for world, panel in zip(ENVS, axes.flat, strict=False):
         for name, own in (table := standings(runs, world)).items():
             colour, row = colours[name], names.index(name)
             panel.plot(own.interval or [own.mean] * 2, [row] * 2, color=colour)
             panel.plot(own.mean, row, "o", color=colour, markersize=4)
-        unit = " (points)" if isinstance(WORLDS[world].source, str) else ""
+        unit = " (points)" if isinstance(ENVS[world].source, str) else ""
         panel.set_title(world + unit + ("" if decides(table) else ": uninformative"), fontsize=10)
     for row, name in enumerate(names):
         right = [r.get("nearest") or 0 for r in runs.where(method=name, world=NOISY)]

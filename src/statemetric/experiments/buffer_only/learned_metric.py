@@ -8,7 +8,7 @@ from statemetric.buffers.buffer import Buffer
 from statemetric.errors import InputError
 from statemetric.estimates.learning import learn_metric
 from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim
-from statemetric.experiments.buffer_only.worlds import door_and_key, gridworld
+from statemetric.experiments.buffer_only.environments import door_and_key, gridworld
 from statemetric.metrics.solve import bisimulation_metric
 from statemetric.report.figures import band, grid
 from statemetric.runs.jobs import Job

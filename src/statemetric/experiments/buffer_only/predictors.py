@@ -10,7 +10,7 @@ from scipy.stats import rankdata
 
 from statemetric.experiments.base import Claim, Experiment, Request, Runs, claim
 from statemetric.experiments.buffer_only import leaderboard, spoiled
-from statemetric.experiments.buffer_only.worlds import WORLDS
+from statemetric.experiments.buffer_only.environments import ENVS
 from statemetric.report.figures import COLOURS, grid
 from statemetric.runs.jobs import Job
 from statemetric.scores.intervals import mean_interval
@@ -18,7 +18,7 @@ from statemetric.scores.rule import HEALTH, Rule, merits
 
 # No MDP underlies environments on both sides.
 CHOSEN_ON = ("frozenlake", "noisy-lake", "noisy-doorkey")
-LEFT_OUT = tuple(world for world in WORLDS if world not in CHOSEN_ON)
+LEFT_OUT = tuple(world for world in ENVS if world not in CHOSEN_ON)
 FROM_BUFFER = (
     *("reward_linear", "reward_nearest", "action_linear", "action_nearest"),
     *("temporal", "pixels", "learned_metric", *HEALTH),
@@ -89,7 +89,7 @@ def claims(runs: Runs) -> list[Claim]:
     rule, best = chosen_rule(runs), among_best(runs, LEFT_OUT)
     words = " ".join(f"{'+' if sign > 0 else '-'}{name}" for name, sign in rule.items())
     envs = {world: fields(runs, world) for world in LEFT_OUT}
-    modelled = [own for world, own in envs.items() if not isinstance(WORLDS[world].source, str)]
+    modelled = [own for world, own in envs.items() if not isinstance(ENVS[world].source, str)]
     text = f"The rule ({words}) correlates over {GOAL} with learning in held-out environments"
     return [
         claim(text, None, correlations([*envs.values()], rule), above=GOAL),
@@ -115,7 +115,7 @@ def claims(runs: Runs) -> list[Claim]:
 def figure(runs: Runs) -> Figure:
     result, axes = grid(2, 4, 2.8, 3.8, sharey=True, sharex=True)
     rules = {"the rule": chosen_rule(runs)} | {n: {n: 1} for n in (*FROM_BUFFER, *FROM_MODEL)}
-    for world, panel in zip(WORLDS, axes.flat, strict=False):
+    for world, panel in zip(ENVS, axes.flat, strict=False):
         own = fields(runs, world)
         for row, (name, rule) in enumerate(rules.items()):
             if not row or any(entry.get(name) is not None for entry in own[0]):

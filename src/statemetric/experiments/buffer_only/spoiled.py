@@ -13,7 +13,7 @@ from statemetric.comparison.plan import Plan
 from statemetric.encoders.encoder import Encoder
 from statemetric.experiments.base import Row
 from statemetric.experiments.buffer_only import entry
-from statemetric.experiments.buffer_only.worlds import plan_of
+from statemetric.experiments.buffer_only.environments import plan_of
 from statemetric.methods.training import train_encoder
 
 SHARES = (0.05, 0.3)  # of the leaderboard's updates

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 
 from statemetric.experiments.base import Experiment, Request, Runs
 from statemetric.experiments.buffer_only.entry import run, share_of_best, with_tuning
-from statemetric.experiments.buffer_only.worlds import ALL_ENVS, TUNING_ENVS
+from statemetric.experiments.buffer_only.environments import ALL_ENVS, TUNING_ENVS
 from statemetric.report.figures import grid
 from statemetric.runs.jobs import Job
 

@@ -8,7 +8,7 @@ from statemetric.buffers.collecting import collect_from
 from statemetric.buffers.overlap import FLAT_ABOVE, overlap
 from statemetric.envs.wrappers import FrameSkip
 from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim, job_grid
-from statemetric.experiments.michlo.world import rank_correlation
+from statemetric.experiments.michlo.squares import rank_correlation
 from statemetric.methods.training import train_encoder
 from statemetric.report.figures import band, grid
 from statemetric.runs.jobs import Job

@@ -19,7 +19,7 @@ from statemetric.experiments.base import (
     job_grid,
     matches,
 )
-from statemetric.experiments.michlo.world import AUTHORS, model
+from statemetric.experiments.michlo.squares import AUTHORS, model
 from statemetric.learn.fitting import fitting_of
 from statemetric.methods import registry
 from statemetric.report.figures import COLOURS, grid

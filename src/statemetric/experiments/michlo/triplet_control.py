@@ -12,7 +12,7 @@ from statemetric.agents.observations import normalised
 from statemetric.agents.settings import DQNSettings, Weights
 from statemetric.agents.unseen import unseen_returns
 from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim
-from statemetric.experiments.michlo.world import IN_THE_PAPER, model, trained
+from statemetric.experiments.michlo.squares import IN_THE_PAPER, model, trained
 from statemetric.mdp.values import policy_return
 from statemetric.report.figures import grid
 from statemetric.runs.jobs import Job

@@ -17,7 +17,7 @@ from statemetric.experiments.base import (
     job_grid,
     matches,
 )
-from statemetric.experiments.michlo.world import ENCODERS, IN_THE_PAPER, model, trained
+from statemetric.experiments.michlo.squares import ENCODERS, IN_THE_PAPER, model, trained
 from statemetric.report.figures import grid
 from statemetric.runs.jobs import Job
 from statemetric.scores.intervals import mean_interval

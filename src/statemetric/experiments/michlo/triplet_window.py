@@ -3,7 +3,7 @@
 from matplotlib.figure import Figure
 
 from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim, job_grid
-from statemetric.experiments.michlo.world import model, rank_correlation, walk
+from statemetric.experiments.michlo.squares import model, rank_correlation, walk
 from statemetric.methods.training import train_encoder
 from statemetric.report.figures import band, grid
 from statemetric.runs.jobs import Job

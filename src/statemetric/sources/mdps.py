@@ -6,7 +6,7 @@ from typing import Any
 import gymnasium as gym
 
 from statemetric.buffers.buffer import Buffer
-from statemetric.envs.finite import env_name, has_model_layer, model_of
+from statemetric.envs.finite import env_name, has_mdp_layer, mdp_of
 from statemetric.errors import InputError, check_choice, check_count, check_number, check_unused
 from statemetric.files.archives import check_version, read_npz, require_keys
 from statemetric.files.atomic import PathLike
@@ -18,7 +18,7 @@ from statemetric.scores import learned
 from statemetric.sources.environments import collect
 from statemetric.sources.estimated import estimated_mdp
 from statemetric.sources.mdp_files import read_mdp
-from statemetric.sources.registry import is_model_path, named_environment
+from statemetric.sources.registry import is_mdp_path, named_environment
 
 
 def load_mdp(
@@ -48,7 +48,7 @@ def load_mdp(
     if sample is not None:
         check_count("sample", sample)
     name, mdp = source, None
-    if isinstance(source, MDP | Buffer) or is_model_path(source):
+    if isinstance(source, MDP | Buffer) or is_mdp_path(source):
         sampling = sample is not None
         mdp = read_mdp(source, env_args=env_args, layout=layout, unseen=unseen, sampling=sampling)
         if not sampling:
@@ -64,10 +64,10 @@ def load_mdp(
         raise InputError(
             f"A vector of {env_name(env)} has no tabular MDP. Give a single environment."
         )
-    if is_level(env) and not has_model_layer(env):
+    if is_level(env) and not has_mdp_layer(env):
         check_count("seed", seed, 0)
         env = Level(env, seed)
-    mdp = model_of(env, unseen or "omit")
+    mdp = mdp_of(env, unseen or "omit")
     if mdp is None:
         raise InputError(
             f"{env_name(env)} has no tabular MDP (a P table), so it has no exact metric. "

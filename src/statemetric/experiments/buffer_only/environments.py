@@ -59,7 +59,7 @@ class EnvSpec:
     distractors: Callable[[gym.Env[object, object]], Noisy] | None = None
 
 
-WORLDS = {
+ENVS = {
     "frozenlake": EnvSpec(partial(lake, True), 300_000),
     "xysquares": EnvSpec(squares, 60_000),
     "noisy-lake": EnvSpec(partial(lake, False), 10_000, Noisy),
@@ -82,7 +82,7 @@ SPARE_ENVS = {
     "doorkey": EnvSpec(door_and_key, 60_000),
     "cartpole": EnvSpec("CartPole-v1", 12_000),
 }
-ALL_ENVS = WORLDS | TUNING_ENVS | SPARE_ENVS
+ALL_ENVS = ENVS | TUNING_ENVS | SPARE_ENVS
 
 
 @lru_cache(len(ALL_ENVS))
