@@ -33,7 +33,7 @@ def test_intervals_cover_and_equal_methods_stay_tied(shape, source, methods, see
         runs = draw(rng, (methods, seeds, 1 if source == "encoders" and seeds > 1 else 8))
         ranking = Ranking.of(dict(enumerate(runs)), dict(enumerate(draw(rng, runs.shape))))
         covered += np.mean([low <= mean <= high for low, high in ranking.learning.intervals()])
-        differ += ranking.next_rows.any()
+        differ += ranking.ahead.any()
     assert covered / RUNS >= 0.93
     assert stats.binomtest(int(differ), RUNS, 0.05, alternative="greater").pvalue > 0.05
 
@@ -61,8 +61,8 @@ def test_the_advised_number_of_seeds_is_enough_and_not_far_more():
         return SeedStatistics.of([1 + spread, spread])
 
     needed = differ(3).seeds_needed(0, 1, RISK)
-    assert differ(needed).next_rows(RISK).any()
-    assert not differ(int(0.7 * needed)).next_rows(RISK).any()
+    assert differ(needed).ahead(RISK).any()
+    assert not differ(int(0.7 * needed)).ahead(RISK).any()
 
 
 def around(*means):

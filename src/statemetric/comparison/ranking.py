@@ -28,14 +28,14 @@ class Ranking:
 
     @cached_property
     def sooner(self) -> NDArray[np.bool_]:
-        return self.learning.next_rows(RISK)
+        return self.learning.ahead(RISK)
 
     @cached_property
     def ahead(self) -> NDArray[np.bool_]:
         """Entry (i, j): i is significantly ahead in learning, or ties there and is on unseen."""
         if self.unseen is None:
             return self.sooner
-        return self.sooner | (self.unseen.next_rows(RISK) & ~self.sooner.T)
+        return self.sooner | (self.unseen.ahead(RISK) & ~self.sooner.T)
 
     @cached_property
     def order(self) -> list[int]:
@@ -56,11 +56,11 @@ class Ranking:
         """
         ranks, rank = {}, 1
         for place, i in enumerate(self.order):
-            if self.next_rows[np.ix_(self.order[:place], self.order[place:])].all():
+            if self.ahead[np.ix_(self.order[:place], self.order[place:])].all():
                 rank = place + 1
             ranks[self.names[i]] = rank
         return ranks
 
     def beaten_by(self, name: str) -> list[str]:
         """The methods that this one is significantly ahead of."""
-        return [self.names[i] for i in self.order if self.next_rows[self.names.index(name), i]]
+        return [self.names[i] for i in self.order if self.ahead[self.names.index(name), i]]

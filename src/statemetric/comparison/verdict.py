@@ -62,7 +62,7 @@ class Verdict:
         """The measure in which they differ significantly, or else AUC, and the lead in it."""
         r = self.ranking
         i, j = map(r.names.index, (best.name, other.name))
-        if r.unseen is not None and r.next_rows[i, j] and not r.sooner[i, j]:
+        if r.unseen is not None and r.ahead[i, j] and not r.sooner[i, j]:
             return UNSEEN, r.unseen.means[i] - r.unseen.means[j]
         return AUC if best.has_curve else "in return", r.learning.means[i] - r.learning.means[j]
 

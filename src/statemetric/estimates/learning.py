@@ -135,9 +135,9 @@ def _check_rewards(steps: Steps) -> None:
         raise InputError(f"The buffer {seen}, so every behavioural distance would be 0. {CURE}")
     if steps.n_informative_rewards < FEW_INFORMATIVE_REWARDS:
         notice(
-            f"Only {steps.n_informative_rewards} of {len(steps.taken):,} transitions have a reward other than "
-            "the most common one, or terminate with a reward, so the learned metric is rough. "
-            + CURE
+            f"Only {steps.n_informative_rewards} of {len(steps.taken):,} transitions have a "
+            "reward other than the most common one, or terminate with a reward, so the learned "
+            f"metric is rough. {CURE}"
         )
 
 

@@ -107,17 +107,14 @@ class _Fit:
         here, there, rows = self.here[self.rows], self.there[self.rows], self.rows
         rewards = s.rewards[rows] / s.reward_scale
         if self.kind == "standard":
-            self.next_rows = np.full((n + 1, s.n_actions), -1)
-            self.rewards = np.zeros(self.next_rows.shape)
-            self.next_rows[self.absorbing] = n
-            self.next_rows[here, s.actions[rows]], self.rewards[here, s.actions[rows]] = (
-                there,
-                rewards,
-            )
+            self.ahead = np.full((n + 1, s.n_actions), -1)
+            self.rewards = np.zeros(self.ahead.shape)
+            self.ahead[self.absorbing] = n
+            self.ahead[here, s.actions[rows]], self.rewards[here, s.actions[rows]] = there, rewards
             self.d = np.zeros((n + 1, n + 1))
             self.d[:], change = (start.arrays["table"], start.facts["change"]) if start else (0, 1)
             while change > TOLERANCE:
-                yield (change := _sampled_updates(self.d, self.next_rows, self.rewards, c_t))
+                yield (change := _sampled_updates(self.d, self.ahead, self.rewards, c_t))
             return
         # MICo's update pairs independent steps, so its mean is the operator of their frequencies.
         counts = np.maximum(np.bincount(here, minlength=n + 1), 1)
@@ -139,10 +136,7 @@ class _Fit:
         here, future = self.here[pairs], self.c_t * self.d[tuple(self.there[pairs])]
         if not standard:
             return self.d[tuple(here)], np.abs(np.subtract(*self.rewards[here])) + future
-        ahead, rewards = (
-            self.next_rows[here, s.actions[pairs]],
-            self.rewards[here, s.actions[pairs]],
-        )
+        ahead, rewards = self.ahead[here, s.actions[pairs]], self.rewards[here, s.actions[pairs]]
         expected = np.abs(np.subtract(*rewards)) + self.c_t * self.d[tuple(ahead)]
         expected = np.where((ahead >= 0).all(0), expected, self.d[tuple(here)])
         return expected, np.abs(np.subtract(*s.rewards[pairs])) / s.reward_scale + future
