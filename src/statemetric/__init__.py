@@ -19,4 +19,4 @@ for _name, _entry, _steps in (
     gymnasium.register(
         f"statemetric/{_name}-v0", f"{__name__}.envs.{_entry}", max_episode_steps=_steps
     )
-gymnasium.register("statemetric/Noisy-v0", f"{__name__}.sources.noisy:noisy")
+gymnasium.register("statemetric/Noisy-v0", f"{__name__}.sources.environments:noisy")

@@ -1,7 +1,7 @@
 """Running a policy in an environment, and keeping what happened."""
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statemetric import progress
-from statemetric.buffers.buffer import Buffer, from_episodes
+from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import categories_of, stack
 from statemetric.envs.checks import check_space, check_step, holds_nan
 from statemetric.envs.groups import Event, Group, Observed, group_of
@@ -24,43 +24,48 @@ Actor = Callable[[Any, NDArray[np.bool_]], Any]
 class _Recorder:
     """One environment's episodes, until it has made its share of the steps."""
 
-    def __init__(self, group: Group, seed: np.random.SeedSequence, share: int) -> None:
-        self.name, self.left = group.name, share
-        self.action_space = copy.deepcopy(group.action_space)
-        self.action_space.seed(int(seed.generate_state(1)[0]))
-        self.episodes: list[dict[str, list[Any]]] = []
-        self.labels: list[tuple[Any, int | None]] = []  # each row's factors and state
-
-    def random_action(self) -> Any:
-        action = self.action_space.sample()
-        return int(action) if isinstance(self.action_space, gym.spaces.Discrete) else action
+    def __init__(self, name: str, share: int) -> None:
+        self.name, self.left, self._episodes, self._first = name, share, 0, 0
+        self.rows: list[Observed] = []
+        self.starts: list[bool] = []
+        self.steps: list[tuple[Any, float, bool]] = []  # action, reward, terminated
 
     def record(self, action: Any, event: Event) -> None:
         # An environment may hand out the same array again with new contents.
         if event.next_obs is not None and self.left:
             self.left -= 1
-            episode = self.episodes[-1]
-            episode["actions"].append(copy.deepcopy(action))
-            episode["terminations"].append(bool(event.terminated))
-            episode["rewards"].append(self._add(event.next_obs, event.reward))
+            reward = self._add(event.next_obs, event.reward)
+            self.steps.append((copy.deepcopy(action), reward, bool(event.terminated)))
         if event.reset_obs is not None and self.left:
-            names = ("observations", "actions", "rewards", "terminations")
-            self.episodes.append({name: [] for name in names})
+            self._episodes, self._first = self._episodes + 1, len(self.rows)
             self._add(event.reset_obs)
 
     def _add(self, observed: Observed, reward: Any = 0.0) -> float:
-        observations = self.episodes[-1]["observations"]
-        when = f" after {len(observations)} steps of episode {len(self.episodes)}"
-        observations.append(copy.deepcopy(observed.observation))
-        self.labels.append((copy.deepcopy(observed.factors), observed.state))
+        time = len(self.rows) - self._first
+        self.rows.append(copy.deepcopy(observed))
+        self.starts.append(time == 0)
+        when = f" after {time} steps of episode {self._episodes}"
         return check_step(self.name, observed.observation, reward, when)
 
-    def finished(self) -> list[dict[str, Any]]:
-        done: list[dict[str, Any]] = []
-        while self.episodes:  # one at a time, so that the frames are never held three times
-            episode = self.episodes.pop()
-            done.append(episode | {key: stack(episode[key]) for key in ("observations", "actions")})
-        return done[::-1]
+
+def _as_buffer(recorders: list[_Recorder], group: Group) -> Buffer:
+    rows = [row for recorder in recorders for row in recorder.rows]
+    starts = np.array([start for recorder in recorders for start in recorder.starts])
+    columns = []
+    for column in map(stack, zip(*(step for r in recorders for step in r.steps), strict=True)):
+        columns.append(np.zeros((len(rows), *column.shape[1:]), column.dtype))
+        columns[-1][~np.roll(starts, -1)] = column
+    observations = stack([row.observation for row in rows])
+    buffer = Buffer(
+        observations, starts, *columns, categories=categories_of(group.observation_space)
+    )
+    return labelled(buffer, group.name, [row[1:] for row in rows])
+
+
+def _random_actions(space: gym.Space[Any], seed: np.random.SeedSequence) -> Iterator[Any]:
+    (space := copy.deepcopy(space)).seed(int(seed.generate_state(1)[0]))
+    while True:
+        yield int(space.sample()) if isinstance(space, gym.spaces.Discrete) else space.sample()
 
 
 def labelled(buffer: Buffer, name: str, labels: list[tuple[Any, int | None]]) -> Buffer:
@@ -141,8 +146,8 @@ def run(group: Group, steps: int, seed: int, actor: Actor | None) -> Buffer:
     check_space(group.name, "observation", group.observation_space)
     check_space(group.name, "action", space := group.action_space)
     steps, seed, n = int(steps), int(seed), group.size  # Gymnasium refuses NumPy's integers
-    seeds = np.random.SeedSequence(seed).spawn(n)
-    recorders = [_Recorder(group, seeds[i], len(range(i, steps, n))) for i in range(n)]
+    random = [_random_actions(space, own) for own in np.random.SeedSequence(seed).spawn(n)]
+    recorders = [_Recorder(group.name, len(range(i, steps, n))) for i in range(n)]
     first = group.reset(seed)
     check_fits(stack([first[0].observation]).nbytes, steps)
     events, actions = [Event(reset_obs=observed) for observed in first], [None] * n
@@ -154,16 +159,14 @@ def run(group: Group, steps: int, seed: int, actor: Actor | None) -> Buffer:
             if not left:
                 break
             if actor is None:  # a step that only resets draws nothing, so all modes act alike
-                members = zip(recorders, group.autoreset, actions, strict=True)
-                actions = [last if reset else r.random_action() for r, reset, last in members]
+                members = zip(random, group.autoreset, actions, strict=True)
+                actions = [last if reset else next(own) for own, reset, last in members]
             elif not all(group.autoreset):
                 starts = np.array([event.reset_obs is not None for event in events])
                 chosen = group.each_action(actor(group.obs, starts))
                 actions = [_checked(action, space) for action in chosen]
             events = group.step(actions)
-    episodes = [episode for recorder in recorders for episode in recorder.finished()]
-    buffer = from_episodes(episodes, categories_of(group.observation_space))
-    return labelled(buffer, group.name, [row for r in recorders for row in r.labels])
+    return _as_buffer(recorders, group)
 
 
 def collect_from(

@@ -11,6 +11,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
+from statemetric.envs.checks import leaves
 from statemetric.errors import InputError, listed, notice
 from statemetric.files.archives import release_pages
 
@@ -55,22 +56,6 @@ def row_shape(rows: Rows) -> object:
 def chunks(observations: Rows, most_bytes: int = 8 << 20, most_rows: int = 1 << 16) -> list[slice]:
     size = min(most_rows, max(1, most_bytes // max(row_bytes(observations), 1)))
     return [slice(first, first + size) for first in range(0, len(observations), size)]
-
-
-def leaves(value: Any, prefix: str = "") -> dict[str, Any]:
-    """The members of a nested Dict or Tuple (of spaces or values) by path. "" if it is neither."""
-    if isinstance(value, Mapping):
-        members = list(value.items())
-    elif isinstance(value, tuple | spaces.Tuple):
-        members = list(enumerate(value))
-    else:
-        return {prefix.removesuffix("/"): value}
-    found = [leaf for key, part in members for leaf in leaves(part, f"{prefix}{key}/").items()]
-    if len(by_path := dict(found)) < len(found):
-        raise InputError(
-            f"Two parts of one observation share a path among {[*by_path]}. Rename one."
-        )
-    return by_path
 
 
 def categories_of(space: spaces.Space[Any]) -> dict[str, int]:
@@ -152,6 +137,10 @@ class Part:
     layout: str = ""  # for an image, its axes: Height, Width, Channel, Stack
     divisor: float = 1.0  # 255 for pixels in bytes
 
+    @property
+    def sides(self) -> tuple[int, ...]:
+        return tuple(self.shape[self.layout.index(axis)] for axis in "HW")
+
     def as_planes(self, batch: NDArray[Any]) -> NDArray[Any]:
         """(rows, planes, height, width). Anything but an image is one plane of one line."""
         if not self.layout:
@@ -167,8 +156,7 @@ def _guess_layout(shape: tuple[int, ...]) -> str:
         layout = "S" * (len(shape) - 3) + ("CHW" if shape[-3] < shape[-1] else "HWC")
     else:
         return ""
-    sides = [shape[layout.index(axis)] for axis in "HW"]
-    return layout if min(sides) >= SMALLEST_IMAGE_SIDE else ""
+    return layout if min(Part("", shape, layout=layout).sides) >= SMALLEST_IMAGE_SIDE else ""
 
 
 def _span(observations: Rows, key: str) -> tuple[Any, Any]:

@@ -75,10 +75,9 @@ def overlap(buffer: Buffer, *, seed: int = 0, layout: str | None = None) -> dict
     """
     check_count("seed", seed, 0)
     rows_with_future(buffer, 2, "an overlap check")
-    parts = describe(buffer.observations, buffer.categories, layout)
-    part = _largest(parts)
-    if len(parts) > 1:
-        notice(f"Of the observation's {len(parts)} parts, the largest was checked: {part.key}.")
+    part = _largest(buffer, layout)
+    if len(keys := buffer.observations.dtype.names or ()) > 1:
+        notice(f"Of the observation's {len(keys)} parts, the largest was checked: {part.key}.")
     if (result := _checked(buffer, part, seed)) is None:
         raise InputError("The observations never change within an episode. Check the recording.")
     return result
@@ -86,11 +85,12 @@ def overlap(buffer: Buffer, *, seed: int = 0, layout: str | None = None) -> dict
 
 def shows_drift(buffer: Buffer, layout: str | None) -> bool:
     """`overlap`'s `drift`, without its notice."""
-    result = _checked(buffer, _largest(describe(buffer.observations, buffer.categories, layout)), 0)
+    result = _checked(buffer, _largest(buffer, layout), 0)
     return result is not None and result["drift"]
 
 
-def _largest(parts: tuple[Part, ...]) -> Part:
+def _largest(buffer: Buffer, layout: str | None) -> Part:
+    parts = describe(buffer.observations, buffer.categories, layout)
     return max(parts, key=lambda part: np.prod(part.shape))
 
 

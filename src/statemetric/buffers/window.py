@@ -29,22 +29,16 @@ def _sketch(buffer: Buffer, parts: tuple[Part, ...]) -> NDArray[np.float64]:
         else rng.standard_normal((size, SKETCH_WIDTH), np.float32)
         for size in sizes
     ]
-
-    def project(batch: NDArray[np.generic]) -> NDArray[np.float64]:
-        columns = columns_of(batch)
-        return np.hstack(
-            [
-                matrix[columns[part.key].reshape(-1)]
-                if part.categories
-                else columns[part.key].reshape(len(batch), -1).astype(np.float32) @ matrix
-                for part, matrix in zip(parts, maps, strict=True)
-            ],
-            dtype=np.float64,
-        )
-
-    return np.concatenate(
-        [project(take(buffer.observations, c)) for c in chunks(buffer.observations)]
-    )
+    sketch = []
+    for rows in chunks(buffer.observations):
+        columns = columns_of(take(buffer.observations, rows)).values()
+        flat = (column.reshape(len(column), -1) for column in columns)
+        pieces = [
+            matrix[values[:, 0]] if part.categories else values.astype(np.float32) @ matrix
+            for part, matrix, values in zip(parts, maps, flat, strict=True)
+        ]
+        sketch.append(np.hstack(pieces, dtype=np.float64))
+    return np.concatenate(sketch)
 
 
 def _relaxation(decay: NDArray[np.float64]) -> float:

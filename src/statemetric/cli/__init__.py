@@ -2,46 +2,28 @@
 
 import sys
 import warnings
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
 
 import statemetric
-from statemetric.cli import (
-    collect,
-    compare,
-    encode,
-    inspect,
-    learn_metric,
-    metric,
-    options,
-    overlap,
-    reproduce,
-    score,
-    train,
-)
+from statemetric.cli import options
 from statemetric.errors import InputError, Notice
 from statemetric.files.atomic import WriteError
 
+COMMANDS = (
+    *("compare", "metric", "score", "inspect", "collect", "train", "encode", "overlap"),
+    *("learn_metric", "reproduce"),
+)
 app = typer.Typer(
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for _module in (
-    compare,
-    metric,
-    score,
-    inspect,
-    collect,
-    train,
-    encode,
-    overlap,
-    learn_metric,
-    reproduce,
-):
-    app.command(_module.__name__.rpartition(".")[2].replace("_", "-"))(_module.command)
+for _name in COMMANDS:
+    app.command(_name.replace("_", "-"))(import_module(f"{__name__}.{_name}").command)
 
 
 def _version(asked: bool) -> None:

@@ -90,10 +90,7 @@ def working() -> Iterator[None]:
 
 
 def emit(as_json: bool, data: Any, text: str) -> None:
-    if as_json:
-        print(json.dumps(data, allow_nan=False))
-        return
-    print(printable(text, sys.stdout))
+    print(json.dumps(data, allow_nan=False) if as_json else printable(text, sys.stdout))
 
 
 def printable(text: object, stream: TextIO) -> str:

@@ -59,16 +59,14 @@ class Preprocessor(nn.Module):
         self.register_buffer("mean", torch.zeros(self.shape if centred else statistics))
         self.register_buffer("deviation", torch.ones(statistics))
 
-    def _shrink(self, part: Part) -> tuple[int, int]:
-        sides = [part.shape[part.layout.index(axis)] for axis in "HW"]
-        factor = math.ceil(max(sides) / self.largest_side)
-        return min(factor, sides[0]), min(factor, sides[1])
+    def _shrink(self, part: Part) -> tuple[int, ...]:
+        factor = math.ceil(max(part.sides) / self.largest_side)
+        return tuple(min(factor, side) for side in part.sides)
 
     def _shape(self, part: Part) -> tuple[int, ...]:
         if not part.layout:
             return (part.categories or math.prod(part.shape),)
-        height, width = (part.shape[part.layout.index(axis)] for axis in "HW")
-        down, across = self._shrink(part)
+        (height, width), (down, across) = part.sides, self._shrink(part)
         return math.prod(part.shape) // (height * width), -(-height // down), -(-width // across)
 
     def _read(self, part: Part, column: Tensor) -> Tensor:

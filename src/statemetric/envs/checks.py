@@ -1,7 +1,7 @@
 """Checks on the spaces, observations and rewards of users' environments."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -10,17 +10,25 @@ from gymnasium import spaces
 from statemetric.errors import InputError
 
 
-def _leaves(value: Any) -> Iterator[Any]:
-    if isinstance(value, Mapping | tuple | spaces.Tuple):
-        for part in value.values() if isinstance(value, Mapping) else value:
-            yield from _leaves(part)
+def leaves(value: Any, prefix: str = "") -> dict[str, Any]:
+    """The members of a nested Dict or Tuple (of spaces or values) by path. "" if it is neither."""
+    if isinstance(value, Mapping):
+        members = list(value.items())
+    elif isinstance(value, tuple | spaces.Tuple):
+        members = list(enumerate(value))
     else:
-        yield value
+        return {prefix.removesuffix("/"): value}
+    found = [leaf for key, part in members for leaf in leaves(part, f"{prefix}{key}/").items()]
+    if len(by_path := dict(found)) < len(found):
+        raise InputError(
+            f"Two parts of one observation share a path among {[*by_path]}. Rename one."
+        )
+    return by_path
 
 
 def check_space(name: str, kind: str, space: spaces.Space[Any]) -> None:
     """Refuse a space whose members do not stack into arrays."""
-    parts = list(_leaves(space))
+    parts = leaves(space).values()
     varies = any(isinstance(p, spaces.Sequence | spaces.Graph | spaces.OneOf) for p in parts)
     if varies or all(isinstance(part, spaces.Text) for part in parts):
         raise InputError(
@@ -30,7 +38,7 @@ def check_space(name: str, kind: str, space: spaces.Space[Any]) -> None:
 
 
 def holds_nan(value: Any) -> bool:
-    arrays = map(np.asarray, _leaves(value))
+    arrays = map(np.asarray, leaves(value).values())
     return any(array.dtype.kind == "f" and np.isnan(array).any() for array in arrays)
 
 

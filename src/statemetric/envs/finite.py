@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, SupportsFloat
 
 import gymnasium as gym
 import numpy as np
@@ -21,7 +21,7 @@ HARMLESS = {
     *("RecordVideo", "RenderCollection", "HumanRendering"),
 }
 
-Step = tuple[Any, float, bool, bool, dict[str, Any]]
+Step = tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]
 
 
 def table_space(observations: NDArray[Any]) -> spaces.Space[Any]:

@@ -14,10 +14,10 @@ from statemetric.envs.finite import current_state, env_name, state_in
 from statemetric.errors import InputError
 
 
-def is_sb3(thing: Any, base: str) -> bool:
+def is_sb3(thing: Any, *bases: str) -> bool:
     """`isinstance` against a class of Stable-Baselines3, without importing it and torch."""
     return any(
-        kind.__name__ == base and kind.__module__.startswith("stable_baselines3")
+        kind.__name__ in bases and kind.__module__.startswith("stable_baselines3")
         for kind in type(thing).__mro__
     )
 

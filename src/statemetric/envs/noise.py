@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from statemetric.compiling import kernel
 from statemetric.envs.finite import Step, current_state, env_name
+from statemetric.envs.wrappers import Observing
 from statemetric.errors import InputError, check_choice, check_count, check_number
 
 MIXINGS = ("rotation", "nonlinear")
@@ -108,7 +109,7 @@ def _is_image(space: spaces.Box) -> bool:
     return shaded and len(space.shape) > 1 and min(_sides(space.shape)) >= SMALLEST_SIDE
 
 
-class Noisy(gym.ObservationWrapper[Any, Any, Any], gym.utils.RecordConstructorArgs):
+class Noisy(Observing, gym.ObservationWrapper[Any, Any, Any]):
     """Add slowly drifting distractors to the observations. They affect nothing else.
 
     An image is blended with wandering shapes on a drifting background. Any other observation is
@@ -131,15 +132,10 @@ class Noisy(gym.ObservationWrapper[Any, Any, Any], gym.utils.RecordConstructorAr
         mixing: str = "rotation",
         mixing_seed: int = 0,
     ) -> None:
-        if not isinstance(env, gym.Env):
-            raise InputError(f"Noisy wraps a single environment, not {env!r:.60}. See make_env.")
+        super().__init__(env, strength=strength, mixing=mixing, mixing_seed=mixing_seed)
         check_number("strength", strength)
         check_choice("mixing", mixing, MIXINGS)
         check_count("mixing_seed", mixing_seed, 0)
-        gym.utils.RecordConstructorArgs.__init__(
-            self, strength=strength, mixing=mixing, mixing_seed=mixing_seed
-        )
-        gym.ObservationWrapper.__init__(self, env)
         space = env.observation_space
         self._distractors: Images | Vectors
         if isinstance(space, spaces.Box) and _is_image(space):
@@ -160,11 +156,8 @@ class Noisy(gym.ObservationWrapper[Any, Any, Any], gym.utils.RecordConstructorAr
     def moved_onto(self, env: gym.Env[Any, Any]) -> Self:
         """The same distractors on another environment with the same observations."""
         twin = copy.copy(self)
-        twin.env, twin._distractors, twin._rng = (
-            env,
-            copy.deepcopy(self._distractors),
-            np.random.default_rng(),
-        )
+        twin.env, twin._distractors = env, copy.deepcopy(self._distractors)
+        twin._rng = np.random.default_rng()
         return twin
 
     def observation(self, observation: Any) -> NDArray[Any]:
@@ -175,18 +168,15 @@ class Noisy(gym.ObservationWrapper[Any, Any, Any], gym.utils.RecordConstructorAr
         return self.observation(observation), info if state is None else {"state": state} | info
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
-        seen = self.env.reset(seed=seed, options=options)
         if seed is not None:
             self._rng = np.random.default_rng([seed, 1])
         self._distractors.start(self._rng)
         self._drift = self._rng.standard_normal(len(self._drift))
-        return self._observe(*seen)
+        return super().reset(seed=seed, options=options)
 
     def step(self, action: Any) -> Step:
-        observation, reward, terminated, truncated, info = self.env.step(action)
         self._drift = KEPT * self._drift + self._rng.normal(0, RENEWED, len(self._drift))
-        observation, info = self._observe(observation, info)
-        return observation, reward, terminated, truncated, info  # type: ignore[return-value]
+        return super().step(action)
 
 
 def _is_short(space: gym.Space[Any]) -> bool:

@@ -43,7 +43,30 @@ def with_superfluous_feature(mdp: MDP, encoding: str, values: int = 5) -> MDP:
     )
 
 
-class SuperfluousFeature(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+class Observing(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+    """A wrapper that changes only the observation and `info`, and can be rebuilt from the spec."""
+
+    def __init__(self, env: gym.Env[Any, Any], **arguments: Any) -> None:
+        if not isinstance(env, gym.Env):
+            raise InputError(
+                f"{type(self).__name__} wraps a single environment, not {env!r:.60}. See make_env."
+            )
+        gym.utils.RecordConstructorArgs.__init__(self, **arguments)
+        gym.Wrapper.__init__(self, env)
+
+    def _observe(self, observation: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
+        raise NotImplementedError
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        return self._observe(*self.env.reset(seed=seed, options=options))
+
+    def step(self, action: Any) -> Step:
+        observation, reward, terminated, truncated, info = self.env.step(action)
+        observation, info = self._observe(observation, info)
+        return observation, reward, terminated, truncated, info
+
+
+class SuperfluousFeature(Observing):
     """Observe a tabular environment's state one-hot, followed by an irrelevant random feature.
 
     Args:
@@ -53,12 +76,7 @@ class SuperfluousFeature(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstr
     """
 
     def __init__(self, env: gym.Env[Any, Any], encoding: str = "OH", values: int = 5) -> None:
-        if not isinstance(env, gym.Env):
-            raise InputError(
-                f"SuperfluousFeature wraps a single environment, not {env!r:.60}. See make_env."
-            )
-        gym.utils.RecordConstructorArgs.__init__(self, encoding=encoding, values=values)
-        gym.Wrapper.__init__(self, env)
+        super().__init__(env, encoding=encoding, values=values)
         self._encoding, self._values = encoding, values
         assert self.mdp.observations is not None
         self._table = self.mdp.observations
@@ -77,14 +95,6 @@ class SuperfluousFeature(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstr
             raise InputError(f'{env_name(self.env)} hides its state. Put it in info["state"].')
         state = ground * self._values + int(self.np_random.integers(self._values))
         return self._table[state].copy(), info | {"state": state}
-
-    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
-        return self._observe(*self.env.reset(**arguments))
-
-    def step(self, action: Any) -> Step:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        observation, info = self._observe(observation, info)
-        return observation, float(reward), terminated, truncated, info
 
 
 class History(gym.Wrapper[Any, Any, Any, Any]):
@@ -109,7 +119,7 @@ class History(gym.Wrapper[Any, Any, Any, Any]):
 
     def step(self, action: Any) -> Step:
         observation, reward, *rest = self.env.step(action)
-        return self._push(observation, self._symbols + action), float(reward), *rest  # type: ignore[return-value]
+        return self._push(observation, self._symbols + action), reward, *rest  # type: ignore[return-value]
 
 
 class FrameSkip(gym.Wrapper[Any, Any, Any, Any]):

@@ -4,10 +4,11 @@ The addresses are those of AtariARI: Anand et al. 2019, "Unsupervised State Repr
 Learning in Atari". Only those that the tests can verify in the frames are kept.
 """
 
-from typing import Any, SupportsFloat
+from typing import Any
 
 import gymnasium as gym
 
+from statemetric.envs.wrappers import Observing
 from statemetric.errors import InputError
 
 ADDRESSES = {
@@ -20,7 +21,7 @@ ADDRESSES = {
 }
 
 
-class AtariFactors(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+class AtariFactors(Observing):
     """Add an Atari game's object positions to `info["factors"]`, so that `collect` records them.
 
     Args:
@@ -28,12 +29,11 @@ class AtariFactors(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
     """
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
-        if not isinstance(env, gym.Env) or not hasattr(env.unwrapped, "ale"):
+        if not hasattr(getattr(env, "unwrapped", None), "ale"):
             raise InputError(
                 f"Expected a single Atari environment, such as ALE/Pong-v5, not {env!r:.60}."
             )
-        gym.utils.RecordConstructorArgs.__init__(self)
-        gym.Wrapper.__init__(self, env)
+        super().__init__(env)
         if (game := env.get_wrapper_attr("_game")) not in ADDRESSES:
             raise InputError(
                 f"The factors of {game} are not known, only those of {', '.join(ADDRESSES)}. "
@@ -41,14 +41,7 @@ class AtariFactors(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorA
             )
         self._addresses = ADDRESSES[game]
 
-    def _with_factors(self, info: dict[str, Any]) -> dict[str, Any]:
+    def _observe(self, observation: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         memory = self.get_wrapper_attr("ale").getRAM()
-        return info | {"factors": {name: int(memory[at]) for name, at in self._addresses.items()}}
-
-    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
-        observation, info = self.env.reset(**arguments)
-        return observation, self._with_factors(info)
-
-    def step(self, action: Any) -> tuple[Any, SupportsFloat, bool, bool, dict[str, Any]]:
-        observation, reward, terminated, truncated, info = self.env.step(action)
-        return observation, reward, terminated, truncated, self._with_factors(info)
+        factors = {name: int(memory[at]) for name, at in self._addresses.items()}
+        return observation, info | {"factors": factors}

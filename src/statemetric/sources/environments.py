@@ -1,6 +1,7 @@
 """From whatever the user names to an environment, and to steps in it."""
 
 from collections.abc import Mapping
+from contextlib import ExitStack
 from typing import Any
 
 import gymnasium as gym
@@ -17,11 +18,15 @@ from statemetric.envs.finite import (
     wrappers_of,
 )
 from statemetric.envs.groups import is_environment, is_sb3
-from statemetric.errors import InputError, check_count, notice
+from statemetric.envs.noise import Noisy
+from statemetric.errors import InputError, check_count, import_extra, notice
 from statemetric.integrations.minigrid import Level, is_level
 from statemetric.mdp.model import MDP
 from statemetric.sources.mdp_files import read_mdp
 from statemetric.sources.registry import is_mdp_path, named_environment
+
+TILE = 4  # the pixels a side of a MiniGrid cell
+NOISY_ARGUMENTS = ("strength", "mixing", "mixing_seed")
 
 
 def make_env(source: Any, *, env_args: Mapping[str, Any] | None = None, seed: int = 0) -> Any:
@@ -56,21 +61,26 @@ def make_env(source: Any, *, env_args: Mapping[str, Any] | None = None, seed: in
     return made
 
 
+def noisy(env: str = "statemetric/XYSquares-v0", **arguments: Any) -> Noisy:
+    """`statemetric/Noisy-v0`. `env`, an id or an MDP's file, gets all but `Noisy`'s arguments.
+
+    A MiniGrid level is fully observed, in pixels.
+    """
+    own = {name: arguments.pop(name) for name in NOISY_ARGUMENTS if name in arguments}
+    if is_mdp_path(env):
+        return Noisy(make_env(env, env_args=arguments), **own)
+    if is_level(inner := named_environment(env, arguments)):
+        wrappers = import_extra("minigrid.wrappers", "minigrid")
+        inner = make_env(wrappers.ImgObsWrapper(wrappers.RGBImgObsWrapper(inner, tile_size=TILE)))
+    return Noisy(inner, **own)
+
+
 def episode_limit(env: Any) -> int | None:
     """The shortest of the limits on an episode's steps, which is the one that ends it."""
     limits = [w._max_episode_steps for w in wrappers_of(env) if isinstance(w, TimeLimit)]
     if isinstance(env, gym.Env) and is_level(env):
         limits.append(env.unwrapped.max_steps)  # type: ignore[attr-defined]
     return min(map(int, limits), default=None)
-
-
-def _collect(env: Any, steps: int, seed: int, policy: Any, own_starts: bool) -> Buffer:
-    is_agent = is_sb3(policy, "BaseAlgorithm") or is_sb3(policy, "BasePolicy")
-    if not is_agent and not is_sb3(env, "VecEnv"):
-        return collect_from(env, steps, seed, policy, own_starts)
-    from statemetric.integrations.acting import collect_with_sb3
-
-    return collect_with_sb3(env, steps, seed, policy, own_starts)
 
 
 def collect(
@@ -105,10 +115,14 @@ def collect(
     check_count("seed", seed, 0)
     if exploring_starts and own_starts:
         raise InputError("Ask for exploring starts or for the environment's own, not both.")
-    if exploring_starts:
-        anywhere = exploring(make_env(env, env_args=env_args, seed=seed))
-        return _collect(anywhere, steps, seed, policy, own_starts)
-    if is_environment(env):
-        return _collect(named_environment(env, env_args), steps, seed, policy, own_starts)
-    with make_env(env, env_args=env_args, seed=seed) as made:
-        return _collect(made, steps, seed, policy, own_starts)
+    with ExitStack() as ours:
+        if not is_environment(env):
+            env = ours.enter_context(make_env(env, env_args=env_args, seed=seed))
+        elif exploring_starts or env_args:
+            env = make_env(env, env_args=env_args, seed=seed)
+        env = exploring(env) if exploring_starts else env
+        if is_sb3(policy, "BaseAlgorithm", "BasePolicy") or is_sb3(env, "VecEnv"):
+            from statemetric.integrations.acting import collect_with_sb3
+
+            return collect_with_sb3(env, steps, seed, policy, own_starts)
+        return collect_from(env, steps, seed, policy, own_starts)
