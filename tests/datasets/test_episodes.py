@@ -2,6 +2,7 @@
 
 import contextlib
 import pickle
+import re
 import warnings
 
 import h5py
@@ -10,7 +11,7 @@ import pytest
 
 import statemetric as sm
 from statemetric.datasets.arrays import LAYOUTS
-from statemetric.datasets.registry import READERS
+from statemetric.sources.buffers import READERS
 
 pytestmark = [
     pytest.mark.usefixtures("_either_place"),
@@ -108,10 +109,10 @@ def test_a_reset_that_no_flag_marks_still_ends_an_episode_but_nan_does_not():
 
 def test_d4rl_keeps_its_endings_and_names_what_it_loses(tmp_path):
     extra = {"infos/qpos": np.zeros(9), "labels": np.arange(9), "lost": h5py.SoftLink("/none")}
-    with pytest.warns(
-        sm.Notice, match=r"2 episodes that term.*with 1 rewards.*used: infos/qpos, lost"
-    ):
+    with pytest.warns(sm.Notice) as heard:
         buffer = sm.load_buffer(hdf5(tmp_path / "a.hdf5", D4RL | extra))
+    said = " ".join(str(warning.message) for warning in heard)
+    assert re.search(r"2 episodes that term.*with 1 rewards.*used: infos/qpos, lost", said)
     assert steps_in(buffer) == WITHOUT_OUTCOMES
     assert buffer.factors[:, 0].tolist() == [0, 1, 2, 2, 3, 4, 5, 6, 7, 8, 8]
 

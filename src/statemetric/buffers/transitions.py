@@ -1,19 +1,25 @@
 """Buffers from rows of transitions, as D4RL's files and replay buffers keep them."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from statemetric.buffers.buffer import Buffer
+from statemetric.buffers.buffer import COLUMNS, Buffer
 from statemetric.buffers.observations import Rows, chunks, columns_of, row_shape, take
 from statemetric.buffers.rows import Joined, Selected, random_access
 from statemetric.errors import InputError
 
 
-def _unmarked_resets(observations: Rows, next_obs: Rows) -> NDArray[np.bool_]:
-    """Where the next row does not begin with this row's next observation: an unmarked reset."""
+def find_resets(observations: Rows, next_obs: Rows) -> NDArray[np.bool_]:
+    """Where the next row does not begin with this row's next observation."""
+    if len(next_obs) != len(observations) or row_shape(next_obs) != row_shape(observations):
+        raise InputError(
+            f"next_observations has shape {row_shape(next_obs)} in each of {len(next_obs):,} rows, "
+            f"but observations has {row_shape(observations)} in {len(observations):,}."
+        )
     resets = np.arange(len(observations)) == len(observations) - 1
     for part in chunks(observations):
         obs = columns_of(take(observations, slice(part.start + 1, part.stop + 1)))
@@ -27,36 +33,27 @@ def _unmarked_resets(observations: Rows, next_obs: Rows) -> NDArray[np.bool_]:
     return resets
 
 
+def with_final_rows(steps: Buffer, after: NDArray[np.bool_], next_obs: Rows | None) -> Buffer:
+    """Add a row after the marked steps, with their next observation or else a copy of their own."""
+    rows = np.arange(len(steps)).repeat(1 + after)
+    added = np.append(False, rows[1:] == rows[:-1])
+    source = steps.observations if next_obs is None else Joined([steps.observations, next_obs])
+    source = Selected(source, rows + added * (len(source) - len(steps)))
+    columns = {n: column[rows] for n in COLUMNS if (column := getattr(steps, n)) is not None}
+    for name in columns.keys() - {"factors", "states"}:
+        columns[name][added] = 0
+    in_memory = type(steps.observations) is np.ndarray
+    return replace(steps, observations=source[:] if in_memory else random_access(source), **columns)
+
+
 def from_transitions(
     observations: Rows,
-    next_observations: Rows | None,
+    next_obs: Rows,
     steps: Mapping[str, Any],
     ends: NDArray[np.bool_],
     categories: Mapping[str, int],
-    repeated: NDArray[np.bool_] | None = None,
 ) -> Buffer:
-    """`steps` holds actions, rewards and terminations; `ends` marks each episode's last step.
-
-    Without `next_observations`, an episode's last step is lost, unless it is marked `repeated`:
-    then its next observation is a copy of its own.
-    """
-    if next_observations is None:
-        source, extended = observations, np.zeros_like(ends) if repeated is None else repeated
-    elif len({(len(rows), str(row_shape(rows))) for rows in (observations, next_observations)}) > 1:
-        raise InputError(
-            f"next_observations has shape {row_shape(next_observations)} in each of "
-            f"{len(next_observations):,} rows, but observations has {row_shape(observations)} in "
-            f"{len(observations):,}."
-        )
-    else:
-        source = Joined([observations, next_observations])
-        ends = extended = ends | _unmarked_resets(observations, next_observations)
-    step = np.repeat(np.arange(len(ends)), 1 + extended)
-    last = ends[step] & np.append(step[1:] != step[:-1], True)
-    if extended.any():
-        source = Selected(source, step + last * (len(source) - len(ends)))
-        source = source[:] if type(observations) is np.ndarray else random_access(source)
-    columns: dict[str, Any] = {name: np.asarray(column)[step] for name, column in steps.items()}
-    for column in columns.values():
-        column[last] = 0
-    return Buffer(source, np.append(True, last[:-1]), categories=categories, **columns)
+    """`steps` holds actions, rewards and terminations; `ends` marks each episode's last step."""
+    ends = ends | find_resets(observations, next_obs)
+    rows = Buffer(observations, np.roll(ends, 1), categories=categories, **steps)
+    return with_final_rows(rows, ends, next_obs)

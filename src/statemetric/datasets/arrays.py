@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from statemetric.buffers.buffer import Buffer
-from statemetric.datasets import d3rlpy, dreamer, imitation, robomimic, tianshou
+from statemetric.datasets import d3rlpy, dreamer, imitation, layout, tianshou
 from statemetric.datasets.episodes import read_episodes
 from statemetric.datasets.layout import Arrays, Segments
-from statemetric.datasets.transitions import BUFFER, GROUPS, JAXRL, PLAIN, STATES
 from statemetric.errors import InputError, listed, notice
 from statemetric.files.archives import existing_file, list_npz, read_npy
 from statemetric.files.folders import in_natural_order
@@ -18,8 +17,8 @@ from statemetric.files.hdf5 import open_hdf5
 
 # The first that fits is used.
 LAYOUTS = (
-    *(BUFFER, robomimic.LAYOUT, tianshou.LAYOUT, imitation.LAYOUT, *d3rlpy.LAYOUTS),
-    *(*dreamer.LAYOUTS, JAXRL, STATES, GROUPS, PLAIN),
+    *(layout.BUFFER, layout.ROBOMIMIC, tianshou.LAYOUT, imitation.LAYOUT, *d3rlpy.LAYOUTS),
+    *(*dreamer.LAYOUTS, layout.JAXRL, layout.STATES, layout.GROUPS, layout.PLAIN),
 )
 HDF5 = (".h5", ".hdf5", ".hdf")
 PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
@@ -82,5 +81,5 @@ def _read(name: str, sources: Mapping[str, Any]) -> Buffer:
         opened: Segments = {key or name: _open(s, stack) for key, s in sources.items()}
         files = dreamer.join_chunks(opened)
         first = next(iter(files.values()))
-        layout = next(layout for layout in LAYOUTS if layout.fits(first))
-        return read_episodes(name, {"": first} if "" in sources else files, layout)
+        found = next(known for known in LAYOUTS if known.fits(first))
+        return read_episodes(name, {"": first} if "" in sources else files, found)

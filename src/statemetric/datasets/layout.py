@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 Arrays = Mapping[str, Any]  # by name, with "/" between a group and its members
@@ -59,3 +60,46 @@ def by_episode(pattern: str, arrays: Arrays) -> Segments:
             others[name] = array
     episodes[min(episodes)] |= others
     return {f"episode {number}": episodes[number] for number in sorted(episodes)}
+
+
+_EPISODE = r"(?:episode|ep|trajectory|traj|demo)_?"
+_OBS = NAMES["observations"].replace(" ", "|")
+_OUTCOMES = "{next_observations} {terminations} {dones}".format_map(NAMES).replace(" ", "|")
+
+BUFFER = Layout(
+    "buffer",
+    ("episode_starts|format_version",),
+    names=NAMES | {"next_observations": "", "episode_starts": "episode_starts"},
+    has_final_obs=True,
+)
+JAXRL = Layout(
+    "jaxrl",
+    ("observations", "next_observations", "masks", "dones|dones_float"),
+    names=NAMES | {"discounts": "masks"},
+)
+STATES = Layout(
+    "states",
+    ("states?", "next_states?"),
+    unless=_OBS,
+    names=NAMES
+    | {"observations": "states state", "next_observations": "next_states next_state"}
+    | {"discounts": "not_done not_dones"},
+)
+GROUPS = Layout(
+    "episodes",
+    (rf"{_EPISODE}\d+/({_OBS})", rf"{_EPISODE}\d+/({_OUTCOMES})"),
+    unless=_OBS,
+    split=partial(by_episode, rf"{_EPISODE}(?P<episode>\d+)/(?P<key>.+)"),
+    one_episode=True,
+)
+ROBOMIMIC = Layout(  # a demonstration may go on after a success
+    "robomimic",
+    (r"data/demo_\d+",),
+    names={
+        name: NAMES[name] for name in ("observations", "next_observations", "actions", "rewards")
+    }
+    | {"terminations": "dones"},
+    split=partial(by_episode, r"data/demo_(?P<episode>\d+)/(?P<key>.+)"),
+    one_episode=True,
+)
+PLAIN = Layout("transitions")

@@ -8,16 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from statemetric.buffers.buffer import Buffer, from_episodes
-from statemetric.buffers.observations import (
-    categories_of,
-    from_columns,
-    leaves,
-    note_text,
-    row_bytes,
-)
-from statemetric.errors import InputError, import_extra, listed, notice
+from statemetric.buffers.buffer import Buffer
+from statemetric.buffers.observations import categories_of, leaves
+from statemetric.datasets.episodes import read_episodes
+from statemetric.datasets.layout import Layout, Segments
+from statemetric.errors import InputError, import_extra, notice
 from statemetric.limits import check_memory
+
+LAYOUT = Layout("minari", one_episode=True)
 
 
 def _data_folder(folder: Path) -> Path | None:
@@ -48,12 +46,6 @@ def _open(source: str | os.PathLike[str]) -> Any:
         ) from error
 
 
-def _records(columns: dict[str, Any]) -> Any:
-    arrays = {key: np.asarray(column) for key, column in leaves(columns).items()}
-    dtype = [(key, array.dtype, array.shape[1:]) for key, array in arrays.items()]
-    return np.rec.fromarrays(list(arrays.values()), dtype)
-
-
 def _is_image(space: Any) -> bool:
     shape = space.shape or ()
     return space.dtype == np.uint8 and len(shape) in (2, 3) and min(shape[:2]) >= 32
@@ -67,20 +59,17 @@ def read(source: Any) -> Buffer:
             "This dataset's frames were stored lossily, as JPEG, which is Minari's default. "
             "Create it with jpeg_encoding=False to keep them exact."
         )
-    episodes, unused = list[dict[str, Any]](), set[str]()
+    episodes: Segments = {}
     for episode in filter(len, dataset.iterate_episodes()):
-        infos, observations = dict(episode.infos or {}), from_columns(leaves(episode.observations))
+        arrays = {name: getattr(episode, name) for name in LAYOUT.names if hasattr(episode, name)}
         if not episodes:
-            note_text(episode.observations)
-            needed = 2 * (dataset.total_steps + dataset.total_episodes) * row_bytes(observations)
+            size = sum(np.asarray(part).nbytes for part in leaves(episode.observations).values())
+            needed = 2 * size / len(episode) * dataset.total_steps
             check_memory(needed, "This dataset", "Pass a part: see its filter_episodes.")
-        factors = infos.pop("factors", None)
-        unused |= infos.keys()
-        episodes.append(
-            {"observations": observations, "actions": from_columns(leaves(episode.actions))}
-            | {"rewards": episode.rewards, "terminations": episode.terminations}
-            | {"factors": _records(factors) if isinstance(factors, dict) else factors}
-        )
-    if unused:
-        notice(f"Of the dataset's infos, these were not used: {listed(sorted(unused))}.")
-    return from_episodes(episodes, categories_of(dataset.observation_space))
+        infos = {k if k == "factors" else f"infos/{k}": v for k, v in (episode.infos or {}).items()}
+        parts = {k: leaves(v) if isinstance(v, tuple) else v for k, v in arrays.items()}
+        labels = {"categories": categories_of(dataset.observation_space)}
+        episodes[f"episode {episode.id}"] = parts | infos | labels
+    if not episodes:
+        raise InputError("The Minari dataset holds no steps.")
+    return read_episodes("The Minari dataset", episodes, LAYOUT)

@@ -1,6 +1,5 @@
 """Stable-Baselines3's replay buffers, alone or inside their off-policy agents."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,21 +14,6 @@ from statemetric.errors import InputError, notice
 
 def matches(source: Any) -> bool:
     return hasattr(getattr(source, "replay_buffer", source), "optimize_memory_usage")
-
-
-def _undo_wrappers(env: Any, space: Any) -> Callable[[NDArray[Any]], NDArray[Any]]:
-    """From stored observations to the environment's. Only an agent has the `env` that says how."""
-    from statemetric.integrations import pipeline  # it imports Stable-Baselines3 and torch
-
-    wrappers = pipeline.vector_wrappers(env)
-    if env is None and pipeline.has_channels_first(space):
-        notice(
-            "The replay buffer's images are channels first, and stay so. If the environment has "
-            "them last, give the agent with its environment, and they are transposed back."
-        )
-    if any(inner.norm_obs for inner in pipeline.normalisers(wrappers)[:-1]):
-        notice("The agent undid only its outer VecNormalize, so the observations are normalised.")
-    return lambda observations: pipeline.channels_last(observations, wrappers)
 
 
 def _unscaled(actions: NDArray[Any], space: Any, from_agent: bool) -> NDArray[Any]:
@@ -49,33 +33,35 @@ def _unscaled(actions: NDArray[Any], space: Any, from_agent: bool) -> NDArray[An
 
 def read(source: Any) -> Buffer:
     """Of an agent, or given alone: each environment's column in time order, one after the other."""
+    from statemetric.integrations import pipeline  # it imports Stable-Baselines3 and torch
+
     replay = getattr(source, "replay_buffer", source)
-    restore = _undo_wrappers(getattr(source, "env", None), replay.observation_space)
-    compact = replay.optimize_memory_usage
-    order = np.roll(np.arange(replay.size()), -replay.pos)
-    if not order.size:
+    wrappers = pipeline.vector_wrappers(getattr(source, "env", None))
+    if getattr(source, "env", None) is None and pipeline.has_channels_first(
+        replay.observation_space
+    ):
+        notice(
+            "The replay buffer's images are channels first, and stay so. If the environment has "
+            "them last, give the agent with its environment, and they are transposed back."
+        )
+    if any(inner.norm_obs for inner in pipeline.normalisers(wrappers)[:-1]):
+        notice("The agent undid only its outer VecNormalize, so the observations are normalised.")
+    if not replay.handle_timeout_termination:
+        notice("Without handle_timeout_termination, truncation cannot be told from termination.")
+    if not (order := np.roll(np.arange(replay.size()), -replay.pos)).size:
         raise InputError("The replay buffer is empty. Let the agent learn first.")
-    if compact:
+    if compact := replay.optimize_memory_usage:
         # Row `pos` holds the newest observation, beside the oldest action if the buffer is full.
         order = np.append(order[1:] if replay.full else order, replay.pos)
-        notice(
-            "With optimize_memory_usage, truncation cannot be told from termination, and each "
-            "episode's last observation was overwritten. Its last step was left out."
-        )
-    elif not replay.handle_timeout_termination:
-        notice("Without handle_timeout_termination, truncation cannot be told from termination.")
 
-    def in_order(array: NDArray[Any], space: Any = None) -> NDArray[Any]:
+    def in_order(array: Any, space: Any = None) -> NDArray[Any]:
+        if isinstance(array, dict):
+            return from_columns({key: in_order(part, space[key]) for key, part in array.items()})
         rows = array.swapaxes(0, 1)[:, order].reshape(-1, *array.shape[2:])
         return rows[:, 0].astype(np.int64) if isinstance(space, spaces.Discrete) else rows
 
-    def observed(arrays: Any) -> NDArray[Any]:
-        space = replay.observation_space
-        if isinstance(arrays, dict):
-            rows = from_columns({key: in_order(array, space[key]) for key, array in arrays.items()})
-        else:
-            rows = in_order(arrays, space)
-        return restore(rows)
+    def observed(array: Any) -> NDArray[Any]:
+        return pipeline.channels_last(in_order(array, replay.observation_space), wrappers)
 
     ends = in_order(replay.dones) > 0
     actions = in_order(replay.actions, replay.action_space)
@@ -85,6 +71,8 @@ def read(source: Any) -> Buffer:
         "terminations": ends & (in_order(replay.timeouts) == 0),
     }
     ends[len(order) - 1 :: len(order)] = True
-    next_obs = None if compact else observed(replay.next_observations)
-    categories = categories_of(replay.observation_space)
-    return from_transitions(observed(replay.observations), next_obs, steps, ends, categories)
+    obs, categories = observed(replay.observations), categories_of(replay.observation_space)
+    if compact:
+        notice("With optimize_memory_usage, each episode's last step has no next observation.")
+        return Buffer(obs, np.roll(ends, 1), categories=categories, **steps)
+    return from_transitions(obs, observed(replay.next_observations), steps, ends, categories)

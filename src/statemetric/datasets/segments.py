@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,21 +23,15 @@ SPLIT_THEM = "If each row holds several environments, give a list with a dict fo
 Columns = dict[str, Any]
 
 
-class Segment(NamedTuple):
-    columns: Columns
-    padded: bool  # it had one more observation than steps, so it is one whole episode
-    unused: set[str]
-
-
 def _is_column(name: str, given: Any) -> bool:
     """A single value under a column's name is a setting, unless it is an episode's one flag."""
     if np.isscalar(given) or getattr(given, "shape", None) == ():
         return name in OBSERVED or (name in FLAGS and np.asarray(given).tolist() in (0, 1))
-    return given is not None
+    # `masks` may as well be segmentations.
+    return given is not None and not (name == "discounts" and len(np.shape(given)) > 2)
 
 
-def _find_columns(arrays: Arrays, layout: Layout) -> tuple[Columns, set[str]]:
-    """The columns, and the names of the arrays that are none of them."""
+def _find_columns(arrays: Arrays, layout: Layout, unused: set[str]) -> Columns:
     rest, columns = dict(arrays), {}
     for name, spellings in layout.names.items():
         for spelling in spellings.split():
@@ -56,43 +50,45 @@ def _find_columns(arrays: Arrays, layout: Layout) -> tuple[Columns, set[str]]:
                 "terminations."
             )
         columns["observations"] = parts if len(parts) > 1 else parts.popitem()[1]
-    unused = {key for key, array in rest.items() if array is not None}
     for name, column in columns.items():
         if name in OBSERVED:
-            columns[name], text = _lazy_rows(name, column)
-            unused |= text
+            columns[name] = _lazy_rows(name, column, unused)
         elif name != "factors":
-            columns[name] = _in_memory(name, column)
-    return columns, unused
+            columns[name] = _in_memory(name, column, unused)
+    unused |= {key for key, array in rest.items() if array is not None}
+    return columns
 
 
-def _lazy_rows(name: str, given: Any) -> tuple[Rows, set[str]]:
-    """The rows, and the names of those of their parts that are not numbers."""
+def _lazy_rows(name: str, given: Any, unused: set[str]) -> Rows:
     if not isinstance(given, Mapping):
         rows = as_batch(given)
         if not rows.shape or (isinstance(rows, Member) and rows.dtype.hasobject):
             raise InputError(f"{name} is {np.asarray(rows)!r:.40}. Give one observation per row.")
-        return rows, set()
+        return rows
     parts = {k: p if hasattr(p, "packed_rows") else np.asarray(p) for k, p in leaves(given).items()}
     numeric = {key: part for key, part in parts.items() if part.dtype.kind in "biuf"}
     if len(lengths := {part.shape[:1] for part in numeric.values()}) != 1 or () in lengths:
         raise InputError(f"Each part of {name} needs one row of numbers per observation.")
-    on_disk = any(hasattr(part, "packed_rows") for part in numeric.values())
-    text = {f"{name}/{key}" for key in parts.keys() - numeric.keys()}
-    return Parts(numeric) if on_disk else Parts(numeric)[:], text
+    unused |= {f"{name}/{key}" for key in parts.keys() - numeric.keys()}
+    return Parts(numeric)
 
 
-def _in_memory(name: str, given: Any) -> NDArray[Any]:
+def _in_memory(name: str, given: Any, unused: set[str]) -> NDArray[Any]:
     if isinstance(given, Mapping):
-        return as_array(_lazy_rows(name, given)[0])
+        return as_array(_lazy_rows(name, given, unused))
     if hasattr(given, "packed_rows") and given.shape and len(given) * row_bytes(given) > 1e8:
         check_memory(3 * len(given) * row_bytes(given), f"Reading {name}", "Use fewer episodes.")
     return as_column(name, given)
 
 
-def read_segment(arrays: Arrays, layout: Layout, ends_episode: bool) -> Segment:
-    columns, unused = _find_columns(arrays, layout)
+def read_segment(arrays: Arrays, layout: Layout, ends_episode: bool, unused: set[str]) -> Columns:
+    """With one more observation than steps it is one episode, whose last row gets padding."""
+    columns = _find_columns(arrays, layout, unused)
     size = len(columns["observations"])
+    if (kinds := columns.pop("step_types", None)) is not None:  # dm_env's: first, middle or last
+        if not np.isin(kinds, (0, 1, 2)).all():
+            raise InputError("step_type must be 0, 1 or 2 in each row.")
+        columns.setdefault("episode_starts", kinds == 0)
     lengths = {len(columns[name]) for name in STEPS if name in columns and columns[name].ndim}
     padded = lengths == {size - 1} and (ends_episode or bool(columns.keys() & FLAGS))
     padded &= not columns.keys() & {"next_observations", "episode_starts"}
@@ -114,22 +110,18 @@ def read_segment(arrays: Arrays, layout: Layout, ends_episode: bool) -> Segment:
                 )
         padding = np.full((1, *column.shape[1:]), name == "discounts", column.dtype)
         columns[name] = np.concatenate([column, padding]) if padded else column
-    return Segment(columns, padded, unused)
+    return columns | ({"final observation": np.arange(size) == size - 1} if padded else {})
 
 
-def check_alike(segment: Segment, first: Segment) -> None:
-    if odd := segment.columns.keys() ^ first.columns.keys():
-        raise InputError(f"either it or the first episode lacks {listed(odd)}.")
-    if segment.padded != first.padded:
-        raise InputError("either it or the first episode lacks a final observation.")
-    for name in sorted(first.columns.keys() - {"factors"}):
-        found, wanted = row_shape(segment.columns[name]), row_shape(first.columns[name])
-        if found != wanted:
+def check_alike(segment: Columns, first: Columns) -> None:
+    if odd := segment.keys() ^ first.keys():
+        raise InputError(f"either it or the first episode lacks its {listed(odd)}.")
+    for name in sorted(first.keys() - {"factors"}):
+        if (found := row_shape(segment[name])) != (wanted := row_shape(first[name])):
             raise InputError(f"the rows of {name} are {found}, but the first episode's {wanted}.")
 
 
-def concatenate(segments: list[Segment], name: str) -> Any:
-    pieces = [segment.columns[name] for segment in segments]
+def concatenate(name: str, pieces: list[Any]) -> Any:
     if name in OBSERVED:
         return random_access(pieces[0] if len(pieces) == 1 else Joined(pieces))
     if len(pieces) == 1:

@@ -11,9 +11,10 @@ import tokenize
 import warnings
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -29,7 +30,7 @@ from statemetric.limits import in_bytes
 MAP_ABOVE_BYTES = 128 << 20
 MOST_HEADER_BYTES = 1 << 20  # it names each part of a Dict; NumPy's own limit allows some 250
 _DAMAGE = (
-    *(ValueError, TypeError, EOFError, RuntimeError, SyntaxError),
+    *(OSError, ValueError, TypeError, KeyError, EOFError, RuntimeError, SyntaxError),
     *(tokenize.TokenError, zipfile.BadZipFile, zlib.error, struct.error),
 )
 
@@ -63,12 +64,12 @@ def require_keys(path: PathLike, arrays: Mapping[str, Any], *keys: str) -> None:
 
 
 @contextmanager
-def _reading(path: Path, kind: str) -> Iterator[None]:
+def reading(path: Path, kind: str, *damage: type[Exception]) -> Iterator[None]:
     try:
         yield
     except InputError:
         raise
-    except (OSError, *_DAMAGE) as error:
+    except (*_DAMAGE, *damage) as error:
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise  # the system's own trouble, and not a seek to a damaged offset
         raise InputError(f"{path} is damaged or is not a {kind} file ({error}).") from error
@@ -95,7 +96,9 @@ def _header(file: IO[bytes]) -> _Header:
     return _Header(*npy.read_array_header_2_0(file, MOST_HEADER_BYTES))
 
 
-def _checked_header(file: IO[bytes], size: int, place: object) -> _Header:
+def _read(
+    file: IO[bytes], size: int, place: object, map_large: Callable[[_Header], NDArray[Any]]
+) -> NDArray[Any]:
     header = _header(file)
     if header.dtype.hasobject:
         raise InputError(
@@ -104,10 +107,8 @@ def _checked_header(file: IO[bytes], size: int, place: object) -> _Header:
         )
     if header.nbytes > size:
         raise ValueError(f"an array of shape {header.shape} in {size:,} bytes")
-    return header
-
-
-def _load(file: IO[bytes]) -> NDArray[Any]:
+    if header.nbytes > MAP_ABOVE_BYTES:
+        return map_large(header)
     file.seek(0)
     return npy.read_array(file, allow_pickle=False, max_header_size=MOST_HEADER_BYTES)
 
@@ -137,38 +138,8 @@ def spool(blocks: Iterable[Any], header: tuple[tuple[int, ...], bool, Any]) -> N
 
 def read_npy(path: PathLike) -> NDArray[Any]:
     path = existing_file(path)
-    with _reading(path, ".npy"), path.open("rb") as file:
-        header = _checked_header(file, path.stat().st_size, path)
-        return _map(file, header) if header.nbytes > MAP_ABOVE_BYTES else _load(file)
-
-
-def _read_member(path: Path, archive: zipfile.ZipFile, name: str) -> NDArray[Any]:
-    info = archive.getinfo(f"{name}.npy")
-    with archive.open(info) as member:
-        header = _checked_header(member, info.file_size, f"{path}: {name}")
-        if header.nbytes <= MAP_ABOVE_BYTES:
-            return _load(member)
-        if info.compress_type != zipfile.ZIP_STORED:
-            return spool(iter(lambda: member.read(1 << 20), b""), header)
-        with path.open("rb") as file:
-            # A zip member's data follows a 30-byte header that ends with two field lengths.
-            file.seek(info.header_offset + 26)
-            file.seek(sum(struct.unpack("<HH", file.read(4))) + member.tell(), 1)
-            return _map(file, header)
-
-
-def _names(archive: zipfile.ZipFile) -> list[str]:
-    return [name[:-4] for name in archive.namelist() if name.endswith(".npy")]
-
-
-def read_npz(path: PathLike, only: set[str] | None = None) -> dict[str, NDArray[Any]]:
-    """The arrays by name. With `only`, others are listed as empty and never read."""
-    path = existing_file(path)
-    with _reading(path, ".npz"), zipfile.ZipFile(path) as archive:
-        return {
-            name: _read_member(path, archive, name) if only is None or name in only else np.empty(0)
-            for name in _names(archive)
-        }
+    with reading(path, ".npy"), path.open("rb") as file:
+        return _read(file, path.stat().st_size, path, partial(_map, file))
 
 
 @dataclass(frozen=True)
@@ -188,7 +159,19 @@ class Member:
         return len(self) if self.shape else 0
 
     def read(self) -> NDArray[Any]:
-        array = read_npz(self.path, {self.name})[self.name]
+        def map_large(header: _Header) -> NDArray[Any]:
+            if info.compress_type != zipfile.ZIP_STORED:
+                return spool(iter(lambda: member.read(1 << 20), b""), header)
+            with self.path.open("rb") as file:
+                # A zip member's data follows a 30-byte header that ends with two field lengths.
+                file.seek(info.header_offset + 26)
+                file.seek(sum(struct.unpack("<HH", file.read(4))) + member.tell(), 1)
+                return _map(file, header)
+
+        with reading(self.path, ".npz"), zipfile.ZipFile(self.path) as archive:
+            info = archive.getinfo(f"{self.name}.npy")
+            with archive.open(info) as member:
+                array = _read(member, info.file_size, f"{self.path}: {self.name}", map_large)
         return array if array.shape == self.shape else array[: len(self)]
 
     def __len__(self) -> int:
@@ -203,12 +186,20 @@ class Member:
 
 def list_npz(path: PathLike) -> dict[str, Member]:
     path, members = existing_file(path), {}
-    with _reading(path, ".npz"), zipfile.ZipFile(path) as archive:
-        for name in _names(archive):
+    with reading(path, ".npz"), zipfile.ZipFile(path) as archive:
+        for name in (name[:-4] for name in archive.namelist() if name.endswith(".npy")):
             with archive.open(f"{name}.npy") as member:
                 shape, _, dtype = _header(member)
             members[name] = Member(path.absolute(), name, shape, dtype)
     return members
+
+
+def read_npz(path: PathLike, only: set[str] | None = None) -> dict[str, NDArray[Any]]:
+    """The arrays by name. With `only`, others are listed as empty and never read."""
+    return {
+        name: member.read() if only is None or name in only else np.empty(0)
+        for name, member in list_npz(path).items()
+    }
 
 
 def write_npz(
