@@ -45,45 +45,43 @@ def find_layer(module: nn.Module, name: str) -> nn.Module:
     return layers[name]
 
 
+class Tap(contextlib.ExitStack):
+    """Records the last call of a layer while it is entered; without a name, of any linear layer."""
+
+    value: Any = None  # the named layer's output, or the linear layer's input
+    output: Any = None
+
+    def __init__(self, module: nn.Module, layer: str | None) -> None:
+        super().__init__()
+        linear = [part for part in module.modules() if isinstance(part, nn.Linear)]
+        self._named = bool(layer)
+        for part in [find_layer(module, layer)] if layer else linear:
+            self.enter_context(part.register_forward_hook(self._keep))
+
+    def _keep(self, _: nn.Module, given: Any, output: Any) -> None:
+        value, self.output = output if self._named else given[0], output
+        # A copy, in case an in-place activation follows.
+        self.value = value.clone() if isinstance(value, Tensor) else value
+
+
 def layer_output(module: nn.Module, layer: str | None, run: Callable[[], object]) -> Tensor:
     """What `layer` gives while `run` runs. Without a name: what the last linear layer is given."""
-    seen: list[Any] = []
-
-    def keep(value: Any) -> None:  # a copy, in case an in-place activation follows
-        seen.append(value.clone() if isinstance(value, Tensor) else value)
-
-    if layer is None:
-        linear = (part for part in module.modules() if isinstance(part, nn.Linear))
-        hooks = [part.register_forward_pre_hook(lambda _, given: keep(given[0])) for part in linear]
-    else:
-        hooks = [find_layer(module, layer).register_forward_hook(lambda _, __, out: keep(out))]
-    try:
-        with undisturbed(module):
-            run()
-    finally:
-        for hook in hooks:
-            hook.remove()
-    if not seen or not isinstance(seen[-1], Tensor):
-        name = "No linear layer" if layer is None else f"The layer {layer!r}"
-        problem = "ran" if layer is None else "gives no single tensor" if seen else "did not run"
-        kind = InputError if seen else DidNotRunError
-        raise kind(f"{name} {problem} on these observations. Name another layer.")
-    return seen[-1].reshape(len(seen[-1]), -1)
-
-
-def _takes_one_argument(method: Any) -> bool:
-    try:
-        inspect.signature(method).bind(None)
-    except (TypeError, ValueError):
-        return False
-    return True
+    with Tap(module, layer) as tap, undisturbed(module):
+        run()
+    if tap.value is None:
+        problem = f"The layer {layer!r} did not run" if layer else "No linear layer ran"
+        raise DidNotRunError(f"{problem} on these observations. Name another layer.")
+    if not isinstance(tap.value, Tensor):
+        raise InputError(f"The layer {layer!r} gives no single tensor. Name another layer.")
+    return tap.value.reshape(len(tap.value), -1)
 
 
 def _entry_points(module: nn.Module, layer: str) -> Iterator[tuple[str, Any]]:
     """What may run `layer` of a module without `forward`: its methods, then the parts around it."""
     for name in ENTRIES:
-        if _takes_one_argument(method := getattr(module, name, None)):
-            yield name, method
+        with contextlib.suppress(AttributeError, TypeError):
+            inspect.signature(getattr(module, name)).bind("observations")
+            yield name, getattr(module, name)
     path = layer.split(".") if layer else []
     for name in (".".join(path[: i + 1]) for i in range(len(path))):
         if has_forward(part := module.get_submodule(name)):

@@ -93,13 +93,13 @@ class Pretrained:
 
     def __init__(self, source: str, device: str = "cpu") -> None:
         self.source, self._device = source, pick_device(device)
-        self._processor, model, missing = _load(source)
+        processor, model, missing = _load(source)
         # A classifier's files have no pooler, which would be left random.
         self._pooled = not any(key.startswith("pooler.") for key in missing)
         if lacking := sorted(key for key in missing if not key.startswith("pooler.")):
             raise InputError(f"{source} lacks weights, such as {lacking[0]}. Name another model.")
         self._model = getattr(model, "vision_model", model).to(self._device).eval()
-        processor = self._processor
+        self._processor = processor
         if getattr(processor, "do_center_crop", False) or getattr(processor, "crop_pct", 1) < 1:
             notice(f"{source} crops frames to their centre, and does not see their edges.")
 
@@ -134,8 +134,7 @@ class Pretrained:
     def encode(self, observations: Any) -> NDArray[np.float32]:
         batch = as_batch(observations)
         parts = describe(batch, {})
-        images = [part for part in parts if part.layout]
-        if len(images) != len(parts):
+        if not all(part.layout for part in parts):
             raise InputError(
                 f"{self.source} reads a batch of images, and each one is {in_words(parts)}. "
                 "Give it the frames alone."
@@ -144,7 +143,7 @@ class Pretrained:
         with progress.task("Encoding", len(batch)) as report:
             for rows in chunks(batch, most_rows=64):
                 columns = columns_of(take(batch, rows))
-                each = [self._of_rows(as_frames(part, columns[part.key])) for part in images]
+                each = [self._of_rows(as_frames(part, columns[part.key])) for part in parts]
                 latents.append(np.hstack(each))
                 report(rows.stop)
         return np.concatenate(latents)

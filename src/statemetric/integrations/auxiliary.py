@@ -8,10 +8,16 @@ import gymnasium as gym
 import numpy as np
 import torch
 from gymnasium.vector import AutoresetMode, VectorEnv
-from torch import Tensor, nn
+from torch import nn
 
 from statemetric.buffers.buffer import Buffer
-from statemetric.buffers.observations import categories_of, describe, from_columns, leaves
+from statemetric.buffers.observations import (
+    as_column,
+    categories_of,
+    describe,
+    from_columns,
+    leaves,
+)
 from statemetric.buffers.steps import Steps
 from statemetric.buffers.transitions import from_transitions
 from statemetric.encoders.encoder import Encoder
@@ -84,19 +90,15 @@ class Auxiliary:
             raise InputError(f"env must be the agent's environment, not {env!r:.60}.")
         self._actions = getattr(env, "single_action_space", env.action_space)
         self._layer = LiveLayer(network, layer, gym.spaces.flatdim(self._actions))
-        self._categories = categories_of(
-            getattr(env, "single_observation_space", env.observation_space)
-        )
+        observations = getattr(env, "single_observation_space", env.observation_space)
+        self._categories = categories_of(observations)
         self._batched, n_envs = not isinstance(env, gym.Env), getattr(env, "num_envs", 1)
         mode = env.metadata.get("autoreset_mode") if isinstance(env, VectorEnv) else None
         self._resets_in_a_step = mode in (AutoresetMode.NEXT_STEP, AutoresetMode.NEXT_STEP.value)
         self._resetting = np.zeros(n_envs, bool)
-        self._replay: list[deque[Any]] = [
-            deque(maxlen=max(capacity // n_envs, 8)) for _ in range(n_envs)
-        ]
+        self._replay = [deque[Any](maxlen=max(capacity // n_envs, 8)) for _ in range(n_envs)]
         self._every, self._capacity, self._seed = every, capacity, int(seed)
         self._seen = self._sampled_at = self._updated_at = 0
-        self._batches: Batches | None = None
         self._trainer: Trainer | None = None
 
     @property
@@ -125,7 +127,7 @@ class Auxiliary:
         """
         obs, actions, next_obs = map(self._rows, (observation, action, next_observation))
         n_envs = len(self._replay)
-        outcomes = [_array(v).ravel() for v in (reward, terminated, truncated)]
+        outcomes = [as_column("an outcome", v).ravel() for v in (reward, terminated, truncated)]
         single = all(v.size in (1, n_envs) and v.dtype.kind in "biuf" for v in outcomes)
         if not single or obs.shape != next_obs.shape or not len(obs) == len(actions) == n_envs:
             raise InputError(
@@ -138,16 +140,16 @@ class Auxiliary:
         reward, terminated, truncated = (np.broadcast_to(v, n_envs) for v in outcomes)
         done = np.logical_or(terminated, truncated)
         for i in np.flatnonzero(~self._resetting):
-            self._replay[i].append(
-                (obs[i], actions[i], reward[i], next_obs[i], terminated[i], done[i])
-            )
+            step = obs[i], actions[i], reward[i], next_obs[i], terminated[i], done[i]
+            self._replay[i].append(step)
             self._seen += 1
         self._resetting = done & self._resets_in_a_step
         if self._every is not None:
             self.catch_up(self._every)
 
     def _rows(self, value: Any) -> Any:
-        parts = {key: _array(part) for key, part in leaves(value).items()}
+        """A copy, since an environment may hand out the same array again."""
+        parts = {key: as_column("a step", part).copy() for key, part in leaves(value).items()}
         return from_columns(parts if self._batched else {k: v[None] for k, v in parts.items()})
 
     def catch_up(self, every: int) -> dict[str, float]:
@@ -173,7 +175,6 @@ class Auxiliary:
         if self._seen > min(GROWTH * self._sampled_at, self._sampled_at + self._capacity / 4):
             self._refresh()
         assert self._trainer is not None
-        assert self._batches is not None
         for _ in range(count):
             terms = self._trainer.update(self._batches[self._trainer.step])
         return {name: term.item() for name, term in terms.items()}
@@ -188,24 +189,19 @@ class Auxiliary:
 
     def _steps(self, buffer: Buffer) -> Steps | None:
         """Numbered by the space, as the steps so far may not show every action."""
-        if (
-            steps := steps_for(buffer, self._method)
-        ) is None or "actions" not in self._method.needs:
+        steps = steps_for(buffer, self._method)
+        if steps is None or buffer.actions is None or "actions" not in self._method.needs:
             return steps
-        assert buffer.actions is not None
         if isinstance(space := self._actions, gym.spaces.Discrete):
             numbers = buffer.actions.ravel().astype(np.int64) - int(space.start)
             return steps._replace(actions=numbers.clip(0, space.n - 1), n_actions=int(space.n))
-        return (
-            steps._replace(actions=buffer.actions.reshape(-1, 1), n_actions=0)
-            if steps.n_actions
-            else steps
-        )
+        if steps.n_actions:  # real numbers that happen to be whole
+            return steps._replace(actions=buffer.actions.reshape(-1, 1), n_actions=0)
+        return steps
 
     def _refresh(self) -> None:
         buffer, self._sampled_at = self._buffer(), self._seen
-        if self._trainer is None:
-            self._trainer = self._new_trainer(buffer)
+        self._trainer = self._trainer or self._new_trainer(buffer)
         inputs, steps = self._trainer.objective.encoder.inputs, self._steps(buffer)
         self._batches = Batches(buffer, self._method, inputs, steps, None, self._seed, _as_given)
 
@@ -229,11 +225,6 @@ class Auxiliary:
         )
         encoder.inputs.standardise(to_tensors(usual_sample(buffer, encoder.inputs)))
         return new_trainer(method, encoder.to(device), self._steps(buffer), generator)
-
-
-def _array(value: Any) -> Any:
-    """A copy, since an environment may hand out the same array again."""
-    return np.array(value.detach().cpu().numpy() if isinstance(value, Tensor) else value)
 
 
 def _as_given(columns: Columns) -> Any:

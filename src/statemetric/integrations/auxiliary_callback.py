@@ -1,5 +1,6 @@
 """An auxiliary loss inside a Stable-Baselines3 agent."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from stable_baselines3.common.preprocessing import preprocess_obs
 from stable_baselines3.dqn.policies import DQNPolicy
 from torch import Tensor, nn
 
+from statemetric.buffers.observations import leaves
 from statemetric.errors import InputError, check_count, notice
 from statemetric.integrations.auxiliary import WARMUP_STEPS, Auxiliary, live_method
 from statemetric.learn.method import Method
@@ -78,24 +80,15 @@ class AuxiliaryCallback(BaseCallback):
             self._policy = self.model.policy
 
     def _on_step(self) -> bool:
-        seen, dones, infos = self.locals["new_obs"], self.locals["dones"], self.locals["infos"]
-        next_obs = {
-            k: v.copy() for k, v in (seen if isinstance(seen, dict) else {"": seen}).items()
-        }
+        dones, infos = self.locals["dones"], self.locals["infos"]
+        next_obs = leaves(copy.deepcopy(self.locals["new_obs"]))
         for i in np.flatnonzero(dones):
-            last = infos[i]["terminal_observation"]
-            for key, column in next_obs.items():
-                column[i] = last[key] if key else last
+            for key, last in leaves(infos[i]["terminal_observation"]).items():
+                next_obs[key][i] = last
         truncated = np.array([info.get("TimeLimit.truncated", False) for info in infos])
+        obs, rewards = self.model._last_obs, self.locals["rewards"]
         actions = self.locals.get("clipped_actions", self.locals["actions"])
-        step = (
-            actions,
-            self.locals["rewards"],
-            next_obs.get("", next_obs),
-            dones & ~truncated,
-            truncated,
-        )
-        self._auxiliary.observe(self.model._last_obs, *step)
+        self._auxiliary.observe(obs, actions, rewards, next_obs, dones & ~truncated, truncated)
         return True
 
     def _on_rollout_start(self) -> None:

@@ -1,7 +1,8 @@
-"""Stable-Baselines3 agents' layers as encoders, and our encoders as their features extractors."""
+"""Stable-Baselines3 agents' layers as encoders, and our encoders in those agents."""
 
 import inspect
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from stable_baselines3.common.base_class import BaseAlgorithm
 from stable_baselines3.common.policies import BaseModel
 from stable_baselines3.common.preprocessing import is_image_space
 from stable_baselines3.common.torch_layers import BaseFeaturesExtractor
+from stable_baselines3.common.vec_env import VecEnv, VecEnvWrapper
 from torch import Tensor
 
 from statemetric.buffers.buffer import Buffer
@@ -29,13 +31,12 @@ from statemetric.encoders.layers import find_layer, layer_output
 from statemetric.encoders.networks import MakeNetwork
 from statemetric.errors import InputError
 from statemetric.integrations.pipeline import (
-    STAGES,
     Pipeline,
     agent_wrappers,
-    notice_missing,
     notice_normalised,
     notice_unseen_changes,
 )
+from statemetric.integrations.wrappers import Encoding, channel_move
 
 
 class AgentLayer:
@@ -51,16 +52,12 @@ class AgentLayer:
             find_layer(policy, layer)
         self._policy, self._layer, self._wrappers = policy, layer, wrappers
 
-    def _read(self, batch: NDArray[Any]) -> Tensor:
+    def _run(self, batch: NDArray[Any]) -> None:
         columns = columns_of(batch)
         tensor = self._policy.obs_to_tensor(columns.get("", columns))[0]
-
-        def run() -> None:
-            if self._layer is not None and hasattr(self._policy, "predict_values"):
-                self._policy.predict_values(tensor)
-            self._policy._predict(tensor, deterministic=True)
-
-        return layer_output(self._policy, self._layer, run)
+        if self._layer is not None and hasattr(self._policy, "predict_values"):
+            self._policy.predict_values(tensor)
+        self._policy._predict(tensor, deterministic=True)
 
     def pipeline(self, batch: Any) -> Pipeline:
         shapes = {key: c.shape[1:] for key, c in columns_of(take(batch, slice(1))).items()}
@@ -71,10 +68,10 @@ class AgentLayer:
         if isinstance(observations, Buffer):
             observations, starts = observations.observations, observations.episode_starts
         pipeline = self.pipeline(batch := as_batch(observations))
-        outputs = [
-            self._read(pipeline.along(take(batch, rows), None if starts is None else starts[rows]))
-            for rows in chunks(batch, most_rows=1024)
-        ]
+        outputs = []
+        for rows in chunks(batch, most_rows=1024):
+            inputs = pipeline.along(take(batch, rows), None if starts is None else starts[rows])
+            outputs.append(layer_output(self._policy, self._layer, partial(self._run, inputs)))
         return torch.cat(outputs).cpu().numpy()
 
 
@@ -95,10 +92,25 @@ def agent_encoder(model: Any, layer: str | None = None) -> Callable[[Any], NDArr
             f"Expected a Stable-Baselines3 agent, not a {type(model).__name__}. "
             "For any other torch module, use layer_encoder."
         )
-    wrappers = agent_wrappers(model)
-    notice_missing([wrapper for wrapper in wrappers if not isinstance(wrapper, STAGES)])
     notice_unseen_changes(model)
-    return AgentLayer(model.policy, layer, wrappers)
+    return AgentLayer(model.policy, layer, agent_wrappers(model))
+
+
+class VecEncoded(VecEnvWrapper):
+    def __init__(self, venv: VecEnv, encoding: Encoding) -> None:
+        notice_normalised(venv)
+        self._encoding = encoding
+        super().__init__(venv, encoding.space)
+
+    def reset(self) -> Any:
+        return self._encoding.batch(self.venv.reset())
+
+    def step_wait(self) -> Any:
+        observations, rewards, dones, infos = self.venv.step_wait()
+        for info in infos:
+            if "terminal_observation" in info:
+                info["terminal_observation"] = self._encoding.one(info["terminal_observation"])
+        return self._encoding.batch(observations), rewards, dones, infos
 
 
 def _builder(kind: type) -> Any:
@@ -118,11 +130,7 @@ def _builder(kind: type) -> Any:
 def _fits(part: Part, space: Any) -> bool:
     if space is None or (isinstance(space, spaces.Discrete) and space.n > part.categories > 0):
         return False
-    transposed = len(part.shape) == 3 and space.shape in (
-        (part.shape[2], *part.shape[:2]),
-        (*part.shape[1:], part.shape[0]),
-    )
-    return transposed or space.shape == part.shape
+    return space.shape == part.shape or channel_move(part, space.shape) is not None
 
 
 class EncoderExtractor(BaseFeaturesExtractor):
@@ -164,11 +172,8 @@ class EncoderExtractor(BaseFeaturesExtractor):
         if isinstance(space, spaces.MultiDiscrete):
             return torch.stack([c.argmax(1) for c in column.split(space.nvec.tolist(), 1)], 1)
         column = 255 * column if self._scaled and is_image_space(space) else column
-        if space.shape == part.shape:
-            return column
-        return (
-            column.movedim(1, -1) if space.shape[1:] == part.shape[:-1] else column.movedim(-1, 1)
-        )
+        move = channel_move(part, space.shape)
+        return column.movedim(*move) if move else column
 
     def forward(self, observations: Any) -> Tensor:
         columns = leaves(observations)

@@ -1,25 +1,28 @@
 """Scoring a layer of a Stable-Baselines3 agent while it learns."""
 
+import contextlib
 import copy
+import random
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 from gymnasium import spaces
+from gymnasium.wrappers import HumanRendering, RecordVideo
 from numpy.typing import NDArray
 from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import HumanOutputFormat
-from stable_baselines3.common.vec_env import VecNormalize
+from stable_baselines3.common.monitor import Monitor
 
 from statemetric.buffers.buffer import Buffer
-from statemetric.buffers.collecting import labelled
+from statemetric.buffers.collecting import collect_from, labelled
 from statemetric.buffers.observations import categories_of, leaves, stack
-from statemetric.envs.finite import current_state, env_name, mdp_of, state_in
-from statemetric.envs.groups import Observed
+from statemetric.envs.finite import current_state, env_name, mdp_of, state_in, wrappers_of
 from statemetric.errors import InputError, check_count, notice
 from statemetric.integrations.pipeline import STAGES, agent_wrappers, notice_unseen_changes
 from statemetric.integrations.sb3 import AgentLayer
-from statemetric.integrations.watched import EVAL_STEPS, random_steps
 from statemetric.mdp.model import MDP
 from statemetric.metrics.metric import Metric
 from statemetric.metrics.solve import bisimulation_metric
@@ -27,6 +30,37 @@ from statemetric.scores.agreement import MEASURES
 from statemetric.scores.matching import check_same_model, differs
 from statemetric.scores.probes import by_name
 from statemetric.scores.scoring import REFERENCES, score
+
+EVAL_STEPS = 500
+
+
+@contextlib.contextmanager
+def _forked_global_generators() -> Iterator[None]:
+    """An environment may draw from the global generators, as the agent does."""
+    pythons, numpys = random.getstate(), np.random.get_state()  # noqa: NPY002
+    try:
+        with torch.random.fork_rng([]):
+            for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
+                seed(0)
+            yield
+    finally:
+        random.setstate(pythons)
+        np.random.set_state(numpys)  # noqa: NPY002
+
+
+def _random_steps(env: Any) -> Buffer:
+    """Seeded, in a copy of the environment that writes to none of its files."""
+    if env is None:
+        raise InputError("it is in another process, or under a vector wrapper of its own")
+    layers, drawing = wrappers_of(env), RecordVideo | HumanRendering
+    if env.render_mode == "human" or any(isinstance(w, drawing) for w in layers):
+        raise InputError("it draws to a screen or a video")
+    no_logs = {id(w.results_writer): None for w in layers if isinstance(w, Monitor)}
+    try:
+        with _forked_global_generators():
+            return collect_from(copy.deepcopy(env, no_logs), EVAL_STEPS, 0)
+    except Exception as error:  # objects refuse to be copied with any kind of error
+        raise InputError(f"a copy of it does not run: {error!s:.80}") from error
 
 
 def _logged(scores: dict[str, Any]) -> dict[str, float]:
@@ -87,48 +121,46 @@ class ScoreCallback(BaseCallback):
         if not self._layers:
             raise InputError("The list of layers is empty. Name one, or leave it out.")
         self._every, self._buffer = every, buffer
+        self._rows: Any = buffer  # or each state's observation; None while they are being recorded
         self._given, self._metric = mdp or (metric.mdp if metric else None), metric
-        self._given_buffer, self._recording = buffer, False
-        self._recorded: list[tuple[Observed, bool]] = []
+        self._recorded: list[Any] = []  # each step's observation, episode start and labels
 
     def _init_callback(self) -> None:
         self._due = self.model.num_timesteps + self._every
         self._env = getattr(self.training_env.unwrapped, "envs", [None])[0]
         wrappers = agent_wrappers(self.model)
-        foreign = not all(isinstance(wrapper, STAGES) for wrapper in wrappers)
         self._read_through(wrappers)
         self._mdp = self._find_mdp()
-        self._table = None if foreign or self._buffer is not None else self._every_state()
-        if self._buffer is None and self._table is None:
-            self._copy_or_record(foreign)
-        elif self._buffer is self._given_buffer is not None:
+        foreign = not all(isinstance(wrapper, STAGES) for wrapper in wrappers)
+        if self._buffer is not None:
             notice_unseen_changes(self.model)
+        elif not self._recorded:
+            self._choose_rows(foreign)
         # A normaliser drifts, so rows are recorded before it and normalised when they are scored.
-        normalisers = [w for w in wrappers if isinstance(w, VecNormalize) and not foreign]
-        self._normaliser = normalisers[-1] if normalisers else None
-        if self._recording:
-            self._read_through(wrappers[wrappers.index(self._normaliser) :] if normalisers else [])
-        elif self._buffer is not None:
+        self._normaliser = None if foreign else self.model.get_vec_normalize_env()
+        if self._rows is None or self._recorded:
+            start = wrappers.index(self._normaliser) if self._normaliser else len(wrappers)
+            self._read_through(wrappers[start:])
+        elif isinstance(self._rows, Buffer):
             for encode in self._encoders:  # fail now, and not after `every` steps
-                encode(self._buffer.subset(slice(2)))
+                encode(self._rows.subset(slice(2)))
 
     def _read_through(self, wrappers: Sequence[Any]) -> None:
         self._encoders = [AgentLayer(self.model.policy, name, wrappers) for name in self._layers]
 
-    def _copy_or_record(self, foreign: bool) -> None:
+    def _choose_rows(self, foreign: bool) -> None:
+        self._rows = None if foreign else self._every_state()
         try:
-            if foreign or self._env is None:
-                raise InputError("it is in another process, or under a vector wrapper of its own")
-            self._keep(random_steps(self._env))
+            if self._rows is None:
+                self._keep(_random_steps(None if foreign else self._env))
         except InputError as error:
-            self._recording = True
             notice(
                 f"The environment cannot be copied ({error}), so the agent is scored on the first "
                 "observations that it meets. To compare seeds, give buffer=."
             )
 
     def _keep(self, buffer: Buffer) -> None:
-        self._buffer = buffer
+        self._rows = buffer
         if self._given is not None and buffer.states is None:
             notice('The MDP is not used, since the environment gives no info["state"].')
 
@@ -151,18 +183,15 @@ class ScoreCallback(BaseCallback):
         except InputError as error:
             notice(f"{error} The agent is scored without it.")
             return self._given if self._metric else None
-        if own is None or mdp is None:
+        if own is None or mdp is None or mdp is own:
             return mdp
         if difference := differs(mdp, own):
             problem = f"The MDP given is not that of {env_name(self._env)}: {difference}."
             if mdp.n_states != own.n_states:
                 raise InputError(f"{problem} Leave it out, and the environment's own is used.")
             notice(problem)
-            return mdp
-        # The unwrapped environment's observations are not those that the agent gets.
-        bare = mdp_of(self._env.unwrapped)
-        usual = bare is not None and np.array_equal(mdp.observations, bare.observations)  # type: ignore[arg-type]
-        return own if usual or mdp.observations is None else mdp
+        # Only the environment's own MDP knows whether wrappers change the observations.
+        return replace(mdp, observations=own.observations, emissions=own.emissions)
 
     def _every_state(self) -> NDArray[Any] | None:
         """Each state's observation, if a single observation is all that the agent reads."""
@@ -181,30 +210,26 @@ class ScoreCallback(BaseCallback):
         """The first environment's stream, which costs the agent no steps and no random numbers."""
         source, start = self._normaliser, bool(self.locals["dones"][0])
         batch = self.locals["new_obs"] if source is None else source.get_original_obs()
-        columns = {key: np.array(value[0]) for key, value in leaves(batch).items()}
-        observation = columns.get("", columns)
+        observation = {key: np.array(value[0]) for key, value in leaves(batch).items()}
         info = (self.training_env.unwrapped.reset_infos if start else self.locals["infos"])[0]
         if self._env is None:
             state = state_in(info, None, self.training_env.observation_space)
         else:
             state = current_state(self._env, None, info)
-        self._recorded.append(
-            (Observed(observation, copy.deepcopy(info.get("factors")), state), start)
-        )
+        self._recorded.append((observation, start, (copy.deepcopy(info.get("factors")), state)))
         enough = len(self._recorded) == EVAL_STEPS or self.num_timesteps >= self._due
         if enough and len(self._recorded) > 2:
-            rows, starts = zip(*self._recorded, strict=True)
-            observations = stack([row.observation for row in rows])
+            observations, starts, labels = zip(*self._recorded, strict=True)
             categories = categories_of(self.training_env.observation_space)
-            buffer = Buffer(observations, np.array(starts), categories=categories)
-            self._keep(labelled(buffer, env_name(self.training_env), [row[1:] for row in rows]))
+            buffer = Buffer(stack(observations), np.array(starts), categories=categories)
+            self._keep(labelled(buffer, env_name(self.training_env), list(labels)))
 
     def _score(self, encode: AgentLayer) -> dict[str, Any]:
-        if (buffer := self._buffer) is None:
-            factors = self._mdp.factors if self._mdp else None
-            return score(encode(self._table), metric=self._metric, factors=factors, dci=False)
-        metric = None if buffer.states is None else self._metric
-        return score(encode(buffer), metric=metric, buffer=buffer, dci=False)
+        if isinstance(rows := self._rows, Buffer):
+            metric = None if rows.states is None else self._metric
+            return score(encode(rows), metric=metric, buffer=rows, dci=False)
+        factors = self._mdp.factors if self._mdp else None
+        return score(encode(rows), metric=self._metric, factors=factors, dci=False)
 
     def _record_whole(self, key: str, value: float) -> None:
         """Stable-Baselines3's console cuts long names, and fails if two then look alike."""
@@ -214,9 +239,9 @@ class ScoreCallback(BaseCallback):
         self.logger.record(key, value)
 
     def _on_step(self) -> bool:
-        if self._buffer is None and self._table is None:
+        if self._rows is None:
             self._record()
-        if self.num_timesteps < self._due or (self._buffer is None and self._table is None):
+        if self.num_timesteps < self._due or self._rows is None:
             return True
         self._due = self.num_timesteps + self._every
         found = list(map(self._score, self._encoders))

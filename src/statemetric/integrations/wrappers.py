@@ -8,7 +8,7 @@ from gymnasium.vector import VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space, create_empty_array
 from numpy.typing import NDArray
 
-from statemetric.buffers.observations import columns_of, from_columns, leaves, stack
+from statemetric.buffers.observations import Part, columns_of, from_columns, leaves, stack
 from statemetric.encoders.encoder import Encoder, as_function
 from statemetric.envs.checks import check_space
 from statemetric.envs.finite import env_name
@@ -16,41 +16,38 @@ from statemetric.envs.groups import is_environment, is_sb3
 from statemetric.errors import InputError
 
 
-def _channel_moves(encoder: Any, space: gym.Space[Any]) -> dict[str, tuple[int, int]]:
-    """For images whose channels our encoder has at the other end: where they move from and to."""
-    shapes = {key: part.shape for key, part in leaves(space).items()}
-    moves = {}
-    for part in encoder.inputs.parts if isinstance(encoder, Encoder) else ():
-        if part.layout in ("HWC", "CHW") and (shape := shapes.get(part.key)) != part.shape:
-            sizes, last = dict(zip(part.layout, part.shape, strict=True)), part.layout == "HWC"
-            if shape == tuple(sizes[axis] for axis in ("CHW" if last else "HWC")):
-                moves[part.key] = (1, -1) if last else (-1, 1)
-    return moves
+def channel_move(part: Part, shape: tuple[int, ...] | None) -> tuple[int, int] | None:
+    """For a batch of images whose channels `part` has at the other end: from where, to where."""
+    if shape == part.shape or len(part.shape) != 3:
+        return None
+    if shape == (part.shape[2], *part.shape[:2]):
+        return 1, -1
+    return (-1, 1) if shape == (*part.shape[1:], part.shape[0]) else None
 
 
 class Encoding:
     def __init__(self, encoder: Any, env: Any, space: gym.Space[Any]) -> None:
         check_space(env_name(env), "observation", space)
         self._encode = as_function(encoder)
-        self._moves = _channel_moves(getattr(self._encode, "__self__", None), space)
-        blank = from_columns(leaves(create_empty_array(space, 1)))
+        owner = getattr(self._encode, "__self__", None)
+        self._parts = owner.inputs.parts if isinstance(owner, Encoder) else ()
+        blank = leaves(create_empty_array(space, 1))
         for key, part in leaves(space).items():
             if isinstance(part, gym.spaces.Discrete | gym.spaces.MultiDiscrete):
-                columns_of(blank)[key][:] = part.start  # 0 need not be a member
-        self.space = gym.spaces.Box(-np.inf, np.inf, self._latents(blank).shape[1:], np.float32)
-
-    def _latents(self, batch: NDArray[Any]) -> NDArray[np.float32]:
-        if self._moves:
-            columns = columns_of(batch)
-            moved = {key: np.moveaxis(columns[key], *move) for key, move in self._moves.items()}
-            batch = from_columns(columns | moved)
-        return self._encode(batch).astype(np.float32)
+                blank[key][:] = part.start  # 0 need not be a member
+        self.space = gym.spaces.Box(-np.inf, np.inf, self.batch(blank).shape[1:], np.float32)
 
     def batch(self, observations: Any) -> NDArray[np.float32]:
-        return self._latents(from_columns(leaves(observations)))
+        columns = leaves(observations)
+        for part in self._parts:
+            if part.layout and (
+                move := channel_move(part, np.shape(columns.get(part.key, ()))[1:])
+            ):
+                columns[part.key] = np.moveaxis(columns[part.key], *move)
+        return self._encode(from_columns(columns)).astype(np.float32)
 
     def one(self, observation: Any) -> NDArray[np.float32]:
-        return self._latents(stack([observation]))[0]
+        return self.batch(columns_of(stack([observation])))[0]
 
 
 class _Single(gym.ObservationWrapper[Any, Any, Any], gym.utils.RecordConstructorArgs):
@@ -104,7 +101,7 @@ def encode_observations(env: Any, encoder: Any) -> Any:
     if not is_environment(env):
         raise InputError(f"Expected an environment, not {env!r:.60}. See make_env.")
     if is_sb3(env, "VecEnv"):
-        from statemetric.integrations.vec_encoded import VecEncoded
+        from statemetric.integrations.sb3 import VecEncoded
 
         return VecEncoded(env, Encoding(encoder, env, env.observation_space))
     return (_Vector if isinstance(env, VectorEnv) else _Single)(env, encoder)
