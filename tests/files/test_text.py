@@ -3,13 +3,12 @@ import gzip
 import numpy as np
 import pytest
 
-from statemetric import InputError, Notice
+from statemetric import InputError
 from statemetric.files.text import read_text
 
 UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-32", "utf-16-le", "utf-16-be"]
 
 
-@pytest.mark.filterwarnings("ignore:.*save it as UTF-8")
 @pytest.mark.parametrize("encoding", [*UNICODE, "cp1252", "latin-1"])
 def test_short_tables_with_few_accents(tmp_path, encoding):
     texts = [
@@ -42,9 +41,3 @@ def test_a_binary_file_is_refused(tmp_path):
         (tmp_path / "a.csv").write_bytes(data)
         with pytest.raises(InputError, match="not a text file"):
             read_text(tmp_path / "a.csv")
-
-
-def test_another_code_page_is_named(tmp_path):
-    (tmp_path / "a.csv").write_bytes("размер,цвет\n1,2\n".encode("cp1251"))
-    with pytest.warns(Notice, match="save it as UTF-8"):
-        assert read_text(tmp_path / "a.csv").endswith("\n1,2\n")

@@ -57,8 +57,8 @@ def command(
     from statemetric import sources
     from statemetric.files.atomic import write_html
     from statemetric.mdp.policy_file import read_policy
-    from statemetric.metrics.aggregation import check_aggregation
-    from statemetric.metrics.sampling_error import LEAST_RESAMPLES
+    from statemetric.metrics.aggregation import check_merging
+    from statemetric.metrics.metric import LEAST_RESAMPLES
     from statemetric.metrics.solve import bisimulation_metric
     from statemetric.sources.registry import is_mdp_path
 
@@ -69,7 +69,7 @@ def command(
         raise InputError("--out-model saves a merged MDP. Add --aggregate EPSILON; 0 is lossless.")
     if aggregate is not None or report:
         check_number("c_t", c_t, below=1)
-        check_aggregation(aggregate or 0, discount, c_t)
+        check_merging(aggregate or 0, discount, c_t)
     elif gamma is not None and not optimal:
         raise InputError(
             "--gamma applies only with --policy optimal, --aggregate or --report. "
@@ -96,9 +96,8 @@ def command(
             metric.save(out, force=force)
         findings = [_solved(metric)]
         if mdp.visits is not None:
-            findings.append(
-                _estimated(metric, LEAST_RESAMPLES if resamples is None else resamples, seed)
-            )
+            draws = LEAST_RESAMPLES if resamples is None else resamples
+            findings.append(_estimated(metric, draws, seed))
         if aggregate is not None:
             findings.append(_merged(metric, aggregate, discount, out_model, force))
         lines = [line for _, sentences in findings for line in sentences]
@@ -117,12 +116,8 @@ def command(
             write_html(report, page, KINDS["report"])
     data = {key: value for facts, _ in findings for key, value in facts.items()}
     data |= {key: path and str(path) for key, path in outputs.items()}
-    written = [str(path) for path in outputs.values() if path]
-    ending = (
-        f"Saved to {', '.join(written)}"
-        if written
-        else "Save it with --out, or see it with --report."
-    )
+    written = ", ".join(str(path) for path in outputs.values() if path)
+    ending = f"Saved to {written}" if written else "Save it with --out, or see it with --report."
     options.emit(as_json, data, "\n".join([*lines, *_matrix(metric), ending]))
 
 

@@ -16,6 +16,7 @@ from statemetric.files.folders import LOCK, is_litter
 from statemetric.files.stamps import KEY, kind_of, stamp
 
 PathLike = str | os.PathLike[str]
+Inputs = Iterable[object]  # of a command; those that name nothing on disk are ignored
 
 
 class WriteError(OSError):
@@ -61,17 +62,17 @@ def _held(folder: Path) -> list[Path]:
 
 def _would_lose(path: Path, kind: str | None) -> bool:
     """Whether a file, or a folder's files, hold anything and none of them states this `kind`."""
-    files = [
-        p for p in (_held(path) if path.is_dir() else [path]) if p.exists() and p.stat().st_size
-    ]
-    return bool(files) and not any(kind and kind_of(file) == kind for file in files)
+    held = _held(path) if path.is_dir() else [path]
+    kinds = {kind_of(file) for file in held if file.exists() and file.stat().st_size}
+    return bool(kinds) and not (kind and kind in kinds)
 
 
-def _refusal(path: Path, kind: str | None) -> InputError:
-    cause = f"exists, and is not marked as statemetric's {kind or 'output'}"
-    if found := kind_of(path):
-        cause = f"holds another kind of output ({found})"
-    return InputError(f"{path} {cause}. Choose another path, or pass --force to replace it.")
+def _refuse_to_lose(path: Path, kind: str | None) -> None:
+    if _would_lose(path, kind):
+        cause = f"exists, and is not marked as statemetric's {kind or 'output'}"
+        if found := kind_of(path):
+            cause = f"holds another kind of output ({found})"
+        raise InputError(f"{path} {cause}. Choose another path, or pass --force to replace it.")
 
 
 def check_output(
@@ -80,13 +81,12 @@ def check_output(
     *,
     force: bool = False,
     folder: bool = False,
-    inputs: Iterable[object] = (),
+    inputs: Inputs = (),
 ) -> Path:
     """Refuse an output before the work starts, if it cannot be written or would destroy something.
 
     A file is replaced only if it is empty or states this `kind`, or with `force`; one of the
-    `inputs` never is. Inputs that name nothing on disk are ignored. What a `folder` already holds
-    is not looked at: check each file that is to go there.
+    `inputs` never is. What a `folder` holds is not looked at: check each file that is to go there.
     """
     path = _check_place(path, folder)
     for given in inputs:
@@ -97,8 +97,8 @@ def check_output(
                 raise InputError(
                     f"The output {path} {relation} the input {given}. Choose another path."
                 )
-    if not (force or folder) and _would_lose(path, kind):
-        raise _refusal(path, kind)
+    if not (force or folder):
+        _refuse_to_lose(path, kind)
     return path
 
 
@@ -148,12 +148,7 @@ def atomic_file(path: PathLike, *, keep_unless: str | None = None) -> Iterator[B
 
 
 def check_replaceable(
-    path: PathLike,
-    members: set[str],
-    kind: str,
-    *,
-    force: bool = False,
-    inputs: Iterable[object] = (),
+    path: PathLike, members: set[str], kind: str, *, force: bool = False, inputs: Inputs = ()
 ) -> Path:
     """`check_output` for a folder of these `members`, one of which states the `kind`.
 
@@ -164,8 +159,8 @@ def check_replaceable(
         raise InputError(
             f"{path} holds other files ({lost[0]}), which would be lost. Choose a new folder."
         )
-    if not force and _would_lose(path, kind):
-        raise _refusal(path, kind)
+    if not force:
+        _refuse_to_lose(path, kind)
     return path
 
 
@@ -229,12 +224,10 @@ def locked(folder: PathLike) -> Iterator[None]:
 
     lock = filelock.FileLock(check_output(folder, folder=True) / LOCK, blocking=False)
     try:
-        lock.acquire()
+        held = lock.acquire()
     except filelock.Timeout:
         raise InputError(
             f"Another run is writing to {folder}. Wait for it, or choose another folder."
         ) from None
-    try:
+    with held:
         yield
-    finally:
-        lock.release()

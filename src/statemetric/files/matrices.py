@@ -1,7 +1,7 @@
 """Latents, labels or factors from any file: `.npy`, `.npz`, safetensors, or a text table."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from statemetric.errors import InputError, notice
 from statemetric.files import headers
-from statemetric.files.archives import existing_file, read_npy, read_npz
+from statemetric.files.archives import existing_file, list_npz, read_npy, read_npz
 from statemetric.files.atomic import PathLike
 from statemetric.files.numbers import is_number
 from statemetric.files.tables import MissingColumnError, Table, plain_name, read_columns
@@ -39,19 +39,16 @@ def read_binary(path: Path, name: str) -> NDArray[Any] | None:
         raise InputError(f"{path} is a pickle, which is never loaded. Save it with numpy.save.")
     if suffix == ".npy":
         return read_npy(path)
-    if suffix == ".npz":
-        arrays = read_npz(path, only={name})
-        arrays = read_npz(path) if name not in arrays and len(arrays) == 1 else arrays
-    elif suffix == ".safetensors":
-        arrays = _read_safetensors(path)
-    else:
+    if suffix not in (".npz", ".safetensors"):
         return None
+    arrays: Mapping[str, Any] = list_npz(path) if suffix == ".npz" else _read_safetensors(path)
     if name not in arrays and len(arrays) != 1:
         raise InputError(
             f"{path} holds {', '.join(arrays) or 'no arrays'}. "
             f'Name the one to use "{name}", or save it alone.'
         )
-    return arrays[name] if name in arrays else next(iter(arrays.values()))
+    name = name if name in arrays else next(iter(arrays))
+    return read_npz(path, {name})[name] if suffix == ".npz" else arrays[name]
 
 
 def _read_safetensors(path: Path) -> dict[str, NDArray[Any]]:
@@ -74,7 +71,7 @@ def _read_safetensors(path: Path) -> dict[str, NDArray[Any]]:
 def _finite(table: Table, columns: list[int]) -> NDArray[np.float64]:
     values = table.numbers(columns)
     for row, i in np.argwhere(~np.isfinite(values))[:1]:
-        place = f"{table.place(row)}, column {columns[i] + 1}"
+        place = table.place(row, columns[i])
         raise InputError(f"{place}: {values[row, i]} is not a finite number. Fix the row.")
     return values
 
@@ -151,7 +148,7 @@ def read_factor_table(path: PathLike, rows: int) -> FactorTable:
     numeric = [i for i in kept if not _holds_words(cells[:, i])]
     numbers = dict(zip(numeric, _finite(table, numeric).T, strict=True))
     for row, i in np.argwhere(cells[:, kept] == "")[:1]:
-        place = f"{table.place(row)}, column {kept[i] + 1}"
+        place = table.place(row, kept[i])
         raise InputError(f"{place}: the cell is empty. Give a word, or remove the row.")
     columns: dict[str, NDArray[Any]] = {}
     for position, i in enumerate(kept):

@@ -8,15 +8,9 @@ from numpy.typing import NDArray
 
 from statemetric.errors import InputError
 
-_TIDY = str.maketrans(
-    {"−": "-", "–": "-", "－": "-", "．": ".", "’": None, "'": None, "\xa0": " ", "\u202f": " "}
-)
+_TIDY = str.maketrans("−–－．\xa0\u202f", "---.  ", "’'")
 _GROUPED = {m: re.compile(rf"[+-]?[1-9]\d{{0,2}}(\{m}\d{{3}})+") for m in ".,"}
 _SPACED = re.compile(r"[+-]?[1-9]\d{0,2}( \d{3})+([.,]\d*)?")
-
-
-class _AmbiguousError(ValueError):
-    pass
 
 
 def _tidy(cell: str) -> str:
@@ -31,24 +25,18 @@ def _decimal_mark(cell: str) -> str | None:
     marks = [mark for mark in ".," if mark in cell]
     if len(marks) == 2:
         return max(marks, key=cell.rfind)
-    if marks and not _GROUPED[marks[0]].fullmatch(cell):
-        return marks[0]
-    return None
+    return marks[0] if marks and not _GROUPED[marks[0]].fullmatch(cell) else None
 
 
-def _parse(cell: str, decimal: str | None) -> float:
+def _parse(cell: str, decimal: str) -> float:
     if cell.endswith("%"):
         return _parse(cell[:-1].strip(), decimal) / 100
     if fraction := re.fullmatch(r"([+-]?\d+) ?/ ?([1-9]\d*)", cell):
         return int(fraction[1]) / int(fraction[2])
-    if "." not in cell and "," not in cell:
-        return float(cell.replace("_", "?"))
     mark = _decimal_mark(cell) or decimal
-    if mark is None:
-        raise _AmbiguousError
     group = "," if mark == "." else "."
     whole, *rest = cell.split(mark)
-    if group in whole and not _GROUPED[group].fullmatch(whole):
+    if "_" in cell or (group in whole and not _GROUPED[group].fullmatch(whole)):
         raise ValueError(cell)
     return float(".".join([whole.replace(group, ""), *rest]))
 
@@ -69,22 +57,21 @@ def parse_numbers(
         return cells.astype(np.float64)
     except ValueError:
         tidied = [_tidy(cell) for cell in cells]
-    proven = {_decimal_mark(cell) for cell in tidied} - {None}
-    if proven:
-        decimal = proven.pop() if len(proven) == 1 else None
-    elif any("," in cell for cell in tidied):
-        decimal = "," if separator == ";" else None  # semicolons exist to free the comma
-    else:
-        decimal = "."
+    marks = {_decimal_mark(cell) for cell in tidied} - {None}
+    if not marks and not any("," in cell for cell in tidied):
+        marks = {"."}
+    elif not marks and separator == ";":  # semicolons exist to free the comma
+        marks = {","}
+    decimal = marks.pop() if len(marks) == 1 else None
     values = np.empty(len(cells))
     for i, cell in enumerate(tidied):
-        try:
-            values[i] = _parse(cell, decimal)
-        except _AmbiguousError:
+        if not decimal and any(form.fullmatch(cell.rstrip("% ")) for form in _GROUPED.values()):
             raise InputError(
                 f"{place(i)}: {cells[i]!r} could have a decimal mark or a thousands separator. "
                 "Write numbers with a decimal point and no separator."
-            ) from None
+            )
+        try:
+            values[i] = _parse(cell, decimal or ".")
         except ValueError:
             found = f"{cells[i]!r} is not a number" if cell else "the cell is empty"
             raise InputError(f"{place(i)}: {found}. Give a number, or remove the row.") from None

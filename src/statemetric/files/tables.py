@@ -73,18 +73,15 @@ class Table:
         rows = zip(self.cells[:, 0], self.widths, strict=True)
         return self.take([first[:1] != "#" or not is_comment(first, n) for first, n in rows])
 
-    def place(self, row: int) -> str:
-        return f"{self.path}, line {self.lines[row]}"
+    def place(self, row: int, column: int | str | None = None) -> str:
+        title = column + 1 if isinstance(column, int) else column
+        return f"{self.path}, line {self.lines[row]}" + (f", column {title}" if title else "")
 
     def numbers(self, columns: Sequence[int | str]) -> NDArray[np.float64]:
         """(rows, columns). Read together, so that one column can settle another's decimal mark."""
-        at = [self.header.index(c) if isinstance(c, str) else c for c in columns]
-        titles, n = [c if isinstance(c, str) else c + 1 for c in columns], len(columns)
-        values = parse_numbers(
-            self.cells[:, at].ravel(),
-            self.separator,
-            lambda i: f"{self.place(i // n)}, column {titles[i % n]}",
-        )
+        at, n = [self.header.index(c) if isinstance(c, str) else c for c in columns], len(columns)
+        cells = self.cells[:, at].ravel()
+        values = parse_numbers(cells, self.separator, lambda i: self.place(i // n, columns[i % n]))
         return values.reshape(len(self), n)
 
 
@@ -153,10 +150,9 @@ def read_columns(
     def fit(row: list[str]) -> tuple[int, bool]:
         return len({known.get(plain_name(c)) for c in row} & {*required}), row[-1][-1] not in ",;|"
 
-    heads = [split(path, _head(text), separator) for separator in SEPARATORS]
-    head, at = max(
-        ((h, i) for h in heads for i in range(len(h))), key=lambda x: fit(x[0].row(x[1]))
-    )
+    heads = (split(path, _head(text), separator) for separator in SEPARATORS)
+    rows = [(head, i) for head in heads for i in range(len(head))]
+    head, at = max(rows, key=lambda row: fit(Table.row(*row)))
     header = head.row(at)
     names = [known.get(plain_name(cell), "") for cell in header]
     if missing := [name for name in required if name not in names]:

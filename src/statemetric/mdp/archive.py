@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from statemetric.errors import InputError, check_choice, notice
+from statemetric.errors import InputError, check_choice, listed, notice
 from statemetric.files.archives import check_version, list_npz, read_npz, require_keys
 from statemetric.files.atomic import PathLike
 from statemetric.limits import available_memory, in_bytes
@@ -55,13 +55,11 @@ def _from_named(
     path: PathLike, names: Mapping[str, str], layout: str | None, unseen: str | None
 ) -> MDP:
     arrays = read_npz(path, set(names.values()))
-    try:
-        require_keys(path, arrays, *names.values())
-    except InputError as error:
+    if missing := [name for name in names.values() if name not in arrays]:
         raise InputError(
-            f"{error} Name the MDP's arrays with --env-arg P=NAME --env-arg R=NAME "
-            "(env_args in Python)."
-        ) from None
+            f"{path} has no array named {' or '.join(missing)}. It holds: {listed(arrays)}. Name "
+            "the MDP's arrays with --env-arg P=NAME --env-arg R=NAME (env_args in Python)."
+        )
     given = {role: arrays[name] for role, name in names.items()}
     try:
         mdp = MDP.from_arrays(given["P"], given["R"], layout=layout, unseen=unseen)
@@ -96,21 +94,13 @@ def _bridge(path: PathLike) -> MDP:
             "transitions the next states' numbers. "
             "Name other arrays with --env-arg P=NAME --env-arg R=NAME."
         )
-    names, choice = (
-        Names.numbered(*targets.shape),
-        np.arange(targets.size).reshape(targets.shape),
-    )
-    terminated = targets == -1
-    outcomes = Outcomes.of(
-        choice,
-        np.where(terminated, choice // targets.shape[1], targets),
-        1,
-        rewards,
-        terminated,
-    )
+    names, ends = Names.numbered(*targets.shape), targets == -1
+    state, action = np.indices(targets.shape)
+    choice = state * targets.shape[1] + action
+    outcomes = Outcomes.of(choice, np.where(ends, state, targets), 1, rewards, ends)
     start = (np.arange(len(targets)) == 0).astype(np.float64)
     frames = _frames(path, arrays, len(targets)) if "screens" in arrays else None
-    return MDP(*names, checked(outcomes, *names, source=str(path)), start, frames)
+    return MDP(*names, checked(outcomes, *names, path), start, frames)
 
 
 def _frames(path: PathLike, arrays: Mapping[str, Any], n_states: int) -> NDArray[Any] | None:

@@ -2,8 +2,9 @@
 
 import math
 import re
-from array import array
-from typing import Any, NamedTuple
+from collections import defaultdict
+from itertools import chain, product
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,8 +20,9 @@ from statemetric.mdp.outcomes import RENORMALISE_WITHIN, Outcomes, checked
 SETS = ("states", "actions", "observations")
 KEYWORDS = {*SETS, "discount", "values", "start", "t", "o", "r"}
 MOST_NAMES, MOST_PAIRS, MOST_ENTRIES = 1_000_000, 10_000_000, 50_000_000
-BYTES_PER_ENTRY = 200  # at the peak of reading and checking
+BYTES_PER_ENTRY = 400  # at the peak, where each is alone in its row
 ANY = -1
+Row = dict[int, float]  # probabilities by column
 
 
 class _Statement(NamedTuple):
@@ -63,39 +65,13 @@ def _statements(path: PathLike) -> list[_Statement]:
     return statements
 
 
-class _Table:
-    """Sparse rows of probabilities, one per choice, with the line that last wrote to each."""
+class _Entries(NamedTuple):
+    """The cells of a table of probabilities with one row per choice."""
 
-    def __init__(self, rows: int, width: int) -> None:
-        self.lines, self._width = np.zeros(rows, np.int64), width
-        self._cells, self._values = array("q"), array("d")  # every write, in order
-        self._void_before = np.zeros(rows, np.int64)
-
-    def __len__(self) -> int:
-        return len(self._cells)
-
-    def clear(self, rows: NDArray[np.int64]) -> None:
-        self._void_before[rows] = len(self)
-
-    def write(self, rows: Any, columns: Any, values: Any) -> None:
-        cells = rows * self._width + columns
-        if isinstance(cells, int):
-            self._cells.append(cells)
-            self._values.append(values)
-        else:
-            self._cells.frombytes(cells.astype(np.int64).tobytes())
-            self._values.frombytes(np.full(cells.shape, values, np.float64).tobytes())
-
-    def entries(self) -> tuple[NDArray[np.int64], NDArray[np.int64], NDArray[np.float64]]:
-        """Each cell's last value, in the order in which the cells were first written."""
-        cells, values = np.asarray(self._cells), np.asarray(self._values)
-        standing = np.arange(len(cells)) >= self._void_before[cells // self._width]
-        cells, values = cells[standing], values[standing]
-        first = np.unique(cells, return_index=True)[1]
-        last = len(cells) - 1 - np.unique(cells[::-1], return_index=True)[1]
-        kept = last[np.argsort(first)]
-        rows, columns = np.divmod(cells[kept], self._width)
-        return rows, columns, values[kept]
+    row: NDArray[np.int64]
+    column: NDArray[np.int64]
+    value: NDArray[np.float64]
+    lines: NDArray[np.int64]  # of each row, the one that last wrote to it
 
 
 class _Reader:
@@ -191,71 +167,60 @@ class _Reader:
             what = f"{self.path}, line {s.lines[0]}: an MDP of {held + more:,} entries"
             check_memory(BYTES_PER_ENTRY * (held + more), what, "Use a smaller MDP.")
 
-    def _whole_rows(self, s: _Statement, fields: int, at: int, width: int) -> sparse.coo_array:
-        """What an entry makes of its rows: one row for all states, or a row for each."""
+    def _rows(self, s: _Statement, fields: list[int], at: int, width: int) -> list[Row]:
+        """The cells that an entry writes: one row for all its states, or a row for each."""
         word = " ".join(s.words[at : at + 2]).lower()
-        if fields == 3:
-            if not (value := self._numbers(s, at, ())):
-                return sparse.coo_array((1, width))
+        if len(fields) == 3:
+            value = float(self._numbers(s, at, ()))
+            if fields[2] != ANY:
+                return [{fields[2]: value}]
             rows = np.full(width, value)
-        elif word == "uniform":
-            rows = np.full(width, 1 / width)
         elif word == "identity" and width == self.n_states:
-            return sparse.eye_array(width, format="coo")
-        elif word == "reset" and s.keyword == "t":
-            rows = np.full(width, 1 / width) if self.start is None else self.start
+            return [{i: 1.0} for i in range(width)]
+        elif word == "uniform" or (word == "reset" and s.keyword == "t"):
+            start = self.start if word == "reset" else None
+            rows = np.full(width, 1 / width) if start is None else start
         else:
-            rows = self._numbers(s, at, (width,) if fields == 2 else (self.n_states, width))
-        return sparse.coo_array(rows.reshape(-1, width))
+            rows = self._numbers(s, at, (width,) if len(fields) == 2 else (self.n_states, width))
+        return [{i: row[i] for i in np.flatnonzero(row)} for row in rows.reshape(-1, width)]
 
-    def probabilities(self, keyword: str, kind: str) -> _Table:
-        width, n_actions = len(self.names[kind]), self.n_actions
-        table = _Table(self.n_states * n_actions, width)
+    def probabilities(self, keyword: str, kind: str) -> _Entries:
+        width, held = len(self.names[kind]), 0
+        table = defaultdict[int, Row](dict)
+        lines = np.zeros(self.n_states * self.n_actions, np.int64)
         for s in (s for s in self.statements if s.keyword == keyword):
             fields, at = self._fields(s, ("actions", "states", kind))
             action, state, column = [*fields, ANY, ANY][:3]
-            line = s.lines[min(1 + at, len(s.words))]
-            if ANY not in (action, state, column):
-                self._check_room(s, len(table), 1)
-                table.write(state * n_actions + action, column, float(self._numbers(s, at, ())))
-                table.lines[state * n_actions + action] = line
-                continue
-            actions = np.arange(n_actions) if action == ANY else np.array([action])
-            states = np.arange(self.n_states) if state == ANY else np.array([state])
-            choices = states[:, None] * n_actions + actions
-            table.lines[choices] = line
-            if column != ANY:
-                self._check_room(s, len(table), choices.size)
-                table.write(choices, column, self._numbers(s, at, ()))
-                continue
-            rows = self._whole_rows(s, len(fields), at, width)
-            table.clear(choices)
-            if rows.shape[0] == 1:
-                self._check_room(s, len(table), choices.size * rows.nnz)
-                table.write(choices[..., None], rows.col, rows.data)
-                continue
-            mine = (state == ANY) | (rows.row == state)
-            self._check_room(s, len(table), len(actions) * int(mine.sum()))
-            firsts = rows.row[mine].astype(np.int64) * n_actions
-            table.write(firsts + actions[:, None], rows.col[mine], rows.data[mine])
-            if len(s.words) > at + 1:  # a matrix, whose rows may have lines of their own
-                table.lines[choices] = np.array(s.lines[1 + at :: width])[:, None]
-        return table
+            actions = range(self.n_actions) if action == ANY else [action]
+            states = range(self.n_states) if state == ANY else [state]
+            rows = self._rows(s, fields, at, width)
+            more = len(actions) * sum(len(rows[i % len(rows)]) or 1 for i in states)
+            self._check_room(s, held, more)
+            held += more
+            for i, a in product(states, actions):
+                choice, row = i * self.n_actions + a, i % len(rows)
+                if column == ANY:
+                    table[choice].clear()
+                table[choice].update(rows[row])
+                lines[choice] = s.lines[min(1 + at + row * width, len(s.words))]
+        return _Entries(
+            np.repeat(np.fromiter(table, np.int64), list(map(len, table.values()))),
+            np.fromiter(chain.from_iterable(table.values()), np.int64),
+            np.fromiter(chain.from_iterable(map(dict.values, table.values())), np.float64),
+            lines,
+        )
 
     def emissions(self) -> sparse.csr_array | None:
         if not self.n_symbols:
             for s in (s for s in self.statements if s.keyword == "o"):
                 raise self.error(s, -1, 'an O entry needs an "observations:" line.')
             return None
-        table = self.probabilities("o", "observations")
-        row, symbol, probability = table.entries()
-        totals = np.bincount(row, np.where(probability >= 0, probability, np.nan), len(table.lines))
+        row, symbol, probability, lines = self.probabilities("o", "observations")
+        totals = np.bincount(row, np.where(probability >= 0, probability, np.nan), len(lines))
         for wrong in np.flatnonzero(~(np.abs(totals - 1) <= RENORMALISE_WITHIN + 1e-12))[:1]:
-            state, action = (
-                list(self.names[k])[i]
-                for k, i in zip(SETS, divmod(wrong, self.n_actions), strict=False)
-            )
-            line = f", line {table.lines[wrong]}" if table.lines[wrong] else ""
+            state = list(self.names["states"])[wrong // self.n_actions]
+            action = list(self.names["actions"])[wrong % self.n_actions]
+            line = f", line {lines[wrong]}" if lines[wrong] else ""
             raise InputError(
                 f'{self.path}{line}: the observation probabilities of state "{state}", action '
                 f'"{action}" must be at least 0 and sum to 1. Add or correct its O entries.'
@@ -301,16 +266,9 @@ def read_cassandra(path: PathLike, unseen: str | None) -> MDP:
     """The underlying MDP, with a POMDP's observation model beside it. Costs are negated."""
     reader = _Reader(path)
     states, actions = tuple(reader.names["states"]), tuple(reader.names["actions"])
-    table = reader.probabilities("t", "states")
-    choice, next_state, probability = table.entries()
-    outcomes = checked(
-        Outcomes.of(choice, next_state, probability, 0.0),
-        states,
-        actions,
-        source=str(path),
-        lines=table.lines[choice],
-        unseen=unseen or "error",
-    )
+    choice, next_state, probability, lines = reader.probabilities("t", "states")
+    outcomes = Outcomes.of(choice, next_state, probability, 0.0)
+    outcomes = checked(outcomes, states, actions, path, lines[choice], unseen or "error")
     emissions = reader.emissions()
     outcomes = outcomes._replace(reward=reader.rewards(outcomes, emissions))
     return MDP(states, actions, outcomes, reader.start, emissions=emissions)

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from statemetric.errors import InputError
 from statemetric.mdp.model import MDP, Names
-from statemetric.mdp.outcomes import Outcomes, checked
+from statemetric.mdp.outcomes import Lines, Outcomes, checked
 
 MOST_EMPTY_CHOICES = 5_000_000
 MOST_RARE_ACTIONS = 1000
@@ -29,16 +29,12 @@ def check_size(names: Names, rows: int, source: object) -> None:
 
 
 def counted(
-    steps: Outcomes,
-    names: Names,
-    source: str,
-    unseen: str | None,
-    lines: NDArray[np.int64] | None = None,
+    steps: Outcomes, names: Names, source: object, unseen: str | None, lines: Lines = None
 ) -> MDP:
     """The most likely MDP for these transitions. Their probabilities are not read."""
     visits = np.bincount(steps.choice, minlength=len(names.states) * len(names.actions))
     weighted = steps._replace(probability=1 / visits[steps.choice])
-    clean = checked(weighted, *names, source=source, lines=lines, unseen=unseen or "self-loop")
+    clean = checked(weighted, *names, source, lines, unseen or "self-loop")
     return MDP(*names, clean.merged(), visits=visits.reshape(len(names.states), -1))
 
 

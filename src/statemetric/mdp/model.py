@@ -68,7 +68,7 @@ class MDP:
         """
         outcomes, n_states, n_actions = outcomes_from_arrays(P, R, layout)
         names = Names.numbered(n_states, n_actions)
-        return MDP(*names, checked(outcomes, *names, source="P", unseen=unseen or "omit"))
+        return MDP(*names, checked(outcomes, *names, "P", unseen=unseen))
 
     def __repr__(self) -> str:
         return f"MDP({self.n_states} states, {self.n_actions} actions)"

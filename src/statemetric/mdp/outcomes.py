@@ -10,6 +10,7 @@ from statemetric.errors import InputError, check_choice, notice
 
 RENORMALISE_WITHIN = 0.02
 UNSEEN = ("self-loop", "end", "error", "omit")
+Lines = NDArray[np.int64] | None  # of each outcome, in the file that it was read from
 
 
 class Outcomes(NamedTuple):
@@ -49,12 +50,11 @@ def checked(
     outcomes: Outcomes,
     states: Sequence[str],
     actions: Sequence[str],
-    *,
-    source: str,
-    lines: NDArray[np.int64] | None = None,
-    unseen: str = "omit",
+    source: object,
+    lines: Lines = None,
+    unseen: str | None = None,
 ) -> Outcomes:
-    """Validate, renormalise and sort. `lines` gives each outcome's line in the file `source`."""
+    """Validate, renormalise and sort, and fill in the choices with no outcome as `unseen` says."""
     o, n_actions = outcomes, len(actions)
 
     def refuse(row: int, problem: str, cure: str) -> InputError:
@@ -81,25 +81,11 @@ def checked(
             f"{source}: {rounded} rows of probabilities missed 1 by up to {miss.max():.2g} "
             "and were renormalised."
         )
-    kept = np.flatnonzero(o.probability > 0)
-    kept = kept[np.argsort(o.choice[kept], kind="stable")]
-    clean = o._replace(probability=o.probability / total).take(kept)
-    return _completed(
-        clean, states, actions, source, None if lines is None else lines[kept], unseen
-    )
+    kept, unseen = o.probability > 0, unseen or "omit"
+    o = o._replace(probability=o.probability / total).take(kept)
+    lines = None if lines is None else lines[kept]
 
-
-def _completed(
-    o: Outcomes,
-    states: Sequence[str],
-    actions: Sequence[str],
-    source: str,
-    lines: NDArray[np.int64] | None,
-    unseen: str,
-) -> Outcomes:
-    """Fill in the choices that have no outcome, as `unseen` says."""
     check_choice("rule for unseen actions", unseen, UNSEEN)
-    n_actions = len(actions)
     missing = np.bincount(o.choice, minlength=len(states) * n_actions) == 0
     missing = missing.reshape(len(states), n_actions)
     final = np.zeros(len(states), bool)

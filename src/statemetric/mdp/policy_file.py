@@ -16,11 +16,8 @@ from statemetric.mdp.table import SPELLINGS
 
 def _by_rows(path: Path, mdp: MDP) -> Any:
     """Rows of state and action, with a probability unless each state has one row."""
-    table = read_columns(
-        path,
-        {k: SPELLINGS[k] for k in ("state", "probability")} | {"action": ()},
-        ("state", "action"),
-    )
+    spellings = {name: SPELLINGS[name] for name in ("state", "probability")} | {"action": ()}
+    table = read_columns(path, spellings, ("state", "action"))
     states = numbers_of(table["state"], mdp.states, "state", table.place)
     actions = numbers_of(table["action"], mdp.actions, "action", table.place)
     policy = np.zeros(mdp.rewards.shape)

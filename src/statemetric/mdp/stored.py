@@ -61,9 +61,7 @@ def from_stored(arrays: Mapping[str, Any], path: PathLike, unseen: str | None = 
         stored_array(arrays, path, name, kind, choice.shape)
         for name, kind in zip(OUTCOME_KEYS[1:], kinds, strict=True)
     )
-    outcomes = checked(
-        Outcomes.of(choice, *others), states, actions, source=str(path), unseen=unseen or "omit"
-    )
+    outcomes = checked(Outcomes.of(choice, *others), states, actions, path, unseen=unseen)
     start, visits, shape = None, None, (len(states), len(actions))
     if "start" in arrays:
         start = stored_array(arrays, path, "start", "finite numbers", shape[:1], (0, 1e308))

@@ -1,7 +1,6 @@
 """MDPs from CSV and TSV files: rows with probabilities, or a log of transitions."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -35,14 +34,20 @@ def _plain(cell: str) -> str:
     return str(int(whole[1])) if whole else cell
 
 
-def _numbering(cells: Iterable[str]) -> tuple[tuple[str, ...], dict[str, int]]:
-    """The names, in numeric order if all are integers, and the number of each spelling."""
-    spellings = list(dict.fromkeys(cells))
-    if all(re.fullmatch(r"-?\d{1,18}", _plain(cell)) for cell in spellings):
-        names = sorted({_plain(cell) for cell in spellings}, key=int)
-        numbers = {name: i for i, name in enumerate(names)}
-        return tuple(names), {cell: numbers[_plain(cell)] for cell in spellings}
-    return tuple(spellings), {cell: i for i, cell in enumerate(spellings)}
+def _numbered(table: Table, *columns: str) -> tuple[tuple[str, ...], NDArray[np.int64]]:
+    """The names, in numeric order if all are integers, and the (rows, columns) numbers."""
+    import pandas as pd
+
+    cells = table.cells[:, [table.header.index(name) for name in columns]]
+    for row, i in np.argwhere(cells == "")[:1]:
+        raise InputError(f"{table.place(row)}: {columns[i]} is empty. Fill it in.")
+    numbers, names = pd.factorize(cells.ravel())
+    if all(re.fullmatch(r"-?\d{1,18}", _plain(name)) for name in names):
+        names, rank = np.unique([int(_plain(name)) for name in names], return_inverse=True)
+        numbers = rank[numbers]
+    elif len({name.casefold() for name in names}) < len(names):
+        notice(f"{table.path}: some names differ only in letter case, and count as different.")
+    return tuple(map(str, names)), numbers.reshape(cells.shape)
 
 
 def _terminated(table: Table) -> NDArray[np.bool_]:
@@ -57,34 +62,19 @@ def _terminated(table: Table) -> NDArray[np.bool_]:
 
 def read_table(path: PathLike, unseen: str | None) -> MDP:
     table = read_columns(path, SPELLINGS, REQUIRED)
-    cells = {name: table[name] for name in REQUIRED[:3]}
-    for name, column in cells.items():
-        if "" in column:
-            raise InputError(f"{table.place(column.index(''))}: {name} is empty. Fill it in.")
-    in_order = zip(cells["state"], cells["next_state"], strict=True)
-    states, state_number = _numbering(cell for pair in in_order for cell in pair)
-    actions, action_number = _numbering(cells["action"])
-    check_size(Names(states, actions), len(table), path)
-    for names in (states, actions):
-        if len({name.casefold() for name in names}) < len(names):
-            notice(f"{path}: some names differ only in letter case, and count as different.")
-    choice = len(actions) * np.array([state_number[cell] for cell in cells["state"]])
-    choice += [action_number[cell] for cell in cells["action"]]
-    next_state, lines = [state_number[cell] for cell in cells["next_state"]], table.lines
+    states, moves = _numbered(table, "state", "next_state")
+    actions, taken = _numbered(table, "action")
+    names, (state, next_state), lines = Names(states, actions), moves.T, table.lines
+    check_size(names, len(table), path)
+    values = table.numbers([name for name in ("reward", "probability") if name in table.header])
+    choice = state * len(actions) + taken[:, 0]
+    rows = Outcomes.of(choice, next_state, values[:, -1], values[:, 0], _terminated(table))
     if "probability" in table.header:
-        reward, probability = table.numbers(["reward", "probability"]).T
-        rows = Outcomes.of(choice, next_state, probability, reward, _terminated(table))
-        rows = checked(
-            rows, states, actions, source=str(path), lines=lines, unseen=unseen or "omit"
-        )
-        mdp = MDP(states, actions, rows.merged())
+        mdp = MDP(*names, checked(rows, *names, path, lines, unseen).merged())
     else:
-        rows = Outcomes.of(
-            choice, next_state, 1, table.numbers(["reward"])[:, 0], _terminated(table)
-        )
         notice(f"{path} has no probability column, so each row was counted as one transition.")
-        mdp = counted(rows, Names(states, actions), str(path), unseen, lines)
+        mdp = counted(rows, names, path, unseen, lines)
     # Where a state first appears, for the error that a kind which needs every action gives.
     first = np.full(len(states), lines.max())
-    np.minimum.at(first, choice // len(actions), lines)
+    np.minimum.at(first, state, lines)
     return replace(mdp, origin=(str(path), first))

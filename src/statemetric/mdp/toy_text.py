@@ -57,8 +57,5 @@ def read_p_table(env: Any, name: str, unseen: str = "omit") -> MDP:
     choice = state * len(names.actions) + action
     outcomes = Outcomes.of(choice, next_state, probability, reward, terminated)
     start = getattr(env, "initial_state_distrib", None)
-    return MDP(
-        *names,
-        checked(outcomes, *names, source=name, unseen=unseen),
-        start=None if start is None else np.asarray(start, dtype=np.float64),
-    )
+    start = None if start is None else np.asarray(start, dtype=np.float64)
+    return MDP(*names, checked(outcomes, *names, name, unseen=unseen), start)

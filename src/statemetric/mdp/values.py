@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import sparse
 
 from statemetric.errors import InputError, check_count, check_number, notice
 from statemetric.mdp.model import MDP
@@ -80,8 +79,10 @@ def resolve_policy(mdp: MDP, policy: Any, gamma: float) -> NDArray[np.float64]:
 
 
 def under_policy(mdp: MDP, policy: NDArray[Any]) -> MDP:
-    """The one-action MDP in which the policy makes every choice."""
+    """The one-action MDP that follows a policy, given as actions or probabilities per state."""
     o = mdp.outcomes
+    if policy.ndim == 1:
+        policy = policy[:, None] == np.arange(mdp.n_actions)
     weight = o.probability * policy.ravel()[o.choice]
     mixed = Outcomes.of(o.choice // mdp.n_actions, o.next_state, weight, o.reward, o.terminated)
     return MDP(mdp.states, ("policy",), mixed.take(weight > 0), mdp.start)
@@ -93,14 +94,8 @@ def start_distribution(mdp: MDP) -> NDArray[np.float64]:
 
 def policy_return(mdp: MDP, policy: NDArray[Any], steps: int) -> float:
     """The expected undiscounted return within `steps`, for actions or probabilities per state."""
-    if policy.ndim == 1:
-        policy = np.eye(mdp.n_actions)[policy]
-    n = mdp.n_states
-    mix = sparse.csr_array(
-        (policy.ravel(), np.arange(policy.size), np.arange(n + 1) * policy.shape[1])
-    )
-    chain, rewards = (mix @ mdp.transitions)[:, :n], (policy * mdp.rewards).sum(1)
-    values = np.zeros(n)
+    process, values = under_policy(mdp, policy), np.zeros(mdp.n_states)
+    chain, rewards = process.transitions[:, :-1], process.rewards[:, 0]
     for _ in range(steps):
         values = rewards + chain @ values
     return float(start_distribution(mdp) @ values)

@@ -1,6 +1,6 @@
 """A smaller MDP from clusters of nearby states (Ferns et al. 2004)."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +11,6 @@ from statemetric.files.atomic import PathLike
 from statemetric.mdp import stored
 from statemetric.mdp.model import MDP
 from statemetric.mdp.outcomes import Outcomes
-from statemetric.mdp.values import greedy, optimal_values, start_distribution, under_policy
-from statemetric.metrics.solution import Solution
 
 
 class Aggregation(NamedTuple):
@@ -56,9 +54,9 @@ class ValueLost(NamedTuple):
     start_loss: float | None
 
 
-def _clusters(metric: Solution, epsilon: float) -> NDArray[np.int64]:
+def clusters(distances: NDArray[Any], classes: NDArray[Any], epsilon: float) -> NDArray[np.int64]:
     """Grow each cluster from the first free class, always by the class that widens it least."""
-    leaders = np.unique(metric.classes, return_index=True)[1]
+    leaders = np.unique(classes, return_index=True)[1]
     labels, count = np.full(len(leaders), -1), 0
     for seed in range(len(leaders)):
         if labels[seed] >= 0:
@@ -66,18 +64,14 @@ def _clusters(metric: Solution, epsilon: float) -> NDArray[np.int64]:
         widths, member = np.zeros(len(leaders)), seed
         while widths[member] <= epsilon:
             labels[member] = count
-            widths = np.maximum(widths, metric.distances[leaders[member], leaders])
+            widths = np.maximum(widths, distances[leaders[member], leaders])
             widths[labels >= 0] = np.inf
             member = int(widths.argmin())
         count += 1
-    return labels[metric.classes]
+    return labels[classes]
 
 
-def _measured(metric: Solution) -> MDP:
-    return metric.mdp if metric.policy is None else under_policy(metric.mdp, metric.policy)
-
-
-def check_aggregation(epsilon: float, gamma: float, c_t: float) -> None:
+def check_merging(epsilon: float, gamma: float, c_t: float) -> None:
     check_number("epsilon", epsilon)
     check_number("gamma", gamma, below=1)
     if gamma > c_t:
@@ -87,13 +81,11 @@ def check_aggregation(epsilon: float, gamma: float, c_t: float) -> None:
         )
 
 
-def aggregate(metric: Solution, epsilon: float, gamma: float) -> Aggregation:
-    check_aggregation(epsilon, gamma, metric.c_t)
-    mdp, labels = _measured(metric), _clusters(metric, epsilon)
+def averaged(mdp: MDP, labels: NDArray[np.int64], lax: bool) -> MDP:
+    """The MDP of the clusters that `labels` gives."""
     _, leaders, sizes = np.unique(labels, return_index=True, return_counts=True)
-    weights = 1 / sizes[labels]
-    if metric.kind == "lax":  # members' actions do not correspond, so the first stands for all
-        weights = np.isin(np.arange(mdp.n_states), leaders).astype(float)
+    # Under the lax metric, members' actions do not correspond, so the first stands for all.
+    weights = np.isin(np.arange(mdp.n_states), leaders) if lax else 1 / sizes[labels]
     o = mdp.outcomes
     state, action = np.divmod(o.choice, mdp.n_actions)
     moved = Outcomes.of(
@@ -103,27 +95,5 @@ def aggregate(metric: Solution, epsilon: float, gamma: float) -> Aggregation:
         o.reward,
         o.terminated,
     ).take(weights[state] > 0)
-    small = MDP(
-        tuple(mdp.states[leader] for leader in leaders),
-        mdp.actions,
-        moved.merged(),
-        None if mdp.start is None else np.bincount(labels, mdp.start).astype(np.float64),
-    )
-    return Aggregation(small, labels, (epsilon + metric.error_bound) / (metric.c_r * (1 - gamma)))
-
-
-def value_lost(metric: Solution, aggregation: Aggregation, gamma: float) -> ValueLost:
-    mdp, (small, state_map, _) = _measured(metric), aggregation
-    if state_map.shape != (mdp.n_states,) or small.actions != mdp.actions:
-        raise InputError("The aggregation is of another MDP. Use this metric's aggregate.")
-    best, coarse = optimal_values(mdp, gamma), optimal_values(small, gamma)
-    sizes = float(np.abs(best).max()), float(np.abs(best - coarse[state_map]).max())
-    if metric.policy is not None:
-        return ValueLost(*sizes, None, None)
-    if metric.kind == "lax":  # a cluster's action may mean something else to each member
-        actions = greedy(mdp, coarse[state_map], gamma)
-    else:
-        actions = greedy(small, coarse, gamma)[state_map]
-    acting = under_policy(mdp, actions[:, None] == np.arange(mdp.n_actions))
-    loss = np.maximum(best - optimal_values(acting, gamma), 0)
-    return ValueLost(*sizes, float(loss.max()), float(start_distribution(mdp) @ loss))
+    start = None if mdp.start is None else np.bincount(labels, mdp.start).astype(np.float64)
+    return MDP(tuple(mdp.states[leader] for leader in leaders), mdp.actions, moved.merged(), start)

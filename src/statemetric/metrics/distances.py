@@ -13,7 +13,6 @@ from statemetric.metrics.kantorovich import kantorovich
 from statemetric.metrics.lanes import in_threads
 from statemetric.metrics.mico import independent
 from statemetric.metrics.partition import by_first_appearance, quotient
-from statemetric.metrics.solution import Solution
 from statemetric.metrics.transport import EPSILON
 
 TILE = 256
@@ -21,7 +20,8 @@ TILE = 256
 
 def all_distances(
     mdp: MDP, c_t: float, c_r: float, tol: float, kind: str, policy: NDArray[np.float64] | None
-) -> Solution:
+) -> tuple[NDArray[np.float64], float, NDArray[np.int64]]:
+    """The distances, their error bound, and the classes."""
     spare_bytes = _spare_bytes(mdp.n_states, kind)
     process = mdp if policy is None else under_policy(mdp, policy)
     largest_reward = c_r * float(np.abs(process.rewards).max())
@@ -45,10 +45,7 @@ def all_distances(
     del operator
     triangle = np.concatenate([d[i, : i + 1] for i in range(len(d))])
     del d
-    distances = _expanded(triangle, merged.labels)
-    return Solution(
-        distances, bound, by_first_appearance(merged.labels), kind, policy, c_t, c_r, mdp
-    )
+    return _expanded(triangle, merged.labels), bound, by_first_appearance(merged.labels)
 
 
 def _expanded(triangle: NDArray[np.float64], labels: NDArray[np.int64]) -> NDArray[np.float64]:

@@ -1,30 +1,46 @@
 """A solved metric, and its file."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from statemetric import progress
 from statemetric.errors import InputError, check_count
 from statemetric.files.archives import check_version, require_keys, write_npz
 from statemetric.files.atomic import PathLike
+from statemetric.mdp.counts import resampled, rewards_differ
+from statemetric.mdp.model import MDP
 from statemetric.mdp.stored import damaged, from_stored, stored_array, to_arrays
-from statemetric.metrics.aggregation import Aggregation, ValueLost, aggregate, value_lost
+from statemetric.mdp.values import greedy, optimal_values, start_distribution, under_policy
+from statemetric.metrics.aggregation import (
+    Aggregation,
+    ValueLost,
+    averaged,
+    check_merging,
+    clusters,
+)
 from statemetric.metrics.embedding import Embedding, fit
-from statemetric.metrics.solution import Solution
-
-if TYPE_CHECKING:
-    from statemetric.metrics.sampling_error import SamplingError
 
 FORMAT_VERSION = 1
 KINDS = ("standard", "lax", "on-policy", "mico")
+LEAST_RESAMPLES = 19  # a twentieth draw exceeds the largest of these one time in twenty
+RESAMPLE_ACCURACY = 1e-4  # of each resample's metric, as a share of the most that a distance can be
+
+
+class SamplingError(NamedTuple):
+    """Each is not exceeded with 95% confidence."""
+
+    largest: float  # of any distance
+    mean: float  # over all pairs of states
 
 
 @dataclass(frozen=True, eq=False)
-class Metric(Solution):
+class Metric:
     """Distances between an MDP's states, from `bisimulation_metric` or `load_metric`.
 
     Attributes:
@@ -37,6 +53,19 @@ class Metric(Solution):
         c_r: The weight on rewards.
         mdp: The MDP that was solved.
     """
+
+    distances: NDArray[np.float64] = field(repr=False)
+    error_bound: float
+    classes: NDArray[np.int64] = field(repr=False)
+    kind: str
+    policy: NDArray[np.float64] | None = field(repr=False)
+    c_t: float
+    c_r: float
+    mdp: MDP
+
+    @property
+    def _process(self) -> MDP:
+        return self.mdp if self.policy is None else under_policy(self.mdp, self.policy)
 
     @property
     def states(self) -> tuple[str, ...]:
@@ -87,7 +116,11 @@ class Metric(Solution):
             `mdp`, each state's cluster in `state_map`, and a `value_bound` on the change of any
             optimal value (or of the policy's, if the metric has one).
         """
-        return aggregate(self, epsilon, self.c_t if gamma is None else gamma)
+        gamma = self.c_t if gamma is None else gamma
+        check_merging(epsilon, gamma, self.c_t)
+        labels = clusters(self.distances, self.classes, epsilon)
+        bound = (epsilon + self.error_bound) / (self.c_r * (1 - gamma))
+        return Aggregation(averaged(self._process, labels, self.kind == "lax"), labels, bound)
 
     def value_lost(self, aggregation: Aggregation, *, gamma: float | None = None) -> ValueLost:
         """Solve both MDPs to find what an aggregation costs.
@@ -102,9 +135,22 @@ class Metric(Solution):
         """
         if not isinstance(aggregation, Aggregation):
             raise InputError(f"value_lost takes what aggregate gives, not {aggregation!r:.40}.")
-        return value_lost(self, aggregation, self.c_t if gamma is None else gamma)
+        mdp, (small, state_map, _) = self._process, aggregation
+        if state_map.shape != (mdp.n_states,) or small.actions != mdp.actions:
+            raise InputError("The aggregation is of another MDP. Use this metric's aggregate.")
+        gamma = self.c_t if gamma is None else gamma
+        best, coarse = optimal_values(mdp, gamma), optimal_values(small, gamma)
+        sizes = float(np.abs(best).max()), float(np.abs(best - coarse[state_map]).max())
+        if self.policy is not None:
+            return ValueLost(*sizes, None, None)
+        if self.kind == "lax":  # a cluster's action may mean something else to each member
+            actions = greedy(mdp, coarse[state_map], gamma)
+        else:
+            actions = greedy(small, coarse, gamma)[state_map]
+        loss = np.maximum(best - optimal_values(under_policy(mdp, actions), gamma), 0)
+        return ValueLost(*sizes, float(loss.max()), float(start_distribution(mdp) @ loss))
 
-    def sampling_error(self, resamples: int = 19, seed: int = 0) -> "SamplingError":
+    def sampling_error(self, resamples: int = 19, seed: int = 0) -> SamplingError:
         """Bootstrap the error of the distances, for an MDP estimated from transitions.
 
         Args:
@@ -114,9 +160,30 @@ class Metric(Solution):
         Returns:
             Upper 95% confidence bounds on the `largest` and the `mean` error.
         """
-        from statemetric.metrics.sampling_error import sampling_error  # loads Numba
+        from statemetric.metrics.distances import all_distances  # loads Numba
 
-        return sampling_error(self, resamples, seed)
+        check_count("resamples", resamples, LEAST_RESAMPLES)
+        check_count("seed", seed, 0)
+        mdp, rng, errors = self.mdp, np.random.default_rng(seed), []
+        if mdp.visits is None:
+            raise InputError("The MDP is not estimated from steps, so it has no sampling error.")
+        if not rewards_differ(mdp):
+            raise InputError(
+                "Every transition has the same reward, so the sampling error is unknown. "
+                "Collect more, or use a policy that finds the reward."
+            )
+        reach = self.c_r * float(np.abs(mdp.outcomes.reward).max()) / (1 - self.c_t)
+        tol = max(RESAMPLE_ACCURACY * reach, self.error_bound)
+        with progress.task("Resampling the MDP", resamples) as report:
+            for done in range(resamples):
+                drawn = resampled(mdp, rng)
+                gaps = all_distances(drawn, self.c_t, self.c_r, tol, self.kind, self.policy)[0]
+                gaps -= self.distances
+                errors.append((np.abs(gaps, out=gaps).max(), gaps.mean()))
+                del gaps
+                report(done + 1)
+        rank = math.ceil(0.95 * (resamples + 1) - 1e-9)
+        return SamplingError(*np.sort(errors, 0)[rank - 1].tolist())
 
     def embed(self, k: int) -> Embedding:
         """Place the states so that their Euclidean distances fit the metric.

@@ -51,4 +51,5 @@ def bisimulation_metric(
         raise InputError(f"The {kind} kind takes no policy. Use the on-policy or mico kind.")
     elif kind == "standard":
         mdp.require_all_actions("the standard metric")
-    return Metric(**vars(all_distances(mdp, c_t, float(c_r), tol, kind, policy)))
+    solved = all_distances(mdp, c_t, float(c_r), tol, kind, policy)
+    return Metric(*solved, kind, policy, c_t, float(c_r), mdp)

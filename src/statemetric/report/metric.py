@@ -56,9 +56,8 @@ def _observed(mdp: MDP) -> Picture | None:
     def picture(state: int) -> NDArray[np.uint8]:
         planes = part.as_planes(columns_of(seen[state : state + 1])[part.key])[0] / part.divisor
         planes = np.nan_to_num(planes if len(planes) == 3 else planes[[-1] * 3])
-        return (
-            (255 * (planes / max(planes.max(), 1)).clip(0, 1)).astype(np.uint8).transpose(1, 2, 0)
-        )
+        levels = (planes / max(planes.max(), 1)).clip(0, 1)
+        return (255 * levels).astype(np.uint8).transpose(1, 2, 0)
 
     return picture
 
@@ -81,11 +80,8 @@ def _label(classes: list[_Class]) -> None:
     """Label the largest classes first, and none that would cover another's label."""
     taken: list[tuple[float, float, float]] = []
     for c in sorted(classes, key=lambda c: -len(c.names)):
-        name = (
-            c.names[0]
-            if len(c.names[0]) <= LABEL_LETTERS
-            else c.names[0][: LABEL_LETTERS - 1] + "…"
-        )
+        name = c.names[0]
+        name = name if len(name) <= LABEL_LETTERS else name[: LABEL_LETTERS - 1] + "…"
         label = name + (f" +{len(c.names) - 1}" if len(c.names) > 1 else "")
         width = max(LETTER_WIDTH * len(label), MAP_PICTURE * bool(c.pictures))
         height = LINE_HEIGHT + MAP_PICTURE * bool(c.pictures)
@@ -122,9 +118,8 @@ def _classes(metric: Metric, picture: Picture | None) -> tuple[list[_Class], flo
 def _mergings(metric: Metric, gamma: float, closest: float, asked: float | None) -> list[_Merging]:
     """From nothing merged, over the closest classes, to nearly all."""
     largest = float(metric.distances.max()) or 1.0
-    steps = np.geomspace(
-        np.clip(1.05 * closest, largest / 200, largest / 4), 0.8 * largest, EPSILONS
-    )
+    smallest = np.clip(1.05 * closest, largest / 200, largest / 4)
+    steps = np.geomspace(smallest, 0.8 * largest, EPSILONS)
     epsilons = {float(f"{step:.2g}") for step in steps} | {0.0, asked or 0.0}
     mergings = []
     for epsilon in sorted(epsilons):

@@ -24,32 +24,27 @@ def _whole_numbers(observations: NDArray[Any]) -> NDArray[np.int64] | None:
     if sum(part.shape[1] for part in parts) > MOST_NUMBERS_IN_A_NAME:
         return None
     numbers = np.hstack(parts)
-    whole = (
-        numbers.dtype.kind != "f"
-        or ((np.abs(numbers) < 2**53) & (numbers == numbers.round())).all()
-    )
+    whole = numbers.dtype.kind != "f" or ((abs(numbers) < 2**53) & (numbers % 1 == 0)).all()
     return numbers.astype(np.int64) if whole else None
 
 
 def _states(buffer: Buffer, source: str) -> tuple[tuple[str, ...], NDArray[np.int64], NDArray[Any]]:
     """The states' names, each row's state, and each state's observation."""
-    size = len(buffer) * row_bytes(buffer.observations)
-    check_memory(3 * size, f"Comparing the observations of {source}", "Use fewer steps.")
-    observations = take(buffer.observations, slice(None))
+    first, states = np.unique(buffer.first_alike, return_inverse=True)
+    size = len(first) * row_bytes(buffer.observations)
+    check_memory(2 * size, f"Listing the observations of {source}", "Use fewer steps.")
+    observations = take(buffer.observations, first)
     if (numbers := _whole_numbers(observations)) is not None:
-        distinct, first, states = np.unique(numbers, True, True, axis=0)
+        distinct, first, rank = np.unique(numbers, True, True, axis=0)
         names = tuple(str(tuple(row) if row[1:] else row[0]) for row in distinct.tolist())
-        return names, states, observations[first]
-    seen: dict[bytes, int] = {}
-    states = np.array([seen.setdefault(row.tobytes(), len(seen)) for row in observations])
-    if 2 * len(seen) > len(buffer):
+        return names, rank[states], observations[first]
+    if 2 * len(first) > len(buffer):
         raise InputError(
-            f"{source} has {len(seen):,} different observations in {len(buffer):,} samples, so "
+            f"{source} has {len(first):,} different observations in {len(buffer):,} samples, so "
             "counting cannot estimate an MDP. Bin the observations, take more steps, or use "
             "learn-metric, which needs no MDP."
         )
-    first = np.unique(states, return_index=True)[1]
-    return tuple(map(str, range(len(seen)))), states, observations[first]
+    return tuple(map(str, range(len(first)))), states, observations
 
 
 def _as_named(names: Names, states: NDArray[np.int64], buffer: Buffer, sampled: MDP) -> Names:
