@@ -6,11 +6,11 @@ import sys
 import tempfile
 from pathlib import Path
 
-from statemetric.report import inspection_page
+from statemetric.inspection import page
 from statemetric.report.figures import png
 
 DOCS = Path(__file__).resolve().parent
-DRAW = {"ppo": inspection_page.training, "pong": inspection_page.probes}
+DRAW = {"ppo": page.training, "pong": page.probes}
 
 for name in sys.argv[1:] or DRAW:
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):

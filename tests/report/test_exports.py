@@ -13,7 +13,7 @@ def test_text_stays_text_and_whole_numbers_stay_whole_beside_gaps():
         ['\'=1+1,"a"', "1", "", "2"],
         ["007", "", "-0.333333", "2"],
     ]
-    assert r"\textbackslash{}input\{a\_b\}" in as_latex([["name"], [r"\input{a_b}"]], [0])
+    assert r"\textbackslash{}input\{a\_b\}" in as_latex([["name"], [r"\input{a_b}"]], [0], "table")
 
 
 def test_every_export_states_its_kind(tmp_path):

@@ -5,13 +5,12 @@ from numpy.testing import assert_allclose
 import statemetric as sm
 from statemetric.mdp.values import optimal_q
 from statemetric.scores import probes, probing
-from statemetric.scores.sample import Sample
-from statemetric.scores.truth import ground_truth
+from statemetric.scores.truth import Sample, ground_truth
 
 
 def probed(latents, factors=None, buffer=None):
     truth = ground_truth(len(latents), factors=factors, buffer=buffer)
-    return probes.measure(Sample(latents, latents, truth))[0].to_dict()
+    return probes.measure(Sample(latents, latents, truth))[0]
 
 
 @pytest.mark.parametrize(("width", "columns"), [(5, 2), (90, 2), (90, 1000)])

@@ -1,6 +1,5 @@
 import json
 import tracemalloc
-from dataclasses import astuple
 
 import numpy as np
 import pytest
@@ -151,7 +150,7 @@ def test_mig_and_dci_agree_with_the_authors_library(shared, kind):
     )
     if kind == "rotated":  # our 1,000 rows are another sample than theirs
         assert_allclose(
-            astuple(disentanglement.dci(latents, factors, 0)),
+            disentanglement.dci(latents, factors, 0),
             reference["rotated_dci"][[0, 1, 3]],
             atol=0.03,
         )

@@ -51,10 +51,10 @@ def command(
     from statemetric.files.matrices import read_labels, read_matrix
     from statemetric.metrics.metric import Metric
     from statemetric.report.score import score_page, score_text
-    from statemetric.scores.factors import as_factors
     from statemetric.scores.inputs import as_table
     from statemetric.scores.pairing import Table, pair_rows
     from statemetric.scores.scoring import check_used, scored
+    from statemetric.sources.factors import load_factors
 
     if report:
         inputs = [latents, mdp, metric, states, factors, buffer]
@@ -76,28 +76,13 @@ def command(
         if states is not None and table.states is not None:
             notice(f"The states are those in {states}, not the names in {latents}.")
         tables = [Table(str(latents), values, labels)]
-        tables += [] if factors is None else [_factor_table(factors, len(rows or values))]
+        tables += [] if factors is None else [load_factors(factors, len(rows or values))]
         named = model or (solved.mdp if isinstance(solved, Metric) else None)
         # --states overrides the buffer's own.
         (values, *given), labels = pair_rows(tables, None if states else rows, named)
-        truth = as_factors(given[0], len(values)) if given else None
         settings |= {"norm": norm.lower(), "dci": dci, "seed": seed}
-        result = scored(values, model, solved, labels, truth, rows, **settings)
+        result = scored(values, model, solved, labels, *given, buffer=rows, **settings)
         if report:
-            colours = truth[0].values if truth else None if rows is None else rows.factors
-            line = options.command_line(context)
-            write_html(report, score_page(latents.name, values, result, colours, rows, line), KIND)
+            page = score_page(latents.name, result, options.command_line(context))
+            write_html(report, page, KIND)
     options.emit(as_json, result.scores, score_text(result.scores))
-
-
-def _factor_table(path: Path, rows: int) -> Any:
-    from statemetric.files.archives import existing_file
-    from statemetric.files.matrices import read_binary, read_factor_table
-    from statemetric.scores.pairing import Table
-    from statemetric.sources.factors import load_factors
-
-    if existing_file(path).suffix.lower() in (".npz", ".h5", ".hdf5", ".hdf"):
-        return Table(str(path), load_factors(path, rows))
-    if (array := read_binary(path, "factors")) is not None:
-        return Table(str(path), array)
-    return Table(str(path), *read_factor_table(path, rows))

@@ -1,101 +1,117 @@
-"""What stands out in the measurements. `report/findings.py` has each kind's sentence."""
+"""What stands out in the measurements. The sentences describe, and predict no agent's return."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations
 
+from statemetric.errors import listed
+from statemetric.inspection.measurement import Measurement, Series, latest, over_training, series_by
 from statemetric.inspection.measuring import Measured
-from statemetric.report.findings import Finding
-from statemetric.scores.measurement import Measurement, Series, latest, over_training
-from statemetric.scores.probes import NEAR_CHANCE, PREDICTED
-from statemetric.scores.probing import Probe
+from statemetric.report.words import number
+from statemetric.scores.probes import NEAR_CHANCE, PREDICTED, at_chance, skill
 
 LOST, HELD = 2 / 3, 0.9  # shares of the largest effective rank
 MANY_DORMANT, ALIKE = 0.25, 0.95
 WIDE, ONE_RANK, ONE_RATIO = 8, 2.0, 1.5  # a layer this wide is down to a line below these
+TARGETS = {"q_star": "Q*", "reward": "the reward", "action": "the action"}
 
 
 def _rank(one: Measurement) -> float:
-    return one.health.effective_rank or 0.0
+    return one.columns["effective_rank"] or 0.0
 
 
 def _ratio(one: Measurement) -> float:
-    return one.health.participation_ratio or 0.0
+    return one.columns["participation_ratio"] or 0.0
 
 
 def _share_left(series: Series) -> float:
     return _rank(series[-1]) / (max(map(_rank, series)) or 1)
 
 
-def _at_chance(probe: Probe | None) -> bool:
-    return probe is not None and probe.skill("linear", "nearest") < NEAR_CHANCE
+def _names(found: Iterable[Measurement]) -> str:
+    return listed((one.name for one in found), 6)
 
 
-def _ranks(high: Measurement, low: Measurement) -> dict[str, float]:
-    return {"high": _rank(high), "low": _rank(low), "loss": 1 - _rank(low) / _rank(high)}
+def _targets(names: Iterable[str]) -> str:
+    return listed((TARGETS.get(name, name) for name in names), 6)
 
 
-def _in_training(series: Series) -> Iterator[Finding]:
+def _valued(scores: Mapping[str, object]) -> str:
+    return listed((f"{name} ({number(value)})" for name, value in scores.items()), 6)
+
+
+def _in_training(series: Series) -> Iterator[str]:
     last, peak = series[-1], max(map(_rank, series))
     name = last.series or "The representation"
     if peak and _share_left(series) < LOST:
         held = [one for one in series if _rank(one) >= HELD * peak][-1]
-        kind = "mean_grows" if _ratio(last) >= HELD * _ratio(held) > 0 else "rank_falls"
-        yield Finding(kind, {"name": name, "step": held.step} | _ranks(held, last))
-    once = (t for one in series for t, p in one.probes.items() if p.skill("linear") >= PREDICTED)
-    if lost := [target for target in dict.fromkeys(once) if _at_chance(last.probes.get(target))]:
-        yield Finding("forgets", {"name": name, "step": last.step, "targets": lost})
+        shifted = _ratio(last) >= HELD * _ratio(held) > 0
+        yield (
+            f"{name} loses {1 - _rank(last) / _rank(held):.0%} of its dimensions after step "
+            f"{held.step:,}: its effective rank falls from {_rank(held):.1f} to {_rank(last):.1f}."
+        ) + " Its participation ratio is unchanged, so the cause is a growing mean." * shifted
+    once = {t for one in series for t, p in one.probes.items() if skill(p, "linear") >= PREDICTED}
+    if lost := _targets(t for t, probe in last.probes.items() if t in once and at_chance(probe)):
+        yield f"{name} no longer predicts {lost} at step {last.step:,}, as it did earlier."
 
 
-def _health(found: Series) -> Iterator[Finding]:
-    if collapsed := [one.name for one in found if one.collapsed]:
-        yield Finding("collapsed", {"names": collapsed})
+def _health(found: Series) -> Iterator[str]:
+    if names := _names(one for one in found if one.scores["collapsed"]):
+        yield f"Collapsed, with the same latent for every observation: {names}."
     for series in sorted(over_training(found), key=_share_left):
         yield from _in_training(series)
-    final, comparable = latest(found), dict[object, list[Measurement]]()
-    for one in final:
-        comparable.setdefault((one.layer, one.health.units), []).append(one)
-    for own in comparable.values():
+    final = latest(found)
+    for own in series_by(final, lambda one: (one.layer, one.columns["units"])):
         low, high = min(own, key=_rank), max(own, key=_rank)
-        if _rank(low) < LOST * _rank(high) and not low.collapsed:
-            yield Finding("lower_rank", {"name": low.name, "other": high.name} | _ranks(high, low))
-    narrow = [o for o in final if o.health.units >= WIDE and _ratio(o) and _rank(o) < ONE_RANK]
-    if lines := [one.name for one in narrow if _ratio(one) < ONE_RATIO]:
-        yield Finding("one_direction", {"names": lines})
-    if saturated := [one.name for one in narrow if _ratio(one) >= ONE_RATIO]:
-        yield Finding("saturated", {"names": saturated})
-    if many := {o.name: o.health.dormant for o in final if o.health.dormant >= MANY_DORMANT}:
-        yield Finding("dormant", {"shares": many})
+        if _rank(low) < LOST * _rank(high) and not low.scores["collapsed"]:
+            yield (
+                f"{low.name} has {1 - _rank(low) / _rank(high):.0%} fewer dimensions than "
+                f"{high.name}: an effective rank of {_rank(low):.1f} against {_rank(high):.1f}."
+            )
+    narrow = [o for o in final if o.columns["units"] >= WIDE and _ratio(o) and _rank(o) < ONE_RANK]
+    if names := _names(one for one in narrow if _ratio(one) < ONE_RATIO):
+        yield f"The latents vary along little more than one direction in {names}."
+    if names := _names(one for one in narrow if _ratio(one) >= ONE_RATIO):
+        yield f"The latents stay close to their mean, as saturated units do, in {names}."
+    shares = {one.name: one.columns["dormant"] for one in final}
+    if many := {name: f"{share:.0%}" for name, share in shares.items() if share >= MANY_DORMANT}:
+        yield f"Many units are dormant in {_valued(many)}."
 
 
-def _probes(found: Series) -> Iterator[Finding]:
+def _probes(found: Series) -> Iterator[str]:
     final, nowhere = latest(found), []
-    means = {o.name: mean for o in final if (mean := o.all_probes.factor_mean) is not None}
+    means = {o.name: mean for o in final if (mean := o.columns["probe_factors"]) is not None}
     if len(means) > 1 and max(means.values()) >= NEAR_CHANCE:
-        yield Finding("factors", {"scores": dict(sorted(means.items(), key=lambda own: -own[1]))})
+        ordered = dict(sorted(means.items(), key=lambda own: -own[1]))
+        yield f"Mean linear probe score of the factors, best first: {_valued(ordered)}."
     for target in dict.fromkeys(name for one in final for name in one.probes):
-        probes = {one.name: one.probes[target] for one in final if target in one.probes}
-        best = max(probes, key=lambda name: probes[name].linear or 0)
-        weak = [name for name, probe in probes.items() if probe.skill("linear") < NEAR_CHANCE]
-        if all(_at_chance(one.probes[target]) for one in found if target in one.probes):
+        probes = {one: one.probes[target] for one in final if target in one.probes}
+        best = max(probes, key=lambda one: probes[one]["linear"] or 0)
+        weak = [one for one, probe in probes.items() if skill(probe, "linear") < NEAR_CHANCE]
+        if all(at_chance(one.probes[target]) for one in found if target in one.probes):
             nowhere.append(target)
-        elif probes[best].skill("linear") >= PREDICTED:
-            facts = {"targets": [target], "scores": {best: probes[best].linear}}
-            if absent := [name for name in weak if _at_chance(probes[name])]:
-                yield Finding("absent", facts | {"names": absent})
-            if nonlinear := [name for name in weak if name not in absent]:
-                yield Finding("nonlinear", facts | {"names": nonlinear})
+        elif skill(probes[best], "linear") >= PREDICTED:
+            source = _valued({best.name: probes[best]["linear"]})
+            start = f"A linear probe predicts {_targets([target])} from {source}, but"
+            if names := _names(one for one in weak if at_chance(probes[one])):
+                yield f"{start} no probe does from {names}."
+            if names := _names(one for one in weak if not at_chance(probes[one])):
+                yield f"{start} only nearest neighbours do from {names}."
     if nowhere:
-        yield Finding("at_chance", {"targets": nowhere})
+        yield f"Every probe of {_targets(nowhere)} is near chance. There may be too few samples."
 
 
-def findings(measured: Measured) -> list[Finding]:
+def findings(measured: Measured) -> list[str]:
     found, final = measured.measurements, set(latest(measured.measurements))
-    pairs = {
+    sentences = [
+        f"The latents of {name} hold NaN or infinity, as when training diverges."
+        for name in measured.diverged
+    ]
+    sentences += [*_health(found), *_probes(found)]
+    if alike := {
         f"{a.name} and {b.name}": value
         for (i, a), (j, b) in combinations(enumerate(found), 2)
         if {a, b} <= final and a.subject != b.subject
         if (value := measured.similarity[i][j]) is not None and value >= ALIKE
-    }
-    diverged = [Finding("diverged", {"name": name}) for name in measured.diverged]
-    alike = [Finding("alike", {"scores": pairs})] if pairs else []
-    return [*diverged, *_health(found), *_probes(found), *alike] or [Finding("nothing", {})]
+    }:
+        sentences.append(f"Nearly the same geometry, by CKA: {_valued(alike)}.")
+    return sentences or ["Nothing stands out in these scores."]

@@ -1,4 +1,4 @@
-"""`inspect`: make a plan, measure it, and report the findings."""
+"""`inspect`: open the subjects, measure them, and report the findings."""
 
 import os
 from collections.abc import Sequence
@@ -9,10 +9,10 @@ from statemetric.buffers.buffer import Buffer
 from statemetric.errors import InputError, check_count
 from statemetric.files.atomic import PathLike, check_output, write_html
 from statemetric.inspection.findings import findings
-from statemetric.inspection.measuring import measure
-from statemetric.inspection.names import named
-from statemetric.inspection.plan import make_plan
+from statemetric.inspection.measuring import measure, shared_truth
+from statemetric.inspection.names import in_order, named
 from statemetric.inspection.result import Inspection
+from statemetric.inspection.subjects import check_layers, open_subject
 from statemetric.metrics.metric import Metric
 from statemetric.scores.learned import LearnedMetric
 
@@ -59,19 +59,18 @@ def inspect(
     if report is not None:
         check_output(report, KIND, force=force, inputs=[*given.values(), buffer])
     elif force:
-        raise InputError(
-            "force only lets the report replace a file. Give a report, or leave it out."
-        )
+        raise InputError("force only lets a report replace a file. Give one, or leave force out.")
     if device != "cpu" and not any(isinstance(s, str | os.PathLike) for s in given.values()):
         raise InputError("device is for encoders given by path. Move a module with .to(device).")
     if buffer is not None:
         buffer = Buffer(buffer) if hasattr(buffer, "shape") else sources.load_buffer(buffer)
-    plan = make_plan(given, buffer, layers, metric, rows, seed, device)
-    found = measure(plan)
-    result = Inspection(list(map(str, findings(found))), found.similarity, found.measurements)
+    opened = [open_subject(name, given[name], buffer, device) for name in in_order(list(given))]
+    layers = check_layers(layers, opened)
+    opened, truth = shared_truth(opened, buffer, metric, rows)
+    found = measure(opened, layers, truth, seed)
+    result = Inspection(findings(found), found.similarity, found.measurements)
     if report is not None:
-        from statemetric.report.inspection_page import inspection_page
+        from statemetric.inspection.page import inspection_page
 
-        page = inspection_page(result, len(plan.truth.states), _command)
-        write_html(report, page, KIND)
+        write_html(report, inspection_page(result, len(truth.states), _command), KIND)
     return result

@@ -1,17 +1,27 @@
-"""Carry out a plan, with one layer's latents in memory at a time."""
+"""Measure every subject on the same samples, with one layer's latents in memory at a time."""
 
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from statemetric import progress
-from statemetric.inspection.plan import Plan
-from statemetric.inspection.subjects import Latents
-from statemetric.scores.agreement import Agreement
-from statemetric.scores.inputs import NotFiniteError, changing, moderated
-from statemetric.scores.measurement import Measurement
-from statemetric.scores.references import pair_distances
-from statemetric.scores.sample import Sample
+from statemetric.buffers.buffer import Buffer
+from statemetric.errors import InputError, listed
+from statemetric.inspection.measurement import Measurement
+from statemetric.inspection.names import checkpoints
+from statemetric.inspection.subjects import Subject
+from statemetric.metrics.metric import Metric
+from statemetric.scores.agreement import MEASURES, agreement
+from statemetric.scores.inputs import NotFiniteError, changing, moderated, state_numbers
+from statemetric.scores.pairing import Table, pair_rows
+from statemetric.scores.references import TEMPORAL_WINDOW, Reference, pair_distances
 from statemetric.scores.scoring import measured
 from statemetric.scores.similarity import signature, similarities
+from statemetric.scores.truth import GroundTruth, Sample, ground_truth
+
+PAIRED_ROWS, PAIRS_IN_TIME, COMPARED_ROWS = 250, 30_000, 2000
 
 
 class Measured(NamedTuple):
@@ -20,31 +30,60 @@ class Measured(NamedTuple):
     diverged: list[str]  # the subjects whose latents are not finite
 
 
-def _measure(plan: Plan, subject: str, layer: str | None, latents: Latents) -> Measurement:
-    scores, notes = measured(Sample(latents, latents, plan.truth, seed=plan.seed))
-    collapsed, references = not changing(latents).any(), {}
-    for name, reference in plan.references.items():
-        distances = pair_distances(latents, reference.pairs, 2)
-        references[name] = Agreement.of(distances, reference, [], collapsed)
-        if reason := references[name].reason:
-            notes.append(f"{name}: no score, as {reason}.")
-    run, step = plan.checkpoints.get(subject, (None, None))
-    health, probes = scores.pop("health"), scores.pop("probes")
-    return Measurement(
-        subject, layer, run, step, collapsed, health, probes, scores, references, notes
-    )
+def shared_truth(
+    subjects: list[Subject], buffer: Buffer | None, metric: Any, most: int | None
+) -> tuple[list[Subject], GroundTruth]:
+    """The subjects with their latents in one order, and what is known of the first `most` rows."""
+    mdp = metric.mdp if isinstance(metric, Metric) else None
+    tables = [Table(s.name, s.source, s.states) for s in subjects if s.is_table]
+    # Latents that name no states cannot be reordered, so the others follow them.
+    tables.sort(key=lambda table: table.states is not None)
+    values, states = pair_rows(tables, buffer, mdp) if tables else ([], None)
+    latents = {table.name: own for table, own in zip(tables, values, strict=True)}
+    n = len(values[0] if buffer is None else buffer)
+    if any(len(own) != n for own in values):
+        each = listed(f"{name} has {len(own):,}" for name, own in latents.items())
+        raise InputError(f"The latents need {n:,} rows each, but {each}. Encode the same samples.")
+    if n < 2:
+        raise InputError("There is one observation. Give at least two.")
+    if states is None and mdp is not None and (buffer is None or buffer.states is None):
+        states = np.array(mdp.states)[state_numbers(None, n, mdp)]
+    n = min(n, most or n)
+    states = None if states is None else np.ravel(states)[:n]
+    truth = ground_truth(n, None, metric, states, buffer=buffer and buffer.subset(slice(n)))
+    return [replace(s, source=latents.get(s.name, s.source)) for s in subjects], truth
 
 
-def measure(plan: Plan) -> Measured:
+def _scores(sample: Sample, references: dict[str, Reference]) -> tuple[dict[str, Any], list[str]]:
+    scores, notes = measured(sample)
+    scores["collapsed"] = not changing(sample.latents).any()
+    for name, reference in references.items():
+        distances = pair_distances(sample.latents, reference.pairs, 2)
+        found = agreement(distances, reference, None, scores["collapsed"])
+        scores[name] = {key: found[key] for key in MEASURES}
+        if "reason" in found:
+            notes.append(f"{name}: no score, as {found['reason']}.")
+    return scores, notes
+
+
+def measure(
+    subjects: list[Subject], layers: Sequence[str] | str, truth: GroundTruth, seed: int
+) -> Measured:
+    rng, steps = np.random.default_rng(seed), checkpoints([s.name for s in subjects])
+    order = rng.permutation(len(truth.states))
+    paired, compared = np.sort(order[:PAIRED_ROWS]), np.sort(order[:COMPARED_ROWS])
+    references = truth.references(paired, 1, TEMPORAL_WINDOW, PAIRS_IN_TIME, rng)
     found, signatures, diverged = [], [], []
-    with progress.task("Inspecting", len(plan.subjects)) as done:
-        for count, subject in enumerate(plan.subjects):
+    with progress.task("Inspecting", len(subjects)) as done:
+        for count, subject in enumerate(subjects):
             done(count, subject.name)
+            run, step = steps.get(subject.name, (None, None))
             try:
-                for layer, raw in subject.read(plan.layers, plan.truth):
+                for layer, raw in subject.read(layers, truth):
                     latents = moderated(raw)[0]
-                    found.append(_measure(plan, subject.name, layer, latents))
-                    signatures.append(signature(latents[plan.compared]))
+                    scores, notes = _scores(Sample(latents, latents, truth, seed=seed), references)
+                    found.append(Measurement(subject.name, layer, run, step, scores, notes))
+                    signatures.append(signature(latents[compared]))
             except NotFiniteError:
                 diverged.append(subject.name)
     if not found:

@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -39,7 +40,7 @@ def named(subjects: Any) -> dict[str, Any]:
         names = _of_list(subjects)
     if not names:
         raise InputError("There is nothing to inspect. Give an encoder, or a dict of them.")
-    if twice := [name for name in names if names.count(name) > 1]:
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
         raise InputError(f"{twice[0]} is given twice. Give each subject once.")
     return dict(zip(names, subjects, strict=True))
 
@@ -51,21 +52,16 @@ def checkpoints(names: list[str]) -> dict[str, tuple[str, int]]:
         if matches := list(_COUNTED.finditer(name)):
             *_, last = matches
             rest = re.sub(r"\.[a-z]\w*$", "", name[last.end() :])
-            found[name] = (
-                (name[: last.start()] + rest).strip("-_ /"),
-                int(last[last.lastindex or 0]),
-            )
-    places = list(found.values())
-    runs = [run for run, step in places if places.count((run, step)) == 1]
-    return {
-        name: place
-        for name, place in found.items()
-        if places.count(place) == 1 and runs.count(place[0]) > 1
-    }
+            run = (name[: last.start()] + rest).strip("-_ /")
+            found[name] = run, int(last[last.lastindex or 0])
+    places = Counter(found.values())
+    runs = Counter(run for (run, _), count in places.items() if count == 1)
+    return {name: own for name, own in found.items() if places[own] == 1 and runs[own[0]] > 1}
 
 
-def in_order(names: list[str], steps: Mapping[str, tuple[str, int]]) -> list[str]:
+def in_order(names: list[str]) -> list[str]:
     """As given, but a run's checkpoints together and by step: a shell puts 1000 before 200."""
-    groups = [(steps[name][0],) if name in steps else name for name in names]
-    places = {name: groups.index(group) for name, group in zip(names, groups, strict=True)}
-    return sorted(names, key=lambda name: (places[name], steps.get(name)))
+    steps, groups = checkpoints(names), dict[object, list[str]]()
+    for name in names:
+        groups.setdefault(steps[name][:1] if name in steps else name, []).append(name)
+    return [name for own in groups.values() for name in sorted(own, key=lambda n: steps.get(n, ()))]

@@ -1,12 +1,30 @@
 """What `inspect` returns."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from statemetric.errors import listed
+from statemetric.inspection.measurement import Measurement, Series, latest
 from statemetric.report.advice import by_rule
-from statemetric.report.inspection import PRINTED, columns, notes_of, score_rows
-from statemetric.report.words import text_table
-from statemetric.scores.measurement import Measurement, latest
+from statemetric.report.readings import TITLES
+from statemetric.report.words import number, text_table
+from statemetric.scores.scoring import REFERENCES
+
+HEADLINE = TITLES | {name: name for name in REFERENCES}
+_PAGE_ONLY = {"participation_ratio", "probe_q_star", *REFERENCES} - {"bisimulation"}
+PRINTED = {key: title for key, title in HEADLINE.items() if key not in _PAGE_ONLY}
+
+
+def defined(found: Series, titles: Mapping[str, str]) -> dict[str, str]:
+    return {k: t for k, t in titles.items() if any(m.columns.get(k) is not None for m in found)}
+
+
+def score_rows(found: Series, titles: Mapping[str, str]) -> list[list[str]]:
+    """With a header."""
+    titles = defined(found, {"units": "units", **titles})
+    body = ([one.name, *(number(one.columns.get(key)) for key in titles)] for one in found)
+    return [["subject", *titles.values()], *body]
 
 
 @dataclass(frozen=True, repr=False)
@@ -16,7 +34,7 @@ class Inspection:
     Attributes:
         findings: What stands out, in sentences.
         similarity: Linear CKA between the rows of `table()`; None for a collapsed one.
-        measurements: The typed scores, one for each row of `table()`.
+        measurements: One for each row of `table()`.
     """
 
     findings: list[str]
@@ -26,22 +44,27 @@ class Inspection:
     @property
     def notes(self) -> list[str]:
         """Which scores are undefined, and why."""
-        return notes_of(self.measurements)
+        about: dict[str, list[str]] = {}
+        for one in self.measurements:
+            for note in one.notes:
+                about.setdefault(note, []).append(one.name)
+        count = len(self.measurements)
+        return [n if len(own) == count else f"{listed(own, 3)}: {n}" for n, own in about.items()]
 
     @property
     def scores(self) -> dict[str, dict[str | None, dict[str, Any]]]:
         """By subject, then by layer. The layer None is a subject's output."""
         found: dict[str, dict[str | None, dict[str, Any]]] = {}
         for one in self.measurements:
-            found.setdefault(one.subject, {})[one.layer] = one.to_dict()
+            found.setdefault(one.subject, {})[one.layer] = one.scores
         return found
 
     @property
     def advice(self) -> str | None:
         """Which subject to give an agent. A run is represented by its last checkpoint."""
-        found = [one for one in latest(self.measurements) if not one.collapsed]
+        found = [one for one in latest(self.measurements) if not one.scores["collapsed"]]
         several = len({one.subject for one in found}) > 1
-        return by_rule({one.name: [one.to_dict()] for one in found}) if several else None
+        return by_rule({one.name: [one.scores] for one in found}) if several else None
 
     def table(self) -> list[dict[str, Any]]:
         """The scores as flat rows, as for a data frame.
@@ -50,7 +73,7 @@ class Inspection:
             A dict for each subject and layer; all have the same keys.
         """
         rows = [
-            {"subject": m.subject, "layer": m.layer, "run": m.run, "step": m.step} | columns(m)
+            {"subject": m.subject, "layer": m.layer, "run": m.run, "step": m.step} | m.columns
             for m in self.measurements
         ]
         empty = dict.fromkeys(key for row in rows for key in row)
@@ -66,7 +89,7 @@ class Inspection:
         return {
             "findings": self.findings,
             "advice": self.advice,
-            "rows": [flat | {"scores": one.to_dict()} for flat, one in both],
+            "rows": [flat | {"scores": one.scores} for flat, one in both],
             "similarity": self.similarity,
             "notes": self.notes,
         }

@@ -13,13 +13,9 @@ from torch import nn
 
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import chunks, take
+from statemetric.datasets.arrays import PICKLES
 from statemetric.encoders.encoder import as_function, has_forward, load_encoder
-from statemetric.encoders.layers import (
-    DidNotRunError,
-    hidden_layers,
-    layer_encoder,
-    layer_names,
-)
+from statemetric.encoders.layers import DidNotRunError, hidden_layers, layer_encoder, layer_names
 from statemetric.encoders.pretrained import is_pretrained
 from statemetric.envs.groups import is_sb3
 from statemetric.errors import InputError, listed, notice
@@ -28,12 +24,10 @@ from statemetric.limits import check_memory
 from statemetric.scores.inputs import as_array, as_table
 from statemetric.scores.probing import most_rows
 from statemetric.scores.truth import GroundTruth
-from statemetric.sources.buffers import PICKLES
 
 ALL = "all"
 BYTES_PROBED = 100  # for each number that a probe sees, with its copies
 Latents = NDArray[Any]
-Read = Callable[[Buffer], Latents]
 
 
 def _in_chunks(encode: Callable[[Any], Latents], buffer: Buffer) -> Latents:
@@ -60,7 +54,7 @@ class Subject:
     def is_table(self) -> bool:
         return isinstance(self.source, np.ndarray)
 
-    def _reader(self, layer: str | None) -> Read:
+    def _reader(self, layer: str | None) -> Callable[[Buffer], Latents]:
         source = self.source
         if is_sb3(source, "BaseAlgorithm") or is_sb3(source, "BasePolicy"):
             from statemetric.integrations.sb3 import AgentLayer, agent_encoder
@@ -92,13 +86,11 @@ class Subject:
             _check_memory(len(truth.states), self.source.shape[1])
             yield None, as_table("latents", self.source[: len(truth.states)])
             return
-        chosen, read_any = [], False
-        if self.module is not None:
-            own = layer_names(self.module)
-            chosen = (
-                hidden_layers(self.module) if layers == ALL else [n for n in layers if n in own]
-            )
-            if layers == ALL and any(isinstance(own[name], nn.Linear) for name in chosen):
+        own = {} if self.module is None else layer_names(self.module)
+        chosen, read_any = [name for name in layers if name in own], False
+        if layers == ALL:
+            chosen = [] if self.module is None else hidden_layers(self.module)
+            if any(isinstance(own[name], nn.Linear) for name in chosen):
                 notice(
                     "A network has no activation modules, so its layers are read before their "
                     "activations, where `dormant` cannot see dead units. Use nn.ReLU, not F.relu."
@@ -131,10 +123,9 @@ def _from_disk(source: Any, rows: int | None, device: str) -> Any:
     return read_matrix(path, "latents", rows)
 
 
-def open_subject(name: str, source: Any, rows: int | None, device: str) -> Subject:
-    """`rows` is the length of the buffer, if there is one."""
+def open_subject(name: str, source: Any, buffer: Buffer | None, device: str) -> Subject:
     if isinstance(source, str | os.PathLike):
-        source = _from_disk(source, rows, device)
+        source = _from_disk(source, None if buffer is None else len(buffer), device)
     if isinstance(source, Matrix):
         return Subject(name, as_array(f"latents of {name}", source.values), states=source.states)
     if hasattr(source, "__array__"):
@@ -145,7 +136,7 @@ def open_subject(name: str, source: Any, rows: int | None, device: str) -> Subje
             f"{name} is a {type(source).__name__}. Give an encoder, a torch module (not its "
             "weights alone), a Stable-Baselines3 agent, a function on batches, or latents."
         )
-    if rows is None:
+    if buffer is None:
         raise InputError(f"{name} needs observations to encode. Give a buffer.")
     return Subject(name, source, module if isinstance(module, nn.Module) else None)
 

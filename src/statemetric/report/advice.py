@@ -6,7 +6,7 @@ from typing import Any
 
 from statemetric.errors import listed
 from statemetric.scores import rule
-from statemetric.scores.probes import NEAR_CHANCE, Probes
+from statemetric.scores.probes import at_chance, defined
 
 Scores = Mapping[str, Any]
 WORDS = {
@@ -24,11 +24,6 @@ def _mean(seeds: Sequence[Scores]) -> dict[str, float | None]:
     return {name: fmean(values) if values else None for name, values in found.items()}
 
 
-def _at_chance(seeds: Sequence[Scores]) -> bool:
-    probes = (probe for s in seeds for probe in Probes.from_dict(s["probes"]).defined.values())
-    return all(probe.skill("linear", "nearest") < NEAR_CHANCE for probe in probes)
-
-
 def by_rule(encoders: Mapping[str, Sequence[Scores]]) -> str | None:
     """From each encoder's scores, by seed. The rule was measured only on buffers with actions."""
     means = list(map(_mean, encoders.values()))
@@ -39,7 +34,9 @@ def by_rule(encoders: Mapping[str, Sequence[Scores]]) -> str | None:
     correlation, picks = rule.RELIABILITY[tuple(used)]
     merits = dict(zip(encoders, rule.merits(means, used), strict=True))
     # Pure noise has the highest rank of all, so what predicts nothing goes last.
-    merits |= {name: -1.0 for name, seeds in encoders.items() if _at_chance(seeds)}
+    for name, seeds in encoders.items():
+        if all(at_chance(probe) for s in seeds for probe in defined(s["probes"]).values()):
+            merits[name] = -1.0
     if max(merits.values()) < 0:
         return None
     order = sorted(merits, key=lambda name: -merits[name])

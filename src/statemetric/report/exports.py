@@ -3,7 +3,6 @@
 import io
 import re
 from collections.abc import Container, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 from unicodedata import lookup
 
@@ -11,7 +10,6 @@ from matplotlib.figure import Figure
 
 from statemetric.files.stamps import KEY, stamp
 
-MARK = "Made by statemetric"
 _GREEK = ("alpha", "beta", "gamma", "delta", "epsilon", "mu", "pi", "sigma", "tau", "phi")
 _LATEX = {
     **{sign: f"\\{sign}" for sign in "#$%&_{}"},
@@ -45,27 +43,20 @@ def as_csv(rows: Sequence[Mapping[str, Any]], version: int, kind: str | None = N
     return table.to_csv(index=False, lineterminator="\n")
 
 
-def as_latex(rows: Sequence[Sequence[str]], left: Container[int], kind: str | None = None) -> str:
+def as_latex(rows: Sequence[Sequence[str]], left: Container[int], kind: str) -> str:
     def cell(text: str) -> str:
         return re.sub(r"(?<!\S)-(?=\d)", "$-$", text.translate(str.maketrans(_LATEX)))
 
     head, *body = (" & ".join(map(cell, row)) + r" \\" for row in rows)
     alignment = "".join("l" if column in left else "r" for column in range(len(rows[0])))
-    begin = [
-        f"% {stamp(kind) if kind else MARK}. Needs \\usepackage{{booktabs}}.",
-        f"\\begin{{tabular}}{{{alignment}}}",
-    ]
+    comment = f"% {stamp(kind)}. Needs \\usepackage{{booktabs}}."
+    begin = [comment, f"\\begin{{tabular}}{{{alignment}}}"]
     end = [r"\bottomrule", r"\end{tabular}", ""]
     return "\n".join([*begin, r"\toprule", head, r"\midrule", *body, *end])
 
 
-def vector(figure: Figure, suffix: str, kind: str | None = None) -> bytes:
+def vector(figure: Figure, suffix: str, kind: str) -> bytes:
     """As "svg" or "pdf"."""
     data = io.BytesIO()
-    figure.savefig(data, format=suffix, metadata={"Creator": stamp(kind) if kind else MARK})
+    figure.savefig(data, format=suffix, metadata={"Creator": stamp(kind)})
     return data.getvalue()
-
-
-def is_export(path: Path) -> bool:
-    content = path.read_bytes()
-    return MARK.encode() in content or content.partition(b"\n")[0].endswith(b",format_version")

@@ -1,6 +1,5 @@
 """The look of every figure. Nothing here touches pyplot or its global state."""
 
-import base64
 import io
 from collections.abc import Sequence
 from typing import Any
@@ -60,7 +59,3 @@ def png(figure: Figure, dpi: int = 110, kind: str | None = None) -> bytes:
     data = io.BytesIO()
     figure.savefig(data, format="png", dpi=dpi, metadata={"Software": kind and stamp(kind)})
     return data.getvalue()
-
-
-def data_uri(image: bytes) -> str:
-    return "data:image/png;base64," + base64.b64encode(image).decode()

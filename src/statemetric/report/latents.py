@@ -96,10 +96,8 @@ def worst_pairs(
                     label += f": {np.round(columns[part.key][0].astype(float), 2).tolist()}"
         return {"label": label, "picture": None}
 
-    def ends(pair: Mapping[str, Any]) -> list[dict[str, Any]]:
-        labels = [f"state {s}" for s in pair.get("states", ())] or [
-            f"sample {r}" for r in pair["rows"]
-        ]
-        return list(map(end, pair["rows"], labels))
-
-    return [pair | {"ends": ends(pair)} for pair in scores.get("worst_pairs", [])]
+    pairs = []
+    for pair in scores.get("worst_pairs", []):
+        noun, names = ("state", pair["states"]) if "states" in pair else ("sample", pair["rows"])
+        pairs.append(pair | {"ends": list(map(end, pair["rows"], (f"{noun} {n}" for n in names)))})
+    return pairs

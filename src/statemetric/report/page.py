@@ -1,11 +1,11 @@
 """Self-contained HTML: no script, no request, and all text escaped."""
 
+from base64 import b64encode
 from typing import Any
 
 import jinja2
 
 import statemetric
-from statemetric.report.figures import data_uri
 from statemetric.report.readings import health_in_words, probe_rows
 from statemetric.report.words import MEANINGS, label, number
 
@@ -16,7 +16,8 @@ _templates = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters |= {"image": data_uri, "label": label, "number": number}
+_templates.filters |= {"label": label, "number": number}
+_templates.filters["image"] = lambda png: f"data:image/png;base64,{b64encode(png).decode()}"
 _templates.filters |= {"health_in_words": health_in_words, "probe_rows": probe_rows}
 
 

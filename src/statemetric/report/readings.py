@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from statemetric.report.words import number
-from statemetric.scores.probes import Probes
+from statemetric.scores.probes import defined, factor_mean
 
 MEASURES = {"r2": "R²", "f1": "macro F1"}
 # The columns of `flat_readings` that summarise a representation.
@@ -22,12 +22,11 @@ TITLES = {
 
 def flat_readings(scores: Mapping[str, Any]) -> dict[str, Any]:
     """Health, the denoising factor and the linear probes, as columns of a table."""
-    probes = Probes.from_dict(scores["probes"])
     return {
         **scores["health"],
         "denoising_factor": scores.get("denoising_factor"),
-        "probe_factors": probes.factor_mean,
-        **{f"probe_{name}": own.linear for name, own in probes.defined.items()},
+        "probe_factors": factor_mean(scores["probes"]),
+        **{f"probe_{name}": own["linear"] for name, own in defined(scores["probes"]).items()},
     }
 
 
@@ -44,6 +43,6 @@ def probe_rows(probes: Mapping[str, Any]) -> list[list[str]]:
     """With a header. Probes that are undefined are left to the notes."""
     keys = ("linear", "nearest", "chance")
     return [["probe", *keys, "measure"]] + [
-        [name, *(number(getattr(own, key)) for key in keys), MEASURES[own.measure]]
-        for name, own in Probes.from_dict(probes).defined.items()
+        [name, *map(number, map(own.get, keys)), MEASURES[own["measure"]]]
+        for name, own in defined(probes).items()
     ]

@@ -3,9 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-from numpy.typing import NDArray
-
-from statemetric.buffers.buffer import Buffer
 from statemetric.report.readings import health_in_words, probe_rows
 from statemetric.report.words import MEANINGS, label, number, text_table
 from statemetric.scores.scoring import Scored
@@ -35,20 +32,15 @@ def score_text(scores: Mapping[str, Any]) -> str:
     return "\n".join([*lines, *scores["notes"]])
 
 
-def score_page(
-    name: str,
-    latents: NDArray[Any],
-    scored: Scored,
-    factors: NDArray[Any] | None,
-    buffer: Buffer | None,
-    command: str,
-) -> str:
+def score_page(name: str, scored: Scored, command: str) -> str:
     # Matplotlib is slow to import, and the text needs none of it.
     from statemetric.report.latents import distance_figures, latent_space, worst_pairs
     from statemetric.report.page import render
 
-    colours = None if factors is None else factors.reshape(len(latents), -1)[:, 0]
+    scores, truth = scored.scores, scored.sample.truth
+    colours = truth.factors[0].values if truth.factors else None
     caption = "The latent space" + ("" if colours is None else ", coloured by the first factor")
-    figures = {caption: latent_space(latents, colours)} | distance_figures(scored.samples)
-    scores, pairs = scored.scores, worst_pairs(scored.scores, buffer)
+    figures = {caption: latent_space(scored.sample.latents, colours)}
+    figures |= distance_figures(scored.samples)
+    pairs = worst_pairs(scores, truth.buffer)
     return render("score", name=name, scores=scores, figures=figures, pairs=pairs, command=command)

@@ -1,6 +1,5 @@
 """How well two lists of distances agree: Pearson, Spearman and stress, with intervals."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -8,7 +7,6 @@ from numpy.typing import NDArray
 
 from statemetric.scores.jackknife import interval
 from statemetric.scores.references import Indices, Reference
-from statemetric.scores.sample import plain
 
 Values = NDArray[np.float64]
 ROUNDING = 1e-12
@@ -50,40 +48,6 @@ def stress(latent: Values, reference: Values) -> float:
     return float(np.linalg.norm(scaled - reference) / np.linalg.norm(reference))
 
 
-@dataclass(frozen=True)
-class Agreement:
-    pearson: float | None
-    spearman: float | None
-    stress: float | None
-    pairs: int
-    sampled: bool
-    reason: str | None = None  # why it is undefined
-    intervals: dict[str, list[float] | None] | None = None
-    spearman_cap: float | None = None  # of latents that order all pairs correctly, with no ties
-
-    @staticmethod
-    def of(
-        latent: Values, reference: Reference, groupings: list[Indices], collapsed: bool
-    ) -> "Agreement":
-        """Each grouping numbers the samples' independent units. With none, it has no intervals."""
-        truth, pairs = reference.distances, reference.pairs
-        width = max(2 * reference.error_bound, ROUNDING * truth.max(initial=0))
-        if reason := _obstacle(latent, truth, width, collapsed):
-            return Agreement(None, None, None, len(truth), pairs.sampled, reason)
-        x, y = latent / latent.max(), truth / truth.max()
-        x_ranks, y_ranks = tied_ranks(x, ROUNDING), tied_ranks(truth, width)
-        r, rho, error = pearson(x, y), pearson(x_ranks, y_ranks), stress(x, y)
-        cosines = interval(cosine(x, y), x, y, pairs, groupings, centre=False)
-        stresses = [error, *np.sqrt(1 - np.clip(cosines or [], 0, 1) ** 2).tolist()]
-        intervals = {
-            "pearson": interval(r, x, y, pairs, groupings, centre=True),
-            "spearman": interval(rho, x_ranks, y_ranks, pairs, groupings, centre=True),
-            "stress": cosines and [min(stresses), max(stresses)],
-        }
-        cap = min(float(np.sqrt(y_ranks.var() * 12 / (len(y) ** 2 - 1))), 1.0)
-        return Agreement(r, rho, error, len(truth), pairs.sampled, None, intervals, cap)
-
-
 def _obstacle(latent: Values, truth: Values, width: float, collapsed: bool) -> str | None:
     if collapsed:
         return "the encoder is collapsed: every sample has the same latent"
@@ -99,7 +63,30 @@ def _obstacle(latent: Values, truth: Values, width: float, collapsed: bool) -> s
 
 
 def agreement(
-    latent: Values, reference: Reference, groups: Indices, collapsed: bool = False
+    latent: Values, reference: Reference, groups: Indices | None, collapsed: bool = False
 ) -> dict[str, Any]:
-    """`Agreement.of`, as the dict that `score` returns for a reference."""
-    return plain(Agreement.of(latent, reference, [groups], collapsed))
+    """What `score` returns for one reference.
+
+    Each row of `groups` is one way to number the samples' independent groups, for the intervals.
+    """
+    truth, pairs = reference.distances, reference.pairs
+    counts = {"pairs": len(truth), "sampled": pairs.sampled}
+    width = max(2 * reference.error_bound, ROUNDING * truth.max(initial=0))
+    if reason := _obstacle(latent, truth, width, collapsed):
+        return dict.fromkeys(MEASURES) | counts | {"reason": reason}
+    x, y = latent / latent.max(), truth / truth.max()
+    x_ranks, y_ranks = tied_ranks(x, ROUNDING), tied_ranks(truth, width)
+    r, rho, error = pearson(x, y), pearson(x_ranks, y_ranks), stress(x, y)
+    found = {"pearson": r, "spearman": rho, "stress": error}
+    if groups is None:
+        return found
+    cosines = interval(cosine(x, y), x, y, pairs, groups, centre=False)
+    stresses = [error, *np.sqrt(1 - np.clip(cosines or [], 0, 1) ** 2).tolist()]
+    intervals = {
+        "pearson": interval(r, x, y, pairs, groups, centre=True),
+        "spearman": interval(rho, x_ranks, y_ranks, pairs, groups, centre=True),
+        "stress": cosines and [min(stresses), max(stresses)],
+    }
+    # What latents reach that order all pairs correctly, with no ties.
+    cap = min(float(np.sqrt(y_ranks.var() * 12 / (len(y) ** 2 - 1))), 1.0)
+    return found | counts | {"intervals": intervals, "spearman_cap": cap}

@@ -3,7 +3,7 @@
 import numpy as np
 
 from statemetric.scores.references import Indices, Pairs, pair_distances, pairs_in_ranges
-from statemetric.scores.sample import Sample
+from statemetric.scores.truth import Sample
 
 MOST_PAIRS = 100_000  # of each kind; beyond that, a seeded sample
 NEEDS_REPEATS = "denoising_factor needs each sample's state, and several observations of a state."
@@ -11,11 +11,8 @@ NEEDS_REPEATS = "denoising_factor needs each sample's state, and several observa
 
 def measure(sample: Sample) -> tuple[float | None, list[str]]:
     """(far - near) / (far + near), of the mean latent distances between and within states."""
-    states, buffer, rng = (
-        sample.truth.states,
-        sample.truth.buffer,
-        np.random.default_rng(sample.seed),
-    )
+    states, buffer = sample.truth.states, sample.truth.buffer
+    rng = np.random.default_rng(sample.seed)
     order, n = np.argsort(states, kind="stable"), len(states)
     following, next_state = np.arange(1, n + 1), states[order].searchsorted(states[order], "right")
     if (next_state == following).all():

@@ -1,14 +1,14 @@
 """Whether each true factor lives in one latent: MIG (Chen et al. 2018) and DCI (Eastwood and
 Williams 2018), computed as Michlo et al.'s library does."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import entr
 
+from statemetric.errors import listed
 from statemetric.scores.factors import MOST_CLASSES, Factor, Factors, as_factors
 from statemetric.scores.splits import Groups
 
@@ -17,13 +17,7 @@ BINS = 20
 TRAINING_ROWS, TEST_ROWS, FEWEST_ROWS_FOR_DCI = 1000, 500, 10
 LUCK_IN_BLOCKS = 0.2  # the R² that an unrelated drift may reach in a few blocks of time
 WIDE, CHOSEN_LATENTS = 256, 64  # boosting's time grows with the latents, for every class
-
-
-@dataclass(frozen=True)
-class DCI:
-    disentanglement: float | None
-    completeness: float | None
-    informativeness: float | None  # held-out accuracy, or R² (at least 0) for a real-valued factor
+DCI = ("disentanglement", "completeness", "informativeness")
 
 
 def _binned(values: NDArray[Any]) -> NDArray[np.int64]:
@@ -39,28 +33,18 @@ def _entropy(labels: NDArray[np.int64]) -> float:
     return float(entr(np.bincount(labels) / len(labels)).sum())
 
 
-def varying(table: NDArray[Any]) -> NDArray[Any]:
-    changes = table.max(0) > table.min(0)
-    return table if changes.all() else table[:, changes]
-
-
-def _changing(factors: Any, rows: int) -> list[Factor]:
-    return [factor for factor in as_factors(factors, rows) if factor.count > 1]
-
-
 def mutual_information(latents: Matrix, factors: Any) -> Matrix:
     """(latents, factors), in nats. scikit-learn's is much slower: benchmarks/scikit_learn.py."""
     classes = [(c, _entropy(c)) for c in map(_classes, as_factors(factors, len(latents)))]
     rows = []
-    for first in range(0, latents.shape[1], 16):  # a column alone would waste the cache
-        for latent in np.array(latents[:, first : first + 16].copy().T, np.float64, order="C"):
-            own = _entropy(bins := _binned(latent))
-            rows.append([own + h - _entropy(labels * BINS + bins) for labels, h in classes])
+    for latent in latents.T:
+        own = _entropy(bins := _binned(latent.astype(np.float64)))
+        rows.append([own + h - _entropy(labels * BINS + bins) for labels, h in classes])
     return np.array(rows)
 
 
 def mig(latents: Matrix, factors: Any) -> float:
-    latents, factors = varying(latents), tuple(_changing(factors, len(latents)))
+    factors = tuple(factor for factor in as_factors(factors, len(latents)) if factor.count > 1)
     information = np.vstack([mutual_information(latents, factors), np.zeros(len(factors))])
     second, first = np.sort(information, axis=0)[-2:]
     return float(np.mean((first - second) / [_entropy(_classes(f)) for f in factors]))
@@ -75,12 +59,14 @@ def concentration(importance: Matrix) -> float:
     return float(np.average(focus, weights=importance.sum(1) if importance.any() else None))
 
 
-def dci(latents: Matrix, factors: Any, seed: int, groups: Groups | None = None) -> DCI:
-    """With `groups`, whole episodes or blocks are held out."""
+def dci(latents: Matrix, factors: Any, seed: int, groups: Groups | None = None) -> list[float]:
+    """In the order of `DCI`; informativeness is held-out accuracy, or R² for real values.
+
+    No latent and no factor may be constant. With `groups`, whole episodes or blocks are held out.
+    """
     from sklearn.ensemble import GradientBoostingClassifier, GradientBoostingRegressor
 
-    latents, factors = varying(latents), _changing(factors, len(latents))
-    rng = np.random.default_rng(seed)
+    factors, rng = as_factors(factors, len(latents)), np.random.default_rng(seed)
     rows = rng.permutation(len(latents))[: TRAINING_ROWS + TEST_ROWS]
     train, test = np.split(rows, [len(rows) * TRAINING_ROWS // (TRAINING_ROWS + TEST_ROWS)])
     if groups is not None and (folds := groups[rows].folds(3, rng)) is not None:
@@ -114,48 +100,37 @@ def dci(latents: Matrix, factors: Any, seed: int, groups: Groups | None = None) 
         else:
             accuracy.append(max(held_out.r_squared(truth[:, None], predicted[:, None]) or 0, 0.0))
             above_chance |= accuracy[-1] > luck
-    informativeness = float(np.mean(accuracy))
     if not above_chance:  # the importances then only show how the trees overfitted
-        return DCI(0.0, 0.0, informativeness)
-    return DCI(concentration(importance), concentration(importance.T), informativeness)
-
-
-def _listed(factors: Iterable[Factor]) -> str:
-    return ", ".join(factor.name for factor in factors)
+        return [0.0, 0.0, float(np.mean(accuracy))]
+    return [concentration(importance), concentration(importance.T), float(np.mean(accuracy))]
 
 
 def scores_and_notes(
     latents: Matrix, factors: Factors, groups: Groups | None, with_dci: bool, seed: int
-) -> tuple[dict[str, float | DCI | None], list[str]]:
-    """`mig` and `dci`, and how each factor was treated."""
-    result: dict[str, float | DCI | None] = {"mig": None}
-    if with_dci:
-        result["dci"] = DCI(None, None, None)
-    changing = _changing(factors, len(latents))
+) -> tuple[dict[str, Any], list[str]]:
+    """`mig` and `dci` of latents that are not constant, and how each factor was treated."""
+    result: dict[str, Any] = {"mig": None} | ({"dci": dict.fromkeys(DCI)} if with_dci else {})
+    changing, notes = [factor for factor in factors if factor.count > 1], []
     if not latents.size or not changing:
         return result, ["MIG and DCI are undefined: the latents or the factors never change."]
-    notes = []
-    if constant := _listed(factor for factor in factors if factor.count == 1):
+    if constant := listed(factor.name for factor in factors if factor.count == 1):
         notes.append(f"Factors that never change are left out of MIG and DCI: {constant}.")
-    if real := _listed(factor for factor in changing if not factor.is_discrete):
-        notes.append(
-            f"Factors {real} are real-valued: MIG cuts each into {BINS} bins, "
-            "and DCI uses regression."
-        )
+    if real := listed(factor.name for factor in changing if not factor.is_discrete):
+        notes.append(f"Factors {real} are real-valued: MIG uses {BINS} bins, and DCI regression.")
     result["mig"] = mig(latents, factors)
-    if with_dci and len(latents) < FEWEST_ROWS_FOR_DCI:
-        notes.append(f"DCI needs at least {FEWEST_ROWS_FOR_DCI} samples.")
-    elif with_dci:
-        # Categories cannot be regressed on, and boosting grows a hundred trees for every class.
-        most = min(MOST_CLASSES, len(latents) // 2)
-        many = [factor for factor in changing if factor.words and factor.count > most]
-        if many:
-            notes.append(f"Factors of over {most} categories are left out of DCI: {_listed(many)}.")
-        if kept := tuple(factor for factor in changing if factor not in many):
-            result["dci"] = dci(latents, kept, seed, groups)
-            if latents.shape[1] > WIDE:
-                notes.append(
-                    f"There are over {WIDE} latents, so DCI fits each factor on the "
-                    f"{CHOSEN_LATENTS} with the most mutual information."
-                )
+    if not with_dci:
+        return result, notes
+    if len(latents) < FEWEST_ROWS_FOR_DCI:
+        return result, [*notes, f"DCI needs at least {FEWEST_ROWS_FOR_DCI} samples."]
+    # Categories cannot be regressed on, and boosting grows a hundred trees for every class.
+    most = min(MOST_CLASSES, len(latents) // 2)
+    if many := [factor.name for factor in changing if factor.words and factor.count > most]:
+        notes.append(f"Factors of over {most} categories are left out of DCI: {listed(many)}.")
+    if kept := tuple(factor for factor in changing if factor.name not in many):
+        result["dci"] = dict(zip(DCI, dci(latents, kept, seed, groups), strict=True))
+        if latents.shape[1] > WIDE:
+            notes.append(
+                f"There are over {WIDE} latents, so DCI fits each factor on the "
+                f"{CHOSEN_LATENTS} with the most mutual information."
+            )
     return result, notes

@@ -58,18 +58,17 @@ def as_factors(given: Any, rows: int) -> Factors:
         raise InputError(f"The factors have shape {values.shape}, but need {rows} rows.")
     factors = []
     for i, column in enumerate(values.T):
-        factor = Factor(
-            names[i] if names else str(i), column.astype(float), words[i] if words else ()
-        )
+        name = names[i] if names else str(i)
+        factor = Factor(name, column.astype(float), words[i] if words else ())
         for row in np.flatnonzero(~np.isfinite(factor.values))[:1]:
             raise InputError(
-                f"The factors hold {column[row]} in row {row}, column {factor.name}. "
+                f"The factors hold {column[row]} in row {row}, column {name}. "
                 "Remove that row, or fix what produced it."
             )
         if np.abs(factor.values).max() > 1e100:
-            raise InputError(f"Factor {factor.name} has values beyond 1e100. Rescale it.")
+            raise InputError(f"Factor {name} has values beyond 1e100. Rescale it.")
         if factor.words and factor.count == rows > 2 and values.shape[1] > 1:
-            notice(f"{factor.name} has different text in every row, so it was left out.")
+            notice(f"{name} has different text in every row, so it was left out.")
         else:
             factors.append(factor)
     if not factors:

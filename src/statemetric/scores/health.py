@@ -1,14 +1,13 @@
 """How much of its width a representation uses, from the latents alone."""
 
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import entr
 
 from statemetric.scores.inputs import changing
-from statemetric.scores.sample import Sample
+from statemetric.scores.truth import Sample
 
 SRANK_SHARE, DORMANT_BELOW = 0.99, 0.025
 LARGEST_SIDE = 4096  # of the matrix whose eigenvalues are found
@@ -16,13 +15,12 @@ ROWS_AT_ONCE = 4096
 Matrix = NDArray[np.float64]
 
 
-@dataclass(frozen=True)
-class Health:
+class Health(TypedDict):
     units: int
-    effective_rank: float | None
-    srank: int | None
+    effective_rank: float | None  # Roy and Vetterli 2007; RankMe
+    srank: int | None  # Kumar et al. 2021
     participation_ratio: float | None
-    dormant: float
+    dormant: float  # Sokar et al. 2023
 
 
 def _products(latents: NDArray[Any]) -> tuple[Matrix, Matrix]:
@@ -44,46 +42,29 @@ def _products(latents: NDArray[Any]) -> tuple[Matrix, Matrix]:
     return centred, centred + along + along[:, None] + np.square(mean).sum()
 
 
-def effective_rank(singular: Matrix) -> float:
-    """Roy and Vetterli 2007; RankMe."""
-    return float(np.exp(entr(singular / singular.sum()).sum()))
-
-
-def srank(singular: Matrix) -> int:
-    """Kumar et al. 2021. The values come largest first."""
-    return int((np.cumsum(singular) < (SRANK_SHARE - 1e-12) * singular.sum()).sum()) + 1
-
-
-def participation_ratio(covariance: Matrix) -> float:
-    return float(np.trace(covariance) ** 2 / np.square(covariance).sum())
-
-
-def dormant(latents: NDArray[Any]) -> float:
-    """Sokar et al. 2023."""
+def _dormant(latents: NDArray[Any]) -> float:
     blocks = np.array_split(latents, -(-len(latents) // ROWS_AT_ONCE))
     activity = np.sum([np.abs(block).sum(0, dtype=np.float64) for block in blocks], 0)
     return float(np.mean(activity <= DORMANT_BELOW * activity.mean()))
 
 
 def measure(sample: Sample) -> tuple[Health, list[str]]:
-    latents, notes = sample.latents, []
+    latents, notes, rng = sample.latents, [], np.random.default_rng(sample.seed)
     if min(latents.shape) > LARGEST_SIDE:
-        latents = latents[
-            np.random.default_rng(sample.seed).permutation(len(latents))[:LARGEST_SIDE]
-        ]
+        latents = latents[rng.permutation(len(latents))[:LARGEST_SIDE]]
         notes.append(f"The ranks are those of {LARGEST_SIDE:,} random samples, which caps them.")
     centred, whole = _products(latents)
     squares = np.linalg.eigvalsh(whole)[::-1]
     singular = np.sqrt(squares[squares > 8 * np.finfo(float).eps * squares[0]])
-    health = Health(
-        latents.shape[1],
-        effective_rank(singular) if singular.size else None,
-        srank(singular) if singular.size else None,
-        participation_ratio(centred) if changing(latents).any() else None,
-        dormant(sample.latents),
-    )
-    if not singular.size:
+    shares, varies = singular / singular.sum(), changing(latents).any()
+    if not shares.size:
         notes.append("The ranks are undefined: every latent is 0.")
-    elif health.participation_ratio is None:
+    elif not varies:
         notes.append("The participation ratio is undefined: no latent ever changes.")
-    return health, notes
+    return Health(
+        units=latents.shape[1],
+        effective_rank=float(np.exp(entr(shares).sum())) if shares.size else None,
+        srank=int((shares.cumsum() < SRANK_SHARE - 1e-12).sum()) + 1 if shares.size else None,
+        participation_ratio=float(centred.trace() ** 2 / (centred**2).sum()) if varies else None,
+        dormant=_dormant(sample.latents),
+    ), notes

@@ -11,6 +11,7 @@ from functools import cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from scipy.special import stdtrit
 
 Values = NDArray[np.float64]
 # Student's 95% interval covers the mean of a few exponential values 88% of the time; his 99%, 95%.
@@ -18,11 +19,8 @@ LEVEL_FOR_SKEW = 0.99
 ROUNDING, MOST_SEEDS_ADVISED = 1e-9, 1000
 
 
-@cache
 def _student(level: float, freedom: float) -> float:
-    from scipy import stats
-
-    return float(stats.t.interval(level, freedom)[1])
+    return float(stdtrit(freedom, (1 + level) / 2))
 
 
 @cache

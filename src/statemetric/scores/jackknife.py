@@ -3,8 +3,6 @@
 Pairs that share a row are not independent, and neither are the rows of an episode.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import stdtrit
@@ -73,10 +71,10 @@ def _interval(value: float, without: Values) -> tuple[float, float]:
 
 
 def interval(
-    value: float, x: Values, y: Values, pairs: Pairs, groupings: Sequence[Indices], centre: bool
+    value: float, x: Values, y: Values, pairs: Pairs, groups: Indices, centre: bool
 ) -> list[float] | None:
     """Around a cosine or a correlation, on Fisher's scale: the widest of any way to group rows."""
-    withouts = (_left_out(x, y, pairs, groups, centre) for groups in groupings)
+    withouts = (_left_out(x, y, pairs, own, centre) for own in np.atleast_2d(groups))
     usable = [without for without in withouts if len(without) > 1 and np.isfinite(without).all()]
     if max(map(len, usable), default=0) < FEWEST_GROUPS:
         return None

@@ -91,11 +91,5 @@ class LearnedMetric:
             path: Where to write it. No suffix is added.
             force: Replace a file that is not a learned metric, which is otherwise renamed.
         """
-        facts = {name: getattr(self, name) for name in FACTS}
-        write_npz(
-            path,
-            FORMAT_VERSION,
-            facts | dict(self.geometry.arrays()),
-            "learned metric",
-            force=force,
-        )
+        arrays = {name: getattr(self, name) for name in FACTS} | dict(self.geometry.arrays())
+        write_npz(path, FORMAT_VERSION, arrays, "learned metric", force=force)

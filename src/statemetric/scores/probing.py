@@ -1,9 +1,8 @@
 """Fit scikit-learn's linear and nearest-neighbour models, and score them on held-out groups."""
 
 import warnings
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,18 +19,12 @@ Matrix = NDArray[np.float64]
 Target = NDArray[Any]  # (samples, columns) of numbers, or (samples,) of classes
 
 
-@dataclass(frozen=True)
-class Probe:
+class Probe(TypedDict):
     linear: float | None
     nearest: float | None
     chance: float | None
     measure: str  # "r2" or "f1"
-    reason: str | None = None  # why it is undefined
-
-    def skill(self, *kinds: str) -> float:
-        """The best of these kinds of model, on a scale from chance (0) to perfect (1)."""
-        best, chance = max(getattr(self, kind) for kind in kinds), self.chance or 0.0
-        return (best - chance) / (1 - chance) if chance < 0.999 else 0.0
+    reason: NotRequired[str]  # why it is undefined
 
 
 def most_rows(width: int) -> int:
@@ -73,32 +66,31 @@ def _logistic(x: Matrix, y: Indices, x_test: Matrix) -> Indices:
 
 
 def _predictions(
-    inputs: Matrix, targets: Sequence[Target], folds: Indices, tests: Sequence[Indices]
-) -> Iterator[list[tuple[Target, Target]]]:
-    """For each test set, and in it for each target: the linear and the neighbours' prediction."""
+    inputs: Matrix, targets: Sequence[Target], folds: Indices, test: Indices
+) -> list[Target]:
+    """For each target, the linear and the neighbours' prediction, fitted on the other folds."""
     from scipy.stats import mode
     from sklearn.neighbors import NearestNeighbors
 
-    standard = inputs / inputs.std(0)
-    numbers = [target for target in targets if target.ndim == 2]
-    for test in tests:
-        train = np.flatnonzero(folds != folds[test[0]])
-        search = NearestNeighbors(n_neighbors=min(NEIGHBOURS, len(train)), algorithm="brute")
-        near = train[search.fit(inputs[train]).kneighbors(inputs[test], return_distance=False)]
-        x, x_test = standard[train], standard[test]
-        if numbers:
-            together = _tuned_ridge(x, np.hstack(numbers)[train], folds[train], x_test)
-            linear = iter(np.split(together, np.cumsum([y.shape[1] for y in numbers]), 1))
-        yield [
-            (next(linear), y[near].mean(1))
-            if y.ndim == 2
-            else (_logistic(x, y[train], x_test), mode(y[near], 1).mode)
-            for y in targets
-        ]
+    train = np.flatnonzero(folds != folds[test[0]])
+    search = NearestNeighbors(n_neighbors=min(NEIGHBOURS, len(train)), algorithm="brute")
+    near = train[search.fit(inputs[train]).kneighbors(inputs[test], return_distance=False)]
+    deviation = inputs.std(0)
+    x, x_test = inputs[train] / deviation, inputs[test] / deviation
+    if numbers := [target for target in targets if target.ndim == 2]:
+        together = _tuned_ridge(x, np.hstack(numbers)[train], folds[train], x_test)
+        linear = iter(np.split(together, np.cumsum([y.shape[1] for y in numbers]), 1))
+    return [
+        np.stack([next(linear), y[near].mean(1)])
+        if y.ndim == 2
+        else np.stack([_logistic(x, y[train], x_test), mode(y[near], 1).mode])
+        for y in targets
+    ]
 
 
 def _undefined(target: Target, reason: str) -> Probe:
-    return Probe(None, None, None, "r2" if target.ndim == 2 else "f1", reason)
+    measure = "r2" if target.ndim == 2 else "f1"
+    return Probe(linear=None, nearest=None, chance=None, measure=measure, reason=reason)
 
 
 def _scored(truth: Target, groups: Groups, *predicted: Target) -> Probe:
@@ -107,10 +99,10 @@ def _scored(truth: Target, groups: Groups, *predicted: Target) -> Probe:
     if truth.ndim == 2:
         linear, nearest = (groups.r_squared(truth, own) for own in predicted)
         if linear is not None:
-            return Probe(linear, nearest, 0.0, "r2")
+            return Probe(linear=linear, nearest=nearest, chance=0.0, measure="r2")
     elif len(classes := np.unique(truth)) > 1:
         f1 = [float(f1_score(truth, own, labels=classes, average="macro")) for own in predicted]
-        return Probe(f1[0], f1[1], 1 / len(classes), "f1")
+        return Probe(linear=f1[0], nearest=f1[1], chance=1 / len(classes), measure="f1")
     return _undefined(truth, "it is constant in the held-out samples")
 
 
@@ -137,8 +129,7 @@ def probe(
     fitted = {i: y for i, y in enumerate(targets) if y.ndim == 2 or len(set(y)) <= MOST_CLASSES}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes")
-        by_test = _predictions(centred, list(fitted.values()), folds, tests)
+        by_test = [_predictions(centred, list(fitted.values()), folds, test) for test in tests]
         for i, *parts in zip(fitted, *by_test, strict=True):
-            pooled = map(np.concatenate, zip(*parts, strict=True))
-            found[i] = _scored(targets[i][tested], groups[tested], *pooled)
+            found[i] = _scored(targets[i][tested], groups[tested], *np.concatenate(parts, 1))
     return found

@@ -20,7 +20,7 @@ MOST_PIXEL_BYTES = 64 << 20
 Indices = NDArray[np.int64]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Pairs:
     first: Indices
     second: Indices
@@ -32,6 +32,7 @@ class Reference:
     pairs: Pairs
     distances: NDArray[np.float64]
     error_bound: float = 0.0
+    share_unknown: float = 0.0  # of the pairs asked for, which an estimate had to leave out
 
 
 def pair_count(rows: int) -> int:
@@ -85,16 +86,14 @@ def estimated(metric: LearnedMetric, buffer: Buffer, pairs: Pairs) -> Reference:
         return Reference(pairs, np.empty(0))
     points = metric.geometry.points(Selected(buffer.observations, distinct))
     distances = metric.among(points, *index.reshape(ends.shape))
-    if (known := ~np.isnan(distances)).all():
-        return Reference(pairs, distances)
     if np.isnan(metric.geometry.distance(points, points)).all():
         raise InputError(
             "The learned metric knows none of the buffer's observations, so it is of another "
             "environment. Learn a metric from this buffer, or leave it out."
         )
-    return Reference(
-        Pairs(pairs.first[known], pairs.second[known], pairs.sampled), distances[known]
-    )
+    known = ~np.isnan(distances)
+    kept = Pairs(pairs.first[known], pairs.second[known], pairs.sampled)
+    return Reference(kept, distances[known], share_unknown=float(1 - known.mean()))
 
 
 def temporal(buffer: Buffer, window: int, most: int, rng: np.random.Generator) -> Reference:
@@ -116,9 +115,8 @@ def pixels(buffer: Buffer, rows: Indices, rng: np.random.Generator) -> Reference
     gram = np.zeros((len(chosen), len(chosen)))
     for start in range(0, flat.shape[1], 2048):
         # Measuring from one row avoids cancellation, and keeps whole numbers whole.
-        block = np.subtract(
-            flat[:, start : start + 2048], flat[0, start : start + 2048], dtype=float
-        )
+        block = flat[:, start : start + 2048].astype(float)
+        block -= block[0].copy()
         gram += block @ block.T
     i, j = np.triu_indices(len(chosen), 1)
     distances = np.maximum(gram[i, i] + gram[j, j] - 2 * gram[i, j], 0) / flat.shape[1]

@@ -11,17 +11,10 @@ from statemetric.scores.references import Indices, Reference
 from statemetric.scores.truth import GroundTruth
 
 WORST_PAIRS, WORDS_SHOWN = 5, 4
-
-
-def lacking(scores: dict[str, Any]) -> list[str]:
-    """What further scores would need."""
-    needs = {
-        "bisimulation": (
-            "bisimulation, reward and q_star need an MDP or a metric, and each sample's state."
-        ),
-        "factors": "factors, mig and dci need each sample's true factors.",
-    }
-    return [note for name, note in needs.items() if name not in scores]
+NEEDS = {
+    "bisimulation": "bisimulation, reward and q_star need an MDP or its metric, and the states.",
+    "factors": "factors, mig and dci need each sample's true factors.",
+}
 
 
 def notes_on(scores: dict[str, Any], truth: GroundTruth) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statemetric.scores.agreement import tied_ranks
-from statemetric.scores.probes import Probes, skill
+from statemetric.scores.probes import factor_mean, skill
 
 HEALTH = ("effective_rank", "srank", "participation_ratio", "dormant")
 PREDICTORS = ("linear", "nearest")
@@ -27,8 +27,7 @@ def flat(scores: Mapping[str, Any], truth: bool = False) -> dict[str, float | No
     references = ("bisimulation", "q_star", "factors") if truth else ("temporal", "pixels")
     found = {name: scores.get(name, {}).get("spearman") for name in references}
     if truth:
-        factors = {"factors_linear": Probes.from_dict(scores["probes"]).factor_mean}
-        return found | _probed(scores, "q_star") | factors
+        return found | _probed(scores, "q_star") | {"factors_linear": factor_mean(scores["probes"])}
     health = {name: scores["health"][name] for name in HEALTH}
     return found | _probed(scores, "reward", "action") | health
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from statemetric.errors import InputError, check_choice, check_count
 from statemetric.mdp.model import MDP
 from statemetric.metrics.metric import Metric
 from statemetric.scores import denoising, disentanglement, health, jackknife, probes, remarks
-from statemetric.scores.agreement import Agreement, Values
+from statemetric.scores.agreement import Values, agreement
 from statemetric.scores.inputs import as_table, changing, moderated
 from statemetric.scores.learned import LearnedMetric
 from statemetric.scores.references import (
@@ -22,8 +23,7 @@ from statemetric.scores.references import (
     pair_count,
     pair_distances,
 )
-from statemetric.scores.sample import Sample, plain
-from statemetric.scores.truth import GroundTruth, ground_truth
+from statemetric.scores.truth import GroundTruth, Sample, ground_truth
 
 REFERENCES = ("bisimulation", "reward", "q_star", "factors", "pixels", "temporal")
 NORMS = {"l2": 2, "l1": 1}
@@ -38,6 +38,7 @@ MEASURERS: dict[str, Callable[[Sample], tuple[Any, list[str]]]] = {
 
 @dataclass(frozen=True)
 class Scored:
+    sample: Sample
     scores: dict[str, Any]  # as `score` returns them
     samples: dict[str, tuple[Values, Values]]  # to plot: (reference, latent) distances
     lacking: list[str]  # those of the notes that say what further scores would need
@@ -105,7 +106,7 @@ def check_used(mdp: Any, metric: Any, buffer: Any, **options: Any) -> None:
 
 
 def measured(sample: Sample) -> tuple[dict[str, Any], list[str]]:
-    """The typed result of each of `MEASURERS`, and their notes."""
+    """The result of each of `MEASURERS`, and their notes."""
     found = {name: measure(sample) for name, measure in MEASURERS.items()}
     notes = [note for _, own in found.values() for note in own]
     return {name: value for name, (value, _) in found.items()}, notes
@@ -138,39 +139,38 @@ def scored(
     rows, varies = np.unique(first_alike), changing(latents)
     at_hand = truth.references(rows, horizon, window, pair_count(n), rng)
 
-    distinct = {id(reference.pairs): reference.pairs for reference in at_hand.values()}
-    distances = {key: pair_distances(latents, own, NORMS[norm]) for key, own in distinct.items()}
+    distances = cache(lambda pairs: pair_distances(latents, pairs, NORMS[norm]))
     scores, samples = dict[str, Any](), {}
     for name, reference in at_hand.items():
-        latent = distances[id(reference.pairs)]
-        groupings = _groupings(truth, None if name == "temporal" else first_alike)
-        scores[name] = plain(Agreement.of(latent, reference, groupings, not varies.any()))
+        latent = distances(reference.pairs)
+        groups = np.stack(_groupings(truth, None if name == "temporal" else first_alike))
+        scores[name] = agreement(latent, reference, groups, not varies.any())
         shown = rng.choice(len(latent), min(len(latent), PLOTTED_PAIRS), replace=False)
         samples[name] = reference.distances[shown], np.ldexp(latent[shown], exponent)
         if name == "bisimulation":
-            scores[name] |= _metric_details(truth, reference, latent, pair_count(len(rows)))
+            scores[name] |= _metric_details(truth, reference, latent)
     if "temporal" in scores:
         scores["temporal"]["window"] = window
-    lacking = remarks.lacking(scores)
+    lacking = [note for name, note in remarks.NEEDS.items() if name not in scores]
     notes = remarks.notes_on(scores, truth) + lacking
     if truth.factors:
         scores["factors"]["names"] = [factor.name for factor in truth.factors]
         moving = latents if varies.all() else latents[:, varies]
-        groups = None if truth.episode_starts is None else truth.groups
-        more, said = disentanglement.scores_and_notes(moving, truth.factors, groups, dci, seed)
-        scores, notes = scores | plain(more), notes + said
+        blocks = None if truth.episode_starts is None else truth.groups
+        more, said = disentanglement.scores_and_notes(moving, truth.factors, blocks, dci, seed)
+        scores, notes = scores | more, notes + said
     whole = latents if unscaled is None else moderated(as_table("latents", unscaled, n))[0]
-    more, said = measured(Sample(whole, latents, truth, NORMS[norm], seed))
-    scores, notes = scores | plain(more), notes + said
+    more, said = measured(sample := Sample(whole, latents, truth, NORMS[norm], seed))
+    scores, notes = scores | more, notes + said
     if (mdp := truth.mdp) is not None and truth.states_given:
         seen, total = int(mdp.reachable[np.unique(truth.states)].sum()), int(mdp.reachable.sum())
         scores["coverage"] = {"states": seen, "reachable": total, "share": seen / total}
     main = next((name for name in ("bisimulation", "factors") if name in at_hand), None)
     if main and scores[main]["pearson"] is not None:
-        latent = np.ldexp(distances[id(at_hand[main].pairs)], exponent)
+        latent = np.ldexp(distances(at_hand[main].pairs), exponent)
         scores["worst_pairs"] = remarks.worst_pairs(main, at_hand[main], latent, truth.states, mdp)
     scores |= {"rows": len(rows), "collapsed": not varies.any(), "notes": notes}
-    return Scored(scores, samples, [*lacking, denoising.NEEDS_REPEATS])
+    return Scored(sample, scores, samples, [*lacking, denoising.NEEDS_REPEATS])
 
 
 def _first_alike(states: Indices, latents: NDArray[Any]) -> Indices:
@@ -190,12 +190,9 @@ def _groupings(truth: GroundTruth, first_alike: Indices | None) -> list[Indices]
     return [truth.states, *(jackknife.sole_groups(own, first_alike) for own in in_time)]
 
 
-def _metric_details(
-    truth: GroundTruth, reference: Reference, latent: Values, pairs: int
-) -> dict[str, Any]:
+def _metric_details(truth: GroundTruth, reference: Reference, latent: Values) -> dict[str, Any]:
     if isinstance(truth.metric, LearnedMetric):
-        unknown = 1 - len(latent) / max(pairs, 1)
-        return {"estimate": True, "share_unknown": unknown} | truth.metric.facts()
+        return {"estimate": True, "share_unknown": reference.share_unknown} | truth.metric.facts()
     assert truth.metric is not None
     classes = truth.metric.classes[truth.states]
     same = classes[reference.pairs.first] == classes[reference.pairs.second]

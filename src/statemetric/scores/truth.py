@@ -28,20 +28,15 @@ class GroundTruth:
     factors: Factors
     buffer: Buffer | None
     metric: Metric | LearnedMetric | None
-    gamma: float | None
+    gamma: float
 
     @property
     def mdp(self) -> MDP | None:
         return self.metric.mdp if isinstance(self.metric, Metric) else None
 
-    def optimal_q(self, horizon: int | None = None) -> NDArray[np.float64]:
-        assert isinstance(self.metric, Metric)
-        gamma = self.metric.c_t if self.gamma is None else self.gamma
-        return optimal_q(self.metric.mdp, gamma, horizon)
-
     @cached_property
     def q_star(self) -> NDArray[np.float64] | None:
-        return None if self.mdp is None else self.optimal_q()
+        return None if self.mdp is None else optimal_q(self.mdp, self.gamma)
 
     @cached_property
     def episode_starts(self) -> NDArray[np.bool_] | None:
@@ -61,17 +56,14 @@ class GroundTruth:
         self, rows: Indices, horizon: int, window: int, most_in_time: int, rng: np.random.Generator
     ) -> dict[str, Reference]:
         """Each reference at hand, on the pairs of `rows`; `temporal` has pairs of its own."""
-        pairs, metric, buffer, found = (
-            references.pairs_among(rows, rng),
-            self.metric,
-            self.buffer,
-            {},
-        )
+        metric, buffer = self.metric, self.buffer
+        pairs, found = references.pairs_among(rows, rng), {}
         if isinstance(metric, Metric) and self.q_star is not None:
             ends = Pairs(self.states[pairs.first], self.states[pairs.second], pairs.sampled)
             bound = metric.error_bound * (2 if metric.kind == "mico" else 1)
             found["bisimulation"] = Reference(pairs, metric.between(ends.first, ends.second), bound)
-            for name, values in (("reward", self.optimal_q(horizon)), ("q_star", self.q_star)):
+            rewards = optimal_q(metric.mdp, self.gamma, horizon)
+            for name, values in (("reward", rewards), ("q_star", self.q_star)):
                 found[name] = Reference(pairs, pair_distances(values, ends, np.inf))
         if self.factors:
             found["factors"] = factor_reference(self.factors, pairs)
@@ -83,6 +75,17 @@ class GroundTruth:
             if buffer.episode_starts is not None:
                 found["temporal"] = references.temporal(buffer, window, most_in_time, rng)
         return found
+
+
+@dataclass(frozen=True)
+class Sample:
+    """What each `measure` is given."""
+
+    latents: NDArray[Any]  # (samples, units)
+    points: NDArray[Any]  # the same, or normalised if their distance is an angle
+    truth: GroundTruth
+    norm: int = 2
+    seed: int = 0
 
 
 def _check_metric(metric: Any, mdp: Any, buffer: Buffer | None, c_t: float | None) -> None:
@@ -134,4 +137,6 @@ def ground_truth(
         from statemetric.metrics.solve import bisimulation_metric
 
         metric = bisimulation_metric(mdp, 0.9 if c_t is None else c_t)
+    if gamma is None:
+        gamma = 0.0 if metric is None else metric.c_t
     return GroundTruth(numbers, states is not None, factors, buffer, metric, gamma)

@@ -1,19 +1,17 @@
-"""The true factors in an archive: a buffer, a dataset's labels, or one array per factor."""
+"""The true factors in a file: a table, a buffer, a dataset's labels, or arrays."""
 
 from pathlib import Path
 from typing import Any
 
-from statemetric.files.archives import read_npz
-from statemetric.files.matrices import read_binary
+from statemetric.files.archives import existing_file, read_npz
+from statemetric.files.matrices import read_binary, read_factor_table
+from statemetric.scores.pairing import Table
 from statemetric.sources.buffers import load_buffer
 
 ARRAYS = ("factors", "labels", "latents_classes")  # ours, 3D Shapes' and dSprites'
 
 
-def load_factors(path: Path, rows: int) -> Any:
-    """Something that `score` takes as factors, from an `.npz` or HDF5 file."""
-    if path.suffix.lower() != ".npz":
-        return load_buffer(path)
+def _from_npz(path: Path, rows: int) -> Any:
     names = list(read_npz(path, only=set()))  # dSprites has a pickle, and gigabytes of images
     if "format_version" in names:
         return load_buffer(path)
@@ -23,3 +21,13 @@ def load_factors(path: Path, rows: int) -> Any:
     if len(arrays) > 1 and all(array.shape == (rows,) for array in arrays.values()):
         return arrays
     return read_binary(path, "factors")
+
+
+def load_factors(path: Path, rows: int) -> Table:
+    """Its values are something that `score` takes as factors."""
+    if (suffix := existing_file(path).suffix.lower()) in (".h5", ".hdf5", ".hdf"):
+        return Table(str(path), load_buffer(path))
+    values = _from_npz(path, rows) if suffix == ".npz" else read_binary(path, "factors")
+    if values is None:
+        return Table(str(path), *read_factor_table(path, rows))
+    return Table(str(path), values)

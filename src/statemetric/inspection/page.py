@@ -7,11 +7,11 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
+from statemetric.inspection.measurement import Series, latest, over_training, series_by
+from statemetric.inspection.result import HEADLINE, Inspection, defined, score_rows
 from statemetric.report.figures import COLOURS, as_text, grid, png
-from statemetric.report.inspection import HEADLINE, columns, defined, score_rows
 from statemetric.report.page import render
 from statemetric.report.readings import probe_rows
-from statemetric.scores.measurement import Series, latest, over_depth, over_training
 from statemetric.scores.scoring import REFERENCES
 
 COLUMNS, MOST_NUMBERED = 3, 16
@@ -36,9 +36,8 @@ def _curves(lines: Sequence[tuple[str, list[Any], Series]], in_order: bool) -> t
             style: dict[str, Any] = {"color": COLOURS[colour], "linestyle": DASHES[turn % 4]}
             if in_order:
                 style = {"color": colormaps["viridis"](0.9 * i / len(lines))}
-            panel.plot(
-                x, np.array([columns(row).get(key) for row in rows], float), marker=".", **style
-            )
+            y = np.array([row.columns.get(key) for row in rows], float)
+            panel.plot(x, y, marker=".", **style)
         panel.set_title(title + " (Spearman)" * (key in REFERENCES), fontsize=10)
         low, top = panel.get_ylim()
         wide = key in ("effective_rank", "participation_ratio")
@@ -62,7 +61,7 @@ def training(rows: Series) -> Figure | None:
 
 def depth(rows: Series) -> tuple[Figure, list[str]] | None:
     """With the layers that its numbers stand for."""
-    if not (series := over_depth(rows)):
+    if not (series := series_by(rows, lambda row: row.subject)):
         return None
     layers = list(dict.fromkeys(str(row.layer) for own in series for row in own))
     lines = [(own[0].subject, [layers.index(str(r.layer)) + 1 for r in own], own) for own in series]
@@ -99,7 +98,7 @@ def _heat(values: Any, down: Sequence[str], across: Sequence[str]) -> Figure:
 def probes(rows: Series) -> Figure | None:
     if not (targets := list(dict.fromkeys(name for row in rows for name in row.probes))):
         return None
-    values = [[getattr(row.probes.get(name), "linear", None) for name in targets] for row in rows]
+    values = [[row.columns.get(f"probe_{name}") for name in targets] for row in rows]
     return _heat(values, [_label(row.name) for row in rows], list(map(_label, targets)))
 
 
@@ -109,8 +108,7 @@ def similarities(rows: Series, similarity: Any) -> Figure | None:
     return _heat(similarity, labels, numbers) if rows[1:] else None
 
 
-def inspection_page(result: Any, observations: int, command: str | None) -> str:
-    """Of an `Inspection`."""
+def inspection_page(result: Inspection, observations: int, command: str | None) -> str:
     found = result.measurements
     in_depth, layers = depth(found) or (None, [])
     drawn = {
@@ -126,7 +124,7 @@ def inspection_page(result: Any, observations: int, command: str | None) -> str:
         table=score_rows(found, {"effective_rank": "", "srank": "srank"} | HEADLINE),
         figures={name: png(figure) for name, figure in drawn.items() if figure},
         layers=layers,
-        probes=[(one.name, probe_rows(one.to_dict()["probes"])) for one in found if one.probes],
+        probes=[(one.name, probe_rows(one.scores["probes"])) for one in found if one.probes],
         references=[name for name in defined(found, HEADLINE) if name in REFERENCES],
         command=command,
     )
