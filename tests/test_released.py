@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from stable_baselines3 import DQN, PPO
 
 import statemetric as sm
-from statemetric.comparison.store import read_trial
+from statemetric.comparison.trial import read_trial
 
 STORED = Path(__file__).parent / "stored" / "v1"
 V2 = STORED.with_name("v2")

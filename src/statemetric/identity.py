@@ -1,6 +1,7 @@
 """Digests of what a result depends on, so that stored work is reused only while it holds."""
 
 import hashlib
+import io
 import re
 import sys
 import sysconfig
@@ -8,8 +9,10 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from functools import cache
 from pathlib import Path
+from types import FunctionType
 from typing import Any
 
+import cloudpickle
 import numpy as np
 
 import statemetric
@@ -29,14 +32,25 @@ def code_version() -> str:
     return f"{statemetric.__version__}+{_source_digest()[:12]}"
 
 
-def is_users(module: str | None) -> bool:
-    """Whether a module is one that its user may edit, not ours or an installed library's."""
-    if module == "__main__" or (module or "").partition(".")[0] not in sys.modules:
-        return True
-    file = getattr(sys.modules.get(module or ""), "__file__", None)
+def is_users(module: str) -> bool:
+    """Whether an imported module is one that its user may edit, not ours or a library's."""
+    file = getattr(sys.modules[module], "__file__", None)
     if file is None or {"site-packages", "dist-packages"} & {*Path(file).parts}:
         return False
     return not file.startswith((sysconfig.get_path("stdlib"), f"{PACKAGE}/"))
+
+
+class Pickler(cloudpickle.Pickler):
+    """Pickles a value to `file`, and notes the `modules` of its classes and functions."""
+
+    def __init__(self) -> None:
+        self.file, self.modules = io.BytesIO(), set[str]()
+        super().__init__(self.file)
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, type | FunctionType):
+            self.modules.add(str(value.__module__))
+        return super().reducer_override(value)
 
 
 def stable_repr(value: Any) -> str:

@@ -24,11 +24,7 @@ def test_both_trainers_make_the_same_updates_from_the_same_batches(variant, unit
     loss, rng = BisimulationLoss(distances, states=180), np.random.default_rng(0)
     compiled = CompiledDQN(MDP, inputs, 100, s, 0, loss, units=units)
     start, plain = compiled.weights, Learner(compiled.weights, s, units)
-    extra = (
-        (lambda: 0.7 * plain.bisimulation_term(inputs, distances))
-        if variant == "with the loss"
-        else None
-    )
+    extra = variant == "with the loss"
     parts = compiled.tables, compiled.learner, compiled.settings
     for update in range(30):
         if update % 10 == 0:
@@ -48,7 +44,7 @@ def test_both_trainers_make_the_same_updates_from_the_same_batches(variant, unit
             inputs[o.next_state[rows]],
             o.terminated[rows],
             s.rate,
-            extra,
+            0.7 * plain.bisimulation_term(inputs, distances) if extra else None,
         )
     for ours, theirs in zip(compiled.weights, plain.weights, strict=True):
         assert_allclose(ours, theirs, atol=2e-5)

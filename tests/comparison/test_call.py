@@ -1,7 +1,7 @@
 import pytest
 
 import statemetric as sm
-from statemetric.comparison.call import python_call
+from statemetric.comparison.page import python_call
 
 
 def test_the_call_repeats_the_methods_with_their_settings():

@@ -10,8 +10,8 @@ import pytest
 
 import statemetric as sm
 from statemetric.comparison import trial
-from statemetric.comparison.environment import open_task, task_identity
-from statemetric.comparison.store import read_trial
+from statemetric.comparison.environment import open_task
+from statemetric.comparison.trial import read_trial
 from statemetric.files.atomic import locked
 from statemetric.identity import is_hashed_whole
 
@@ -119,7 +119,7 @@ def test_only_an_environment_that_is_hashed_whole_resumes_by_itself(reruns):
 
 @pytest.mark.parametrize("env", ["statemetric/Noisy-v0", "MiniGrid-Empty-5x5-v0", "Taxi-v4"])
 def test_known_environments_have_the_same_identity_each_time(env):
-    first, again = (task_identity(open_task(env, None, 0)) for _ in range(2))
+    first, again = (open_task(env, None, 0).identity for _ in range(2))
     assert is_hashed_whole(first)
     assert first == again
 

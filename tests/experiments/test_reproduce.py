@@ -50,7 +50,7 @@ def test_a_folder_is_reused_only_by_its_own_experiment(cli, tmp_path):
     assert theirs.read_text() == "my,own\n1,2"
     assert cli.text(*distances, "--force") == cli.text(*distances)
     results = theirs.read_text()
-    assert "another experiment" in cli.error("reproduce", "encodings", "--out=o")
+    assert "its experiment is overlap-distances" in cli.error("reproduce", "encodings", "--out=o")
     with locked(tmp_path / "o"):
         assert "Another run" in cli.error(*distances)
     assert theirs.read_text() == results

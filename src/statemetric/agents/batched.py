@@ -1,9 +1,9 @@
 """What our DQN and SAC share: several runs of an agent, each in a copy of the environment."""
 
-from abc import abstractmethod
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from statemetric.agents.observations import ObservationTransform, scaling
 from statemetric.agents.protocol import Agent, Curves, Problem
 from statemetric.agents.replay import Transitions, last_transitions, replay_capacity
 from statemetric.agents.task import Env
+from statemetric.encoders.quick import quick_encode
 from statemetric.errors import notice
 from statemetric.limits import check_memory
 
@@ -27,16 +28,22 @@ class RunBatch(NamedTuple):
 
 
 @dataclass(frozen=True)
-class OffPolicyAgent(Agent):
+class OffPolicyAgent(Agent, ABC):
+    kind: ClassVar[str]
     settings: Any = None  # with `steps`, `capacity` and `hidden`
 
     @abstractmethod
     def train(self, batch: RunBatch) -> Iterator[Sequence[Policy]]:
         """At each of `eval_steps`, a frozen copy of each run's greedy policy."""
 
+    def describe(self) -> dict[str, Any]:
+        return {"agent": {"kind": self.kind, **self.settings._asdict()}} | super().describe()
+
     def learn(self, problem: Problem) -> Curves:
         task, s, buffer = problem.task, self.settings, problem.representation.replay
-        encode, inputs = problem.representation.quick_encode(), problem.latents.shape[1]
+        encoder, inputs = problem.representation.encoder, problem.latents.shape[1]
+        quick = encoder is not None and encoder.device.type == "cpu" and quick_encode(encoder)
+        encode = quick or problem.representation.encode
         transform = ObservationTransform(encode, *scaling(problem.latents))
         given = 0 if buffer is None else int(np.count_nonzero(buffer.steps_left))
         capacity = replay_capacity(min(s.capacity, s.steps) + given, inputs)

@@ -82,12 +82,11 @@ class CompiledDQN:
             clock=kernel.EPISODES if by_episode else kernel.STEPS,
         )
         self.learner.random[0] = rng.integers(2**63)
-        for view, initial in zip(self._views(), weights, strict=True):
-            view[...] = initial
+        self._views = Weights.inside(self.learner.weights, table.shape[1], s.hidden)
+        self._views.fill(weights)
         loss = loss or BisimulationLoss(np.zeros((0, 0)))
         self.auxiliary = kernel.Auxiliary(
             np.ascontiguousarray(loss.distances, np.float32),
-            float(loss.weight),
             float(loss.until),
             np.arange(len(loss.distances)),
             min(loss.states, len(loss.distances)),
@@ -100,16 +99,9 @@ class CompiledDQN:
         )
         self.learner.counters[kernel.GIVEN] = len(transitions)
 
-    def _views(self) -> Weights:
-        w, hidden, actions = self.learner.weights, self.settings.hidden, self.tables.n_actions
-        bias = len(w) - actions - 2
-        return Weights(
-            w[:bias, :hidden], w[bias, :hidden], w[bias + 1 : -1, :hidden], w[-1, :actions]
-        )
-
     @property
     def weights(self) -> Weights:
-        return self._views().copy()
+        return self._views.copy()
 
     @property
     def step(self) -> int:
@@ -126,10 +118,10 @@ class CompiledDQN:
         return self.learner.returns[: self.learner.counters[kernel.EPISODES]]
 
     def hidden(self) -> NDArray[np.float32]:
-        return self._views().hidden(self.inputs, self.units)
+        return self._views.hidden(self.inputs, self.units)
 
     def values(self) -> NDArray[np.float32]:
-        return self._views().values(self.inputs, self.units)
+        return self._views.values(self.inputs, self.units)
 
     def advance(self, until: int) -> None:
         while self.time < until:

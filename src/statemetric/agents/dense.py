@@ -48,20 +48,12 @@ class BatchedDQNs(NamedTuple):
         ]
         dqns = BatchedDQNs(*arrays)._replace(given=given)
         for agent, rng in enumerate(map(np.random.default_rng, seeds)):
-            start = Weights.initial(inputs, s.hidden, actions, rng)
-            for view, initial in zip(dqns.views(agent, s.hidden), start, strict=True):
-                view[...] = initial
+            dqns.views(agent, s.hidden).fill(Weights.initial(inputs, s.hidden, actions, rng))
             dqns.random[agent] = rng.integers(2**63)
         return dqns
 
     def views(self, agent: int, hidden: int) -> Weights:
-        w, bias = self.weights[agent], self.obs.shape[2] - 1
-        return Weights(
-            w[:bias, :hidden],
-            w[bias, :hidden],
-            w[bias + 1 : -1, :hidden],
-            w[-1, : len(w) - bias - 2],
-        )
+        return Weights.inside(self.weights[agent], self.obs.shape[2] - 1, hidden)
 
 
 @compiled

@@ -1,34 +1,36 @@
-"""The DQN for any environment with discrete actions."""
+"""The DQN as an agent: in any environment with discrete actions, and on a tabular MDP."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from numpy.typing import NDArray
 
 from statemetric.agents import dense
 from statemetric.agents.batched import OffPolicyAgent, RunBatch
+from statemetric.agents.compiled import CompiledDQN
 from statemetric.agents.evaluation import Policy, checked_step
+from statemetric.agents.observations import normalised
+from statemetric.agents.protocol import Curves, Problem
+from statemetric.agents.replay import tabular_transitions
 from statemetric.agents.settings import DQNSettings, Weights
+from statemetric.agents.unseen import unseen_returns
+from statemetric.mdp.values import policy_return
 
 
 @dataclass(frozen=True)
 class DQNAgent(OffPolicyAgent):
+    kind = "DQN"
     settings: DQNSettings = DQNSettings()  # noqa: RUF009
 
     def train(self, batch: RunBatch) -> Iterator[list[Policy]]:
         learners = LockstepDQNs(batch, self.settings)
         for step in self.eval_steps:
             learners.advance(step)
-            yield [_greedy(weights, learners.first_action) for weights in learners.weights()]
-
-    def describe(self) -> dict[str, Any]:
-        return {"agent": {"kind": "DQN", **self.settings._asdict()}} | super().describe()
-
-
-def _greedy(weights: Weights, first_action: int) -> Policy:
-    return lambda inputs: first_action + int(weights.greedy(inputs))
+            yield [partial(learners.greedy, weights) for weights in learners.weights()]
 
 
 class LockstepDQNs:
@@ -44,14 +46,17 @@ class LockstepDQNs:
         self._inputs, n = self._transform(first), len(replay.rewards) if replay else 0
         self.dqns = dqns = dense.BatchedDQNs.of(self._inputs.shape[1], int(space.n), s, seeds, n)
         if replay is not None:
-            for stored, inputs in ((dqns.obs, replay.obs), (dqns.next_obs, replay.next_obs)):
-                stored[:, :n, :-1], stored[:, :n, -1] = inputs, 1
+            dqns.obs[:, :n, :-1], dqns.next_obs[:, :n, :-1] = replay.obs, replay.next_obs
+            dqns.obs[:, :n, -1] = dqns.next_obs[:, :n, -1] = 1
             dqns.actions[:, :n] = replay.actions.ravel() - self.first_action
             dqns.rewards[:, :n] = s.reward_scale * replay.rewards
             dqns.terminated[:, :n] = replay.terminated
 
     def weights(self) -> list[Weights]:
         return [self.dqns.views(a, self.settings.hidden).copy() for a in range(len(self._envs))]
+
+    def greedy(self, weights: Weights, inputs: Any) -> int:
+        return self.first_action + int(weights.greedy(inputs))
 
     def advance(self, until: int) -> None:
         envs, dqns, s = self._envs, self.dqns, self.settings
@@ -66,3 +71,34 @@ class LockstepDQNs:
             if restarted:
                 self._inputs[restarted] = inputs[len(envs) :]
             self.step = step + 1
+
+
+@dataclass(frozen=True)
+class TableDQNAgent(DQNAgent):
+    """The whole loop is compiled, and returns are exact."""
+
+    def learn(self, problem: Problem) -> Curves:
+        task, buffer = problem.task, problem.representation.replay
+        mdp, inputs = task.table, normalised(problem.latents)
+        assert mdp is not None
+        replay = None if buffer is None else tabular_transitions(buffer, mdp, task.first_action)
+
+        @cache  # agents that have learned hold the same few policies
+        def return_of(actions: bytes) -> float:
+            return policy_return(mdp, np.frombuffer(actions, np.intp), task.episode_steps)
+
+        returns = np.zeros((self.runs, len(self.eval_steps)))
+        for curve, seed in zip(returns, self.seeds(problem.seed), strict=True):
+            dqn = CompiledDQN(mdp, inputs, task.episode_steps, self.settings, seed)
+            if replay is not None:
+                dqn.remember(replay)
+            for point, step in enumerate(self.eval_steps):
+                dqn.advance(step)
+                curve[point] = return_of(dqn.weights.greedy(dqn.inputs).tobytes())
+        return Curves(returns)
+
+    def unseen(self, problem: Problem, effort: float) -> NDArray[np.float64]:
+        mdp, limit = problem.task.table, problem.task.episode_steps
+        assert mdp is not None
+        gamma = self.settings.gamma
+        return unseen_returns(mdp, problem.latents, gamma, limit, problem.seed, effort)

@@ -13,7 +13,6 @@ from statemetric.agents.task import Env
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import chunks, stack, take
 from statemetric.encoders.encoder import Encoder
-from statemetric.encoders.quick import quick_encode
 from statemetric.envs.checks import check_step
 from statemetric.errors import InputError
 
@@ -27,18 +26,12 @@ class Representation:
     encoder: Encoder | None = None  # if it is of our kind, and so can be stored
     trained_on: str | None = None  # the reference that it was trained to match
     distance: str = "l2"  # in which it was trained, and is scored
-    input: str = "observations"  # or "factors"
+    factors_of: Buffer | None = None  # it takes the true factors, coded as in this buffer
     replay: Buffer | None = None  # transitions that its agents start with
 
     def latents(self, buffer: Buffer) -> NDArray[Any]:
-        rows = getattr(buffer, self.input)
+        rows: Any = buffer.observations if self.factors_of is None else buffer.factors
         return np.concatenate([self.encode(take(rows, part)) for part in chunks(rows)])
-
-    def quick_encode(self) -> Encode:
-        """The fastest form of `encode` for a few observations at a time."""
-        if self.encoder is None or self.encoder.device.type != "cpu":
-            return self.encode
-        return quick_encode(self.encoder)
 
 
 def scaling(sample: NDArray[Any]) -> tuple[NDArray[Any], float]:

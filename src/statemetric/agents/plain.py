@@ -44,17 +44,16 @@ class Learner:
         next_inputs: NDArray[np.float32],
         terminated: NDArray[np.bool_],
         rate: float,
-        extra: Callable[[], Tensor] | None = None,
+        extra: Tensor | None = None,
     ) -> None:
-        future = (
-            self.settings.gamma * self._target.values(next_inputs, self.units).max(1) * ~terminated
-        )
+        next_values = self._target.values(next_inputs, self.units).max(1)
+        future = self.settings.gamma * next_values * ~terminated
         values = linear(self.hidden(inputs), *self._online[2:])
         chosen = values.gather(1, torch.from_numpy(actions)[:, None])[:, 0]
         loss = mse_loss(chosen, torch.from_numpy(rewards + future))
         self._optimiser.param_groups[0]["lr"] = rate
         self._optimiser.zero_grad()
-        (loss if extra is None else loss + extra()).backward()
+        (loss if extra is None else loss + extra).backward()
         self._optimiser.step()
 
     def bisimulation_term(self, inputs: NDArray[np.float32], distances: NDArray[Any]) -> Tensor:
@@ -73,7 +72,6 @@ class PlainDQN:
         loss: BisimulationLoss | None = None,
         state_of: Callable[[Any, dict[str, Any]], Any] = lambda observation, info: 0,
         *,
-        units: str = "relu",
         by_episode: bool = False,
     ) -> None:
         assert isinstance(env.action_space, gym.spaces.Discrete)
@@ -84,9 +82,9 @@ class PlainDQN:
         self.step, self.returns, self._return, self._updated = 0, list[float](), 0.0, -1
         self._observe(*env.reset(seed=seed))
         size = len(self._input)
-        self.learner = Learner(
-            Weights.initial(size, settings.hidden, self._n_actions, self._rng), settings, units
-        )
+        start = Weights.initial(size, settings.hidden, self._n_actions, self._rng)
+        self.learner = Learner(start, settings)
+        self.weights = self.learner.weights
         capacity = replay_capacity(settings.capacity, size)
         capacity = capacity if by_episode else min(capacity, settings.steps)
         vector = (np.float32, (size,))
@@ -96,18 +94,11 @@ class PlainDQN:
         ]
 
     @property
-    def weights(self) -> Weights:
-        return self.learner.weights
-
-    @property
     def time(self) -> int:
         return len(self.returns) if self._by_episode else self.step
 
-    def _greedy(self, inputs: NDArray[np.float32]) -> int:
-        return int(self.weights.values(inputs, self.learner.units).argmax())
-
     def act(self, observation: Any) -> int:
-        return self._first_action + self._greedy(self.features(observation))
+        return self._first_action + int(self.weights.greedy(self.features(observation)))
 
     def _observe(self, observation: Any, info: dict[str, Any]) -> None:
         self._input, self._state = self.features(observation), self._state_of(observation, info)
@@ -116,7 +107,7 @@ class PlainDQN:
         if self._rng.random() < epsilon:
             action = int(self._rng.integers(self._n_actions))
         else:
-            action = self._greedy(self._input)
+            action = int(self.weights.greedy(self._input))
         obs, state = self._input, self._state
         observation, reward, terminated, truncated, info = self.env.step(
             self._first_action + action
@@ -133,17 +124,16 @@ class PlainDQN:
             self._return = 0.0
             self._observe(*self.env.reset())
 
+    @torch.enable_grad()
     def _learn(self, done: float) -> None:
         s, loss = self.settings, self._loss
         rows = self._rng.integers(min(self.step + 1, len(self._replay[0])), size=s.batch)
         inputs, actions, rewards, next_inputs, terminated, states = (c[rows] for c in self._replay)
 
-        def auxiliary() -> Tensor:
-            assert loss is not None
+        extra = None
+        if loss and done < loss.until:
             term = self.learner.bisimulation_term(inputs, loss.distances[np.ix_(states, states)])
-            return loss.weight * (1 - done / loss.until) * term
-
-        extra = auxiliary if loss and done < loss.until else None
+            extra = (1 - done / loss.until) * term
         rate = s.rate + (s.final_rate - s.rate) * done
         self.learner.update(inputs, actions, rewards, next_inputs, terminated, rate, extra)
 

@@ -1,6 +1,5 @@
 """The one interface between a comparison and any agent."""
 
-from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -9,7 +8,6 @@ from numpy.typing import NDArray
 
 from statemetric.agents.observations import Representation, ShowFactors
 from statemetric.agents.task import Env, Task
-from statemetric.buffers.buffer import Buffer
 from statemetric.errors import InputError
 
 
@@ -22,7 +20,6 @@ class Problem:
     latents: NDArray[Any]  # a sample; one row per state if the task has a table
     seed: int
     method: str = ""
-    factors_of: Buffer | None = None  # show the true factors, coded as in this buffer
 
     @property
     def task(self) -> Task:
@@ -32,8 +29,8 @@ class Problem:
 
     def make_env(self) -> Env:
         """An environment that shows what the representation takes as input."""
-        env = self.task.make()
-        return env if self.factors_of is None else ShowFactors(env, self.factors_of)
+        env, coded = self.task.make(), self.representation.factors_of
+        return env if coded is None else ShowFactors(env, coded)
 
 
 @dataclass(frozen=True)
@@ -43,8 +40,11 @@ class Curves:
 
 
 @dataclass(frozen=True)
-class Agent(ABC):
-    """An algorithm with its settings. It holds no state, so that every trial starts alike."""
+class Agent:
+    """An algorithm with its settings. It holds no state, so that every trial starts alike.
+
+    This base class learns nothing, so with it methods are only scored.
+    """
 
     eval_steps: tuple[int, ...] = ()  # the environment steps at which it is evaluated
     runs: int = 1  # independent runs per encoder
@@ -52,9 +52,9 @@ class Agent(ABC):
     built_in: ClassVar[bool] = True  # it can also learn from the true factors, and from a replay
     local: ClassVar[bool] = False  # it must run in the user's process
 
-    @abstractmethod
     def learn(self, problem: Problem) -> Curves:
         """Train each run from scratch, and evaluate it at every one of `eval_steps`."""
+        return Curves()
 
     def unseen(self, problem: Problem, effort: float) -> NDArray[np.float64]:
         """Returns after fitting Q* on half of the states, if the agent can measure that."""
@@ -62,22 +62,13 @@ class Agent(ABC):
 
     def describe(self) -> dict[str, Any]:
         """Its entries in the result's `settings`."""
-        return {"agents": self.runs, "curve_steps": list(self.eval_steps)}
+        return (
+            {"agents": self.runs, "curve_steps": list(self.eval_steps)} if self.eval_steps else {}
+        )
 
     def seeds(self, seed: int) -> list[int]:
         """One per run, the same for every method. More runs leave the first ones as they were."""
         return np.random.default_rng([seed, 1]).integers(2**30, size=self.runs).tolist()
-
-
-@dataclass(frozen=True)
-class NoAgent(Agent):
-    """Methods are only scored."""
-
-    def learn(self, problem: Problem) -> Curves:
-        return Curves()
-
-    def describe(self) -> dict[str, Any]:
-        return {}
 
 
 def geometric_steps(budget: int, span: int = 20, points: int = 10) -> tuple[int, ...]:

@@ -32,14 +32,8 @@ def last_transitions(buffer: Buffer, transform: ObservationTransform, most: int)
     steps, obs = steps_of(buffer), buffer.observations
     inputs = np.concatenate([transform.of_batch(take(obs, part)) for part in chunks(obs)])
     rows = steps.taken
-    assert buffer.actions is not None
-    return Transitions(
-        inputs[rows],
-        inputs[rows + 1],
-        buffer.actions[rows],
-        steps.rewards[rows],
-        steps.terminated[rows],
-    )
+    columns: Any = buffer.actions, steps.rewards, steps.terminated
+    return Transitions(inputs[rows], inputs[rows + 1], *(column[rows] for column in columns))
 
 
 def tabular_transitions(buffer: Buffer, mdp: MDP, first_action: int) -> NDArray[np.int32]:

@@ -32,6 +32,7 @@ class SACSettings(NamedTuple):
 
 @dataclass(frozen=True)
 class SACAgent(OffPolicyAgent):
+    kind = "SAC"
     settings: SACSettings = SACSettings()  # noqa: RUF009
 
     def train(self, batch: RunBatch) -> Iterator[list[Policy]]:
@@ -66,9 +67,6 @@ class SACAgent(OffPolicyAgent):
             scaled = model.policy.scale_action(action.reshape(model.action_space.shape))
             model.replay_buffer.add(obs, next_obs, scaled, reward, terminated, [{}])
         return model
-
-    def describe(self) -> dict[str, Any]:
-        return {"agent": {"kind": "SAC", **self.settings._asdict()}} | super().describe()
 
 
 def _frozen(model: Any) -> Policy:

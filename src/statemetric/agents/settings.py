@@ -43,8 +43,7 @@ class BisimulationLoss:
     """Albers et al.'s Eq. 4, divided by the number of states in it, added to each update."""
 
     distances: NDArray[Any]  # between states, already times LARGEST_DISTANCE
-    weight: float = 1.0
-    until: float = 2.0  # the share of the steps at which the weight would reach 0
+    until: float = 2.0  # the share of the steps at which its weight, 1 at first, would reach 0
     states: int = 32  # at most this many, drawn anew for each update
 
 
@@ -57,15 +56,22 @@ class Weights(NamedTuple):
     @classmethod
     def initial(cls, inputs: int, hidden: int, actions: int, rng: np.random.Generator) -> "Weights":
         """As torch starts a linear layer: uniform within one over the root of its inputs."""
-        shapes = (
-            ((inputs, hidden), inputs),
-            (hidden, inputs),
-            ((actions, hidden), hidden),
-            (actions, hidden),
-        )
-        return cls(
-            *((rng.uniform(-1, 1, shape) / fan**0.5).astype(np.float32) for shape, fan in shapes)
-        )
+
+        def layer(fan_in: int, *shapes: tuple[int, ...]) -> list[NDArray[np.float32]]:
+            return [(rng.uniform(-1, 1, own) / fan_in**0.5).astype(np.float32) for own in shapes]
+
+        first = layer(inputs, (inputs, hidden), (hidden,))
+        return cls(*first, *layer(hidden, (actions, hidden), (actions,)))
+
+    @classmethod
+    def inside(cls, w: NDArray[np.float32], inputs: int, hidden: int) -> "Weights":
+        """Views of the one matrix in which the compiled DQNs hold all weights."""
+        first, second = w[: inputs + 1, :hidden], w[inputs + 1 : -1, :hidden]
+        return cls(first[:-1], first[-1], second, w[-1, : len(second)])
+
+    def fill(self, values: "Weights") -> None:
+        for view, own in zip(self, values, strict=True):
+            view[...] = own
 
     def hidden(self, inputs: Any, units: str = "relu") -> NDArray[np.float32]:
         sums = inputs @ self.first + self.first_bias

@@ -17,6 +17,9 @@ class Pickled(NamedTuple):
     here: bytes
     elsewhere: bytes
 
+    def load(self) -> Env:
+        return pickle.loads(self.here)  # our own bytes
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Pickled, (self.elsewhere, self.elsewhere)
 
@@ -29,6 +32,8 @@ class Task:
     mdp: MDP | None  # of the underlying states
     table: MDP | None  # the same, if it also gives every observation, so agents can run on it
     prototype: Env | Pickled  # pickled if that makes a true copy
+    mdp_digest: str | None
+    identity: Any  # all that a stored result depends on; with `UNKNOWN` where that cannot be seen
     layout_seed: int | None = None  # of a MiniGrid level that is held to one layout
 
     @property
@@ -45,5 +50,4 @@ class Task:
 
     def make(self) -> Env:
         """A copy of the environment, or the one instance if it cannot be copied."""
-        own = self.prototype
-        return pickle.loads(own.here) if isinstance(own, Pickled) else own  # our own bytes
+        return self.prototype.load() if isinstance(self.prototype, Pickled) else self.prototype

@@ -161,6 +161,3 @@ class EvaluateAgent(Agent):
                 "It must give one finite return."
             )
         return Curves(np.array([[score]]), own_scores=True)
-
-    def describe(self) -> dict[str, Any]:
-        return {}

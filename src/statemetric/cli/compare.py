@@ -76,7 +76,7 @@ def command(
     with --resume.
     """
     from statemetric.comparison.main import compare
-    from statemetric.comparison.naming import CONTROLS
+    from statemetric.comparison.methods import CONTROLS
     from statemetric.encoders.pretrained import is_pretrained
     from statemetric.methods.registry import METHODS
     from statemetric.runs.jobs import keep_freed_memory

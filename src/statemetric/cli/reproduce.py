@@ -44,7 +44,7 @@ def command(
     if name is None:
         if set(context.obj or ()) - {"reproduce", "--json"}:
             raise InputError("Name an experiment, or drop the options to list them all.")
-        rows = [[e.name, e.source, e.question] for e in map(find, MODULES)]
+        rows = [[own, find(own).SOURCE, find(own).QUESTION] for own in MODULES]
         listing = {row[0]: {"source": row[1], "question": row[2]} for row in rows}
         table = text_table([["name", "source", "question"], *rows], left=range(3))
         options.emit(as_json, {"experiments": listing}, table)

@@ -1,13 +1,11 @@
 """From the environment that the user names to a task, its description, and its identity."""
 
-import io
 import os
 import pickle
 import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from importlib.metadata import version
-from types import FunctionType
 from typing import Any
 
 import cloudpickle
@@ -17,7 +15,7 @@ from statemetric import sources
 from statemetric.agents.task import Env, Pickled, Task
 from statemetric.envs.finite import env_name, is_harmless, is_wrapped, mdp_of, wrappers_of
 from statemetric.errors import InputError, notice
-from statemetric.identity import UNKNOWN, digest, is_hashed_whole, stable_repr
+from statemetric.identity import UNKNOWN, Pickler, digest, is_hashed_whole, stable_repr
 from statemetric.mdp.model import MDP
 
 EPISODE_STEPS = 200  # for a tabular MDP without a time limit
@@ -43,7 +41,10 @@ def open_task(source: Any, env_args: Mapping[str, Any] | None, seed: int) -> Tas
         limit = EPISODE_STEPS if mdp else LONGEST_EPISODE
         env = gym.wrappers.TimeLimit(env, limit)
     layout = env.get_wrapper_attr("layout_seed") if env.has_wrapper_attr("layout_seed") else None
-    return Task(name, limit, env.action_space, mdp, table, _prototype(env, is_instance), layout)
+    prototype = _prototype(env, is_instance)
+    mdp_digest = None if mdp is None else digest((*mdp.outcomes, mdp.start, mdp.observations))
+    identity = name, limit, mdp_digest, _identity(prototype, mdp is not None)
+    return Task(name, limit, env.action_space, mdp, table, prototype, mdp_digest, identity, layout)
 
 
 def _arguments(layer: Env) -> dict[str, Any]:
@@ -81,40 +82,24 @@ def _prototype(env: Env, is_instance: bool) -> Env | Pickled:
     return env
 
 
-class _PackageFinder(cloudpickle.Pickler):
-    """Pickles a value, and notes which packages its classes and functions come from."""
-
-    def __init__(self) -> None:
-        self.file, self.packages = io.BytesIO(), set[str]()
-        super().__init__(self.file)
-        self.fast = True  # no memo, so equal states give equal bytes
-
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, type | FunctionType):
-            self.packages.add(str(value.__module__).partition(".")[0])
-        return super().reducer_override(value)
-
-
 def _whole_state(env: Env) -> Any:
     """All of the environment, if it is made of known packages' code alone."""
+    (pickler := Pickler()).fast = True  # no memo, so equal states give equal bytes
     try:
-        (pickler := _PackageFinder()).dump(env)
+        pickler.dump(env)
     except (pickle.PicklingError, ValueError, RecursionError):  # it refers to itself
         return UNKNOWN
-    packages = pickler.packages - {*sys.stdlib_module_names, "statemetric", "cloudpickle"}
+    packages = {module.partition(".")[0] for module in pickler.modules}
+    packages -= {*sys.stdlib_module_names, "statemetric", "cloudpickle"}
     if packages - KNOWN_PACKAGES:
         return UNKNOWN
-    return pickler.file.getvalue(), [version(package) for package in sorted(packages)]
+    return digest((pickler.file.getvalue(), [version(package) for package in sorted(packages)]))
 
 
-def mdp_digest(task: Task) -> str | None:
-    mdp = task.mdp
-    return None if mdp is None else digest((*mdp.outcomes, mdp.start, mdp.observations))
-
-
-def task_identity(task: Task) -> Any:
+def _identity(prototype: Env | Pickled, has_mdp: bool) -> Any:
     """Its recorded settings, and either its whole state or `UNKNOWN`."""
-    (env := task.make()).reset(seed=0)
+    env = prototype.load() if isinstance(prototype, Pickled) else prototype
+    env.reset(seed=0)
     layers = [*wrappers_of(env), env.unwrapped]
     arguments = [_arguments(layer) for layer in layers]
     attributes = [
@@ -122,6 +107,6 @@ def task_identity(task: Task) -> Any:
         for layer in layers
     ]
     paths = (v for own in arguments for v in own.values() if isinstance(v, str | os.PathLike))
-    opaque = not task.copyable or (task.mdp is None and any(map(os.path.exists, paths)))
-    recorded = digest(([type(layer) for layer in layers], arguments, attributes, mdp_digest(task)))
-    return task.name, task.episode_steps, recorded, UNKNOWN if opaque else _whole_state(env)
+    opaque = env is prototype or (not has_mdp and any(map(os.path.exists, paths)))
+    recorded = digest(([type(layer) for layer in layers], arguments, attributes))
+    return recorded, UNKNOWN if opaque else _whole_state(env)

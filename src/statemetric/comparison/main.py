@@ -1,31 +1,33 @@
 """`compare`: a plan, its trials, their statistics, and a result."""
 
 from collections.abc import Mapping
-from contextlib import nullcontext
+from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from statemetric import sources
-from statemetric.agents.dqn import DQNAgent
-from statemetric.agents.protocol import Agent, NoAgent, geometric_steps
-from statemetric.agents.settings import DQNSettings
-from statemetric.agents.task import Task
+from statemetric.agents.protocol import Agent, geometric_steps
 from statemetric.agents.user import AgentFunction, Evaluate, EvaluateAgent, UserAgent
-from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.contents import contents
-from statemetric.comparison import naming, tuning
-from statemetric.comparison import plan as planning
-from statemetric.comparison.acting import Acting
-from statemetric.comparison.call import python_call
-from statemetric.comparison.conclusion import concluded
-from statemetric.comparison.environment import mdp_digest, open_task
-from statemetric.comparison.methods import ComparedMethod, Fixed, Oracle
-from statemetric.comparison.outputs import Outputs
-from statemetric.comparison.page import comparison_page
-from statemetric.comparison.plan import DEFAULT_STEPS, Plan
-from statemetric.comparison.result import Comparison
+from statemetric.comparison import tuning
+from statemetric.comparison.environment import open_task
+from statemetric.comparison.methods import (
+    ORACLE,
+    Acting,
+    ComparedMethod,
+    Fixed,
+    Methods,
+    Oracle,
+    all_compared,
+    by_name,
+)
+from statemetric.comparison.outputs import outputs
+from statemetric.comparison.page import comparison_page, python_call
+from statemetric.comparison.plan import DEFAULT_STEPS, Plan, make_plan
+from statemetric.comparison.result import Comparison, concluded
 from statemetric.comparison.store import Store
-from statemetric.comparison.trials import Sweep, run_trials
+from statemetric.comparison.trial import run_trials
 from statemetric.encoders.networks import pick_device
 from statemetric.errors import InputError, check_call, check_count, check_number
 from statemetric.files.atomic import PathLike
@@ -37,7 +39,7 @@ MOST_SEEDS = MOST_AGENTS = 1000
 
 def compare(
     env: Any = None,
-    methods: naming.Methods | None = None,
+    methods: Methods | None = None,
     encoders: Mapping[str, Any] | None = None,
     buffer: Any = None,
     seeds: int = 3,
@@ -101,59 +103,60 @@ def compare(
         pick_device(device)
     if env is None and buffer is None:
         raise InputError("Name an environment, give a buffer, or both.")
-    seed, effort, named = int(seed), (steps or DEFAULT_STEPS) / DEFAULT_STEPS, naming.named(methods)
-    compared = naming.all_compared(named, encoders, can_act=env is not None)
+    seed, effort, named = int(seed), (steps or DEFAULT_STEPS) / DEFAULT_STEPS, by_name(methods)
+    compared = all_compared(named, encoders, can_act=env is not None)
     acts = any(isinstance(method, Acting) for method in compared.values())
     own_agent = _users_agent(agent, evaluate, tuning.budget(DEFAULT_STEPS, effort, agent_steps))
     trains_agents = agent is not None or (env is not None and evaluate is None)
     why = "with evaluate, which runs your agent" if evaluate else "without an environment"
-    _refuse(f"agents has no effect {why}", agents and not trains_agents)
-    _refuse(f"agent_steps has no effect {why}", agent_steps and not (trains_agents or acts))
-    _refuse("env_args has no effect without an environment", env_args and env is None)
-    _refuse(
-        "exploring_starts has no effect on a given buffer", exploring_starts and buffer is not None
-    )
-    _refuse("resume and force have no effect without out", (resume or force) and out is None)
-    trained = [name for name, m in compared.items() if not isinstance(m, Fixed | Oracle)]
-    inputs = [env, buffer, *(encoders or {}).values()]
-    outputs = None if out is None else Outputs(out, trained, inputs, force)
+    unused = {
+        f"agents has no effect {why}": agents and not trains_agents,
+        f"agent_steps has no effect {why}": agent_steps and not (trains_agents or acts),
+        "env_args has no effect without an environment": env_args and env is None,
+        "exploring_starts has no effect on a given buffer": exploring_starts and buffer is not None,
+        "resume and force have no effect without out": (resume or force) and out is None,
+    }
+    if cause := next(filter(unused.get, unused), None):
+        raise InputError(f"{cause}. Leave it out.")
 
     task = None if env is None else open_task(env, env_args, seed)
     if task is not None and own_agent is None:
         tuning.check_actions(task)
     data = None if buffer is None else sources.load_buffer(buffer)
-    described = {
+    described: dict[str, Any] = {
         "environment": task.name if task else "your buffer",
         "env_args": {key: stable_repr(value) for key, value in (env_args or {}).items()},
         **({"episode_steps": task.episode_steps} if task else {}),
     }
-
-    with outputs.claimed(described | _digests(task, data)) if outputs else nullcontext():
-        plan = planning.make_plan(task, data, steps, seed, exploring_starts, c_t)
-        plan = replace(plan, gamma=gamma, effort=effort, train_steps=train_steps)
-        store, where = (
-            Store(outputs.trials if outputs else None, plan, resume),
-            "cpu" if cluster else device,
-        )
-        estimate = store.estimate((seed, where), lambda: planning.estimate_of(plan, seed, where))
-        chosen: Agent = own_agent or NoAgent()
-        if task is not None and own_agent is None:
-            tune = task, effort, agent_steps, workers, cluster
-            chosen = store.agent(agent_steps, lambda: tuning.tuned_agent(*tune))
-        plan = replace(plan, estimate=estimate, dqn=_dqn_settings(plan, chosen, agent_steps))
-        chosen = replace(chosen, runs=int(agents or chosen.runs))
+    with ExitStack() as stack:
+        store, where = Store(), {"workers": workers, "cluster": cluster}
+        if out is not None:
+            trained = [name for name, m in compared.items() if not isinstance(m, Fixed | Oracle)]
+            digests = {
+                "tabular MDP": task and task.mdp_digest,
+                "buffer": data and digest(contents(data)),
+            }
+            inputs = [env, buffer, *(encoders or {}).values()]
+            write = stack.enter_context(outputs(out, described | digests, trained, inputs, force))
+            store = Store(Path(out, "trials"), resume)
+        budget = {"c_t": c_t, "gamma": gamma, "effort": effort, "train_steps": train_steps}
+        here = "cpu" if cluster else device
+        plan = make_plan(task, data, steps, seed, exploring_starts, store, here, **budget)
+        chosen, dqn = tuning.agents_for(plan, own_agent, agent_steps, store, **where)
+        plan, chosen = replace(plan, dqn=dqn), replace(chosen, runs=int(agents or chosen.runs))
+        described["seeds"] = list(range(seed, seed + seeds))
         compared, skipped = _applicable(compared, plan, chosen)
-        sweep = Sweep(plan, chosen, compared, range(seed, seed + seeds), device)
-        trials, failed = run_trials(sweep, store, workers, cluster)
-        result = concluded(sweep, trials, skipped | failed, described)
-        if outputs is None:
-            return result
-        call = {"buffer": buffer, "encoders": encoders, "evaluate": evaluate, "agent": agent}
-        call |= {"seeds": seeds, **counts, "exploring_starts": exploring_starts or None}
-        call |= {"env_args": env_args, "c_t": c_t, "gamma": gamma, "seed": seed}
-        result = replace(result, report=outputs.report)
-        command = _command or python_call(env, named, call)
-        outputs.write(result, comparison_page(result, plan, trials, command))
+        trials, failed = run_trials(
+            plan, chosen, compared, described["seeds"], device, store, **where
+        )
+        result = concluded(plan, chosen, compared, trials, skipped | failed, described)
+        if out is not None:
+            call = {"buffer": buffer, "encoders": encoders, "evaluate": evaluate, "agent": agent}
+            call |= {"seeds": seeds, **counts, "exploring_starts": exploring_starts or None}
+            call |= {"env_args": env_args, "c_t": c_t, "gamma": gamma, "seed": seed}
+            result = replace(result, report=Path(out, "report.html"))
+            command = _command or python_call(env, named, call)
+            write(result, comparison_page(result, plan, trials, command))
         return result
 
 
@@ -166,11 +169,6 @@ def _check_numbers(counts: Mapping[str, Any], seed: int, c_t: float, gamma: floa
     check_count("seed", seed, 0)
     check_number("c_t", c_t, below=1)
     check_number("gamma", gamma or 0, below=1)
-
-
-def _refuse(cause: str, applies: object) -> None:
-    if applies:
-        raise InputError(f"{cause}. Leave it out.")
 
 
 def _users_agent(agent: Any, evaluate: Any, budget: int) -> Agent | None:
@@ -187,25 +185,12 @@ def _users_agent(agent: Any, evaluate: Any, budget: int) -> Agent | None:
     return None
 
 
-def _digests(task: Task | None, buffer: Buffer | None) -> dict[str, Any]:
-    """Of the data that, with the environment's description, say which task this is."""
-    return {"tabular MDP": task and mdp_digest(task), "buffer": buffer and digest(contents(buffer))}
-
-
-def _dqn_settings(plan: Plan, agent: Agent, agent_steps: int | None) -> DQNSettings | None:
-    if isinstance(agent, DQNAgent):
-        return agent.settings
-    if plan.task is not None and plan.task.discrete:
-        return tuning.untuned_dqn(plan.task, plan.held_out, plan.effort, agent_steps).settings
-    return None
-
-
 def _applicable(
     methods: dict[str, ComparedMethod], plan: Plan, agent: Agent
 ) -> tuple[dict[str, ComparedMethod], dict[str, str]]:
     """Those that can run, with the oracle where there are true factors, and why the rest cannot."""
     unasked = not any(isinstance(method, Oracle) for method in methods.values())
-    if unasked and naming.ORACLE not in methods and not Oracle().obstacle(plan, agent):
-        methods = methods | {naming.ORACLE: Oracle()}
+    if unasked and ORACLE not in methods and not Oracle().obstacle(plan, agent):
+        methods = methods | {ORACLE: Oracle()}
     skipped = {name: why for name, m in methods.items() if (why := m.obstacle(plan, agent))}
     return {name: m for name, m in methods.items() if name not in skipped}, skipped

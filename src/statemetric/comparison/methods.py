@@ -1,33 +1,35 @@
-"""What a comparison compares. Each makes a representation for a seed, or says why it cannot."""
+"""What a comparison compares. Each makes a representation for a seed, or is skipped."""
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
 from gymnasium.spaces import Discrete, flatdim
+from torch import nn
 
 from statemetric.agents.observations import Representation, ShowFactors
 from statemetric.agents.protocol import Agent
 from statemetric.agents.replay import tabular_transitions
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.steps import steps_of
+from statemetric.comparison import acting
 from statemetric.comparison.plan import Plan
 from statemetric.encoders.encoder import Encoder, as_function, load_encoder
 from statemetric.encoders.networks import MakeNetwork
-from statemetric.errors import InputError
+from statemetric.errors import InputError, check_call, check_choice
 from statemetric.identity import UNKNOWN
-from statemetric.learn.method import Method, completed, summary, with_defaults
-from statemetric.methods.registry import METHODS
+from statemetric.learn.method import Method, changed, completed, summary, with_defaults
+from statemetric.methods import registry
+from statemetric.methods.dqn import DQN
 from statemetric.methods.training import USUAL_C_T, train_encoder
 from statemetric.methods.untrained import Random, Raw
 
 
-@dataclass(frozen=True)
-class Skipped:
-    reason: str
+class Skipped(Exception):
+    """Why a method is left out, where that shows only once it trains."""
 
 
 class ComparedMethod(ABC):
@@ -46,7 +48,7 @@ class ComparedMethod(ABC):
         return self
 
     @abstractmethod
-    def make(self, plan: Plan, seed: int, device: str) -> Representation | Skipped: ...
+    def make(self, plan: Plan, seed: int, device: str) -> Representation: ...
 
 
 @dataclass
@@ -66,7 +68,7 @@ class Offline(ComparedMethod):
             return "It needs the exact metric, and there is no tabular MDP here."
         return None
 
-    def make(self, plan: Plan, seed: int, device: str) -> Representation | Skipped:
+    def make(self, plan: Plan, seed: int, device: str) -> Representation:
         # The plan's budget and `c_t` fill in the settings that the user left open.
         steps = plan.train_steps or max(10, round(completed(self.method).steps * plan.effort))
         learns_metric = bool({"metric", "metric if any"} & {*self.method.needs})
@@ -78,8 +80,30 @@ class Offline(ComparedMethod):
         try:
             encoder = train_encoder(plan.training, method, seed, device=device, metric=metric)
         except InputError as error:
-            return Skipped(str(error))
+            raise Skipped(error) from None
         return representation(encoder.cpu(), _offline(plan) if method.steps else "none", method)
+
+
+@dataclass
+class Acting(Offline):
+    """A DQN that learns its hidden layer in the environment."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.summary += " It learned by acting, and fresh agents then train on that layer."
+        if unused := changed(self.method).keys() - acting.SETTINGS:
+            raise InputError(
+                f"{self.method.name} learns by acting here, so {min(unused)} has no effect. "
+                "Leave it out, or set acting=false to train from the buffer."
+            )
+
+    def obstacle(self, plan: Plan, agent: Agent) -> str | None:
+        return super().obstacle(plan, agent) if plan.dqn else "DQN needs discrete actions."
+
+    def make(self, plan: Plan, seed: int, device: str) -> Representation:
+        encoder = acting.trained_by_acting(plan, self.method, seed)
+        steps = encoder.info["settings"]["steps"]
+        return representation(encoder, f"acting, {steps:,} steps", self.method)
 
 
 @dataclass
@@ -109,9 +133,8 @@ class RawReplay(Offline):
             fit &= bool(np.isin(actions - space.start, range(space.n)).all())
         return None if fit else f"The buffer's actions are not those of {space}."
 
-    def make(self, plan: Plan, seed: int, device: str) -> Representation | Skipped:
-        if isinstance(made := super().make(plan, seed, device), Skipped):
-            return made
+    def make(self, plan: Plan, seed: int, device: str) -> Representation:
+        made = super().make(plan, seed, device)
         return replace(made, experience=f"{_offline(plan)}, replayed", replay=plan.training)
 
 
@@ -139,14 +162,14 @@ class Fitted(ComparedMethod):
     fit: Callable[[Buffer, int], Any]
     summary, local = "Your encoder, trained anew for each seed.", True
 
-    def make(self, plan: Plan, seed: int, device: str) -> Representation | Skipped:
+    def make(self, plan: Plan, seed: int, device: str) -> Representation:
         if (encoder := self.fit(plan.training, seed)) is None:
             raise InputError(f'"{self.name}" gave None. It must return the encoder it trained.')
         made = users_representation(self.name, encoder, _offline(plan))
         try:
             made.latents(plan.scored_rows)
         except InputError as error:
-            return Skipped(f"With seed {seed}: {str(error).partition('. ')[0]}.")
+            raise Skipped(f"With seed {seed}: {str(error).partition('. ')[0]}.") from None
         return made
 
 
@@ -167,7 +190,7 @@ class Oracle(ComparedMethod):
         return None
 
     def make(self, plan: Plan, seed: int, device: str) -> Representation:
-        return Representation(np.float64, trained_on="factors", input="factors")  # type: ignore[arg-type]
+        return Representation(np.float64, trained_on="factors", factors_of=plan.held_out)  # type: ignore[arg-type]
 
 
 def _offline(plan: Plan) -> str:
@@ -187,7 +210,54 @@ def users_representation(name: str, encoder: Any, experience: str) -> Representa
         encoder = load_encoder(encoder)
     if not isinstance(encoder, Encoder):
         return Representation(as_function(encoder, f'"{name}"'), experience)
-    kind: Any = METHODS.get(encoder.info.get("method", ""))
+    kind: Any = registry.METHODS.get(encoder.info.get("method", ""))
     supervised = {"supervised": True} if encoder.info.get("settings", {}).get("supervised") else {}
     made = representation(encoder, experience, kind and kind(**supervised))
     return replace(made, encoder=None) if encoder.make_network else made
+
+
+ORACLE = "factors"
+CONTROLS: dict[str, Callable[[], ComparedMethod]] = {ORACLE: Oracle, "raw-replay": RawReplay}
+MethodLike = str | Method | Callable[[Buffer, int], Any]
+Methods = MethodLike | Iterable[MethodLike] | Mapping[str, MethodLike]
+
+
+def by_name(methods: Methods | None) -> dict[str, MethodLike]:
+    """In a list, a method goes by its own name."""
+    if isinstance(methods, Mapping):
+        return {str(name): method for name, method in methods.items()}
+    given: Any = registry.DEFAULTS if methods is None else methods
+    found: dict[str, MethodLike] = {}
+    for method in given if isinstance(given, Iterable) and not isinstance(given, str) else [given]:
+        name = str(getattr(method, "name", None) or getattr(method, "__name__", method))
+        if found.setdefault(name, method) != method:
+            raise InputError(f'Two methods are called "{name}". Give a dict, with a name for each.')
+    return found
+
+
+def compared_method(name: str, given: MethodLike, can_act: bool = False) -> ComparedMethod:
+    if isinstance(given, str):
+        check_choice("method", given, [*registry.METHODS, *CONTROLS])
+        if given in CONTROLS:
+            return CONTROLS[given]()
+    elif isinstance(given, nn.Module):
+        raise InputError(f'"{name}" is an encoder, not a way to train one. Pass it in encoders=.')
+    elif callable(given) and not (isinstance(given, type) and issubclass(given, Method)):
+        wanted = f'"{name}" must take (buffer, seed). If it is an encoder, pass it in encoders=.'
+        check_call(given, 2, wanted)
+        return Fitted(name, given)
+    method = registry.method(given)  # type: ignore[arg-type]
+    if isinstance(method, DQN) and method.acting and method.network == "layer" and can_act:
+        return Acting(method)
+    return Offline(method)
+
+
+def all_compared(
+    methods: Mapping[str, MethodLike], encoders: Mapping[str, Any] | None, can_act: bool
+) -> dict[str, ComparedMethod]:
+    found = {name: compared_method(name, method, can_act) for name, method in methods.items()}
+    for name, encoder in (encoders or {}).items():
+        if str(name) in {*found, ORACLE}:
+            raise InputError(f'"{name}" is already the name of a method. Rename your encoder.')
+        found[str(name)] = Fixed(users_representation(name, encoder, "yours"))
+    return found

@@ -1,6 +1,7 @@
-"""The comparison's report."""
+"""The comparison's report, and the line of Python that repeats it."""
 
-from collections.abc import Sequence
+import ast
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,14 @@ from numpy.typing import NDArray
 
 from statemetric.buffers.observations import take
 from statemetric.comparison import tables
+from statemetric.comparison.methods import MethodLike
 from statemetric.comparison.plan import Plan
 from statemetric.comparison.result import Comparison
 from statemetric.comparison.statistics import MethodResult
 from statemetric.comparison.trial import Trial, Trials
 from statemetric.encoders.encoder import Encoder
+from statemetric.learn.method import Method, changed
+from statemetric.methods.registry import METHODS
 from statemetric.report import latents as pictures
 from statemetric.report.figures import png
 from statemetric.report.page import render
@@ -83,8 +87,32 @@ def comparison_page(result: Comparison, plan: Plan, trials: Trials, command: str
             f"{tables.SCORES} {tables.legend(scores, results)}",
         ],
         references=tables.references(results),
-        figures={name: png(result.figure(name)) for name in result._figures.names()},
+        figures={name: png(result.figure(name)) for name in result._figures},
         coloured=plan.scored_rows.factors is not None,
         sections=[_section(result, m, plan, trials[m.name], picture) for m in results],
         command=command,
     )
+
+
+def _literal(value: Any) -> str:
+    ast.literal_eval(text := repr(value))
+    return text
+
+
+def _method(method: MethodLike) -> str:
+    if not isinstance(method, Method) or type(method) not in METHODS.values():
+        return _literal(method)
+    settings = (f", {key}={_literal(value)}" for key, value in sorted(changed(method).items()))
+    return f"sm.method({method.name!r}{''.join(settings)})"
+
+
+def python_call(
+    env: Any, methods: Mapping[str, MethodLike], arguments: Mapping[str, Any]
+) -> str | None:
+    """None if it was given any object of the user's own."""
+    try:
+        named = ", ".join(f"{name!r}: {_method(method)}" for name, method in methods.items())
+        given = (f"{key}={_literal(v)}" for key, v in arguments.items() if v is not None)
+        return f"sm.compare({', '.join([_literal(env), f'methods={{{named}}}', *given])})"
+    except (ValueError, SyntaxError):
+        return None

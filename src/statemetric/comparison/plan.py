@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,9 @@ from statemetric.agents.settings import DQNSettings
 from statemetric.agents.task import Task
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.collecting import collect_from
+from statemetric.buffers.contents import contents
 from statemetric.buffers.observations import Rows, categories_of, columns_of, row_bytes, stack, take
+from statemetric.comparison.store import Store
 from statemetric.envs.finite import exploring
 from statemetric.errors import InputError, notice
 from statemetric.estimates.learning import DEFAULT_UPDATES, learn_metric
@@ -17,6 +20,8 @@ from statemetric.metrics.metric import Metric
 from statemetric.metrics.solve import bisimulation_metric
 from statemetric.runs.jobs import one_thread
 from statemetric.scores.learned import LearnedMetric
+from statemetric.scores.references import TEMPORAL_WINDOW
+from statemetric.sources import load_metric
 
 DEFAULT_STEPS, MOST_BUFFER_BYTES = 20_000, 400 << 20
 HELD_OUT_ROWS, MOST_HELD_OUT_BYTES = 2000, 64 << 20
@@ -53,6 +58,20 @@ class Plan:
         """Whether it can be sent to another process."""
         in_memory = type(self.training.observations) is np.ndarray
         return in_memory and (self.task is None or self.task.copyable)
+
+    def describe(self) -> dict[str, Any]:
+        """Its entries in the result's `settings`."""
+        scored_on = "every state" if self.table else f"{len(self.held_out)} held-out observations"
+        found: dict[str, Any] = {"training_rows": len(self.training), "scored_on": scored_on}
+        found["temporal_window"] = TEMPORAL_WINDOW
+        if metric := self.metric:
+            gamma = metric.c_t if self.gamma is None else self.gamma
+            found |= {"c_t": metric.c_t, "gamma": gamma, "error_bound": metric.error_bound}
+        if self.estimate is not None:
+            found["estimate"] = self.estimate.facts()
+        if self.task is not None and self.task.layout_seed is not None:
+            found["layout_seed"] = self.task.layout_seed
+        return found
 
 
 def _held_out_rows(observations: Rows, steps: int) -> int:
@@ -112,12 +131,25 @@ def make_plan(
     steps: int | None,
     seed: int,
     exploring_starts: bool,
-    c_t: float,
+    store: Store,
+    device: str,
+    **settings: Any,
 ) -> Plan:
-    if buffer is not None:
-        return Plan(task, *split(buffer, task), metric_of(task, c_t), c_t)
-    assert task is not None
-    return Plan(task, *collected(task, steps, seed, exploring_starts), metric_of(task, c_t), c_t)
+    """The data, then the reference. The `store` then depends on the task, data and `settings`."""
+    if buffer is None:
+        assert task is not None
+        data = collected(task, steps, seed, exploring_starts)
+    else:
+        data = split(buffer, task)
+    plan = Plan(task, *data, metric_of(task, settings["c_t"]), **settings)
+    rows = [contents(own) for own in (*data, plan.scored_rows) if store.folder]
+    store.depends_on((task and task.identity, rows, settings, plan.metric is None))
+    if isinstance(stored := store.read("estimate", (seed, device), load_metric), LearnedMetric):
+        return replace(plan, estimate=stored)
+    estimate = estimate_of(plan, seed, device)
+    if estimate and (path := store.path("estimate", (seed, device))):
+        estimate.save(path, force=True)
+    return replace(plan, estimate=estimate)
 
 
 def estimate_of(plan: Plan, seed: int, device: str) -> LearnedMetric | None:

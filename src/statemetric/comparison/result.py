@@ -1,17 +1,29 @@
-"""What `compare` gives back."""
+"""What `compare` gives back, made from the finished trials."""
 
 import textwrap
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
+import statemetric
+from statemetric.agents.evaluation import Baselines
+from statemetric.agents.protocol import Agent
 from statemetric.comparison import tables
-from statemetric.comparison.figures import Figures
-from statemetric.comparison.statistics import MethodResult
+from statemetric.comparison.advice import advice
+from statemetric.comparison.figures import latent_spaces, learning
+from statemetric.comparison.methods import ComparedMethod
+from statemetric.comparison.plan import Plan
+from statemetric.comparison.statistics import MethodResult, ranked
+from statemetric.comparison.trial import Trials
+from statemetric.comparison.verdict import Verdict
 from statemetric.encoders.encoder import Encoder
-from statemetric.errors import check_choice
+from statemetric.errors import InputError, check_choice
+from statemetric.identity import code_version
 from statemetric.report.exports import as_csv, as_latex
 from statemetric.report.figures import png
 from statemetric.report.page import render
@@ -44,7 +56,7 @@ class Comparison:
     encoders: dict[str, Encoder] = field(repr=False)
     report: Path | None
     _results: list[MethodResult] = field(repr=False, compare=False)
-    _figures: Figures = field(repr=False, compare=False)
+    _figures: dict[str, Callable[[], Figure]] = field(repr=False, compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         """Convert the result to plain data.
@@ -88,8 +100,8 @@ class Comparison:
         Returns:
             A Matplotlib figure to change or save.
         """
-        check_choice("figure", name, self._figures.names())
-        return self._figures.learning() if name == "learning" else self._figures.latent_spaces()
+        check_choice("figure", name, self._figures)
+        return self._figures[name]()
 
     def _columns(self) -> dict[str, list[str]]:
         return tables.standings(self._results) | tables.scores(self._results)
@@ -107,5 +119,43 @@ class Comparison:
         return "\n".join([table, "", textwrap.fill(legend, 100), *left_out, "", self.verdict])
 
     def _repr_html_(self) -> str:
-        figure = png(self.figure(self._figures.names()[0]), 90)
+        figure = png(self.figure(next(iter(self._figures))), 90)
         return render("notebook", result=self, table=tables.as_rows(self._columns()), figure=figure)
+
+
+def concluded(
+    plan: Plan,
+    agent: Agent,
+    methods: Mapping[str, ComparedMethod],
+    trials: Trials,
+    skipped: dict[str, str],
+    settings: dict[str, Any],
+) -> Comparison:
+    if not trials:
+        reasons = (f"{name}: {why}" for name, why in skipped.items())
+        raise InputError(" ".join(["No method is left to compare.", *reasons]))
+    (results, ranking), baselines = ranked(methods, trials), None
+    if plan.task and not any(trial.own_scores for own in trials.values() for trial in own):
+        baselines = Baselines.of(plan.task, plan.effort, settings["seeds"][0])
+    roles = {name: method.role for name, method in methods.items()}
+    firsts = {name: own[0].encoder(methods[name].network) for name, own in trials.items()}
+    encoders = {name: encoder for name, encoder in firsts.items() if encoder is not None}
+    own = {f"{n} settings": e.info["settings"] for n, e in encoders.items() if roles[n] != "raw"}
+    figures: dict[str, Any] = {}
+    if agent.eval_steps:
+        curves = {m.name: np.array([t.curves for t in trials[m.name]]) for m in results}
+        figures["learning"] = partial(learning, curves, agent.eval_steps, baselines)
+    spaces = {m.name: trials[m.name][0].latents for m in results}
+    figures["latents"] = partial(latent_spaces, spaces, plan.scored_rows.factors)
+    code = {"version": statemetric.__version__, "code": code_version()}
+    return Comparison(
+        str(Verdict(results, ranking, baselines)) if ranking else advice(trials, roles),
+        {m.name: m.to_dict() for m in results},
+        skipped,
+        {k: v for k, v in asdict(baselines).items() if v is not None} if baselines else {},
+        settings | plan.describe() | agent.describe() | code | own,
+        encoders,
+        None,
+        results,
+        figures,
+    )

@@ -6,7 +6,7 @@ depends on the methods or the seed, so no method is favoured.
 """
 
 import time
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -14,17 +14,18 @@ from gymnasium.spaces import Box
 from numpy.typing import NDArray
 
 from statemetric.agents.batched import OffPolicyAgent
-from statemetric.agents.dqn import DQNAgent
+from statemetric.agents.dqn import DQNAgent, TableDQNAgent
 from statemetric.agents.evaluation import EVAL_SEED
 from statemetric.agents.observations import Representation
 from statemetric.agents.protocol import Agent, Problem, geometric_steps
 from statemetric.agents.sac import SACAgent, SACSettings
 from statemetric.agents.settings import DQNSettings
-from statemetric.agents.table import TableDQNAgent
 from statemetric.agents.task import Task
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.collecting import collect_from
 from statemetric.buffers.observations import row_bytes
+from statemetric.comparison.plan import Plan
+from statemetric.comparison.store import Store, read_record, write_record
 from statemetric.encoders.quick import quick_encode
 from statemetric.errors import InputError, import_extra
 from statemetric.methods.training import train_encoder
@@ -111,9 +112,9 @@ def pilot(task: Task, sample: Buffer, agent: Agent, on_factors: bool) -> NDArray
     rows: Any = source.factors if on_factors else source.observations
     inputs = np.concatenate([encode(rows[at : at + 100]) for at in range(0, len(rows), 100)])
     projection = np.linalg.qr(rng.normal(size=(inputs.shape[1], PROJECTIONS)))[0].astype(np.float32)
-    projected = Representation(lambda batch: encode(batch) @ projection)
     factors_of = sample if on_factors else None
-    curves = agent.learn(Problem(task, projected, inputs @ projection, EVAL_SEED, "", factors_of))
+    projected = Representation(lambda batch: encode(batch) @ projection, factors_of=factors_of)
+    curves = agent.learn(Problem(task, projected, inputs @ projection, EVAL_SEED))
     return (curves.returns.mean(1) + curves.returns[:, -1]) / 2
 
 
@@ -123,16 +124,27 @@ def tuned_agent(
     agent_steps: int | None,
     workers: int | None = None,
     cluster: str | None = None,
+    store: Store | None = None,
 ) -> OffPolicyAgent:
-    """First the discount, then the rate. A setting changes only for a gain above its own error."""
     if not task.discrete:
         return _sac(effort, agent_steps)
     sample = collect_from(task.make(), SAMPLE_STEPS, 0)
     agent = untuned_dqn(task, sample, effort, agent_steps)
+    if store and (found := store.read("agent", agent_steps, read_record)):
+        return replace(agent, runs=found[0]["runs"], settings=DQNSettings(*found[0]["settings"]))
     if task.table is None:
         agent = replace(agent, runs=_affordable_runs(task))
-    if agent.settings.steps < FEWEST_STEPS_TO_TUNE:
-        return agent
+    if agent.settings.steps >= FEWEST_STEPS_TO_TUNE:
+        agent = replace(agent, settings=_piloted(task, sample, agent, workers, cluster))
+    if store and (path := store.path("agent", agent_steps)):
+        write_record(path, "agent", asdict(agent), {})
+    return agent
+
+
+def _piloted(
+    task: Task, sample: Buffer, agent: DQNAgent, workers: int | None, cluster: str | None
+) -> DQNSettings:
+    """First the discount, then the rate. A setting changes only for a gain above its own error."""
     views = (False, True) if (task.table or sample).factors is not None else (False,)
     runs = max(2, min(agent.runs, PILOT_RUNS) // len(views))
     merits: dict[DQNSettings, NDArray[np.float64]] = {}
@@ -153,5 +165,17 @@ def tuned_agent(
         return leader if gains.mean() > gains.std(ddof=1) / np.sqrt(len(gains)) else usual
 
     s = best(agent.settings, [agent.settings._replace(gamma=gamma) for gamma in DISCOUNTS])
-    s = best(s, [s._replace(rate=s.rate * factor) for factor in RATE_FACTORS])
-    return replace(agent, settings=s)
+    return best(s, [s._replace(rate=s.rate * factor) for factor in RATE_FACTORS])
+
+
+def agents_for(
+    plan: Plan, own: Agent | None, agent_steps: int | None, store: Store, **where: Any
+) -> tuple[Agent, DQNSettings | None]:
+    """The evaluation agent, and the settings of the DQNs that learn their layer by acting."""
+    if (task := plan.task) is None:
+        return own or Agent(), None
+    if own is None:
+        tuned = tuned_agent(task, plan.effort, agent_steps, store=store, **where)
+        return tuned, tuned.settings if task.discrete else None
+    untuned = untuned_dqn(task, plan.held_out, plan.effort, agent_steps)
+    return own, untuned.settings if task.discrete else None

@@ -16,7 +16,7 @@ from statemetric import sources
 from statemetric.encoders.layers import layer_encoder
 from statemetric.encoders.networks import seeded
 from statemetric.errors import import_extra
-from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim, job_grid
+from statemetric.experiments.base import Claim, Request, Row, Runs, claim, job_grid
 from statemetric.integrations.auxiliary import Auxiliary
 from statemetric.mdp.values import optimal_q, policy_return
 from statemetric.metrics.solve import bisimulation_metric
@@ -25,6 +25,10 @@ from statemetric.runs.jobs import Job
 from statemetric.scores.intervals import mean_interval
 from statemetric.scores.scoring import score
 
+SOURCE = "statemetric"
+QUESTION = (
+    "Does each method, as an auxiliary loss, raise its own score, and at what cost in return?"
+)
 # Gridworld with a superfluous feature: an agent learns it in seconds, and every reference is exact.
 ENV_ID, ARGUMENTS, EPISODE_STEPS, GAMMA = "statemetric/Gridworld-v0", {"encoding": "O"}, 20, 0.9
 HOSTS = ("loop", "DQN", "PPO")
@@ -203,13 +207,3 @@ def figure(runs: Runs) -> Figure:
     axes[0].invert_yaxis()
     axes[0].legend(frameon=False, fontsize=8)
     return result
-
-
-EXPERIMENT = Experiment(
-    "auxiliary",
-    "statemetric",
-    "Does each method, as an auxiliary loss, raise its own score, and at what cost in return?",
-    jobs,
-    claims,
-    figure,
-)

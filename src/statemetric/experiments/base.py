@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -26,6 +26,11 @@ class Request:
     device: str = "cpu"
     methods: Mapping[str, Any] | None = None  # by name, as `compare` takes them; None: the usual
     only: Mapping[str, Any] | None = None  # the arguments of the runs that are wanted
+
+    @property
+    def compute(self) -> Row:
+        """The arguments that say how long and where an encoder trains."""
+        return {"scale": self.scale, "device": self.device}
 
     def pick(self, quick: T, standard: T, paper: T) -> T:
         return (quick, standard, paper)[SCALES.index(self.scale)]
@@ -63,9 +68,9 @@ class Runs(list[Row]):
         values = self.distinct(x)
         return values, [self.where(**{x: value}).by_seed(y) for value in values]
 
-    def sweep(self, measure: "Callable[[Runs], Any]", key: str = "setting") -> dict[str, Any]:
+    def sweep(self, measure: "Callable[[Runs], Any]") -> dict[str, Any]:
         """For `claim`: the measure under each setting."""
-        return {name: measure(self.where(**{key: name})) for name in self.distinct(key)}
+        return {name: measure(self.where(setting=name)) for name in self.distinct("setting")}
 
     def difference(self, keys: Sequence[str], first: Row, **changed: Any) -> dict[str, Any]:
         """Per setting and seed, the mean of `keys` where `first`, minus it where `changed`."""
@@ -82,16 +87,14 @@ class Runs(list[Row]):
         return float(np.corrcoef(first, second)[0, 1])
 
 
-@dataclass(frozen=True)
-class Experiment:
-    name: str
-    source: str
-    question: str
-    jobs: Callable[[Request], Sequence[Job]]  # each job gives a list of rows
+class Experiment(Protocol):
+    """What an experiment's module defines. Each job gives a list of rows."""
+
+    SOURCE: str
+    QUESTION: str
+    jobs: Callable[[Request], Sequence[Job]]
     claims: Callable[[Runs], list[Claim]]
     figure: Callable[[Runs], Figure]
-    takes_env: bool = False
-    takes_methods: bool = False
 
 
 def job_grid(run: Callable[..., list[Row]], fixed: Row, **axes: Collection[Any]) -> list[Job]:
@@ -151,10 +154,5 @@ def claim(
 
 
 def matches(text: str, paper: float, by_seed: Any, within: float) -> Claim:
-    return claim(
-        f"{text} is the paper's, within {within:g}",
-        paper,
-        by_seed,
-        above=paper - within,
-        below=paper + within,
-    )
+    text = f"{text} is the paper's, within {within:g}"
+    return claim(text, paper, by_seed, above=paper - within, below=paper + within)

@@ -1,7 +1,6 @@
 """Run an experiment, and write its results."""
 
 import importlib
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,12 +9,13 @@ from typing import Any
 from statemetric.errors import InputError, check_choice, check_count
 from statemetric.experiments import MODULES
 from statemetric.experiments.base import SCALES, Claim, Experiment, Request, Row, Runs
-from statemetric.files.atomic import atomic_file, check_output, locked, write_json, write_text
+from statemetric.files.atomic import atomic_file, check_output, write_json, write_text
 from statemetric.files.stamps import kind_of
 from statemetric.report.claims import summary, tables
 from statemetric.report.exports import as_csv
 from statemetric.report.figures import png
 from statemetric.report.page import render
+from statemetric.runs.folder import TASK, claimed
 from statemetric.runs.jobs import Job
 from statemetric.runs.stored import run_jobs
 
@@ -26,21 +26,21 @@ SHARED_RUNS = {"predictors": "leaderboard"}  # so the two may use one folder
 
 def find(name: str) -> Experiment:
     check_choice("experiment", name, MODULES)
-    return importlib.import_module(f"statemetric.experiments.{MODULES[name]}").EXPERIMENT
+    return importlib.import_module(f"statemetric.experiments.{MODULES[name]}")
 
 
 def _jobs(name: str, request: Request) -> Sequence[Job]:
-    experiment = find(name)
     check_choice("scale", request.scale, SCALES)
     check_count("seed", request.seed, 0)
-    if request.env is not None and not experiment.takes_env:
-        raise InputError(f"{name} has environments of its own. Leave --env out.")
-    if request.methods is not None and not experiment.takes_methods:
+    if request.methods is not None and name != "leaderboard":
         raise InputError(f"{name} has methods of its own. Leave --methods and --set out.")
-    jobs = experiment.jobs(request)
-    if request.device != "cpu" and not any("device" in job.arguments for job in jobs):
+    jobs = find(name).jobs(request)
+    taken = {key for job in jobs for key in job.arguments}
+    if request.env is not None and "env" not in taken:
+        raise InputError(f"{name} has environments of its own. Leave --env out.")
+    if request.device != "cpu" and "device" not in taken:
         raise InputError(f"{name} runs on the CPU only. Leave --device out.")
-    if request.seed and not any("seed" in job.arguments for job in jobs):
+    if request.seed and "seed" not in taken:
         raise InputError(f"{name} draws no random numbers. Leave --seed out.")
     return jobs
 
@@ -54,25 +54,6 @@ def repeat(name: str, request: Request, only: Mapping[str, Any], **where: Any) -
         jobs = [job for job in jobs if str(job.arguments.get(key)) == str(value)]
     rows = (row for rows in run_jobs(jobs, name, **where) for row in rows)
     return [{key: value for key, value in row.items() if key[0] != "_"} for row in rows]
-
-
-def _reserve(out: Path, task: dict[str, Any], force: bool) -> None:
-    """Results are replaced only in a folder whose `task.json` says that they are of this task."""
-    record = out / "task.json"
-    if kind_of(record) == KIND and not force:
-        try:
-            force = json.loads(record.read_bytes())["task"] == task
-        except (ValueError, KeyError):
-            force = False
-        if not force:
-            raise InputError(
-                f"{out} holds the results of another experiment or environment. "
-                "Choose another folder, or pass --force to replace them."
-            )
-    for name in (record.name, *RESULTS):
-        check_output(out / name, KIND, force=force, inputs=[task["env"]])
-    check_output(out / "runs", folder=True)
-    write_json(record, {"format_version": FORMAT_VERSION, "task": task}, KIND)
 
 
 def reproduce(
@@ -90,8 +71,12 @@ def reproduce(
     experiment, jobs = find(name), _jobs(name, request)
     if workers is None and request.scale == "quick":
         workers = 1  # starting processes would take longer than the runs
-    with locked(out):
-        _reserve(out, {"experiment": SHARED_RUNS.get(name, name), "env": request.env}, force)
+    ours = force or kind_of(out / TASK) == KIND  # then `claimed` decides
+    for result in (TASK, *RESULTS):
+        check_output(out / result, KIND, force=ours, inputs=[request.env])
+    check_output(out / "runs", folder=True)
+    task = {"experiment": SHARED_RUNS.get(name, name), "env": request.env}
+    with claimed(out, KIND, task, "runs/*.json", force):
         results = run_jobs(
             jobs, name, store=out / "runs", workers=workers, cluster=cluster, resume=resume
         )
@@ -104,6 +89,7 @@ def reproduce(
             file.write(figure)
         page = render(
             "experiment",
+            name=name,
             experiment=experiment,
             request=request,
             summary=summary(claims, request.scale, request.env),

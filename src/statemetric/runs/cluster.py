@@ -4,9 +4,10 @@ import pickle
 import threading
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import is_dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import cloudpickle
 
@@ -17,36 +18,30 @@ CONNECT_SECONDS, WORKER_SECONDS = 5, 600
 _ONE_JOB_AT_A_TIME = threading.Lock()
 
 
-class Call(NamedTuple):
-    function: Callable[..., Any]
-    arguments: Mapping[str, Any]
-    gpu: bool
-
-
 def _execute(function: Callable[..., Any], own: bytes, /, **shared: Any) -> Any:
     with _ONE_JOB_AT_A_TIME:
         return function(**pickle.loads(own), **shared)  # our own bytes
 
 
-def _submitted(client: Any, jobs: Sequence[Call]) -> list[Any]:
+def _submitted(client: Any, jobs: Sequence[partial[Any]], gpu: bool) -> list[Any]:
     """An argument that several jobs share, such as the buffer, is sent once.
 
     It goes as a task and not by `scatter`, so that it outlives the worker that holds it.
     """
-    given = [v for job in jobs for v in job.arguments.values() if is_dataclass(v)]
+    given = [v for job in jobs for v in job.keywords.values() if is_dataclass(v)]
     uses = Counter(map(id, given))
     common = {id(value): value for value in given if uses[id(value)] > 1}
     sent = {i: client.submit(pickle.loads, cloudpickle.dumps(v)) for i, v in common.items()}
-    futures = []
+    futures, options = [], {"pure": False, "resources": {"GPU": 1} if gpu else None}
     for job in jobs:
-        shared = {k: sent[id(v)] for k, v in job.arguments.items() if id(v) in sent}
-        own = cloudpickle.dumps({k: v for k, v in job.arguments.items() if k not in shared})
-        options = {"pure": False, "resources": {"GPU": 1} if job.gpu else None}
-        futures.append(client.submit(_execute, job.function, own, **options, **shared))
+        shared = {k: sent[id(v)] for k, v in job.keywords.items() if id(v) in sent}
+        own = cloudpickle.dumps({k: v for k, v in job.keywords.items() if k not in shared})
+        function = partial(job.func, *job.args)
+        futures.append(client.submit(_execute, function, own, **options, **shared))
     return futures
 
 
-def run_on_cluster(jobs: Sequence[Call], address: str) -> Iterator[Any]:
+def run_on_cluster(jobs: Sequence[partial[Any]], address: str, gpu: bool) -> Iterator[Any]:
     """Each job's result, once. The scheduler hands a lost worker's jobs to another."""
     distributed = import_extra("distributed", "cluster")
     try:
@@ -64,14 +59,13 @@ def run_on_cluster(jobs: Sequence[Call], address: str) -> Iterator[Any]:
         except TimeoutError as error:
             raise InputError(f"No worker joined {address}. Run `dask worker {address}`.") from error
         workers = client.scheduler_info(n_workers=-1)["workers"].values()
-        on_gpu = any(job.gpu for job in jobs)
-        if on_gpu and not any(worker["resources"].get("GPU") for worker in workers):
+        if gpu and not any(worker["resources"].get("GPU") for worker in workers):
             raise InputError(
                 f'No worker at {address} offers a GPU. Start one with --resources "GPU=1".'
             )
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            futures = _submitted(client, jobs)
+            futures = _submitted(client, jobs, gpu)
         try:
             for future in distributed.as_completed(futures, loop=client.loop):
                 yield future.result()

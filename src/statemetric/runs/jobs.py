@@ -1,7 +1,6 @@
 """Independent jobs, each on one thread, so that results do not depend on where they ran."""
 
 import ctypes
-import io
 import pickle
 import sys
 import warnings
@@ -10,7 +9,6 @@ from concurrent.futures.process import BrokenProcessPool
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
-from types import FunctionType
 from typing import Any
 
 import cloudpickle
@@ -19,8 +17,8 @@ from threadpoolctl import threadpool_limits
 
 from statemetric import progress
 from statemetric.errors import InputError, Notice, check_count
-from statemetric.identity import is_users
-from statemetric.runs.cluster import Call, run_on_cluster
+from statemetric.identity import Pickler, is_users
+from statemetric.runs.cluster import run_on_cluster
 
 MOST_WORKERS = 1024
 
@@ -31,19 +29,6 @@ class Job:
     arguments: Mapping[str, Any]
     local: bool = False  # holds something of the user's, which may not survive being sent away
     label: str = field(default="", compare=False)  # for the progress bar
-
-
-class _UsersModules(cloudpickle.Pickler):
-    """Finds the modules that a worker elsewhere could not import."""
-
-    def __init__(self) -> None:
-        super().__init__(io.BytesIO())
-        self.found: set[str] = set()
-
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, type | FunctionType) and is_users(value.__module__):
-            self.found.add(value.__module__)
-        return super().reducer_override(value)
 
 
 @dataclass(frozen=True)
@@ -58,10 +43,10 @@ class Carried:
         registered: set[str] = set()
         try:
             while True:  # code that travels may name further modules
-                (finder := _UsersModules()).dump(value)
+                (pickler := Pickler()).dump(value)
                 known = cloudpickle.list_registry_pickle_by_value()
-                if not (new := (finder.found & sys.modules.keys()) - known):
-                    return Carried(cloudpickle.dumps(value))
+                if not (new := {*filter(is_users, pickler.modules & sys.modules.keys())} - known):
+                    return Carried(pickler.file.getvalue())
                 for name in new:
                     cloudpickle.register_pickle_by_value(sys.modules[name])
                     registered.add(name)
@@ -110,24 +95,24 @@ def _in_worker(number: int, function: Callable[..., Any], /, **arguments: Any) -
     return _execute(number, function, **arguments)
 
 
-def _packed(number: int, job: Job) -> Call | None:
+def _packed(number: int, job: Job) -> partial[Any] | None:
     """The job with the user's code in it made to travel, or None if it has to stay."""
     if job.local:
         return None
     theirs = {k: Carried.of(v) for k, v in job.arguments.items() if getattr(v, "carried", False)}
-    call = Call(
-        partial(_in_worker, number, job.function), {**job.arguments, **theirs}, uses_gpu(job)
+    arguments = {**job.arguments, **theirs}
+    return (
+        None if None in theirs.values() else partial(_in_worker, number, job.function, **arguments)
     )
-    return None if None in theirs.values() else call
 
 
-def _in_processes(jobs: Sequence[Call], workers: int) -> Iterator[tuple[int, Any]]:
+def _in_processes(jobs: Sequence[partial[Any]], workers: int) -> Iterator[tuple[int, Any]]:
     with joblib.parallel_config("loky", inner_max_num_threads=1):
         pool = joblib.Parallel(
             workers, return_as="generator_unordered", batch_size=1, max_nbytes=None
         )
     try:
-        results = pool(joblib.delayed(job.function)(**job.arguments) for job in jobs)
+        results = pool(joblib.delayed(job)() for job in jobs)
         for _ in jobs:
             with warnings.catch_warnings():
                 # Importing torch grows a worker enough for it to be replaced, which loses no job.
@@ -142,31 +127,28 @@ def _in_processes(jobs: Sequence[Call], workers: int) -> Iterator[tuple[int, Any
         ) from error
 
 
-def worker_count(workers: int | None, jobs: Sequence[Job] = ()) -> int:
+def worker_count(workers: int | None, gpu: bool = False) -> int:
     """By default one per core; but one in all where each would open the same GPU."""
     if workers is None:
-        return 1 if any(map(uses_gpu, jobs)) else int(joblib.cpu_count())
+        return 1 if gpu else int(joblib.cpu_count())
     check_count("workers", workers)
     if workers > MOST_WORKERS:
         raise InputError(f"workers is {workers:,}; the limit is {MOST_WORKERS:,}.")
     return workers
 
 
-def uses_gpu(job: Job) -> bool:
-    return bool(job.arguments.get("device", "cpu") != "cpu")
-
-
 def finishing(
     jobs: Sequence[Job], description: str, workers: int | None = None, cluster: str | None = None
 ) -> Iterator[tuple[int, Any]]:
     """Each job's number and result, as soon as it has one."""
-    workers = worker_count(workers, jobs)
+    gpu = any(job.arguments.get("device", "cpu") != "cpu" for job in jobs)
+    workers = worker_count(workers, gpu)
     spread = cluster is not None or (workers > 1 and sum(not job.local for job in jobs) > 1)
     away = {n: packed for n, job in enumerate(jobs) if spread and (packed := _packed(n, job))}
     here = [n for n in range(len(jobs)) if n not in away]
     results: Iterator[tuple[int, Any]] = iter(())
     if cluster is not None and away:
-        results = run_on_cluster([*away.values()], cluster)
+        results = run_on_cluster([*away.values()], cluster, gpu)
     elif away:
         results = _in_processes([*away.values()], min(workers, len(away)))
     pending = [*away, *here]

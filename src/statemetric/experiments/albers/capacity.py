@@ -7,10 +7,12 @@ from matplotlib.figure import Figure
 
 from statemetric.envs.wrappers import ENCODINGS
 from statemetric.experiments.albers.domains import chosen, correlations, domain, lengths
-from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim, job_grid
+from statemetric.experiments.base import Claim, Request, Row, Runs, claim, job_grid
 from statemetric.report.figures import band, grid
 from statemetric.runs.jobs import Job
 
+SOURCE = "Albers et al. 2021, Fig. 2"
+QUESTION = "How do the hidden layer's size and the encoding change what is learned?"
 SIZES = (1, 2, 3, 4, 5, 6, 8, 10, 15, 20, 30, 40, 50, 65, 80, 100)
 N_EVALS, LARGE = 50, 50
 # A size that finds π* only now and then is degenerate, and can alone decide a correlation.
@@ -40,15 +42,11 @@ def jobs(request: Request) -> list[Job]:
 
 def smallest(runs: Runs, milestone: str) -> int | None:
     """The least size that meets the milestone in one run out of five."""
+    return min(large_enough(runs, PAPERS_SHARE, milestone).distinct("hidden"), default=None)
+
+
+def large_enough(runs: Runs, share: float = MOST, milestone: str = "optimal") -> Runs:
     sizes, met = runs.against("hidden", milestone)
-    return next(
-        (size for size, values in zip(sizes, met, strict=True) if values.mean() >= PAPERS_SHARE),
-        None,
-    )
-
-
-def large_enough(runs: Runs, share: float = MOST) -> Runs:
-    sizes, met = runs.against("hidden", "optimal")
     return runs.where(hidden=[n for n, own in zip(sizes, met, strict=True) if own.mean() >= share])
 
 
@@ -68,20 +66,16 @@ def with_size(runs: Runs, key: str) -> np.ndarray:
 
 
 def claims(runs: Runs) -> list[Claim]:
-    def trend(key: str) -> dict[str, np.ndarray]:
-        return {
-            name: with_size(own, key) for name, own in admitted(runs.where(encoding="OH")).items()
-        }
+    def trend(key: str, verb: str, paper: float, **bound: float) -> Claim:
+        values = {name: with_size(own, key) for name, own in one_hot.items()}
+        return claim(f"OH: {CURVES[key]} {verb} with size (correlation)", paper, values, **bound)
 
+    one_hot = admitted(runs.where(encoding="OH"))
     large = Runs(row for row in runs if row["hidden"] >= LARGE)
     found = [
-        claim(
-            "OH: peak r_dfix falls with size (correlation)", -0.118, trend("peak_r_dfix"), below=0
-        ),
-        claim(
-            "OH: final r_dfix rises with size (correlation)", 0.272, trend("final_r_dfix"), above=0
-        ),
-        claim("OH: final r_Q* falls with size (correlation)", -0.199, trend("final_r_q"), below=0),
+        trend("peak_r_dfix", "falls", -0.118, below=0),
+        trend("final_r_dfix", "rises", 0.272, above=0),
+        trend("final_r_q", "falls", -0.199, below=0),
     ]
     for key in ("peak_r_dfix", "final_r_dfix"):
         for first, second in (("N", "OH"), ("OH", "O")):
@@ -96,18 +90,13 @@ def claims(runs: Runs) -> list[Claim]:
 def figure(runs: Runs) -> Figure:
     settings = runs.distinct("setting")
     result, axes = grid(len(settings), 3, 3.8, 3.8, sharey=True)
-    for (setting, encoding), panel in zip(
-        product(settings, ENCODINGS), np.ravel(axes), strict=True
-    ):
+    for (setting, encoding), panel in zip(product(settings, ENCODINGS), axes.flat, strict=True):
         own = runs.where(setting=setting, encoding=encoding)
         for key, label in CURVES.items():
             trends = with_size(large_enough(own), key)
             r = trends.mean() if trends.size else np.nan
-            band(
-                panel,
-                *own.against("hidden", key),
-                label if np.isnan(r) else f"{label} (with size: {r:.2f})",
-            )
+            shown = label if np.isnan(r) else f"{label} (with size: {r:.2f})"
+            band(panel, *own.against("hidden", key), shown)
         for milestone, words, dashes in (("goal", "the goal", ":"), ("optimal", "π*", "--")):
             if (size := smallest(own, milestone)) is not None:
                 panel.axvline(
@@ -120,14 +109,3 @@ def figure(runs: Runs) -> Figure:
         )
     result.supylabel("Pearson r", fontsize="medium")
     return result
-
-
-EXPERIMENT = Experiment(
-    "capacity",
-    "Albers et al. 2021, Fig. 2",
-    "How do the hidden layer's size and the encoding change what is learned?",
-    jobs,
-    claims,
-    figure,
-    takes_env=True,
-)

@@ -22,7 +22,7 @@ from statemetric.mdp.outcomes import Outcomes
 from statemetric.mdp.values import optimal_actions, optimal_q, policy_return
 from statemetric.metrics.metric import Metric
 from statemetric.metrics.solve import bisimulation_metric
-from statemetric.scores.agreement import pearson
+from statemetric.scores.agreement import pearson, stress
 from statemetric.sources import load_mdp
 
 NAMES = ("gridworld3", "gridworld5", "frozenlake8", "hallway")
@@ -88,6 +88,12 @@ class Domain:
     @cached_property
     def all_references(self) -> dict[str, NDArray[np.float64]]:
         return self.references(np.arange(self.mdp.n_states))
+
+    def match(self, layer: NDArray[Any]) -> Row:
+        """How well a layer's distances over all states fit the metric."""
+        alive = np.ptp(layer, axis=0).any()
+        misfit = stress(pdist(layer), self.all_references["r_dfix"]) if alive else 1.0
+        return {"r_dfix": correlations(layer, self.all_references)["r_dfix"], "stress": misfit}
 
     def is_optimal(self, actions: NDArray[np.int64]) -> bool:
         return bool(self.optimal[np.arange(len(actions)), actions][self.mdp.live].all())

@@ -7,11 +7,12 @@ from scipy.spatial.distance import pdist, squareform
 
 from statemetric.envs.wrappers import ENCODINGS
 from statemetric.experiments.albers.domains import chosen, correlations, domain
-from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim, matches
+from statemetric.experiments.base import Claim, Request, Row, Runs, claim, matches
 from statemetric.report.figures import grid
 from statemetric.runs.jobs import Job
-from statemetric.scores.agreement import stress
 
+SOURCE = "Albers et al. 2021, Table 2 and footnote 8"
+QUESTION = "How well does each input encoding already match the metric?"
 TABLE_2 = {"N": 0.251, "OH": 0.087, "O": 0.015}
 FOOTNOTE_8 = {"q_same": 0.175, "q_different": 0.333, "dfix_same": 0.141, "dfix_different": 0.144}
 
@@ -35,8 +36,7 @@ def run(env: str, encoding: str) -> list[Row]:
     means = _by_optimal_action(squareform(pdist(ground.q_star[live], "chebyshev")), actions)
     means += _by_optimal_action(ground.metric.distances[np.ix_(live, live)], actions)
     row: Row = {"domain": env, "encoding": encoding, "seed": 0}
-    row |= correlations(d.mdp.observations, d.all_references)
-    row["stress"] = stress(pdist(d.mdp.observations), d.all_references["r_dfix"])
+    row |= correlations(d.mdp.observations, d.all_references) | d.match(d.mdp.observations)
     return [row | dict(zip(FOOTNOTE_8, means, strict=True))]
 
 
@@ -88,14 +88,3 @@ def figure(runs: Runs) -> Figure:
     right.set(title="Mean distance, by optimal action")
     left.legend(frameon=False)
     return result
-
-
-EXPERIMENT = Experiment(
-    "encodings",
-    "Albers et al. 2021, Table 2 and footnote 8",
-    "How well does each input encoding already match the metric?",
-    jobs,
-    claims,
-    figure,
-    takes_env=True,
-)

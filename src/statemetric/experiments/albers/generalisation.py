@@ -5,16 +5,18 @@ from itertools import product
 
 import numpy as np
 from matplotlib.figure import Figure
-from scipy.spatial.distance import pdist
 
 from statemetric.experiments.albers import domains
-from statemetric.experiments.albers.domains import chosen, correlations, domain, set_up, set_ups
+from statemetric.experiments.albers.domains import chosen, domain, set_up, set_ups
 from statemetric.experiments.albers.phases import t_sne
-from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim, untestable
+from statemetric.experiments.base import Claim, Request, Row, Runs, claim, untestable
 from statemetric.report.figures import band, grid, no_ticks
 from statemetric.runs.jobs import Job
-from statemetric.scores.agreement import stress
 
+SOURCE = "Albers et al. 2021, Figs. 3 and 4"
+QUESTION = (
+    "Does the bisimulation loss help with values of an irrelevant feature never seen in training?"
+)
 SIZES = (10, 20, 65)
 INTERVALS = (1, 2, 4, 6, 8, 10, 25, 50, 100, 500, 1000)
 MODERATE, LARGE, HUGE = (2, 4, 6, 8, 10), (25, 50, 100), (500, 1000)
@@ -29,13 +31,8 @@ def run(
     agent, rng = d.agent(hidden, episodes, seed, loss, units), np.random.default_rng(seed)
     agent.advance(agent.settings.steps)
     w, live, layer = agent.weights, np.flatnonzero(ground.mdp.live), agent.hidden()
-    row: Row = {"domain": env, "hidden": hidden, "loss": loss, "seed": seed} | set_up(
-        units, episodes
-    )
-    row["r_dfix"] = correlations(layer, d.all_references)["r_dfix"]
-    row["stress"] = (
-        stress(pdist(layer), d.all_references["r_dfix"]) if np.ptp(layer, axis=0).any() else 1.0
-    )
+    row: Row = {"domain": env, "hidden": hidden, "loss": loss, "seed": seed}
+    row |= set_up(units, episodes) | d.match(layer)
     for interval in INTERVALS:
         features = rng.uniform(0, interval * (domains.FEATURE_VALUES - 1), (SAMPLES, 1, 1))
         # Each state's own input is folded into the bias, which leaves the feature as the only one.
@@ -70,17 +67,8 @@ def baselines(env: str, updates: int, seed: int) -> list[Row]:
             loss((inputs @ weights).relu()).backward()
             optimiser.step()
         layers[name] = (inputs @ weights).relu().detach().numpy()
-    return [
-        {
-            "domain": env,
-            "hidden": k,
-            "loss": name,
-            "seed": seed,
-            "r_dfix": correlations(z, d.all_references)["r_dfix"],
-            "stress": stress(pdist(z), truth),
-        }
-        for name, z in layers.items()
-    ]
+    row = {"domain": env, "hidden": k}
+    return [row | {"loss": name, "seed": seed} | d.match(z) for name, z in layers.items()]
 
 
 def jobs(request: Request) -> list[Job]:
@@ -100,58 +88,29 @@ def jobs(request: Request) -> list[Job]:
 
 
 def claims(runs: Runs) -> list[Claim]:
-    def optimal(intervals: Sequence[int]) -> list[str]:
-        return [f"optimal_{i}" for i in intervals]
+    def gain(intervals: Sequence[int], size: object, own: str = "decayed", **other: object) -> Row:
+        """In points of optimal actions, over the runs that differ by `other`."""
+        keys = [f"optimal_{i}" for i in intervals]
+        return runs.difference(keys, {"hidden": size, "loss": own}, **other)
 
-    def decayed(hidden: object) -> Row:
-        return {"hidden": hidden, "loss": "decayed"}
-
+    found = []
+    for span, size in product((MODERATE, LARGE), SIZES[:2]):
+        text = f"Size {size}: the decayed loss helps on intervals {span[0]} to {span[-1]}"
+        points = gain(span, size, loss="none")
+        found.append(claim(f"{text} (points of optimal actions)", "better", points, above=0))
+    text = "The decayed loss hurts on intervals 500 and 1000"
+    found.append(claim(text, "worse", gain(HUGE, SIZES, loss="none"), below=0))
+    text = "With the decayed loss, size 65 does worse than 10 and 20 on intervals 25 to 100"
+    found.append(claim(text, "worse", gain(LARGE, 65, hidden=SIZES[:2]), below=0))
+    text = "Size 65: keeping the loss beats decaying it on intervals 25 to 100"
+    found.append(claim(text, "advised", gain(LARGE, 65, "kept", loss="decayed"), above=0))
+    text = "Size 10: the decayed loss raises the final r_dfix"
+    rise = runs.difference(["r_dfix"], {"hidden": 10, "loss": "decayed"}, loss="none")
+    found.append(claim(text, "higher", rise, above=0))
+    text = "Eq. 4 fits the metric better than the direct loss of equal weight (r_dfix)"
     targets, direct = (runs.where(loss=name).by_seed("r_dfix") for name in ("targets", "direct"))
-    return [
-        *(
-            claim(
-                f"Size {h}: the decayed loss helps on intervals {span[0]} to {span[-1]} "
-                "(points of optimal actions)",
-                "better",
-                runs.difference(optimal(span), decayed(h), loss="none"),
-                above=0,
-            )
-            for span, h in product((MODERATE, LARGE), SIZES[:2])
-        ),
-        claim(
-            "The decayed loss hurts on intervals 500 and 1000",
-            "worse",
-            runs.difference(optimal(HUGE), decayed(SIZES), loss="none"),
-            below=0,
-        ),
-        claim(
-            "With the decayed loss, size 65 does worse than 10 and 20 on intervals 25 to 100",
-            "worse",
-            runs.difference(optimal(LARGE), decayed(65), hidden=SIZES[:2]),
-            below=0,
-        ),
-        claim(
-            "Size 65: keeping the loss beats decaying it on intervals 25 to 100",
-            "advised",
-            runs.difference(optimal(LARGE), {"hidden": 65, "loss": "kept"}, loss="decayed"),
-            above=0,
-        ),
-        claim(
-            "Size 10: the decayed loss raises the final r_dfix",
-            "higher",
-            runs.difference(["r_dfix"], decayed(10), loss="none"),
-            above=0,
-        ),
-        untestable(
-            claim(
-                "Eq. 4 fits the metric better than the direct loss of equal weight (r_dfix)",
-                "better",
-                targets - direct,
-                above=0,
-            ),
-            "the two differ only in weight, which the paper does not give",
-        ),
-    ]
+    reason = "the two differ only in weight, which the paper does not give"
+    return [*found, untestable(claim(text, "better", targets - direct, above=0), reason)]
 
 
 def figure(runs: Runs) -> Figure:
@@ -175,14 +134,3 @@ def figure(runs: Runs) -> Figure:
         )
         no_ticks(panel)
     return result
-
-
-EXPERIMENT = Experiment(
-    "generalisation",
-    "Albers et al. 2021, Figs. 3 and 4",
-    "Does the bisimulation loss help with values of an irrelevant feature never seen in training?",
-    jobs,
-    claims,
-    figure,
-    takes_env=True,
-)

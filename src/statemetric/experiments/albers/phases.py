@@ -12,12 +12,14 @@ from scipy.spatial.distance import pdist
 from statemetric.experiments.albers import domains, subjects
 from statemetric.experiments.albers.domains import correlations, domain
 from statemetric.experiments.albers.subjects import HISTORIES, SETTINGS, USUAL
-from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim, untestable
+from statemetric.experiments.base import Claim, Request, Row, Runs, claim, untestable
 from statemetric.mdp.values import optimal_q
 from statemetric.report.figures import band, grid, no_ticks
 from statemetric.runs.jobs import Job
 from statemetric.scores.agreement import pearson
 
+SOURCE = "Albers et al. 2021, Fig. 1"
+QUESTION = "What does a DQN's hidden layer group states by, as training goes on?"
 N_EVALS, HORIZONS = 60, range(1, 7)
 MILESTONES = ("goal", "optimal", "converged")
 MOMENTS = ("at the start", "before update 1", "before update 2", "peak r_dfix", "at the end")
@@ -168,14 +170,3 @@ def figure(runs: Runs) -> Figure:
                 panel.scatter(*np.array(own[0]["_t_sne"][i]).T, c=own[0]["_values"], s=7)
                 panel.set_title(MOMENTS[i], fontsize=9)
     return result
-
-
-EXPERIMENT = Experiment(
-    "phases",
-    "Albers et al. 2021, Fig. 1",
-    "What does a DQN's hidden layer group states by, as training goes on?",
-    jobs,
-    claims,
-    figure,
-    takes_env=True,
-)

@@ -7,10 +7,12 @@ from matplotlib.figure import Figure
 
 from statemetric.envs.wrappers import ENCODINGS
 from statemetric.experiments.albers.domains import chosen, correlations, domain, set_up, set_ups
-from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim
+from statemetric.experiments.base import Claim, Request, Row, Runs, claim
 from statemetric.report.figures import band, grid
 from statemetric.runs.jobs import Job
 
+SOURCE = "Albers et al. 2021, Fig. 5"
+QUESTION = "Which frozen hidden layers still serve when the dynamics change?"
 TINY, MODERATE, LARGE = (3, 4), (10, 15, 20), (45, 60)
 SIZES = (*TINY, 6, *MODERATE, 30, *LARGE)
 N_EVALS = 20
@@ -45,57 +47,34 @@ def jobs(request: Request) -> list[Job]:
 
 
 def claims(runs: Runs) -> list[Claim]:
-    def excess(first: Row, **second: object) -> dict[str, np.ndarray]:
-        """The error of the runs that `first` names, less that of those that differ by `second`."""
-        return runs.difference(["error"], {"loss": "none"} | first, **second)
-
-    def effect(hidden: object) -> dict[str, np.ndarray]:
-        return excess({"hidden": hidden, "loss": "decayed"}, loss="none")
+    def lower(text: str, first: Row, **second: object) -> Claim:
+        """The runs that `first` names have a lower error than those that differ by `second`."""
+        excess = runs.difference(["error"], {"loss": "none"} | first, **second)
+        return claim(text, "lower", excess, below=0)
 
     def trend(key: str) -> dict[str, np.ndarray]:
         plain = runs.where(loss="none", hidden=SIZES[3:])
         return plain.sweep(lambda own: own.by_seed(lambda r: r.correlation(key, "error")))
 
-    return [
-        *(
-            claim(
-                f"{e}: large layers transfer better than moderate ones (difference in L1 error)",
-                "lower",
-                excess({"encoding": e, "hidden": LARGE}, hidden=MODERATE),
-                below=0,
-            )
-            for e in ("N", "OH")
-        ),
-        claim(
-            "O: moderate layers transfer better than large ones",
-            "lower",
-            excess({"encoding": "O", "hidden": MODERATE}, hidden=LARGE),
-            below=0,
-        ),
-        claim(
-            "Large layers transfer better with O than with N and OH",
-            "lower",
-            excess({"encoding": "O", "hidden": LARGE}, encoding=("N", "OH")),
-            below=0,
-        ),
-        claim(
-            "Layers closer to Q* transfer worse (correlation of r_Q* with the error)",
-            "positive",
-            trend("r_q"),
-            above=0,
-        ),
-        claim(
-            "Layers closer to the metric transfer better (correlation of r_dfix with the error)",
-            "negative",
-            trend("r_dfix"),
-            below=0,
-        ),
-        claim("The loss lowers the error at sizes 10 to 60", "lower", effect(SIZES[3:]), below=0),
-        *(
-            claim(f"The loss raises the error at size {n}", "not lower", effect(n), above=0)
-            for n in TINY
-        ),
+    text = "large layers transfer better than moderate ones (difference in L1 error)"
+    found = [
+        lower(f"{e}: {text}", {"encoding": e, "hidden": LARGE}, hidden=MODERATE)
+        for e in ("N", "OH")
     ]
+    text = "O: moderate layers transfer better than large ones"
+    found.append(lower(text, {"encoding": "O", "hidden": MODERATE}, hidden=LARGE))
+    text = "Large layers transfer better with O than with N and OH"
+    found.append(lower(text, {"encoding": "O", "hidden": LARGE}, encoding=("N", "OH")))
+    text = "Layers closer to Q* transfer worse (correlation of r_Q* with the error)"
+    found.append(claim(text, "positive", trend("r_q"), above=0))
+    text = "Layers closer to the metric transfer better (correlation of r_dfix with the error)"
+    found.append(claim(text, "negative", trend("r_dfix"), below=0))
+    text = "The loss lowers the error at sizes 10 to 60"
+    found.append(lower(text, {"hidden": SIZES[3:], "loss": "decayed"}, loss="none"))
+    for n in TINY:
+        effect = runs.difference(["error"], {"hidden": n, "loss": "decayed"}, loss="none")
+        found.append(claim(f"The loss raises the error at size {n}", "not lower", effect, above=0))
+    return found
 
 
 def figure(runs: Runs) -> Figure:
@@ -120,14 +99,3 @@ def figure(runs: Runs) -> Figure:
     for panel in (by_size[0][0], by_time[0]):
         panel.legend(frameon=False, fontsize=7)
     return result
-
-
-EXPERIMENT = Experiment(
-    "transfer",
-    "Albers et al. 2021, Fig. 5",
-    "Which frozen hidden layers still serve when the dynamics change?",
-    jobs,
-    claims,
-    figure,
-    takes_env=True,
-)

@@ -7,8 +7,7 @@ from typing import Any
 
 from statemetric.agents.evaluation import Baselines
 from statemetric.agents.observations import Representation
-from statemetric.comparison import naming
-from statemetric.comparison.methods import ComparedMethod, Offline, Skipped
+from statemetric.comparison.methods import ComparedMethod, MethodLike, Offline, compared_method
 from statemetric.comparison.store import LIBRARIES
 from statemetric.comparison.trial import run_trial
 from statemetric.experiments.base import Row
@@ -24,11 +23,9 @@ BUDGETS["paper"] = (200_000, 10_000, 3.0, 8)
 START = {"batch": 128, "rate": 3e-3, "value_weight": 1, "standardise": "whiten"}
 
 
-def with_tuning(
-    name: str, method: naming.MethodLike, tuned: Mapping[str, Any] | None
-) -> ComparedMethod:
+def with_tuning(name: str, method: MethodLike, tuned: Mapping[str, Any] | None) -> ComparedMethod:
     """Every method learns offline. `tuned` fills in the settings that the user left open."""
-    made = naming.compared(name, method)
+    made = compared_method(name, method)
     if type(made) is Offline and made.role is None and tuned is not None:
         return Offline(with_defaults(made.method, {**START, **tuned}))
     return made
@@ -50,16 +47,12 @@ def run(
     steps, updates, effort, agents = BUDGETS[scale]
     plan, agent = plan_of(world, steps, updates, effort, seed), agent_of(world, effort, agents)
     row: Row = {"world": world, "method": method, "seed": seed}
-    obstacle, task = compared.obstacle(plan, agent), plan.task
-    trial = (
-        Skipped(obstacle) if obstacle else run_trial(plan, agent, method, compared, seed, device)
-    )
-    if isinstance(trial, Skipped):
-        return [row | {"skipped": trial.reason}]
-    encoder = trial.encoder(compared.network)
+    trial = compared.obstacle(plan, agent) or run_trial(plan, agent, method, compared, seed, device)
+    if isinstance(trial, str):
+        return [row | {"skipped": trial}]
+    encoder, task = trial.encoder(compared.network), plan.task
     made = Representation(encoder.encode) if encoder else compared.make(plan, seed, device)
     assert task is not None
-    assert not isinstance(made, Skipped)
     # Distractors change no return, so the underlying MDP gives the baselines exactly.
     known = (
         Baselines.exact(task.mdp, task.episode_steps) if task.mdp else Baselines.of(task, effort, 0)

@@ -9,13 +9,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
-from statemetric.comparison import naming
-from statemetric.comparison.methods import ComparedMethod, Offline, Oracle
+from statemetric.comparison.methods import (
+    CONTROLS,
+    ComparedMethod,
+    MethodLike,
+    Methods,
+    Offline,
+    Oracle,
+    by_name,
+    compared_method,
+)
 from statemetric.comparison.ranking import Ranking
 from statemetric.comparison.verdict import LEARNED_SHARE
 from statemetric.errors import InputError, notice
-from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim, verdict
+from statemetric.experiments.base import Claim, Request, Row, Runs, claim, verdict
 from statemetric.experiments.buffer_only import entry
 from statemetric.experiments.buffer_only.environments import ALL_ENVS, ENVS
 from statemetric.experiments.buffer_only.tuning import CHOSEN, OURS, TUNED
@@ -26,6 +35,8 @@ from statemetric.methods import registry
 from statemetric.report.figures import COLOURS, as_text, grid
 from statemetric.runs.jobs import Job
 
+SOURCE = "statemetric"
+QUESTION = "Which method makes the best encoder from a buffer alone?"
 RAW = ("raw", "raw-replay")
 ROWS = (*RAW, "random", *TUNED)
 # Ours with one term removed, in the environments with distractors.
@@ -54,7 +65,7 @@ class Standing(NamedTuple):
 
 
 def leaderboard(
-    methods: naming.Methods | None = None,
+    methods: Methods | None = None,
     *,
     scale: str = "standard",
     seed: int = 0,
@@ -83,7 +94,7 @@ def leaderboard(
         random policy's (0) to an optimal one's (1), its `interval`, the `rank`, and the methods
         that it is significantly `ahead_of` and `behind`.
     """
-    request = Request(scale, seed, None, device, None if methods is None else naming.named(methods))
+    request = Request(scale, seed, None, device, None if methods is None else by_name(methods))
     with tempfile.TemporaryDirectory() as scratch:
         how: dict[str, Any] = {"workers": workers, "cluster": cluster, "resume": resume}
         runs, _ = reproduce("leaderboard", request, Path(out or scratch), force=force, **how)
@@ -107,12 +118,12 @@ def run(
     return [row | {"command": flags and command}]
 
 
-def _arguments(name: str, given: naming.MethodLike) -> dict[str, Any]:
+def _arguments(name: str, given: MethodLike) -> dict[str, Any]:
     """Ours start from their tuned settings, and can be named on a command line."""
-    compared, flags = naming.compared(name, given), None
+    compared, flags = compared_method(name, given), None
     if isinstance(compared, Oracle):
         raise InputError("The leaderboard ranks encoders of observations. Leave factors out.")
-    if isinstance(given, str) and given in naming.CONTROLS:
+    if isinstance(given, str) and given in CONTROLS:
         flags = f"--methods {given}"
     elif type(compared) is Offline and type(own := compared.method) in registry.METHODS.values():
         settings = [f"--set={own.name}.{key}={v}" for key, v in sorted(changed(own).items())]
@@ -121,42 +132,42 @@ def _arguments(name: str, given: naming.MethodLike) -> dict[str, Any]:
     return {"method": name, "compared": compared, "flags": flags}
 
 
-def _table(request: Request, world: str) -> dict[str, naming.MethodLike]:
+def _table(request: Request, env: str) -> dict[str, MethodLike]:
     if request.methods is not None:
         return dict(request.methods)
     usual = request.pick((*RAW, "acro", OURS), ROWS, ROWS)
-    table = naming.named(request.choose("method", usual, {*registry.METHODS, *RAW}))
-    if world in NOISY and request.scale != "quick":
+    table = by_name(request.choose("method", usual, {*registry.METHODS, *RAW}))
+    if env in NOISY and request.scale != "quick":
         table |= {name: registry.method(OURS, **less) for name, less in ABLATIONS.items()}
     return table
 
 
 def jobs(request: Request) -> list[Job]:
-    shared = {"scale": request.scale, "device": request.device}
     return [
         Job(
             run,
-            shared | row | {"world": world, "seed": seed},
+            request.compute | row | {"world": env, "seed": seed},
             row["compared"].local,
-            f"{row['method']} in {world}",
+            f"{row['method']} in {env}",
         )
         for seed in request.seeds(5, 10)[: request.pick(1, None, None)]
-        for world in request.choose("world", ENVS, ALL_ENVS)
-        for row in starmap(_arguments, _table(request, world).items())
+        for env in request.choose("world", ENVS, ALL_ENVS)
+        for row in starmap(_arguments, _table(request, env).items())
     ]
 
 
-def standings(runs: Runs, world: str) -> dict[str, Standing]:
+def _learning(seeds: Runs) -> NDArray[np.float64]:
+    return np.array([entry.share_of_best(row, "learning") for row in seeds])
+
+
+def standings(runs: Runs, env: str) -> dict[str, Standing]:
     """By `compare`'s ranking. A method that failed for any seed is left out."""
-    here = runs.where(world=world)
+    here = runs.where(world=env)
     own = {name: here.where(method=name) for name in here.distinct("method")}
     own = {name: seeds for name, seeds in own.items() if not any(r.get("skipped") for r in seeds)}
     if not own:
         return {}
-    shares = {
-        name: [[entry.share_of_best(row, "learning")] for row in seeds]
-        for name, seeds in own.items()
-    }
+    shares = {name: _learning(seeds)[:, None] for name, seeds in own.items()}
     with_unseen = all(row["unseen"] is not None for seeds in own.values() for row in seeds)
     unseen = {name: seeds.column("unseen")[:, None] for name, seeds in own.items() if with_unseen}
     ranking = Ranking.of(shares, unseen)
@@ -181,46 +192,41 @@ def decides(table: dict[str, Standing]) -> bool:
     return "random" not in table or bool(table["random"].behind)
 
 
-def _goals(runs: Runs, name: str, world: str) -> Iterator[Claim]:
+def _goals(runs: Runs, name: str, env: str) -> Iterator[Claim]:
     """Those that the table has the methods for. A tie does not count for what has not learned."""
-    table, seeds = standings(runs, world), runs.where(world=world, method=name)
+    table, seeds = standings(runs, env), runs.where(world=env, method=name)
     if (own := table.get(name)) is None:
         return
     rivals = {*table} - {name, *ABLATIONS}
-    if world in NOISY or name != OURS:
+    if env in NOISY or name != OURS:
         level = own.mean > LEARNED_SHARE and not rivals & {*own.behind}
-        yield _claim(f"{world}: {name} is above or level with every other method", own, level)
-    if world in NOISY and {*RAW} <= rivals:
-        text = f"{world}: {name} is clearly above both raw baselines"
+        yield _claim(f"{env}: {name} is above or level with every other method", own, level)
+    if env in NOISY and {*RAW} <= rivals:
+        text = f"{env}: {name} is clearly above both raw baselines"
         yield _claim(text, own, {*RAW} <= {*own.ahead_of})
-    if world == UNCONTROLLABLE and "acro" in rivals:
-        yield _claim(f"{world}: {name} is clearly above acro", own, "acro" in own.ahead_of)
-    if world in NOISY:
-        text = f"{world}: {name}'s nearest latent is right over {LEAST_NEAREST:.0%} of the time"
+    if env == UNCONTROLLABLE and "acro" in rivals:
+        yield _claim(f"{env}: {name} is clearly above acro", own, "acro" in own.ahead_of)
+    if env in NOISY:
+        text = f"{env}: {name}'s nearest latent is right over {LEAST_NEAREST:.0%} of the time"
         yield claim(text, None, seeds.column("nearest"), above=LEAST_NEAREST)
-        text = f"{world}: its rank correlation with path length is over {LEAST_RANK}"
+        text = f"{env}: its rank correlation with path length is over {LEAST_RANK}"
         yield claim(text, None, seeds.column("steps_apart"), above=LEAST_RANK)
-    if world in CLEAN and "raw" in rivals:
-        ours, raw = (
-            np.array(
-                [entry.share_of_best(r, "learning") for r in runs.where(world=world, method=m)]
-            )
-            for m in (name, "raw")
-        )
-        text = f"{world}: {name} is less than {MOST_BELOW_RAW} below raw (its lead)"
-        yield claim(text, None, ours - raw, above=-MOST_BELOW_RAW)
+    if env in CLEAN and "raw" in rivals:
+        lead = _learning(seeds) - _learning(runs.where(world=env, method="raw"))
+        text = f"{env}: {name} is less than {MOST_BELOW_RAW} below raw (its lead)"
+        yield claim(text, None, lead, above=-MOST_BELOW_RAW)
 
 
 def claims(runs: Runs) -> list[Claim]:
     """About our method, and any that the user added."""
-    for name, world, why in {(r["method"], r["world"], r.get("skipped")): 0 for r in runs}:
+    for name, env, why in {(r["method"], r["world"], r.get("skipped")): 0 for r in runs}:
         if why:
-            notice(f"Left out {name} in {world}: {why}")
+            notice(f"Left out {name} in {env}: {why}")
     tested = [n for n in runs.distinct("method") if n == OURS or n not in (*ROWS, *ABLATIONS)]
-    found = [goal for name in tested for world in ENVS for goal in _goals(runs, name, world)]
-    for world in ENVS:
-        if untrained := (table := standings(runs, world)).get("random"):
-            text = f"{world} is informative: an untrained network is clearly behind"
+    found = [goal for name in tested for env in ENVS for goal in _goals(runs, name, env)]
+    for env in ENVS:
+        if untrained := (table := standings(runs, env)).get("random"):
+            text = f"{env} is informative: an untrained network is clearly behind"
             found.append(_claim(text, untrained, decides(table)))
     return found
 
@@ -229,13 +235,13 @@ def figure(runs: Runs) -> Figure:
     result, axes = grid(2, 4, 2.8, 3.8, sharey=True)
     names = runs.distinct("method")
     colours = {name: COLOURS[name == OURS or 2 * (name in ABLATIONS)] for name in names}
-    for world, panel in zip(ENVS, axes.flat, strict=False):
-        for name, own in (table := standings(runs, world)).items():
+    for env, panel in zip(ENVS, axes.flat, strict=False):
+        for name, own in (table := standings(runs, env)).items():
             colour, row = colours[name], names.index(name)
             panel.plot(own.interval or [own.mean] * 2, [row] * 2, color=colour)
             panel.plot(own.mean, row, "o", color=colour, markersize=4)
-        unit = " (points)" if isinstance(ENVS[world].source, str) else ""
-        panel.set_title(world + unit + ("" if decides(table) else ": uninformative"), fontsize=10)
+        unit = " (points)" if isinstance(ENVS[env].source, str) else ""
+        panel.set_title(env + unit + ("" if decides(table) else ": uninformative"), fontsize=10)
     for row, name in enumerate(names):
         right = [r.get("nearest") or 0 for r in runs.where(method=name, world=NOISY)]
         axes[-1, -1].barh(row, np.mean(right), color=colours[name])
@@ -246,14 +252,3 @@ def figure(runs: Runs) -> Figure:
         "area under the learning curve, from a random policy (0) to an optimal one (1)", fontsize=10
     )
     return result
-
-
-EXPERIMENT = Experiment(
-    "leaderboard",
-    "statemetric",
-    "Which method makes the best encoder from a buffer alone?",
-    jobs,
-    claims,
-    figure,
-    takes_methods=True,
-)

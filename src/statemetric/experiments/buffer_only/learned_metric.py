@@ -1,5 +1,7 @@
 """The learned metric against the exact one of the same kind, by estimator and size of buffer."""
 
+from operator import itemgetter
+
 import numpy as np
 from matplotlib.figure import Figure
 
@@ -7,7 +9,7 @@ from statemetric import sources
 from statemetric.buffers.buffer import Buffer
 from statemetric.errors import InputError
 from statemetric.estimates.learning import learn_metric
-from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim
+from statemetric.experiments.base import Claim, Request, Row, Runs, claim
 from statemetric.experiments.buffer_only.environments import door_and_key, gridworld
 from statemetric.metrics.solve import bisimulation_metric
 from statemetric.report.figures import band, grid
@@ -15,6 +17,8 @@ from statemetric.runs.jobs import Job
 from statemetric.scores.agreement import agreement
 from statemetric.scores.references import Reference, estimated, pairs_among
 
+SOURCE = "statemetric"
+QUESTION = "How close does a metric learned from a buffer come to the exact one?"
 MDPS = {
     "gridworld": gridworld,
     "frozenlake": lambda: sources.load_mdp("FrozenLake8x8-v1"),
@@ -51,8 +55,8 @@ def jobs(request: Request) -> list[Job]:
     sizes = request.pick(SIZES[:1], SIZES, (*SIZES, 1_000_000))
     shared = {"updates": request.pick(2, 3000, 30_000), "device": request.device}
     return [
-        Job(run, shared | {"world": world, "estimator": estimator, "rows": rows, "seed": seed})
-        for world in list(MDPS)[: request.pick(2, None, None)]
+        Job(run, shared | {"world": env, "estimator": estimator, "rows": rows, "seed": seed})
+        for env in list(MDPS)[: request.pick(2, None, None)]
         for seed in request.seeds(3, 10)
         for estimator, chosen in (("table", sizes), ("network", sizes[-1:]))
         for rows in chosen
@@ -63,39 +67,27 @@ def claims(runs: Runs) -> list[Claim]:
     largest = runs.where(rows=max(runs.distinct("rows")))
     return [
         claim(
-            f"The {estimator}'s Spearman correlation is within {WITHIN} of its cap in {world}",
+            f"The {estimator}'s Spearman correlation is within {WITHIN} of its cap in {env}",
             None,
-            largest.where(world=world, estimator=estimator).by_seed("gap"),
+            largest.where(world=env, estimator=estimator).by_seed("gap"),
             below=WITHIN,
         )
         for estimator in ("table", "network")
-        for world in runs.distinct("world")
+        for env in runs.distinct("world")
     ]
 
 
 def figure(runs: Runs) -> Figure:
     envs = runs.distinct("world")
     result, axes = grid(1, len(envs), 2.7, 2.6, sharey=True)
-    for world, panel in zip(envs, axes.flat, strict=True):
+    for env, panel in zip(envs, axes.flat, strict=True):
         for estimator in ("table", "network"):
-            if own := Runs(sorted(runs.where(world=world, estimator=estimator), key=_size)):
+            if own := Runs(
+                sorted(runs.where(world=env, estimator=estimator), key=itemgetter("rows"))
+            ):
                 band(panel, *own.against("rows", "gap"), estimator, marker="o")
         panel.axhline(WITHIN, color="grey", linestyle=":")
-        panel.set(xscale="log", xlabel="steps in the buffer", title=world)
+        panel.set(xscale="log", xlabel="steps in the buffer", title=env)
     axes[0, 0].set(ylabel="Spearman: gap to the cap", ylim=(-0.05, 0.8))
     axes[0, 0].legend(fontsize=8)
     return result
-
-
-def _size(row: Row) -> int:
-    return row["rows"]
-
-
-EXPERIMENT = Experiment(
-    "learned-metric",
-    "statemetric",
-    "How close does a metric learned from a buffer come to the exact one?",
-    jobs,
-    claims,
-    figure,
-)

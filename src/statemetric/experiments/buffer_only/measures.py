@@ -40,9 +40,7 @@ def against_states(latents: NDArray[Any], held_out: Buffer, mdp: MDP) -> dict[st
     Observations of one episode share their distractors, so only pairs from two episodes count;
     and for the correlation only states that a path connects.
     """
-    assert held_out.states is not None
-    assert held_out.episode_starts is not None
-    states, episodes = held_out.states, held_out.episode_starts.cumsum()
+    states, episodes = np.asarray(held_out.states), np.cumsum(np.asarray(held_out.episode_starts))
     apart, other = cdist(latents, latents), episodes[:, None] != episodes
     met_again = (other & (states[:, None] == states)).any(1)
     right = states[np.where(other, apart, np.inf).argmin(1)] == states

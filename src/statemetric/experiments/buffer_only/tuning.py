@@ -1,19 +1,18 @@
-"""The leaderboard's settings: four tries for every method, in other environments, on another seed.
-
-A winner of its own runs cannot fail, so this experiment makes no claims.
-"""
+"""The leaderboard's settings: four tries per method, in other environments, on another seed."""
 
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from statemetric.experiments.base import Experiment, Request, Runs
+from statemetric.experiments.base import Claim, Request, Runs
 from statemetric.experiments.buffer_only.entry import run, share_of_best, with_tuning
 from statemetric.experiments.buffer_only.environments import ALL_ENVS, TUNING_ENVS
 from statemetric.report.figures import grid
 from statemetric.runs.jobs import Job
 
+SOURCE = "statemetric"
+QUESTION = "Which settings does each method take to the leaderboard?"
 FIRST_SEED = 101
 OURS = "controllable"
 # Each family of methods is there by at least one member. The others run when named.
@@ -48,12 +47,11 @@ def tried_settings(method: str) -> list[dict[str, Any]]:
 
 
 def jobs(request: Request) -> list[Job]:
-    shared = {"scale": request.scale, "seed": FIRST_SEED + request.seed, "device": request.device}
+    shared = request.compute | {"seed": FIRST_SEED + request.seed}
+    envs = request.choose("world", [*TUNING_ENVS][: request.pick(1, None, None)], ALL_ENVS)
     return [
-        Job(run, shared | {"world": world, "method": m, "compared": with_tuning(m, m, settings)})
-        for world in request.choose(
-            "world", [*TUNING_ENVS][: request.pick(1, None, None)], ALL_ENVS
-        )
+        Job(run, shared | {"world": env, "method": m, "compared": with_tuning(m, m, settings)})
+        for env in envs
         for m in request.choose("method", request.pick((OURS,), TUNED, TUNED), OWN_CHANGE)
         for settings in tried_settings(m)
     ]
@@ -64,6 +62,11 @@ def merits(runs: Runs, method: str) -> list[float]:
     own = runs.where(method=method)
     shares = [0.0 if row.get("skipped") else share_of_best(row, "learning") for row in own]
     return np.reshape(shares, (-1, len(TRIED))).mean(0).tolist()
+
+
+def claims(runs: Runs) -> list[Claim]:
+    """None, since a winner of its own runs cannot fail."""
+    return []
 
 
 def figure(runs: Runs) -> Figure:
@@ -78,13 +81,3 @@ def figure(runs: Runs) -> Figure:
     panel.invert_yaxis()
     panel.legend(fontsize=8)
     return result
-
-
-EXPERIMENT = Experiment(
-    "leaderboard-tuning",
-    "statemetric",
-    "Which settings does each method take to the leaderboard?",
-    jobs,
-    lambda runs: [],
-    figure,
-)

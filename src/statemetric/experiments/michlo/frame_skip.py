@@ -7,12 +7,14 @@ from matplotlib.figure import Figure
 from statemetric.buffers.collecting import collect_from
 from statemetric.buffers.overlap import FLAT_ABOVE, overlap
 from statemetric.envs.wrappers import FrameSkip
-from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim, job_grid
+from statemetric.experiments.base import Claim, Request, Row, Runs, claim, job_grid
 from statemetric.experiments.michlo.squares import rank_correlation
 from statemetric.methods.training import train_encoder
 from statemetric.report.figures import band, grid
 from statemetric.runs.jobs import Job
 
+SOURCE = "Michlo et al. 2022, conclusion"
+QUESTION = "Does the overlap check flip where a VAE stops working?"
 SKIPS = (1, 2, 4, 6, 8)
 
 
@@ -47,9 +49,8 @@ def run(skip: int, scale: str, seed: int, device: str) -> list[Row]:
 
 
 def jobs(request: Request) -> list[Job]:
-    fixed = {"scale": request.scale, "device": request.device}
     skips = request.pick((1, 8), SKIPS, tuple(range(1, 9)))
-    return job_grid(run, fixed, seed=request.seeds(3, 10), skip=skips)
+    return job_grid(run, request.compute, seed=request.seeds(3, 10), skip=skips)
 
 
 def claims(runs: Runs) -> list[Claim]:
@@ -87,13 +88,3 @@ def figure(runs: Runs) -> Figure:
     for panel in (left, right):
         panel.legend(frameon=False)
     return result
-
-
-EXPERIMENT = Experiment(
-    "frame-skip",
-    "Michlo et al. 2022, conclusion",
-    "Does the overlap check flip where a VAE stops working?",
-    jobs,
-    claims,
-    figure,
-)

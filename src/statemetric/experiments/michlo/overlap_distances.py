@@ -5,10 +5,13 @@ from matplotlib.figure import Figure
 from scipy.spatial.distance import pdist, squareform
 
 from statemetric.envs.xysquares import draw_squares
-from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim
+from statemetric.experiments.base import Claim, Request, Row, Runs, claim
 from statemetric.report.figures import grid, no_ticks
 from statemetric.runs.jobs import Job
 from statemetric.scores.agreement import stress
+
+SOURCE = "Michlo et al. 2022, Fig. 2a"
+QUESTION = "Does pixel distance follow the true distance as the steps grow?"
 
 
 def run(step_size: int) -> list[Row]:
@@ -62,13 +65,3 @@ def figure(runs: Runs) -> Figure:
     for panel, row in zip(axes[0], runs, strict=True):
         panel.set_title(f"step {row['step_size']}", fontsize=10)
     return result
-
-
-EXPERIMENT = Experiment(
-    "overlap-distances",
-    "Michlo et al. 2022, Fig. 2a",
-    "Does pixel distance follow the true distance as the steps grow?",
-    jobs,
-    claims,
-    figure,
-)

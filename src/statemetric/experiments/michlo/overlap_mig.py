@@ -9,16 +9,7 @@ from numpy.typing import NDArray
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.rows import Lazy
 from statemetric.encoders.networks import pick_device
-from statemetric.experiments.base import (
-    Claim,
-    Experiment,
-    Request,
-    Row,
-    Runs,
-    claim,
-    job_grid,
-    matches,
-)
+from statemetric.experiments.base import Claim, Request, Row, Runs, claim, job_grid, matches
 from statemetric.experiments.michlo.squares import AUTHORS, model
 from statemetric.learn.fitting import fitting_of
 from statemetric.methods import registry
@@ -26,6 +17,8 @@ from statemetric.report.figures import COLOURS, grid
 from statemetric.runs.jobs import Job
 from statemetric.scores.disentanglement import mig
 
+SOURCE = "Michlo et al. 2022, Fig. 2b"
+QUESTION = "Do VAEs disentangle less as observations overlap less?"
 # Read off the paper's fitted curves, for spacings 1 to 8.
 PUBLISHED = {
     "ada-gvae": (0.85, 0.66, 0.42, 0.21, 0.08, 0.03, 0.03, 0.01),
@@ -86,9 +79,10 @@ def run(method: str, spacing: int, scale: str, seed: int, device: str) -> list[R
 
 
 def jobs(request: Request) -> list[Job]:
-    fixed = {"scale": request.scale, "device": request.device}
     spacings = (1, 8) if request.scale == "quick" else range(1, 9)
-    return job_grid(run, fixed, seed=request.seeds(5, 5), method=PUBLISHED, spacing=spacings)
+    return job_grid(
+        run, request.compute, seed=request.seeds(5, 5), method=PUBLISHED, spacing=spacings
+    )
 
 
 def claims(runs: Runs) -> list[Claim]:
@@ -127,13 +121,3 @@ def figure(runs: Runs) -> Figure:
     panel.set(xlabel="spacing (pixels)", ylabel="best MIG during training")
     panel.legend(frameon=False)
     return result
-
-
-EXPERIMENT = Experiment(
-    "overlap-mig",
-    "Michlo et al. 2022, Fig. 2b",
-    "Do VAEs disentangle less as observations overlap less?",
-    jobs,
-    claims,
-    figure,
-)

@@ -11,12 +11,14 @@ from statemetric.agents.compiled import CompiledDQN
 from statemetric.agents.observations import normalised
 from statemetric.agents.settings import DQNSettings, Weights
 from statemetric.agents.unseen import unseen_returns
-from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim
+from statemetric.experiments.base import Claim, Request, Row, Runs, claim, job_grid
 from statemetric.experiments.michlo.squares import IN_THE_PAPER, model, trained
 from statemetric.mdp.values import policy_return
 from statemetric.report.figures import grid
 from statemetric.runs.jobs import Job
 
+SOURCE = "Michlo et al. 2022, Fig. 3b"
+QUESTION = "Which frozen encoder lets a DQN learn soonest?"
 BASELINES = ("true position", "one-hot state")
 ENCODERS = (*IN_THE_PAPER, "Ada-TVAE temporal, actions", *BASELINES)
 EPISODES, EPISODE_STEPS, AGENTS = 300, 500, 5
@@ -60,12 +62,7 @@ def run(encoder: str, scale: str, seed: int, device: str) -> list[Row]:
 
 
 def jobs(request: Request) -> list[Job]:
-    shared = {"scale": request.scale, "device": request.device}
-    return [
-        Job(run, shared | {"encoder": name, "seed": seed})
-        for seed in request.seeds(6, 6)
-        for name in ENCODERS
-    ]
+    return job_grid(run, request.compute, seed=request.seeds(6, 6), encoder=ENCODERS)
 
 
 def _lead(runs: Runs, name: str, rivals: Sequence[str], key: str = "mean") -> NDArray[np.float64]:
@@ -123,13 +120,3 @@ def figure(runs: Runs) -> Figure:
     result.supxlabel("episode")
     result.supylabel("mean return, by Q-network")
     return result
-
-
-EXPERIMENT = Experiment(
-    "triplet-control",
-    "Michlo et al. 2022, Fig. 3b",
-    "Which frozen encoder lets a DQN learn soonest?",
-    jobs,
-    claims,
-    figure,
-)

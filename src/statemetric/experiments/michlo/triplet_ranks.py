@@ -7,22 +7,15 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from scipy.stats import spearmanr
 
-from statemetric.experiments.base import (
-    Claim,
-    Experiment,
-    Request,
-    Row,
-    Runs,
-    claim,
-    job_grid,
-    matches,
-)
+from statemetric.experiments.base import Claim, Request, Row, Runs, claim, job_grid, matches
 from statemetric.experiments.michlo.squares import ENCODERS, IN_THE_PAPER, model, trained
 from statemetric.report.figures import grid
 from statemetric.runs.jobs import Job
 from statemetric.scores.intervals import mean_interval
 from statemetric.scores.scoring import score
 
+SOURCE = "Michlo et al. 2022, Fig. 3a"
+QUESTION = "Do triplets taken from time give distances that follow the true position?"
 PUBLISHED = {
     "papers_rank": dict(zip(IN_THE_PAPER, (0.20, 0.42, 0.96, 0.97, 0.91, 0.97), strict=True)),
     "mig": dict(zip(IN_THE_PAPER, (0.06, 0.07, 0.06, 0.025, 0.13, 0.50), strict=True)),
@@ -54,8 +47,7 @@ def run(encoder: str, scale: str, seed: int, device: str) -> list[Row]:
 
 
 def jobs(request: Request) -> list[Job]:
-    fixed = {"scale": request.scale, "device": request.device}
-    return job_grid(run, fixed, seed=request.seeds(5, 10), encoder=ENCODERS)
+    return job_grid(run, request.compute, seed=request.seeds(5, 10), encoder=ENCODERS)
 
 
 def claims(runs: Runs) -> list[Claim]:
@@ -102,13 +94,3 @@ def figure(runs: Runs) -> Figure:
     axes[0].invert_yaxis()
     axes[1].legend(frameon=False)
     return result
-
-
-EXPERIMENT = Experiment(
-    "triplet-ranks",
-    "Michlo et al. 2022, Fig. 3a",
-    "Do triplets taken from time give distances that follow the true position?",
-    jobs,
-    claims,
-    figure,
-)

@@ -2,12 +2,14 @@
 
 from matplotlib.figure import Figure
 
-from statemetric.experiments.base import Claim, Experiment, Request, Row, Runs, claim, job_grid
+from statemetric.experiments.base import Claim, Request, Row, Runs, claim, job_grid
 from statemetric.experiments.michlo.squares import model, rank_correlation, walk
 from statemetric.methods.training import train_encoder
 from statemetric.report.figures import band, grid
 from statemetric.runs.jobs import Job
 
+SOURCE = "Beyond Michlo et al. 2022"
+QUESTION = "Can the triplets' time window be chosen without true factors?"
 STEP_SIZES = {5: 8, 8: 8, 12: 5}  # by positions a side; each keeps the image at 64 pixels
 WINDOWS = (4, 8, 16, 32, 64)
 
@@ -23,9 +25,10 @@ def run(positions: int, window: int | None, scale: str, seed: int, device: str) 
 
 
 def jobs(request: Request) -> list[Job]:
-    fixed = {"scale": request.scale, "device": request.device}
     windows = (None, *request.pick(WINDOWS[:1], WINDOWS, WINDOWS))
-    return job_grid(run, fixed, seed=request.seeds(3, 10), positions=STEP_SIZES, window=windows)
+    return job_grid(
+        run, request.compute, seed=request.seeds(3, 10), positions=STEP_SIZES, window=windows
+    )
 
 
 def claims(runs: Runs) -> list[Claim]:
@@ -56,13 +59,3 @@ def figure(runs: Runs) -> Figure:
     axes[0].set_ylabel("rank correlation")
     axes[0].legend(frameon=False)
     return result
-
-
-EXPERIMENT = Experiment(
-    "triplet-window",
-    "Beyond Michlo et al. 2022",
-    "Can the triplets' time window be chosen without true factors?",
-    jobs,
-    claims,
-    figure,
-)
