@@ -87,6 +87,7 @@ class CompiledDQN:
         loss = loss or BisimulationLoss(np.zeros((0, 0)))
         self.auxiliary = kernel.Auxiliary(
             np.ascontiguousarray(loss.distances, np.float32),
+            float(loss.weight),
             float(loss.until),
             np.arange(len(loss.distances)),
             min(loss.states, len(loss.distances)),

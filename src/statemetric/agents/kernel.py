@@ -58,6 +58,7 @@ class Learner(NamedTuple):
 
 class Auxiliary(NamedTuple):
     distances: Floats
+    weight: float
     until: float
     order: Whole  # a permutation of the states, whose first `size` are in the loss
     size: int
@@ -284,5 +285,6 @@ def run(mdp: Tables, learner: Learner, s: DQNSettings, aux: Auxiliary, until: in
         if time >= s.warmup and step % s.update_every == 0:
             _replay(mdp, learner, s)
             if aux.size and done < aux.until:
-                add_bisimulation_gradient(mdp, learner, s, aux, 1 - done / aux.until)
+                weight = aux.weight * (1 - done / aux.until)
+                add_bisimulation_gradient(mdp, learner, s, aux, weight)
             adam_step(mdp, learner, s, s.rate + (s.final_rate - s.rate) * done)

@@ -133,7 +133,7 @@ class PlainDQN:
         extra = None
         if loss and done < loss.until:
             term = self.learner.bisimulation_term(inputs, loss.distances[np.ix_(states, states)])
-            extra = (1 - done / loss.until) * term
+            extra = loss.weight * (1 - done / loss.until) * term
         rate = s.rate + (s.final_rate - s.rate) * done
         self.learner.update(inputs, actions, rewards, next_inputs, terminated, rate, extra)
 

@@ -43,7 +43,8 @@ class BisimulationLoss:
     """Albers et al.'s Eq. 4, divided by the number of states in it, added to each update."""
 
     distances: NDArray[Any]  # between states, already times LARGEST_DISTANCE
-    until: float = 2.0  # the share of the steps at which its weight, 1 at first, would reach 0
+    weight: float = 1.0
+    until: float = 2.0  # the share of the steps at which the weight would reach 0
     states: int = 32  # at most this many, drawn anew for each update
 
 
