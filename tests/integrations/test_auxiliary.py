@@ -9,6 +9,7 @@ from stable_baselines3.common.env_util import make_vec_env
 from torch import nn
 
 import statemetric as sm
+from statemetric.encoders.live import LiveLayer
 from statemetric.experiments.auxiliary import METHODS
 from statemetric.sb3 import AuxiliaryCallback, agent_encoder
 
@@ -124,3 +125,35 @@ def test_the_values_of_a_dueling_network_are_not_taken_for_its_layer(cartpole):
 
     with pytest.raises(sm.InputError, match=r"layer= which to train: advantage\.1"):
         shown(sm.Auxiliary("mico", Dueling(), gym.make("CartPole-v1")), cartpole)
+
+
+@pytest.mark.parametrize(
+    ("end", "width"),
+    [([nn.Unflatten(1, (5, 2))], 16), ([nn.ReLU(inplace=True)], 10), ([nn.Tanh()], 10)],
+)
+def test_a_reshaped_head_is_not_the_layer_but_an_activation_is(end, width):
+    network = nn.Sequential(*q_network()[:2], nn.Linear(16, 10), *end)
+    assert LiveLayer(network, None, 2)(torch.ones(3, 4)).shape == (3, width)
+
+
+def test_a_distribution_over_each_actions_returns_is_not_taken_for_the_layer():
+    network = nn.Sequential(nn.Linear(4, 10), nn.Unflatten(1, (2, 5)), nn.Softmax(2))
+    with pytest.raises(sm.InputError, match="layer= which to train"):
+        LiveLayer(network, None, 2)(torch.ones(3, 4))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_the_agents_network_runs_in_its_own_precision(dtype):
+    network, x = q_network().to(dtype), torch.linspace(-1, 1, 12).reshape(3, 4)
+    with torch.autocast("cpu", torch.bfloat16):  # as the trainer does on a GPU
+        found = LiveLayer(network, None)(x)
+    assert torch.equal(found, network[:2](x.to(dtype)).float())
+
+
+def test_the_autoreset_mode_is_the_instances_and_not_that_of_shared_metadata():
+    envs = gym.vector.SyncVectorEnv([lambda: gym.make("CartPole-v1")])
+    envs.metadata = {"autoreset_mode": AutoresetMode.SAME_STEP}
+    auxiliary, obs = sm.Auxiliary("mico", q_network(), envs), np.zeros((1, 4))
+    for terminated in (True, False):
+        auxiliary.observe(obs, [0], [1.0], obs, [terminated])
+    assert auxiliary._seen == 1

@@ -1,6 +1,7 @@
 """Each stack of Stable-Baselines3's wrappers, held against what those wrappers really show."""
 
 import copy
+from contextlib import nullcontext
 
 import gymnasium as gym
 import numpy as np
@@ -9,9 +10,13 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from sb3_contrib import MaskablePPO, RecurrentPPO
 from sb3_contrib.common.wrappers import ActionMasker
-from stable_baselines3 import PPO, SAC
+from stable_baselines3 import DQN, PPO, SAC, HerReplayBuffer
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.envs import IdentityEnvMultiBinary, IdentityEnvMultiDiscrete
+from stable_baselines3.common.envs import (
+    BitFlippingEnv,
+    IdentityEnvMultiBinary,
+    IdentityEnvMultiDiscrete,
+)
 from stable_baselines3.common.vec_env import (
     VecExtractDictObs,
     VecFrameStack,
@@ -21,6 +26,7 @@ from stable_baselines3.common.vec_env import (
 )
 
 import statemetric as sm
+from statemetric.integrations.saved_agents import unpickle_agent
 from statemetric.sb3 import ScoreCallback, agent_encoder, policy_kwargs
 
 pytestmark = pytest.mark.filterwarnings("error::statemetric.Notice")
@@ -154,30 +160,104 @@ def test_what_a_loaded_agent_has_lost_is_named(tmp_path):
     env = VecNormalize(slides("vector"))
     trained = small(env).learn(8)
     trained.save(tmp_path / "a")
-    with pytest.warns(sm.Notice, match="loaded without it"):
-        agent_encoder(PPO.load(tmp_path / "a"))
-    assert_array_equal(
-        *(sm.collect(env, 5, policy=a).actions for a in (PPO.load(tmp_path / "a"), trained))
-    )
+    for given in (None, slides("vector")):
+        with pytest.raises(sm.InputError, match="VecNormalize, and lacks it"):
+            agent_encoder(PPO.load(tmp_path / "a", given))
+    with pytest.raises(sm.InputError, match="has no statistics"):
+        agent_encoder(PPO.load(tmp_path / "a", VecNormalize(slides("vector"))))
+    agent_encoder(PPO.load(tmp_path / "a", VecNormalize(slides("vector"), norm_obs=False)))
+    agent_encoder(PPO.load(tmp_path / "a", slides("vector")).learn(8))
+    for policy in (PPO.load(tmp_path / "a"), trained.policy):
+        assert_array_equal(*(sm.collect(env, 5, policy=a).actions for a in (policy, trained)))
+    with pytest.raises(sm.InputError, match="A policy alone"):
+        sm.collect(Slides("vector"), 5, policy=trained.policy)
     SAC("MlpPolicy", env, buffer_size=30).learn(20).save(tmp_path / "b")
-    with pytest.warns(sm.Notice, match="loaded without it"):
+    with pytest.raises(sm.InputError, match="VecNormalize, and lacks it"):
         sm.collect(Slides("vector"), 5, policy=SAC.load(tmp_path / "b"))
     small(VecFrameStack(slides("vector"), 2)).save(tmp_path / "c")
     with pytest.raises(sm.InputError, match=r"\(3,\), but the agent reads \(6,\)"):
         sm.collect(Slides("vector"), 5, policy=PPO.load(tmp_path / "c"))
 
 
+@pytest.mark.parametrize("normalised", [True, False])
+def test_an_off_policy_agent_that_lost_its_normaliser_is_told_by_the_data(
+    tmp_path, cartpole, normalised
+):
+    unbounded = gym.spaces.Box(-np.inf, np.inf, (4,))  # so that only the data can show it
+    env = make_vec_env("CartPole-v1")
+    env.observation_space = unbounded
+    trained = DQN("MlpPolicy", VecNormalize(env) if normalised else env, buffer_size=9, seed=0)
+    trained.learn(100).save(tmp_path / "a")
+    agent = DQN.load(tmp_path / "a")
+    with pytest.raises(sm.InputError, match="looks normalised") if normalised else nullcontext():
+        agent_encoder(agent)(cartpole)
+
+
+def test_images_under_a_normaliser_of_rewards_need_none(tmp_path):
+    trained = small(VecNormalize(slides("image"), norm_obs=False)).learn(8)
+    trained.save(tmp_path / "a")
+    agents = PPO.load(tmp_path / "a"), trained.policy, trained
+    loaded, bare, live = (sm.collect(Slides("image"), 3, policy=a).actions for a in agents)
+    assert_array_equal(loaded, live)
+    assert_array_equal(bare, live)
+
+
+@pytest.mark.parametrize("name", ["Slides", "best_model", "rl_model_8_steps"])
+def test_a_file_of_the_zoo_gets_its_normaliser_and_frame_stack(tmp_path, name):
+    agent = small(VecFrameStack(VecNormalize(slides("vector", 2)), 3)).learn(8)
+    agent.save(tmp_path / name)
+    (tmp_path / "Slides").mkdir()
+    agent.get_vec_normalize_env().save(tmp_path / "Slides/vecnormalize.pkl")
+    with pytest.warns(sm.Notice, match="loaded with the VecNormalize statistics"):
+        loaded = unpickle_agent(tmp_path / f"{name}.zip", "cpu")
+    frames = sm.collect(Slides("vector"), 9)
+    assert_array_equal(agent_encoder(loaded)(frames), agent_encoder(agent)(frames))
+    small(slides("vector")).learn(8).save(tmp_path / name)  # another agent's statistics
+    assert unpickle_agent(tmp_path / f"{name}.zip", "cpu").env is None
+
+
+def test_an_agent_with_hindsight_replay_opens_from_its_file(tmp_path):
+    env = BitFlippingEnv(4)
+    agent = DQN("MultiInputPolicy", env, replay_buffer_class=HerReplayBuffer, buffer_size=10)
+    agent.save(tmp_path / "her")
+    rows, loaded = sm.collect(env, 5), unpickle_agent(tmp_path / "her.zip", "cpu")
+    assert_array_equal(agent_encoder(loaded)(rows), agent_encoder(agent)(rows))
+
+
+def test_a_normaliser_under_another_wrapper_is_applied_once_and_does_not_move():
+    normaliser = VecNormalize(slides("vector"))
+    agent = small(sm.encode_observations(normaliser, lambda batch: -batch)).learn(8)
+    before = normaliser.obs_rms.mean.copy()
+    with pytest.warns(sm.Notice, match="normalised too"):
+        rows = sm.collect(agent.env, 5, policy=agent).observations
+    assert normaliser.training
+    assert_array_equal(normaliser.obs_rms.mean, before)
+    with pytest.warns(sm.Notice, match="observations that passed it too"):
+        found = agent_encoder(agent)(rows)
+    assert_allclose(found, agent.policy.mlp_extractor.policy_net(torch.tensor(rows)).detach())
+
+
+def test_other_bounds_show_the_wrapper_that_a_loaded_agent_misses(tmp_path):
+    env = gym.wrappers.RescaleObservation(Slides("vector"), np.float32(-1), np.float32(1))
+    small(env).save(tmp_path / "a")
+    sm.collect(env, 2, policy=(agent := PPO.load(tmp_path / "a")))
+    with pytest.raises(sm.InputError, match=r"reads Box\(-1"):
+        sm.collect(Slides("vector"), 2, policy=agent)
+
+
 def test_a_gymnasium_wrapper_that_the_agent_misses_is_named():
-    agent = small(gym.wrappers.NormalizeObservation(gym.make("CartPole-v1")))
-    with pytest.warns(sm.Notice, match="trained under NormalizeObservation,"):
-        sm.collect("CartPole-v1", 5, policy=agent)
+    own, other = (gym.wrappers.NormalizeObservation(gym.make("CartPole-v1")) for _ in range(2))
+    sm.collect(own, 5, policy=(agent := small(own)))
+    for env in ("CartPole-v1", other):
+        with pytest.raises(sm.InputError, match="trained under NormalizeObservation,"):
+            sm.collect(env, 5, policy=agent)
     with pytest.warns(sm.Notice, match="under NormalizeObservation. Give"):
         agent_encoder(agent)
     with pytest.raises(sm.InputError, match="acts in Box"):
         sm.collect("Pendulum-v1", 5, policy=small(slides("vector")))
 
 
-def test_an_agent_of_another_finite_world_is_refused():
+def test_an_agent_of_another_tabular_mdp_is_refused():
     agent = small(gym.make("FrozenLake-v1"))
     with pytest.raises(sm.InputError, match=r"reads Discrete\(16\), but"):
         sm.collect("CliffWalking-v1", 5, policy=agent)
@@ -203,7 +283,7 @@ def test_a_given_model_is_not_shown_to_the_agent_past_its_wrappers():
     assert callback.history[0][1]["coverage"]["states"] < 16  # the states met, as they were shown
 
 
-def test_stacked_frames_of_a_finite_model_are_scored_by_their_states():
+def test_stacked_frames_of_a_tabular_mdp_are_scored_by_their_states():
     callback = ScoreCallback(every=30)
     env = VecFrameStack(make_vec_env("statemetric/Gridworld-v0", env_kwargs={"encoding": "N"}), 2)
     small(env).learn(32, callback)
@@ -230,11 +310,11 @@ def test_the_extractor_undoes_scaling_only_where_there_is_any(tmp_path, scaled, 
         )
 
 
-def test_an_encoder_under_a_normaliser_is_noticed():
+def test_an_encoder_under_a_normaliser_is_refused():
     encoder = sm.train_encoder(sm.collect(Slides("vector"), 9), "random")
-    with pytest.warns(sm.Notice, match="Under VecNormalize"):
+    with pytest.raises(sm.InputError, match="Under VecNormalize"):
         small(VecNormalize(slides("vector")), policy_kwargs=policy_kwargs(encoder))
-    with pytest.warns(sm.Notice, match="Under VecNormalize"):
+    with pytest.raises(sm.InputError, match="Under VecNormalize"):
         sm.encode_observations(VecNormalize(slides("vector")), encoder)
     small(VecNormalize(slides("vector"), norm_obs=False), policy_kwargs=policy_kwargs(encoder))
 
@@ -264,10 +344,10 @@ def test_a_replay_buffer_is_read_as_the_environment_gave_and_received(kind):
     assert_allclose(first, encoder.encode(alone.observations[:1])[0], atol=1e-5)
 
 
-def test_other_bounds_of_actions_are_noticed():
+def test_other_bounds_of_actions_are_refused():
     agent, env = small(slides("vector")), Slides("vector")
     env.action_space = gym.spaces.Box(-1, 1, (2,))
-    with pytest.warns(sm.Notice, match=r"acts in Box\(-3"):
+    with pytest.raises(sm.InputError, match=r"acts in Box\(-3"):
         sm.collect(env, 2, policy=agent)
 
 

@@ -55,15 +55,24 @@ class Scaling(TwoHeads):
         return self.actor(hidden), self.critic(hidden)
 
 
-@torch.no_grad()
+@torch.inference_mode()
 def test_a_module_without_forward_is_run_as_its_agent_runs_it(cartpole):
     agent, x = Scaling(), torch.tensor(cartpole.observations)
     hidden = agent.trunk(x / 255)
     assert_allclose(sm.layer_encoder(agent, "trunk")(x), hidden)
     assert_allclose(sm.layer_encoder(agent)(x), agent.actor[:2](hidden))
-    agent = TwoHeads()
-    with pytest.warns(sm.Notice, match="straight to its part critic"):
-        assert_allclose(sm.layer_encoder(agent, "critic.1")(x), agent.critic[:2](x))
+    with pytest.raises(sm.InputError, match="its input is not known"):
+        sm.layer_encoder(TwoHeads(), "critic.1")(x)
+
+
+@torch.no_grad()
+def test_the_layers_of_a_compiled_network_that_has_run_are_read(cartpole):
+    network, x = Scaling(), torch.tensor(cartpole.observations)
+    network.forward = lambda x: network.actor(network.trunk(x))
+    compiled = torch.compile(network, backend="eager").eval()
+    compiled(x)
+    assert_allclose(sm.layer_encoder(compiled, "_orig_mod.trunk")(x), network.trunk(x))
+    assert_allclose(sm.layer_encoder(compiled)(x), network.actor[:2](network.trunk(x)))
 
 
 @pytest.mark.parametrize(

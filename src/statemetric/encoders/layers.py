@@ -2,17 +2,19 @@
 
 import contextlib
 import inspect
+import sys
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
+import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.jit import ScriptModule
 
 from statemetric.encoders.encoder import as_function, has_forward
 from statemetric.encoders.networks import undisturbed
-from statemetric.errors import InputError, notice
+from statemetric.errors import InputError
 
 # What agents without a `forward` are called by. CleanRL's scale their frames inside these.
 ENTRIES = ("get_action_and_value", "get_action", "act", "get_value")
@@ -45,23 +47,39 @@ def find_layer(module: nn.Module, name: str) -> nn.Module:
     return layers[name]
 
 
+def _writes(value: Any) -> int:
+    """How often a tensor was changed in place. Inference mode keeps no count."""
+    return value._version if isinstance(value, Tensor) and not value.is_inference() else 0
+
+
 class Tap(contextlib.ExitStack):
     """Records the last call of a layer while it is entered; without a name, of any linear layer."""
 
     value: Any = None  # the named layer's output, or the linear layer's input
-    output: Any = None
+    _output: Any = None
 
     def __init__(self, module: nn.Module, layer: str | None) -> None:
         super().__init__()
         linear = [part for part in module.modules() if isinstance(part, nn.Linear)]
+        watched = [find_layer(module, layer)] if layer else linear
         self._named = bool(layer)
-        for part in [find_layer(module, layer)] if layer else linear:
+        if "torch._dynamo" in sys.modules:  # a compiled graph skips hooks that were added since
+            self.enter_context(torch.compiler.set_stance("force_eager"))
+        for part in watched:
             self.enter_context(part.register_forward_hook(self._keep))
 
     def _keep(self, _: nn.Module, given: Any, output: Any) -> None:
-        value, self.output = output if self._named else given[0], output
+        value, self._output = output if self._named else given[0], output
+        self._version = _writes(output)
         # A copy, in case an in-place activation follows.
         self.value = value.clone() if isinstance(value, Tensor) else value
+
+    def gave(self, output: Any) -> bool:
+        """Whether `output` is that of the recorded call, reshaped at most."""
+        if not isinstance(output, Tensor) or self._output is None:
+            return False
+        shared = output.data_ptr() == self._output.data_ptr()
+        return shared and _writes(self._output) == self._version  # no in-place activation
 
 
 def layer_output(module: nn.Module, layer: str | None, run: Callable[[], object]) -> Tensor:
@@ -76,17 +94,12 @@ def layer_output(module: nn.Module, layer: str | None, run: Callable[[], object]
     return tap.value.reshape(len(tap.value), -1)
 
 
-def _entry_points(module: nn.Module, layer: str) -> Iterator[tuple[str, Any]]:
-    """What may run `layer` of a module without `forward`: its methods, then the parts around it."""
+def _entry_points(module: nn.Module) -> Iterator[Any]:
+    """The methods that run a module without `forward` on observations alone."""
     for name in ENTRIES:
         with contextlib.suppress(AttributeError, TypeError):
             inspect.signature(getattr(module, name)).bind("observations")
-            yield name, getattr(module, name)
-    path = layer.split(".") if layer else []
-    for name in (".".join(path[: i + 1]) for i in range(len(path))):
-        if has_forward(part := module.get_submodule(name)):
-            yield name, part
-            return
+            yield getattr(module, name)
 
 
 class _Tapped(nn.Module):
@@ -109,18 +122,13 @@ class _Tapped(nn.Module):
         module, layer, parts = self.module, self.layer, dict(self.module.named_children())
         actor = next((name for name in parts if name.startswith(("actor", "pi", "policy"))), "")
         watched = parts[actor] if layer is None and actor else module
-        for name, call in _entry_points(module, layer or actor):
+        for call in _entry_points(module):
             with contextlib.suppress(DidNotRunError):
-                output = layer_output(watched, layer, partial(call, observations))
-                if name not in ENTRIES:
-                    notice(
-                        f"{type(module).__name__} has no forward, so the observations went "
-                        f"straight to its part {name}. Scale them first, if the agent does."
-                    )
-                return output
+                return layer_output(watched, layer, partial(call, observations))
         raise DidNotRunError(
-            f"{type(module).__name__} has no forward, nor a method that runs this layer on "
-            f"observations alone. Name a layer, or give one of its parts: {', '.join(parts)}."
+            f"{type(module).__name__} has no forward, and none of {', '.join(ENTRIES)} runs this "
+            "layer on observations alone, so its input is not known. Give a module whose forward "
+            f"does, such as one of its parts: {', '.join(parts)}."
         )
 
 
@@ -128,7 +136,7 @@ def layer_encoder(module: nn.Module, layer: str | None = None) -> Callable[[Any]
     """An encoder that reads one layer of a live module: by default, the last hidden one.
 
     Using it changes neither the module's weights, nor its mode, nor torch's random numbers. A
-    module without `forward` is run by a method such as `get_value`, or by the layer's own part.
+    module without `forward` is run by a method such as `get_action_and_value`.
 
     Args:
         module: A torch module that takes a batch of observations.

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from statemetric.encoders.encoder import has_forward
+from statemetric.encoders.inputs import map_tensors
 from statemetric.encoders.layers import Tap, find_layer, hidden_layers
 from statemetric.errors import InputError
 
@@ -13,7 +14,8 @@ from statemetric.errors import InputError
 class LiveLayer(nn.Module):
     """Without a name: what a final linear layer is given, or the output if it ends otherwise.
 
-    An output of one number for each of the `actions` is a policy or its values, and is refused.
+    An output with an axis for the `actions` is a policy or its values, and is refused. The module
+    runs in the precision of its weights, and the result is float32.
     """
 
     live = True  # an encoder holds it as it is, and not a copy
@@ -30,13 +32,16 @@ class LiveLayer(nn.Module):
         self.module, self.layer, self.actions = module, layer, actions
 
     def forward(self, observations: Any) -> Tensor:
-        with Tap(self.module, self.layer) as tap:
-            output = self.module(observations)
-        if self.layer or (self.layer is None and tap.output is output):
+        weight = next(self.module.parameters())
+        cast = map_tensors(lambda x: x.to(weight) if x.is_floating_point() else x, observations)
+        with Tap(self.module, self.layer) as tap, torch.autocast(weight.device.type, enabled=False):
+            output = self.module(cast)
+        shape = getattr(output, "shape", ())
+        if self.layer or (self.layer is None and tap.gave(output)):
             output = tap.value
-        elif self.layer is None and getattr(output, "shape", ())[1:] == (self.actions,):
+        elif self.layer is None and len(shape) <= 3 and self.actions in shape[1:]:
             raise InputError(
-                "The network gives one number per action, but not straight from a linear layer. "
+                "The network gives numbers for each action, but not straight from a linear layer. "
                 f"Say with layer= which to train: {', '.join(hidden_layers(self.module))}."
             )
         # A target network is frozen, and needs no gradient.
@@ -45,7 +50,7 @@ class LiveLayer(nn.Module):
             raise InputError(
                 "That layer gives no single tensor with a gradient. Name another with layer=."
             )
-        return output.flatten(1)
+        return output.flatten(1).float()
 
 
 class WithVariances(nn.Module):

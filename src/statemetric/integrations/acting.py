@@ -1,10 +1,10 @@
 """Collecting with a Stable-Baselines3 agent, or in one of its vector environments."""
 
 import inspect
+from contextlib import ExitStack
 from dataclasses import replace
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import create_empty_array
 from numpy.typing import NDArray
@@ -12,17 +12,20 @@ from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, VecTra
 
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.collecting import Actor, as_actor, check_fits, run
-from statemetric.buffers.observations import categories_of, columns_of, stack, take
+from statemetric.buffers.observations import columns_of, stack, take
 from statemetric.encoders.networks import undisturbed
-from statemetric.envs.finite import is_harmless, names_of
+from statemetric.envs.finite import names_of
 from statemetric.envs.groups import Group, Single, group_of, is_sb3
-from statemetric.errors import InputError, notice
-from statemetric.integrations.pipeline import (
-    STAGES,
-    Pipeline,
+from statemetric.errors import notice
+from statemetric.integrations.mismatches import (
     agent_wrappers,
+    check_scale,
+    check_spaces,
+    check_wrappers,
+)
+from statemetric.integrations.pipeline import (
+    Pipeline,
     channels_last,
-    gym_wrappers,
     normalisers,
     shapes_of,
     vector_wrappers,
@@ -31,46 +34,16 @@ from statemetric.integrations.pipeline import (
 REPLAYED = (VecNormalize, VecTransposeImage, VecFrameStack)
 
 
-def _check_spaces(agent: Any, group: Group) -> None:
-    ours, theirs = agent.action_space, group.action_space
-    fix = "Use the environment that it was trained in."
-    message = f"The agent acts in {ours}, but {group.name} takes {theirs}. {fix}"
-    if ours.shape != theirs.shape or categories_of(ours) != categories_of(theirs):
-        raise InputError(message)
-    if isinstance(ours, gym.spaces.Box) and ours != theirs:
-        notice(message)
-    ours, theirs = agent.observation_space, group.observation_space
-    sizes = categories_of(theirs)
-    if any(sizes.get(key, count) != count for key, count in categories_of(ours).items()):
-        raise InputError(f"The agent reads {ours}, but {group.name} gives {theirs}. {fix}")
-
-
-def _check_wrappers(trained: Any, env: Any) -> None:
-    if not isinstance(env, gym.Env) and not hasattr(env.unwrapped, "envs"):
-        return  # its wrappers are in other processes
-    present = {type(wrapper) for wrapper in vector_wrappers(env) + gym_wrappers(env)}
-    optional = (*STAGES, gym.RewardWrapper, gym.wrappers.NormalizeReward)
-    if absent := names_of(
-        w
-        for w in vector_wrappers(trained) + gym_wrappers(trained)
-        if not (type(w) in present or isinstance(w, optional) or is_harmless(w))
-    ):
-        notice(
-            f"The agent was trained under {absent}, which is not applied here. If "
-            "that changes observations or actions, use the agent's own environment."
-        )
-
-
 class _Agent:
     """Gives an agent what it was trained on, its memory, and its action masks."""
 
     def __init__(self, agent: Any, group: Group, env: Any) -> None:
         stepped = {type(wrapper) for wrapper in vector_wrappers(group.env)}
         wrappers = [w for w in agent_wrappers(agent, env) if type(w) not in stepped]
-        _check_wrappers(getattr(agent, "env", None), env)
+        check_wrappers(getattr(agent, "env", None), env)
         shapes = shapes_of(group.observation_space)
         self._pipeline = Pipeline(wrappers, shapes, agent.observation_space)
-        _check_spaces(agent, group)
+        check_spaces(agent.action_space, self._pipeline.space, group)
         self._agent, self._group, self._memory = agent, group, None
         takes_masks = "action_masks" in inspect.signature(agent.predict).parameters
         self._masked = takes_masks and group.has("action_masks")
@@ -106,7 +79,13 @@ def collect_with_sb3(env: Any, steps: int, seed: int, policy: Any, own_starts: b
     stacking = Pipeline(kept, shapes_of(group.observation_space), None)
     if stacking.stacks:
         check_fits(stack([create_empty_array(env.observation_space)]).nbytes, steps)
-    buffer = run(group, steps, seed, _actor(policy, group, env, outer))
+    with ExitStack() as frozen:
+        for normaliser in normalisers(inner):
+            frozen.callback(setattr, normaliser, "training", normaliser.training)
+            normaliser.training = False
+        buffer = run(group, steps, seed, _actor(policy, group, env, outer))
+    if is_sb3(policy, "BaseAlgorithm") and not normalisers(inner + outer):
+        check_scale(policy, buffer.observations)
     if not stacking.stacks:
         return buffer
     stacks = stacking.along(take(buffer.observations, slice(None)), buffer.episode_starts)

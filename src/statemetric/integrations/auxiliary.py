@@ -24,6 +24,7 @@ from statemetric.encoders.encoder import Encoder
 from statemetric.encoders.inputs import Columns, to_tensors
 from statemetric.encoders.live import LiveLayer, WithVariances
 from statemetric.encoders.networks import CUSTOM, undisturbed
+from statemetric.envs.groups import autoreset_mode
 from statemetric.errors import InputError, check_count
 from statemetric.learn.batches import Batches
 from statemetric.learn.fitting import new_trainer, steps_for, usual_sample
@@ -93,8 +94,8 @@ class Auxiliary:
         observations = getattr(env, "single_observation_space", env.observation_space)
         self._categories = categories_of(observations)
         self._batched, n_envs = not isinstance(env, gym.Env), getattr(env, "num_envs", 1)
-        mode = env.metadata.get("autoreset_mode") if isinstance(env, VectorEnv) else None
-        self._resets_in_a_step = mode in (AutoresetMode.NEXT_STEP, AutoresetMode.NEXT_STEP.value)
+        mode = autoreset_mode(env) if isinstance(env, VectorEnv) else None
+        self._resets_in_a_step = mode is AutoresetMode.NEXT_STEP
         self._resetting = np.zeros(n_envs, bool)
         self._replay = [deque[Any](maxlen=max(capacity // n_envs, 8)) for _ in range(n_envs)]
         self._every, self._capacity, self._seed = every, capacity, int(seed)

@@ -5,16 +5,15 @@ from itertools import dropwhile
 from typing import Any
 
 import numpy as np
-from gymnasium import ObservationWrapper, spaces
+from gymnasium import spaces
 from numpy.typing import NDArray
 from stable_baselines3.common import vec_env
-from stable_baselines3.common.on_policy_algorithm import OnPolicyAlgorithm
 from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, VecTransposeImage
 
 from statemetric.buffers.observations import categories_of, columns_of, from_columns, leaves
-from statemetric.envs.finite import names_of, wrappers_of
-from statemetric.errors import InputError, notice
+from statemetric.envs.finite import wrappers_of
+from statemetric.errors import InputError
 
 Columns = dict[str, NDArray[Any]]  # a batch per part of a Dict; a lone array has the key ""
 Shapes = Mapping[str, tuple[int, ...]]
@@ -93,6 +92,7 @@ class Pipeline:
         entry = next(fitting, len(stages))
         passed, self._stages = stages[:entry], stages[entry:]
         self._network, self._stacks = network, dict[Any, NDArray[Any]]()
+        self.space = self._stages[0].venv.observation_space if self._stages else network
         # Whether what the network sees depends on earlier observations.
         self.stacks = any(isinstance(stage, VecFrameStack) for stage in self._stages)
         if network is not None and not self._stages:
@@ -165,55 +165,6 @@ class Pipeline:
         return np.concatenate([from_columns(leaves(self(columns_of(o), s))) for o, s in steps])
 
 
-def _lost_its_normaliser(agent: Any) -> bool:
-    """An agent's file keeps its last observation, but not its VecNormalize."""
-    if isinstance(agent, OnPolicyAlgorithm):  # these keep an original only under a normaliser
-        return agent._last_original_obs is not None
-    if getattr(agent, "_last_obs", None) is None or agent._last_original_obs is None:
-        return False
-    last, original = leaves(agent._last_obs), leaves(agent._last_original_obs)
-    return any(
-        original[key][0] in space and not all(o in space for o in last[key])
-        for key, space in leaves(agent.observation_space).items()
-        if isinstance(space, spaces.Box)
-    )
-
-
-def agent_wrappers(agent: Any, given: Any = None) -> list[Any]:
-    """Those that an agent was trained under. One without an environment gets those of `given`."""
-    wrappers = vector_wrappers(getattr(agent, "env", None) or given)
-    if not normalisers(wrappers) and _lost_its_normaliser(agent):
-        notice(
-            "The agent was trained under VecNormalize and has been loaded without it, so it gets "
-            "observations of a scale that it never saw. Load it with "
-            "env=VecNormalize.load(path, env)."
-        )
-    return wrappers
-
-
 def gym_wrappers(env: Any) -> list[Any]:
     """Those of a single environment or of a vector's first, unless that is in another process."""
     return wrappers_of(getattr(getattr(env, "unwrapped", None), "envs", [env])[0])
-
-
-def notice_unseen_changes(agent: Any) -> None:
-    """For observations from elsewhere: a wrapper that is not replayed, and keeps their shape,
-    leaves no sign of whether it was applied."""
-    unseen = [w for w in vector_wrappers(agent.env) if not isinstance(w, STAGES)] + [
-        w
-        for w in gym_wrappers(agent.env)
-        if isinstance(w, ObservationWrapper)
-        and shapes_of(w.observation_space) == shapes_of(w.env.observation_space)
-    ]
-    if names := names_of(unseen):
-        notice(f"The agent was trained under {names}. Give observations that passed it too.")
-
-
-def notice_normalised(env: Any) -> None:
-    """For an encoder that is to read the observations of `env`."""
-    if any(map(normalises, vector_wrappers(env))):
-        notice(
-            "Under VecNormalize the encoder gets normalised observations, while buffers hold raw "
-            "ones, so its latents are off. Pass norm_obs=False, or normalise after encoding: "
-            "VecNormalize(encode_observations(env, encoder))."
-        )

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,20 +30,19 @@ from statemetric.buffers.observations import (
 from statemetric.encoders.encoder import Encoder, from_description, load_encoder
 from statemetric.encoders.layers import find_layer, layer_output
 from statemetric.encoders.networks import MakeNetwork
+from statemetric.encoders.pretrained import Pretrained
 from statemetric.errors import InputError
-from statemetric.integrations.pipeline import (
-    Pipeline,
-    agent_wrappers,
-    notice_normalised,
-    notice_unseen_changes,
-)
+from statemetric.integrations.mismatches import check_raw, check_scale, replayable_wrappers
+from statemetric.integrations.pipeline import Pipeline
 from statemetric.integrations.wrappers import Encoding, channel_move
 
 
 class AgentLayer:
     """A layer of a policy, read on observations that first pass the given wrappers."""
 
-    def __init__(self, policy: Any, layer: str | None, wrappers: Sequence[Any]) -> None:
+    def __init__(
+        self, policy: Any, layer: str | None, wrappers: Sequence[Any], agent: Any = None
+    ) -> None:
         if any(isinstance(part, torch.nn.RNNBase) for part in policy.modules()):
             raise InputError(
                 f"{type(policy).__name__} is recurrent, so its layers depend on more than one "
@@ -51,6 +51,7 @@ class AgentLayer:
         if layer is not None:
             find_layer(policy, layer)
         self._policy, self._layer, self._wrappers = policy, layer, wrappers
+        self._agent = agent
 
     def _run(self, batch: NDArray[Any]) -> None:
         columns = columns_of(batch)
@@ -68,6 +69,8 @@ class AgentLayer:
         if isinstance(observations, Buffer):
             observations, starts = observations.observations, observations.episode_starts
         pipeline = self.pipeline(batch := as_batch(observations))
+        if self._agent is not None:
+            check_scale(self._agent, batch)
         outputs = []
         for rows in chunks(batch, most_rows=1024):
             inputs = pipeline.along(take(batch, rows), None if starts is None else starts[rows])
@@ -92,13 +95,13 @@ def agent_encoder(model: Any, layer: str | None = None) -> Callable[[Any], NDArr
             f"Expected a Stable-Baselines3 agent, not a {type(model).__name__}. "
             "For any other torch module, use layer_encoder."
         )
-    notice_unseen_changes(model)
-    return AgentLayer(model.policy, layer, agent_wrappers(model))
+    return AgentLayer(model.policy, layer, replayable_wrappers(model), model)
 
 
 class VecEncoded(VecEnvWrapper):
     def __init__(self, venv: VecEnv, encoding: Encoding) -> None:
-        notice_normalised(venv)
+        if isinstance(encoding.source, str | Path | Encoder | Pretrained | AgentLayer):
+            check_raw(venv)  # a function of the user's may be made for what `venv` shows
         self._encoding = encoding
         super().__init__(venv, encoding.space)
 
@@ -156,8 +159,9 @@ class EncoderExtractor(BaseFeaturesExtractor):
                     f"{observation_space}. Train it on a buffer from the agent's environment."
                 )
         self._scaled = getattr(_builder(BaseModel), "normalize_images", True)
-        if (agent := _builder(BaseAlgorithm)) is not None:
-            notice_normalised(agent.get_env())
+        agent = _builder(BaseAlgorithm)
+        if agent is not None and not agent.num_timesteps:  # a saved one goes on as it was trained
+            check_raw(agent.env)
 
     def apply(self, fn: Callable[[torch.nn.Module], None]) -> "EncoderExtractor":
         """PPO and A2C re-initialise their extractor through this method; spare the encoder."""

@@ -21,7 +21,8 @@ from statemetric.buffers.collecting import collect_from, labelled
 from statemetric.buffers.observations import categories_of, leaves, stack
 from statemetric.envs.finite import current_state, env_name, mdp_of, state_in, wrappers_of
 from statemetric.errors import InputError, check_count, notice
-from statemetric.integrations.pipeline import STAGES, agent_wrappers, notice_unseen_changes
+from statemetric.integrations.mismatches import replayable_wrappers
+from statemetric.integrations.pipeline import STAGES, vector_wrappers
 from statemetric.integrations.sb3 import AgentLayer
 from statemetric.mdp.model import MDP
 from statemetric.metrics.metric import Metric
@@ -128,12 +129,12 @@ class ScoreCallback(BaseCallback):
     def _init_callback(self) -> None:
         self._due = self.model.num_timesteps + self._every
         self._env = getattr(self.training_env.unwrapped, "envs", [None])[0]
-        wrappers = agent_wrappers(self.model)
+        wrappers = vector_wrappers(self.training_env)
         self._read_through(wrappers)
         self._mdp = self._find_mdp()
         foreign = not all(isinstance(wrapper, STAGES) for wrapper in wrappers)
         if self._buffer is not None:
-            notice_unseen_changes(self.model)
+            self._read_through(replayable_wrappers(self.model))
         elif not self._recorded:
             self._choose_rows(foreign)
         # A normaliser drifts, so rows are recorded before it and normalised when they are scored.

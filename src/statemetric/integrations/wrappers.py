@@ -28,7 +28,7 @@ def channel_move(part: Part, shape: tuple[int, ...] | None) -> tuple[int, int] |
 class Encoding:
     def __init__(self, encoder: Any, env: Any, space: gym.Space[Any]) -> None:
         check_space(env_name(env), "observation", space)
-        self._encode = as_function(encoder)
+        self.source, self._encode = getattr(encoder, "__self__", encoder), as_function(encoder)
         owner = getattr(self._encode, "__self__", None)
         self._parts = owner.inputs.parts if isinstance(owner, Encoder) else ()
         blank = leaves(create_empty_array(space, 1))
