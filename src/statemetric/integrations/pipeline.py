@@ -56,7 +56,7 @@ def normalises(wrapper: Any) -> bool:
     return isinstance(wrapper, VecNormalize) and wrapper.norm_obs
 
 
-def _stackers(stage: VecFrameStack) -> dict[str, Any]:
+def _stackers(stage: Any) -> dict[str, Any]:
     return getattr(stage.stacked_obs, "sub_stacked_observations", {"": stage.stacked_obs})
 
 

@@ -19,7 +19,7 @@ ALGORITHMS = {
     for module, name in (("common", "PPO"), ("dqn", "DQN"), ("sac", "SAC"), ("td3", "TD3"))
 }
 # The replay buffer is not needed, and HER's cannot be made without an environment.
-NO_REPLAY = {"buffer_size": 1, "replay_buffer_class": None, "replay_buffer_kwargs": {}}
+NO_REPLAY: Any = {"buffer_size": 1, "replay_buffer_class": None, "replay_buffer_kwargs": {}}
 
 
 def _normaliser_of(path: Path) -> Path | None:

@@ -32,9 +32,9 @@ from statemetric.encoders.layers import find_layer, layer_output
 from statemetric.encoders.networks import MakeNetwork
 from statemetric.encoders.pretrained import Pretrained
 from statemetric.errors import InputError
+from statemetric.integrations.encoding import Encoding, channel_move
 from statemetric.integrations.mismatches import check_raw, check_scale, replayable_wrappers
 from statemetric.integrations.pipeline import Pipeline
-from statemetric.integrations.wrappers import Encoding, channel_move
 
 
 class AgentLayer:
