@@ -3,14 +3,14 @@ BIN := .venv/bin
 
 FLOORS := .venv-floors
 
-.PHONY: demo test lint browser floors
+.PHONY: demo test lint browser renderer floors
 
 demo: .venv/.installed
 	$(BIN)/statemetric compare statemetric/Noisy-v0 --env-arg env=statemetric/Beacon-v0 \
 		--methods raw,random,beta-vae,acro,controllable --seeds 3 --agents 4 --agent-steps 5000 \
 		--train-steps 600 --out out/demo
 
-test: lint browser
+test: lint browser renderer
 	$(BIN)/pytest -n 2 --dist loadfile -q
 
 lint: .venv/.installed-for-tests
@@ -22,16 +22,19 @@ lint: .venv/.installed-for-tests
 # A part of the tests, on the lowest version of everything that pyproject.toml gives a floor.
 floors:
 	$(PYTHON) -m venv $(FLOORS)
-	sed -n '/^dependencies/,/^test = /p' pyproject.toml | grep -oE '[a-z0-9-]+(\[[a-z]+\])?>=[0-9.]+' \
+	sed -n '/^dependencies/,/^test = /p' pyproject.toml | grep -oE '[a-z0-9-]+(\[[a-z-]+\])?>=[0-9.]+' \
 		| sed 's/\[.*\]//; s/>=/==/' > $(FLOORS)/floors.txt
 	$(FLOORS)/bin/pip install --quiet --upgrade --upgrade-strategy eager -c $(FLOORS)/floors.txt \
-		-e ".[atari,cluster,hdf5,minari,minigrid,sb3]" \
+		-e ".[atari,cluster,dmc,hdf5,minari,minigrid,robotics,sb3]" \
 		hypothesis playwright pot pytest sb3-contrib tensorboard
 	$(FLOORS)/bin/pytest -q tests/test_released.py tests/files tests/buffers tests/mdp tests/cli \
 		tests/integrations tests/metrics/test_solve.py tests/runs/test_cluster.py
 
 browser:
 	@sh tests/install_chromium.sh
+
+renderer:
+	@sh tests/install_osmesa.sh
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

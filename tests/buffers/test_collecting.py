@@ -252,3 +252,10 @@ def test_a_bare_torch_module_and_the_old_interface_are_explained():
 def test_parts_that_would_share_a_name_are_refused():
     with pytest.raises(sm.InputError, match="share a path"):
         sm.Buffer({"a/b": np.zeros(3), "a": {"b": np.ones(3)}})
+
+
+def test_an_asynchronous_atari_vector_is_refused():
+    from ale_py.vector_env import AtariVectorEnv
+
+    with pytest.raises(sm.InputError, match="without batch_size"):
+        sm.collect(AtariVectorEnv("pong", 2, batch_size=1, num_threads=1), 5)

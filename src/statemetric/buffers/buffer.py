@@ -21,12 +21,12 @@ from statemetric.buffers.observations import (
     row_bytes,
     take,
 )
-from statemetric.buffers.rows import Selected, as_array
-from statemetric.errors import InputError, check_count, notice
+from statemetric.buffers.rows import Selected, Stacks, as_array, random_access
+from statemetric.errors import InputError, check_count
 from statemetric.files.archives import write_npz
 from statemetric.files.atomic import PathLike
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 COLUMNS = ("episode_starts", "actions", "rewards", "terminations", "factors", "states")
 LABELS = ("factor_names", "factor_words")
 SAMPLED_ABOVE_BYTES, SAMPLED_ROWS = 1 << 30, 5000
@@ -145,7 +145,12 @@ class Buffer:
             A buffer of those rows, whose first row starts an episode.
         """
         obs = self.observations
-        obs = obs[rows] if isinstance(obs, np.ndarray) else Selected(obs, np.arange(len(obs))[rows])
+        if isinstance(obs, Stacks):
+            obs = Stacks(obs.frames, obs.rows[rows])
+        elif isinstance(obs, np.ndarray):
+            obs = obs[rows]
+        else:
+            obs = Selected(obs, np.arange(len(obs))[rows])
         columns = {name: column[rows] for name, column in self._columns().items()}
         return replace(self, observations=obs, **columns)
 
@@ -157,9 +162,28 @@ class Buffer:
             force: Replace such a file instead.
         """
         sizes = {key: int(count) for key, count in self.categories.items()}
-        arrays = {"observations": as_array(self.observations), "categories": json.dumps(sizes)}
+        arrays = _stored(self.observations) | {"categories": json.dumps(sizes)}
         labels = {name: json.dumps(value) for name in LABELS if (value := getattr(self, name))}
         write_npz(path, FORMAT_VERSION, arrays | labels | self._columns(), "buffer", force=force)
+
+
+def _stored(observations: Rows) -> dict[str, Any]:
+    if not isinstance(observations, Stacks):
+        return {"observations": as_array(observations)}
+    frames, (used, rows) = observations.frames, np.unique(observations.rows, return_inverse=True)
+    frames = frames if len(used) == len(frames) else Selected(frames, used)
+    return {"observations": as_array(frames), "stacks": rows.reshape(observations.rows.shape)}
+
+
+def with_stacks(arrays: Mapping[str, Any]) -> dict[str, Any]:
+    """A file's arrays. Where it is a saved buffer of frame stacks, `observations` gives them."""
+    arrays = dict(arrays)
+    if {"format_version", "observations", "stacks"} <= arrays.keys():
+        frames, rows = random_access(arrays["observations"]), np.asarray(arrays.pop("stacks"))
+        if rows.ndim != 2 or rows.dtype.kind != "i" or not np.isin(rows, range(len(frames))).all():
+            raise InputError("The buffer's stacks are not rows of its frames. Save it again.")
+        arrays["observations"] = Stacks(frames, rows)
+    return arrays
 
 
 def check_buffer(buffer: object) -> None:
@@ -182,23 +206,3 @@ def _digests(observations: Rows) -> NDArray[np.void]:
             found[part] = np.frombuffer(b"".join(sha256(r.data).digest()[:16] for r in rows), "V16")
             report(part.stop)
     return found
-
-
-def from_episodes(episodes: Sequence[Mapping[str, Any]], categories: Mapping[str, int]) -> Buffer:
-    """Join episodes of n + 1 observations (and factors, states) and n steps, adding the padding."""
-    if not episodes:
-        raise InputError("There are no steps to make a buffer from.")
-    columns: dict[str, Any] = {}
-    for name in ("observations", *COLUMNS[1:]):
-        present = [episode.get(name) is not None for episode in episodes]
-        if 0 < sum(present) < len(present):
-            notice(
-                f"{name} was left out: only {sum(present):,} of {len(present):,} episodes have it."
-            )
-        elif all(present):
-            parts = [np.asarray(episode[name]) for episode in episodes]
-            if name in ("actions", "rewards", "terminations"):
-                parts = [np.concatenate([part, np.zeros_like(part[:1])]) for part in parts]
-            columns[name] = np.concatenate(parts)
-    starts = np.concatenate([np.arange(len(e["observations"])) == 0 for e in episodes])
-    return Buffer(episode_starts=starts, categories=categories, **columns)

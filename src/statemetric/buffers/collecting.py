@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from statemetric import progress
 from statemetric.buffers.buffer import Buffer
-from statemetric.buffers.observations import categories_of, stack
+from statemetric.buffers.observations import Rows, categories_of, may_be_stack, stack
+from statemetric.buffers.rows import Stacks
 from statemetric.envs.checks import check_space, check_step, holds_nan
 from statemetric.envs.groups import Event, Group, Observed, group_of
 from statemetric.errors import InputError, check_count, notice
@@ -24,9 +25,10 @@ Actor = Callable[[Any, NDArray[np.bool_]], Any]
 class _Recorder:
     """One environment's episodes, until it has made its share of the steps."""
 
-    def __init__(self, name: str, share: int) -> None:
+    def __init__(self, name: str, share: int, stacked: bool) -> None:
         self.name, self.left, self._episodes, self._first = name, share, 0, 0
-        self.rows: list[Observed] = []
+        self.frames: list[NDArray[Any]] | None = [] if stacked else None
+        self.rows: list[Observed] = []  # with `frames`, an observation is its frames' numbers
         self.starts: list[bool] = []
         self.steps: list[tuple[Any, float, bool]] = []  # action, reward, terminated
 
@@ -40,25 +42,59 @@ class _Recorder:
             self._episodes, self._first = self._episodes + 1, len(self.rows)
             self._add(event.reset_obs)
 
+    def bytes_per_step(self) -> int:
+        before, now = (row.observation for row in self.rows[-2:])
+        if self.frames is None:
+            return stack([now]).nbytes
+        return self.frames[0].nbytes * (1 if before[1:] == now[:-1] else len(now))
+
     def _add(self, observed: Observed, reward: Any = 0.0) -> float:
         time = len(self.rows) - self._first
-        self.rows.append(copy.deepcopy(observed))
+        kept = observed.observation
+        if self.frames is not None:
+            kept = _add_frames(self.frames, kept, self.rows[-1].observation[1:] if time else [])
+        self.rows.append(copy.deepcopy(observed._replace(observation=kept)))
         self.starts.append(time == 0)
         when = f" after {time} steps of episode {self._episodes}"
         return check_step(self.name, observed.observation, reward, when)
 
 
+def _add_frames(frames: list[NDArray[Any]], images: Any, shifted: list[int]) -> list[int]:
+    """The numbers of `images` among `frames`. Those that `shifted` predicts are not added again."""
+    numbers: list[int] = []
+    for i, image in enumerate(images):
+        likely = shifted[i : i + 1] if shifted else numbers[-1:]  # a reset repeats its frame
+        if not likely or not np.array_equal(frames[likely[0]], image):
+            likely = [len(frames)]
+            frames.append(np.array(image))
+        numbers += likely
+    return numbers
+
+
+def _observations(recorders: list[_Recorder]) -> Rows:
+    if recorders[0].frames is None:
+        return stack([row.observation for recorder in recorders for row in recorder.rows])
+    frames, numbers = list[NDArray[Any]](), []
+    for recorder in recorders:
+        numbers.append(len(frames) + stack([row.observation for row in recorder.rows]))
+        frames += recorder.frames or []
+    rows = np.concatenate(numbers)
+    within = np.concatenate([np.logical_not(recorder.starts) for recorder in recorders])[1:]
+    if np.array_equal(rows[1:, :-1][within], rows[:-1, 1:][within]):
+        return Stacks(stack(frames), rows)
+    return stack([frames[number] for number in rows.ravel()]).reshape(*rows.shape, *frames[0].shape)
+
+
 def _as_buffer(recorders: list[_Recorder], group: Group) -> Buffer:
     rows = [row for recorder in recorders for row in recorder.rows]
     starts = np.array([start for recorder in recorders for start in recorder.starts])
-    columns = []
-    for column in map(stack, zip(*(step for r in recorders for step in r.steps), strict=True)):
-        columns.append(np.zeros((len(rows), *column.shape[1:]), column.dtype))
-        columns[-1][~np.roll(starts, -1)] = column
-    observations = stack([row.observation for row in rows])
-    buffer = Buffer(
-        observations, starts, *columns, categories=categories_of(group.observation_space)
-    )
+    steps, columns = [step for recorder in recorders for step in recorder.steps], dict[str, Any]()
+    for i, name in enumerate(("actions", "rewards", "terminations")):
+        column = stack([step[i] for step in steps])
+        columns[name] = np.zeros((len(rows), *column.shape[1:]), column.dtype)
+        columns[name][~np.roll(starts, -1)] = column
+    categories = categories_of(group.observation_space)
+    buffer = Buffer(_observations(recorders), starts, categories=categories, **columns)
     return labelled(buffer, group.name, [row[1:] for row in rows])
 
 
@@ -147,15 +183,17 @@ def run(group: Group, steps: int, seed: int, actor: Actor | None) -> Buffer:
     check_space(group.name, "action", space := group.action_space)
     steps, seed, n = int(steps), int(seed), group.size  # Gymnasium refuses NumPy's integers
     random = [_random_actions(space, own) for own in np.random.SeedSequence(seed).spawn(n)]
-    recorders = [_Recorder(group.name, len(range(i, steps, n))) for i in range(n)]
+    stacked = may_be_stack(group.observation_space.shape or ())
+    recorders = [_Recorder(group.name, len(range(i, steps, n)), stacked) for i in range(n)]
     first = group.reset(seed)
-    check_fits(stack([first[0].observation]).nbytes, steps)
     events, actions = [Event(reset_obs=observed) for observed in first], [None] * n
     with progress.task("Collecting", steps) as report:
         while True:
             for recorder, action, event in zip(recorders, actions, events, strict=True):
                 recorder.record(action, event)
             report(steps - (left := sum(recorder.left for recorder in recorders)))
+            if len(recorders[0].rows) == 2:
+                check_fits(recorders[0].bytes_per_step(), steps)
             if not left:
                 break
             if actor is None:  # a step that only resets draws nothing, so all modes act alike

@@ -12,10 +12,10 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from statemetric.envs.checks import leaves
+from statemetric.envs.pixels import SMALLEST_IMAGE_SIDE
 from statemetric.errors import InputError, listed, notice
 from statemetric.files.archives import release_pages
 
-SMALLEST_IMAGE_SIDE = 12
 MOST_CATEGORIES = 100_000
 MAPPED_AT_ONCE = 32  # scattered rows; the system may map megabytes around each one
 
@@ -157,6 +157,11 @@ def _guess_layout(shape: tuple[int, ...]) -> str:
     else:
         return ""
     return layout if min(Part("", shape, layout=layout).sides) >= SMALLEST_IMAGE_SIDE else ""
+
+
+def may_be_stack(shape: tuple[int, ...]) -> bool:
+    """Whether it could be several images along the first axis."""
+    return _guess_layout(shape)[:1] in ("S", "C") and shape[0] > 1
 
 
 def _span(observations: Rows, key: str) -> tuple[Any, Any]:

@@ -3,6 +3,7 @@
 A source with `packed_rows` above 0 is stored in chunks of that many rows, each read as a whole.
 """
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -54,6 +55,42 @@ class Selected(Lazy):
 
     def read(self, rows: NDArray[np.int64]) -> NDArray[Any]:
         return take(self.source, self.rows[rows])
+
+
+class Stacks(Lazy, np.lib.mixins.NDArrayOperatorsMixin):
+    """Frame stacks that share their frames. Row `i` is `frames[rows[i]]`.
+
+    It stands where an array of stacks would, so an array's operators and methods work on it too.
+    They copy every stack.
+    """
+
+    def __init__(self, frames: Rows, rows: NDArray[np.int64]) -> None:
+        self.frames, self.rows = frames, rows
+        self.shape, self.dtype = (*rows.shape, *frames.shape[1:]), frames.dtype
+        self.ndim, self.size = len(self.shape), math.prod(self.shape)
+
+    def read(self, rows: NDArray[np.int64]) -> NDArray[Any]:
+        return take(self.frames, self.rows[rows].ravel()).reshape(len(rows), *self.shape[1:])
+
+    def __getitem__(self, rows: Any) -> NDArray[Any]:
+        if not isinstance(rows, tuple):
+            return np.asarray(self)[None] if rows is None else super().__getitem__(rows)
+        if not all(isinstance(index, slice | int) for index in rows):
+            return np.asarray(self)[rows]
+        chosen = self.rows[rows[:2]]
+        frames = take(self.frames, chosen.ravel()).reshape(chosen.shape + self.shape[2:])
+        return frames[(slice(None),) * chosen.ndim + rows[2:]]
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: Any, *inputs: Any, **options: Any) -> Any:
+        if any(isinstance(target, Stacks) for target in options.get("out", ())):
+            return NotImplemented
+        arrays = (np.asarray(one) if isinstance(one, Stacks) else one for one in inputs)
+        return getattr(ufunc, method)(*arrays, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or not callable(getattr(np.ndarray, name, None)):
+            raise AttributeError(f"Frame stacks have no {name}. np.asarray makes an array of them.")
+        return getattr(np.asarray(self), name)
 
 
 class Joined(Lazy):
@@ -139,6 +176,8 @@ class Unpacked(Lazy):
 
 def random_access(source: Rows) -> Rows:
     """A source in which any row is quick to reach: in memory if it is small, and else on disk."""
+    if isinstance(source, Stacks):
+        return source
     if _is_small(source) or isinstance(source, archives.Member):
         return as_array(source)
     return Unpacked(source) if packed_rows(source) else source

@@ -20,6 +20,9 @@ def command(
         ),
     ] = False,
     env_arg: options.EnvArgs = None,
+    pixels: options.Pixels = None,
+    frame_stack: options.FrameStack = None,
+    action_repeat: options.ActionRepeat = None,
     seed: options.Seed = 0,
     force: options.Force = False,
     as_json: options.Json = False,
@@ -39,6 +42,9 @@ def command(
             exploring_starts=exploring_starts,
             own_starts=own_starts,
             env_args=env_args,
+            pixels=pixels,
+            frame_stack=frame_stack,
+            action_repeat=action_repeat,
         )
         buffer.save(out, force=force)
     episodes, seen = len(buffer) - steps, f"of shape {buffer.observations.shape[1:]}"

@@ -32,6 +32,17 @@ EnvArgs = Annotated[
         help="For gymnasium.make, or to name an MDP's arrays; repeatable.",
     ),
 ]
+Pixels = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="Observe N×N frames; the true state becomes the factors."),
+]
+FrameStack = Annotated[
+    int | None, typer.Option(metavar="K", help="Observe the latest K observations.")
+]
+ActionRepeat = Annotated[
+    int | None,
+    typer.Option(metavar="K", help="Repeat each action K times; for Atari, the frame skip."),
+]
 ModelLayout = Annotated[
     str | None, typer.Option("--layout", help="The order of P in an .npz: SAS, ASS or SSA.")
 ]

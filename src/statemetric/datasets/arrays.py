@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from statemetric.buffers.buffer import Buffer
+from statemetric.buffers.buffer import Buffer, with_stacks
 from statemetric.datasets import d3rlpy, dreamer, imitation, layout, tianshou
 from statemetric.datasets.episodes import read_episodes
 from statemetric.datasets.layout import Arrays, Segments
@@ -72,7 +72,7 @@ def _open(source: Any, stack: ExitStack) -> Arrays:
         raise InputError(f"{path}: a {kind} file is not read as a buffer. Save {fix}.")
     if kind in HDF5:
         return stack.enter_context(open_hdf5(path))
-    return {"observations": read_npy(path)} if kind == ".npy" else list_npz(path)
+    return {"observations": read_npy(path)} if kind == ".npy" else with_stacks(list_npz(path))
 
 
 def _read(name: str, sources: Mapping[str, Any]) -> Buffer:

@@ -178,6 +178,11 @@ class Vector(_Vectorised):
     def __init__(self, env: VectorEnv[Any, Any, Any]) -> None:
         super().__init__(env, env.single_observation_space, env.single_action_space)
         self._mode = autoreset_mode(env)
+        if getattr(env.unwrapped, "batch_size", self.size) != self.size:  # ALE's, and EnvPool's
+            raise InputError(
+                f"{self.name} steps only some of its {self.size} environments at a time, in an "
+                "order that no seed fixes. Make it without batch_size."
+            )
 
     def _infos(self, info: Any) -> list[Mapping[str, Any]]:
         if not isinstance(info, Mapping):  # after DictInfoToList

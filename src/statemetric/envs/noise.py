@@ -9,7 +9,7 @@ from gymnasium import spaces
 from numpy.typing import NDArray
 
 from statemetric.compiling import kernel
-from statemetric.envs.finite import Step, current_state, env_name
+from statemetric.envs.finite import Step, current_state, env_name, wrappers_of
 from statemetric.envs.wrappers import Observing
 from statemetric.errors import InputError, check_choice, check_count, check_number
 
@@ -109,12 +109,23 @@ def _is_image(space: spaces.Box) -> bool:
     return shaded and len(space.shape) > 1 and min(_sides(space.shape)) >= SMALLEST_SIDE
 
 
+def _stacked_frame(env: gym.Env[Any, Any]) -> spaces.Box | None:
+    """The space of one frame, if the observations are stacks of images."""
+    space, stacker = env.observation_space, gym.wrappers.FrameStackObservation
+    sizes = [(w.stack_size,) for w in wrappers_of(env) if isinstance(w, stacker)]
+    if not isinstance(space, spaces.Box) or len(space.shape) < 3 or space.shape[:1] not in sizes:
+        return None
+    frame = spaces.Box(space.low[-1], space.high[-1], dtype=space.dtype.type)
+    return frame if _is_image(frame) else None
+
+
 class Noisy(Observing, gym.ObservationWrapper[Any, Any, Any]):
     """Add slowly drifting distractors to the observations. They affect nothing else.
 
     An image is blended with wandering shapes on a drifting background. Any other observation is
     flattened, extended by 48 drifting numbers, and mixed. The distractors are redrawn for each
-    episode, and `reset(seed=...)` seeds them. The true state and factors stay in `info`.
+    episode, and `reset(seed=...)` seeds them. The true state and factors stay in `info`. In a stack
+    of frames, each frame keeps the distractors that it had when it was new.
 
     Args:
         env: A single environment.
@@ -136,7 +147,8 @@ class Noisy(Observing, gym.ObservationWrapper[Any, Any, Any]):
         check_number("strength", strength)
         check_choice("mixing", mixing, MIXINGS)
         check_count("mixing_seed", mixing_seed, 0)
-        space = env.observation_space
+        frame = _stacked_frame(env)
+        space = env.observation_space if frame is None else frame
         self._distractors: Images | Vectors
         if isinstance(space, spaces.Box) and _is_image(space):
             if (mixing, mixing_seed) != (MIXINGS[0], 0):
@@ -149,7 +161,9 @@ class Noisy(Observing, gym.ObservationWrapper[Any, Any, Any]):
                 f"The observations of {env_name(env)}, {space!r:.80}, are neither one bounded "
                 f"image nor up to {MOST_NUMBERS:,} numbers. Wrap it to give one of these."
             )
-        self.observation_space = self._distractors.space
+        self._stacked, self._frames = frame is not None, list[NDArray[Any]]()
+        if not self._stacked:
+            self.observation_space = self._distractors.space
         # A generator of its own, so that a seed gives the same episode with and without them.
         self._rng, self._drift = np.random.default_rng(), np.zeros(self._distractors.drifting)
 
@@ -161,7 +175,12 @@ class Noisy(Observing, gym.ObservationWrapper[Any, Any, Any]):
         return twin
 
     def observation(self, observation: Any) -> NDArray[Any]:
-        return self._distractors.apply(observation, self._drift)
+        if not self._stacked:
+            return self._distractors.apply(observation, self._drift)
+        kept = self._frames[1:]
+        new = [self._distractors.apply(frame, self._drift) for frame in observation[len(kept) :]]
+        self._frames = kept + new
+        return np.stack(self._frames)
 
     def _observe(self, observation: Any, info: dict[str, Any]) -> tuple[Any, dict[str, Any]]:
         state = current_state(self.env, observation, info)
@@ -171,6 +190,7 @@ class Noisy(Observing, gym.ObservationWrapper[Any, Any, Any]):
         if seed is not None:
             self._rng = np.random.default_rng([seed, 1])
         self._distractors.start(self._rng)
+        self._frames = []
         self._drift = self._rng.standard_normal(len(self._drift))
         return super().reset(seed=seed, options=options)
 

@@ -122,16 +122,17 @@ class History(gym.Wrapper[Any, Any, Any, Any]):
         return self._push(observation, self._symbols + action), reward, *rest  # type: ignore[return-value]
 
 
-class FrameSkip(gym.Wrapper[Any, Any, Any, Any]):
-    """Repeat each action, and observe only the last frame."""
+class FrameSkip(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
+    """Repeat each action, sum the rewards, and observe only the last frame."""
 
     def __init__(self, env: gym.Env[Any, Any], skip: int) -> None:
-        super().__init__(env)
-        self._skip = skip
+        gym.utils.RecordConstructorArgs.__init__(self, skip=skip)
+        gym.Wrapper.__init__(self, env)
+        self.skip = skip
 
     def step(self, action: Any) -> Step:
         total = 0.0
-        for _ in range(self._skip):
+        for _ in range(self.skip):
             observation, reward, terminated, truncated, info = self.env.step(action)
             total += float(reward)
             if terminated or truncated:

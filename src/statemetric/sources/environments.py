@@ -1,10 +1,12 @@
 """From whatever the user names to an environment, and to steps in it."""
 
+import math
 from collections.abc import Mapping
 from contextlib import ExitStack
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 from gymnasium.wrappers import TimeLimit
 
 from statemetric.buffers.buffer import Buffer
@@ -19,30 +21,60 @@ from statemetric.envs.finite import (
 )
 from statemetric.envs.groups import is_environment, is_sb3
 from statemetric.envs.noise import Noisy
+from statemetric.envs.wrappers import FrameSkip
 from statemetric.errors import InputError, check_count, import_extra, notice
 from statemetric.integrations.minigrid import Level, is_level
 from statemetric.mdp.model import MDP
 from statemetric.sources.mdp_files import read_mdp
+from statemetric.sources.preprocessing import Preprocessing, is_dm_control
 from statemetric.sources.registry import is_mdp_path, named_environment
 
 TILE = 4  # the pixels a side of a MiniGrid cell
-NOISY_ARGUMENTS = ("strength", "mixing", "mixing_seed")
+NOISY, NOISY_ARGUMENTS = "statemetric/Noisy-v0", ("strength", "mixing", "mixing_seed")
 
 
-def make_env(source: Any, *, env_args: Mapping[str, Any] | None = None, seed: int = 0) -> Any:
+def make_env(
+    source: Any,
+    *,
+    env_args: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    pixels: int | None = None,
+    frame_stack: int | None = None,
+    action_repeat: int | None = None,
+) -> Any:
     """Make an environment from a Gymnasium id or a tabular MDP.
 
     Args:
         source: A Gymnasium id, an environment, an `MDP`, or a file that `load_mdp` reads.
-        env_args: Arguments for `gymnasium.make`. For an MDP, "max_episode_steps" sets a time limit.
+        env_args: Arguments for `gymnasium.make`. "max_episode_steps", which an MDP takes too,
+            counts the agent's steps.
         seed: Fixes the layout of a MiniGrid level whose states can be enumerated.
+        pixels: Observe frames of this height and width: grey for Atari, and otherwise in colour.
+            The true state goes to `info["factors"]`.
+        frame_stack: Observe this many of the latest observations, along a new first axis.
+        action_repeat: Repeat each action this often, and sum the rewards. For Atari it replaces
+            the game's frame skip.
 
     Returns:
         The environment. Such a MiniGrid level also has `mdp`, `row()` for the index of its current
         state, and `picture(row)`.
     """
+    preprocessing, given = Preprocessing(pixels, frame_stack, action_repeat), dict(env_args or {})
+    if preprocessing and isinstance(source, str) and source == NOISY:
+        options = {name: value for name, value in vars(preprocessing).items() if value}
+        return named_environment(source, given | options)
+    env = _unprocessed(source, given, seed)
+    # Which arguments an environment needs is known only once it exists.
+    remake = preprocessing and not is_environment(source)
+    if remake and (arguments := preprocessing.arguments(env, given)) != given:
+        env.close()
+        env = _unprocessed(source, arguments, seed)
+    return preprocessing.wrap(env, colour=given.get("obs_type") == "rgb")
+
+
+def _unprocessed(source: Any, env_args: Mapping[str, Any], seed: int) -> Any:
     if isinstance(source, MDP) or is_mdp_path(source):
-        others = dict(env_args or {})
+        others = dict(env_args)
         steps = others.pop("max_episode_steps", None)
         if steps is not None:
             check_count("max_episode_steps", steps)
@@ -67,20 +99,31 @@ def noisy(env: str = "statemetric/XYSquares-v0", **arguments: Any) -> Noisy:
     A MiniGrid level is fully observed, in pixels.
     """
     own = {name: arguments.pop(name) for name in NOISY_ARGUMENTS if name in arguments}
-    if is_mdp_path(env):
-        return Noisy(make_env(env, env_args=arguments), **own)
-    if is_level(inner := named_environment(env, arguments)):
-        wrappers = import_extra("minigrid.wrappers", "minigrid")
-        inner = make_env(wrappers.ImgObsWrapper(wrappers.RGBImgObsWrapper(inner, tile_size=TILE)))
-    return Noisy(inner, **own)
+    options = {name: arguments.pop(name, None) for name in vars(Preprocessing())}
+    if (
+        is_mdp_path(env)
+        or options["pixels"]
+        or not is_level(inner := named_environment(env, arguments))
+    ):
+        return Noisy(make_env(env, env_args=arguments, **options), **own)
+    wrappers = import_extra("minigrid.wrappers", "minigrid")
+    tiled = wrappers.ImgObsWrapper(wrappers.RGBImgObsWrapper(inner, tile_size=TILE))
+    return Noisy(make_env(tiled, **options), **own)
 
 
 def episode_limit(env: Any) -> int | None:
-    """The shortest of the limits on an episode's steps, which is the one that ends it."""
-    limits = [w._max_episode_steps for w in wrappers_of(env) if isinstance(w, TimeLimit)]
+    """The most steps that an agent can take in one episode."""
+    limit = math.inf
     if isinstance(env, gym.Env) and is_level(env):
-        limits.append(env.unwrapped.max_steps)  # type: ignore[attr-defined]
-    return min(map(int, limits), default=None)
+        limit = env.get_wrapper_attr("max_steps")
+    elif isinstance(env, gym.Env) and is_dm_control(env):
+        limit = np.ceil(getattr(env.unwrapped._env, "_step_limit", limit))  # type: ignore[attr-defined]
+    for wrapper in reversed(wrappers_of(env)):
+        if isinstance(wrapper, TimeLimit):
+            limit = min(limit, wrapper._max_episode_steps)
+        elif isinstance(wrapper, FrameSkip):
+            limit = np.ceil(limit / wrapper.skip)
+    return int(limit) if limit < math.inf else None
 
 
 def collect(
@@ -92,6 +135,9 @@ def collect(
     exploring_starts: bool = False,
     own_starts: bool = False,
     env_args: Mapping[str, Any] | None = None,
+    pixels: int | None = None,
+    frame_stack: int | None = None,
+    action_repeat: int | None = None,
 ) -> Buffer:
     """Run a policy in an environment and record its transitions.
 
@@ -107,6 +153,9 @@ def collect(
         own_starts: Use the environment's own start states even in a single XYSquares, where
             episodes otherwise start anywhere.
         env_args: Arguments for `gymnasium.make`.
+        pixels: Observe frames of this height and width, as in `make_env`.
+        frame_stack: Stack this many observations. Each frame is stored once.
+        action_repeat: Repeat each action this often. `steps` counts the agent's steps.
 
     Returns:
         The episodes, end to end, with any `info["state"]` and `info["factors"]`.
@@ -115,11 +164,13 @@ def collect(
     check_count("seed", seed, 0)
     if exploring_starts and own_starts:
         raise InputError("Ask for exploring starts or for the environment's own, not both.")
+    preprocessing = Preprocessing(pixels, frame_stack, action_repeat)
     with ExitStack() as ours:
-        if not is_environment(env):
-            env = ours.enter_context(make_env(env, env_args=env_args, seed=seed))
-        elif exploring_starts or env_args:
-            env = make_env(env, env_args=env_args, seed=seed)
+        if is_environment(env) and not exploring_starts:
+            env = preprocessing.wrap(named_environment(env, env_args))
+        else:
+            made = make_env(env, env_args=env_args, seed=seed, **vars(preprocessing))
+            env = made if is_environment(env) else ours.enter_context(made)
         env = exploring(env) if exploring_starts else env
         if is_sb3(policy, "BaseAlgorithm", "BasePolicy") or is_sb3(env, "VecEnv"):
             from statemetric.integrations.acting import collect_with_sb3

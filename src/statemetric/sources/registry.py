@@ -33,12 +33,15 @@ def _make_registered(name: str, env_args: Mapping[str, Any]) -> gym.Env[Any, Any
             import_extra(package, extra)
     if name.startswith("MinAtar/") and "MinAtar/Breakout-v1" not in gym.registry:
         import_extra("minatar.gym", "minatar").register_envs()  # importing does not
-    if name not in gym.registry and importlib.util.find_spec("ale_py"):
+    is_task = name.startswith("dm_control/")
+    if is_task:
+        from statemetric.envs.dmc import task_spec
+    elif name not in gym.registry and importlib.util.find_spec("ale_py"):
         import_extra("ale_py", "atari")  # ids such as Pong-v4 do not say whose they are
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)
-            return gym.make(name, **env_args)
+            return gym.make(task_spec(name) if is_task else name, **env_args)
     except InputError:
         raise
     except (gym.error.Error, ImportError) as error:
