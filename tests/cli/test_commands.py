@@ -153,7 +153,7 @@ def test_a_command_replaces_its_own_earlier_output(cli, cartpole):
 def test_names_in_errors_and_notes_cannot_drive_the_terminal(cli, tmp_path):
     np.savez("b.npz", observations=np.eye(3), **{"\x1b]0;title\x07\u202e": 1})
     said = cli.error("overlap", "b.npz") + cli.error("overlap", "\x1b[2J.npz")
-    assert "Note: b.npz: Not used: ?]0;title??" in said
+    assert "Not used: ?]0;title??" in said
     assert said.replace("\n", "").isprintable()
 
 

@@ -1,7 +1,8 @@
 import gymnasium as gym
 import numpy as np
 import pytest
-from numpy.testing import assert_array_equal
+from gymnasium.wrappers import ClipReward, NormalizeReward, TransformReward
+from numpy.testing import assert_allclose, assert_array_equal
 
 import statemetric as sm
 
@@ -49,4 +50,38 @@ def test_a_table_that_does_not_fit_its_spaces_is_refused():
     env = Line(0)
     env.action_space = gym.spaces.Discrete(3)
     with pytest.raises(sm.InputError, match="numbered as in"):
+        sm.load_mdp(env)
+
+
+@pytest.mark.filterwarnings("error::statemetric.Notice")
+def test_the_mdp_has_the_rewards_that_the_agent_gets():
+    env = gym.make("CliffWalking-v1", max_episode_steps=50)
+    env = TransformReward(ClipReward(env, -10, 0), lambda reward: reward / 10)
+    mdp = sm.load_mdp(env)
+    for exploring in (False, True):
+        buffer = sm.collect(env, 300, exploring_starts=exploring)
+        rows = np.flatnonzero(buffer.steps_left)
+        assert_allclose(buffer.rewards[rows], mdp.rewards[buffer.states, buffer.actions][rows])
+        assert set(buffer.rewards[rows]) == {-1, -0.1}
+
+
+class Shaped(gym.RewardWrapper):
+    def reward(self, reward):
+        return reward + self.unwrapped.s
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        Shaped,
+        NormalizeReward,
+        lambda env: TransformReward(env, lambda reward: reward + env.unwrapped.s),
+        lambda env: TransformReward(env, np.random.default_rng(0).normal),
+        lambda env: sm.make_env(env, action_repeat=2),
+    ],
+)
+def test_an_mdp_that_a_wrapper_hides_is_refused(wrap):
+    env = wrap(gym.make("FrozenLake-v1"))
+    env.reset()
+    with pytest.raises(sm.InputError, match="sample=N"):
         sm.load_mdp(env)

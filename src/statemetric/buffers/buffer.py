@@ -22,13 +22,14 @@ from statemetric.buffers.observations import (
     take,
 )
 from statemetric.buffers.rows import Selected, Stacks, as_array, random_access
-from statemetric.errors import InputError, check_count
+from statemetric.envs.spaces import Categories, as_categories
+from statemetric.errors import InputError
 from statemetric.files.archives import write_npz
 from statemetric.files.atomic import PathLike
 
 FORMAT_VERSION = 2
 COLUMNS = ("episode_starts", "actions", "rewards", "terminations", "factors", "states")
-LABELS = ("factor_names", "factor_words")
+LABELS = ("factor_names", "factor_words", "action_categories")
 SAMPLED_ABOVE_BYTES, SAMPLED_ROWS = 1 << 30, 5000
 
 
@@ -48,9 +49,12 @@ class Buffer:
         factors: Ground-truth factors of variation: an array, a data frame or a dict of columns.
             A column of strings becomes integer codes.
         states: Each row's state index in the environment's tabular MDP.
-        categories: The size of each Discrete observation by its key, which is "" outside a Dict.
+        categories: The discrete parts of an observation by key, which is "" outside a Dict. Each
+            is a number of categories, or a list with such a number or a (start, stop) per entry.
         factor_names: One name per factor; by default the names of the columns.
         factor_words: Code `c` of factor `j` stands for the string `factor_words[j][c]`.
+        action_categories: The same as `categories` for actions; `{}` if they are continuous.
+            Without it, integers and a single column of whole numbers count as discrete.
     """
 
     observations: Rows
@@ -60,9 +64,10 @@ class Buffer:
     terminations: NDArray[np.bool_] | None = None
     factors: NDArray[Any] | None = None
     states: NDArray[Any] | None = None
-    categories: Mapping[str, int] = field(default_factory=dict)
+    categories: Mapping[str, Any] = field(default_factory=dict)
     factor_names: tuple[str, ...] | None = None
     factor_words: Words | None = None
+    action_categories: Mapping[str, Any] | None = None
 
     def __post_init__(self) -> None:
         given: Any = self.observations
@@ -77,12 +82,13 @@ class Buffer:
             raise InputError(
                 f"The observations are empty: their shape is {self.observations.shape}."
             )
-        for key, count in self.categories.items():
-            check_count(f"categories[{key!r}]", count, 0)
+        object.__setattr__(self, "categories", _by_key("categories", self.categories))
+        if (given := self.action_categories) is not None:
+            object.__setattr__(self, "action_categories", _by_key("action_categories", given))
         factors: tuple[Any, ...] = (None, None, None)
         if self.factors is not None:
             factors = read_factors(self.factors, self.factor_names, self.factor_words)
-        for name, value in zip(("factors", *LABELS), factors, strict=True):
+        for name, value in zip(("factors", "factor_names", "factor_words"), factors, strict=True):
             object.__setattr__(self, name, value)
         for name, given in self._columns().items():
             column = as_column(name, given)
@@ -161,10 +167,16 @@ class Buffer:
             path: The exact path. A file there that is not a buffer is kept as `NAME.~1~`.
             force: Replace such a file instead.
         """
-        sizes = {key: int(count) for key, count in self.categories.items()}
-        arrays = _stored(self.observations) | {"categories": json.dumps(sizes)}
-        labels = {name: json.dumps(value) for name in LABELS if (value := getattr(self, name))}
-        write_npz(path, FORMAT_VERSION, arrays | labels | self._columns(), "buffer", force=force)
+        given = {name: getattr(self, name) for name in ("categories", *LABELS)}
+        labels = {name: json.dumps(value) for name, value in given.items() if value is not None}
+        arrays = _stored(self.observations) | labels | self._columns()
+        write_npz(path, FORMAT_VERSION, arrays, "buffer", force=force)
+
+
+def _by_key(name: str, given: Any) -> dict[str, Categories]:
+    if not isinstance(given, Mapping):
+        raise InputError(f'{name} must be a dict by key, such as {{"": 4}}, not {given!r:.60}.')
+    return {key: as_categories(f"{name}[{key!r}]", own) for key, own in given.items()}
 
 
 def _stored(observations: Rows) -> dict[str, Any]:

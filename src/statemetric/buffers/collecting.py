@@ -7,14 +7,16 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.spaces import Box, Discrete, MultiBinary, MultiDiscrete
 from numpy.typing import NDArray
 
 from statemetric import progress
 from statemetric.buffers.buffer import Buffer
-from statemetric.buffers.observations import Rows, categories_of, may_be_stack, stack
+from statemetric.buffers.observations import Rows, may_be_stack, stack
 from statemetric.buffers.rows import Stacks
 from statemetric.envs.checks import check_space, check_step, holds_nan
 from statemetric.envs.groups import Event, Group, Observed, group_of
+from statemetric.envs.spaces import categories_of
 from statemetric.errors import InputError, check_count, notice
 from statemetric.limits import check_memory
 
@@ -93,15 +95,20 @@ def _as_buffer(recorders: list[_Recorder], group: Group) -> Buffer:
         column = stack([step[i] for step in steps])
         columns[name] = np.zeros((len(rows), *column.shape[1:]), column.dtype)
         columns[name][~np.roll(starts, -1)] = column
-    categories = categories_of(group.observation_space)
-    buffer = Buffer(_observations(recorders), starts, categories=categories, **columns)
+    buffer = Buffer(
+        _observations(recorders),
+        starts,
+        **columns,
+        categories=categories_of(group.observation_space),
+        action_categories=categories_of(group.action_space),
+    )
     return labelled(buffer, group.name, [row[1:] for row in rows])
 
 
 def _random_actions(space: gym.Space[Any], seed: np.random.SeedSequence) -> Iterator[Any]:
     (space := copy.deepcopy(space)).seed(int(seed.generate_state(1)[0]))
     while True:
-        yield int(space.sample()) if isinstance(space, gym.spaces.Discrete) else space.sample()
+        yield int(space.sample()) if isinstance(space, Discrete) else space.sample()
 
 
 def labelled(buffer: Buffer, name: str, labels: list[tuple[Any, int | None]]) -> Buffer:
@@ -146,13 +153,14 @@ def as_actor(policy: Any) -> Actor | None:
 def _checked(action: Any, space: gym.Space[Any]) -> Any:
     if hasattr(action, "detach"):
         action = action.detach().cpu().numpy()
-    if discrete := isinstance(space, gym.spaces.Discrete):
-        action = np.asarray(action).tolist()
-    elif isinstance(space, gym.spaces.MultiBinary) and np.isin(action, (0, 1)).all():
-        action = np.asarray(action, space.dtype)  # Stable-Baselines3 gives floats
+    discrete = isinstance(space, Discrete | MultiDiscrete | MultiBinary)
     try:
-        if isinstance(space, gym.spaces.Box):
-            action = _in_shape(np.asarray(action), space.shape)
+        if isinstance(space, Discrete):
+            action = np.asarray(action).tolist()
+        elif discrete or isinstance(space, Box):
+            action = _in_shape(np.asarray(action), space.shape or ())
+            if discrete and (action == action // 1).all():  # Stable-Baselines3 gives floats
+                action = action.astype(space.dtype)
         fits = not holds_nan(action) and (not discrete or space.contains(action))
     except ValueError:
         fits = False

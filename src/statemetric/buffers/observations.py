@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
-from gymnasium import spaces
 from numpy.typing import NDArray
 
-from statemetric.envs.checks import leaves
 from statemetric.envs.pixels import SMALLEST_IMAGE_SIDE
+from statemetric.envs.spaces import Categories, leaves, ranges_of
+from statemetric.envs.spaces import categories_of as categories_of
 from statemetric.errors import InputError, listed, notice
 from statemetric.files.archives import release_pages
 
@@ -56,14 +56,6 @@ def row_shape(rows: Rows) -> object:
 def chunks(observations: Rows, most_bytes: int = 8 << 20, most_rows: int = 1 << 16) -> list[slice]:
     size = min(most_rows, max(1, most_bytes // max(row_bytes(observations), 1)))
     return [slice(first, first + size) for first in range(0, len(observations), size)]
-
-
-def categories_of(space: spaces.Space[Any]) -> dict[str, int]:
-    return {
-        key: int(part.start + part.n)
-        for key, part in leaves(space).items()
-        if isinstance(part, spaces.Discrete) and part.start >= 0
-    }
 
 
 def from_columns(columns: Mapping[str, Any]) -> NDArray[Any]:
@@ -133,9 +125,45 @@ class Part:
 
     key: str
     shape: tuple[int, ...]
-    categories: int = 0  # above 0 for a Discrete part
+    categories: int = 0  # for a discrete part, the width of its one-hot code
     layout: str = ""  # for an image, its axes: Height, Width, Channel, Stack
     divisor: float = 1.0  # 255 for pixels in bytes
+    ranges: tuple[tuple[int, int], ...] = ()  # each entry's (start, stop), if not one from 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "ranges", tuple(map(tuple, self.ranges)))  # JSON has lists
+
+    @classmethod
+    def discrete(cls, key: str, shape: tuple[int, ...], categories: Categories) -> "Part":
+        if isinstance(categories, int):
+            return cls(key, shape, categories)
+        return cls(key, shape, sum(stop - start for start, stop in categories), ranges=categories)
+
+    @property
+    def entries(self) -> tuple[tuple[int, int], ...]:
+        """The (start, stop) of each number in a discrete part."""
+        return ranges_of(self.ranges or self.categories)
+
+    @property
+    def values_in_words(self) -> str:
+        spans = [f"{start} to {stop - 1}" for start, stop in self.entries]
+        return f"from {listed(spans if len(set(spans)) > 1 else spans[:1], 10)}"
+
+    def holds(self, batch: NDArray[Any]) -> bool:
+        """Whether every row is a member of this discrete part."""
+        values, (starts, stops) = batch.reshape(len(batch), -1), np.transpose(self.entries)
+        fits = values.shape[1] == len(starts) and ((starts <= values) & (values < stops)).all()
+        return bool(fits and (values.dtype.kind != "f" or (values % 1 == 0).all()))
+
+    def codes(self, batch: NDArray[Any]) -> NDArray[np.int64]:
+        """(rows, entries): where a discrete part's one-hot code has its ones."""
+        starts, stops = np.transpose(self.entries)
+        return batch.reshape(len(batch), -1).astype(np.int64) + np.cumsum(stops - starts) - stops
+
+    def one_hot(self, batch: NDArray[Any]) -> NDArray[np.float32]:
+        ones = np.zeros((len(batch), self.categories), np.float32)
+        np.put_along_axis(ones, self.codes(batch), 1, 1)
+        return ones
 
     @property
     def sides(self) -> tuple[int, ...]:
@@ -170,45 +198,56 @@ def _span(observations: Rows, key: str) -> tuple[Any, Any]:
     return min(least), max(most)
 
 
-def check_categories(observations: Rows, categories: Mapping[str, int]) -> None:
-    """Check the stated sizes of Discrete parts, unless that would read from disk."""
-    if type(observations) is not np.ndarray:
+def check_categories(
+    values: Rows, categories: Mapping[str, Categories], name: str = "categories"
+) -> None:
+    """Check the stated ranges of discrete parts, unless that would read from disk."""
+    if type(values) is not np.ndarray:
         return
-    for key, column in columns_of(observations).items():
-        count = categories.get(key, 0)
-        if count and (column.size != len(column) or not 0 <= column.min() <= column.max() < count):
+    for key, column in columns_of(values).items():
+        part = Part.discrete(key, column.shape[1:], categories.get(key, 0))
+        if part.categories and not all(part.holds(column[rows]) for rows in chunks(column)):
+            count = f"{len(part.entries)} numbers" if len(part.entries) > 1 else "one number"
             raise InputError(
-                f"categories says that {key or 'each observation'} is one number from 0 to "
-                f"{count - 1}, which is not so. Correct or remove categories."
+                f"{name} says that {key or 'each row'} is {count} {part.values_in_words}, which "
+                f"is not so. Correct or remove {name}."
             )
 
 
+def _axes(shape: tuple[int, ...], layout: str) -> str:
+    axes = "" if layout.lower() == "flat" else layout.upper()
+    known = set("HW") <= set(axes) <= set("SCHW") and len(set(axes)) == len(axes)
+    if axes and not (known and len(axes) == len(shape)):
+        raise InputError(
+            f"The layout {layout!r} does not fit observations of shape {shape}. Give one "
+            'letter per axis (H, W, C for channels, S for a stack), or "flat".'
+        )
+    return axes
+
+
 def describe(
-    observations: Rows, categories: Mapping[str, int], layout: str | None = None
+    observations: Rows, categories: Mapping[str, Categories], layout: str | None = None
 ) -> tuple[Part, ...]:
     """Work out the parts. `layout` overrides the guess for images, as in "CHW" or "flat"."""
     parts = []
     for key, column in columns_of(take(observations, slice(1))).items():
-        shape, count = column.shape[1:], categories.get(key, 0)
-        if not count and not shape and column.dtype.kind in "iu":
+        shape, stated = column.shape[1:], categories.get(key, 0)
+        if not stated and not shape and column.dtype.kind in "iu":
             least, most = _span(observations, key)
-            count = int(most) + 1 if least >= 0 else 0
-        if count > MOST_CATEGORIES:
-            raise InputError(
-                f"The observations are {count:,} categories; the limit is {MOST_CATEGORIES:,}. "
-                "Number them from 0, or give a quantity as floats."
-            )
-        axes = _guess_layout(shape)
+            stated = int(most) + 1 if least >= 0 else 0
+        part, axes = Part.discrete(key, shape, stated), _guess_layout(shape)
         if layout is not None and (len(shape) > 1 or not key):
-            axes = "" if layout.lower() == "flat" else layout.upper()
-            known = set("HW") <= set(axes) <= set("SCHW") and len(set(axes)) == len(axes)
-            if axes and not (known and len(axes) == len(shape)):
-                raise InputError(
-                    f"The layout {layout!r} does not fit observations of shape {shape}. Give one "
-                    'letter per axis (H, W, C for channels, S for a stack), or "flat".'
-                )
-        divisor = 255.0 if axes and column.dtype == np.uint8 else 1.0
-        parts.append(Part(key, shape, count, axes, divisor))
+            axes = _axes(shape, layout)
+        # A picture of bits needs no code, and one of shades would have too long a code.
+        is_picture = layout or not 2 * len(part.entries) < part.categories <= MOST_CATEGORIES
+        if axes and is_picture:
+            part = Part(key, shape, 0, axes, 255.0 if column.dtype == np.uint8 else 1.0)
+        elif part.categories > MOST_CATEGORIES:
+            raise InputError(
+                f"The observations are {part.categories:,} categories; the limit is "
+                f"{MOST_CATEGORIES:,}. Number them from 0, or give a quantity as floats."
+            )
+        parts.append(part)
     if layout and layout.lower() != "flat" and not any(part.layout for part in parts):
         raise InputError(f"No part of the observations is an image. Leave layout {layout!r} out.")
     return tuple(parts)
@@ -216,6 +255,8 @@ def describe(
 
 def in_words(parts: Sequence[Part]) -> str:
     def one(part: Part) -> str:
+        if len(part.ranges) > 1:
+            return f"{len(part.ranges)} discrete values, one-hot in {part.categories} numbers"
         if part.categories:
             return f"one of {part.categories} categories"
         if part.layout:

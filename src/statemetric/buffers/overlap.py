@@ -29,7 +29,7 @@ ADVICE = {
 def _squares(part: Part, first: NDArray[Any], second: NDArray[Any]) -> NDArray[np.float64]:
     """(pairs, planes): mean squared differences."""
     if part.categories:
-        return (first != second).reshape(-1, 1).astype(np.float64)
+        return (first != second).reshape(len(first), -1).mean(1, keepdims=True)
     gaps = np.subtract(part.as_planes(first), part.as_planes(second), dtype=np.float32)
     squares = np.square(gaps).mean((2, 3), dtype=np.float64) / part.divisor**2
     if not np.isfinite(squares).all():

@@ -7,8 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statemetric.buffers.buffer import Buffer
-from statemetric.buffers.observations import columns_of
+from statemetric.buffers.observations import Part, check_categories, columns_of
 from statemetric.errors import InputError
+from statemetric.limits import check_memory
+
+MOST_JOINT_ACTIONS = 256  # of several entries; among more, few would be seen often enough
 
 
 class Steps(NamedTuple):
@@ -18,7 +21,7 @@ class Steps(NamedTuple):
     """
 
     next_rows: NDArray[np.int64]  # the next row; -1 where the episode was truncated
-    actions: NDArray[Any]  # numbered from 0, or rows of real numbers
+    actions: NDArray[Any]  # numbered from 0, or real rows in which discrete entries are one-hot
     rewards: NDArray[np.float64]
     terminated: NDArray[np.bool_]  # this transition terminates the episode
     n_actions: int  # 0 for actions that are not discrete
@@ -45,12 +48,35 @@ class Steps(NamedTuple):
         return int(((rewards != values[counts.argmax()]) | (ends & (rewards != 0))).sum())
 
 
-def _numbers(name: str, column: NDArray[Any], taken: NDArray[np.bool_]) -> NDArray[Any]:
+def _numbers(name: str, column: Any, taken: NDArray[np.bool_]) -> NDArray[Any]:
     """(rows, numbers). The parts of a Tuple or Dict action stand side by side."""
     table = np.hstack([part.reshape(len(column), -1) for part in columns_of(column).values()])
     if table.dtype.kind not in "biuf" or not np.isfinite(table[taken]).all():
         raise InputError(f"The buffer's {name} must all be finite numbers. Fix them.")
     return table
+
+
+def _actions(buffer: Buffer, taken: NDArray[np.bool_]) -> tuple[NDArray[Any], int]:
+    """`Steps.actions` and `Steps.n_actions`."""
+    assert buffer.actions is not None
+    table, stated = _numbers("actions", buffer.actions, taken), buffer.action_categories
+    rows = np.where(taken, np.arange(len(taken)), taken.argmax())  # padding may be anything
+    table, columns = table[rows], columns_of(buffer.actions[rows])
+    if stated is None:  # plain files often hold discrete actions as floats
+        discrete = table.dtype.kind != "f" or (table.shape[1] == 1 and (table % 1 == 0).all())
+    else:
+        check_categories(buffer.actions[rows], stated, "action_categories")
+        discrete = all(stated.get(key) for key in columns)
+    if discrete:
+        joint, numbers = np.unique(table.squeeze(), axis=0, return_inverse=True)
+        if table.shape[1] == 1 or len(joint) <= MOST_JOINT_ACTIONS:
+            return numbers.ravel(), len(joint)
+    pieces = []
+    for key, column in columns.items():
+        part = Part.discrete(key, column.shape[1:], (stated or {}).get(key, 0))
+        check_memory(8 * len(rows) * part.categories, "One-hot actions", "Use fewer steps.")
+        pieces.append(part.one_hot(column) if part.categories else column.reshape(len(rows), -1))
+    return np.hstack(pieces), 0
 
 
 def steps_of(buffer: Buffer, needed: Collection[str] = ("actions", "rewards")) -> Steps:
@@ -65,27 +91,21 @@ def steps_of(buffer: Buffer, needed: Collection[str] = ("actions", "rewards")) -
         raise InputError(
             "Every episode has one observation, so there is no transition to learn from."
         )
-    actions, given = (
-        _numbers(name, getattr(buffer, name), taken) if name in needed else np.zeros((len(rows), 1))
-        for name in ("actions", "rewards")
-    )
+    zeros = np.zeros((len(rows), 1), np.int64)
+    actions, n_actions = _actions(buffer, taken) if "actions" in needed else (zeros[:, 0], 1)
+    given = _numbers("rewards", buffer.rewards, taken) if "rewards" in needed else zeros
     if given.shape[1] != 1:
         raise InputError(f"The rewards have shape {given.shape}. Give one per step.")
     ends = taken & (False if buffer.terminations is None else buffer.terminations)
     # A termination that leaves the observation as it was says nothing about what else it leads to.
     absorbing = np.roll(ends, 1) & ~taken & (buffer.first_alike != np.roll(buffer.first_alike, 1))
-    actions = np.where(taken[:, None], actions, actions[taken][0])  # padding may be anything
-    # Plain files often hold discrete actions as floats.
-    discrete = actions.shape[1] == 1 and bool((actions % 1 == 0).all())
-    if discrete:
-        actions = np.unique(actions[:, 0], return_inverse=True)[1]
     rewards = np.where(taken, given[:, 0], 0).astype(np.float64)
     return Steps(
         np.select([taken, absorbing], [rows + 1, rows], -1),
         actions,
         rewards,
         ends | absorbing,
-        int(actions.max()) + 1 if discrete else 0,
+        n_actions,
         float(np.abs(rewards).max()) or 1.0,
     )
 

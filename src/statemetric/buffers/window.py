@@ -34,7 +34,9 @@ def _sketch(buffer: Buffer, parts: tuple[Part, ...]) -> NDArray[np.float64]:
         columns = columns_of(take(buffer.observations, rows)).values()
         flat = (column.reshape(len(column), -1) for column in columns)
         pieces = [
-            matrix[values[:, 0]] if part.categories else values.astype(np.float32) @ matrix
+            sum(matrix[ones] for ones in part.codes(values).T)
+            if part.categories
+            else values.astype(np.float32) @ matrix
             for part, matrix, values in zip(parts, maps, flat, strict=True)
         ]
         sketch.append(np.hstack(pieces, dtype=np.float64))

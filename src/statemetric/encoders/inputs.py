@@ -71,7 +71,9 @@ class Preprocessor(nn.Module):
 
     def _read(self, part: Part, column: Tensor) -> Tensor:
         if part.categories:
-            return F.one_hot(column.reshape(-1).long(), part.categories).float()
+            entries = zip(column.reshape(len(column), -1).long().T, part.entries, strict=True)
+            codes = [F.one_hot(values - start, stop - start) for values, (start, stop) in entries]
+            return torch.cat(codes, 1).float()
         if not part.layout:
             return column.reshape(len(column), -1).float()
         planes = column.movedim([1 + part.layout.index(axis) for axis in "HW"], [-2, -1])
@@ -177,8 +179,8 @@ class Inputs(nn.ModuleDict):
             columns[part.key] = column.reshape(len(column), *part.shape)
             if column.is_floating_point() and not column.isfinite().all():
                 raise InputError(f"{name} hold NaN or infinity. Remove or fix those rows.")
-            if part.categories and not _are_categories(column, part.categories):
-                raise InputError(f"{name} must be whole numbers from 0 to {part.categories - 1}.")
+            if part.categories and not part.holds(columns_of(batch)[part.key]):
+                raise InputError(f"{name} must be whole numbers {part.values_in_words}.")
             if (
                 part.layout
                 and part.divisor == 255
@@ -194,8 +196,3 @@ class Inputs(nn.ModuleDict):
 
 def _squeezed(shape: Sequence[int]) -> list[int]:
     return [side for side in shape if side != 1]
-
-
-def _are_categories(column: Tensor, count: int) -> bool:
-    whole = column.long()
-    return bool(((whole == column) & (whole >= 0) & (whole < count)).all())

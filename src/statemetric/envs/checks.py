@@ -1,29 +1,13 @@
 """Checks on the spaces, observations and rewards of users' environments."""
 
 import math
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from gymnasium import spaces
 
+from statemetric.envs.spaces import leaves
 from statemetric.errors import InputError
-
-
-def leaves(value: Any, prefix: str = "") -> dict[str, Any]:
-    """The members of a nested Dict or Tuple (of spaces or values) by path. "" if it is neither."""
-    if isinstance(value, Mapping):
-        members = list(value.items())
-    elif isinstance(value, tuple | spaces.Tuple):
-        members = list(enumerate(value))
-    else:
-        return {prefix.removesuffix("/"): value}
-    found = [leaf for key, part in members for leaf in leaves(part, f"{prefix}{key}/").items()]
-    if len(by_path := dict(found)) < len(found):
-        raise InputError(
-            f"Two parts of one observation share a path among {[*by_path]}. Rename one."
-        )
-    return by_path
 
 
 def check_space(name: str, kind: str, space: spaces.Space[Any]) -> None:

@@ -1,5 +1,6 @@
 """dm_control's tasks through Shimmy, rendered quickly and without a screen."""
 
+import gc
 import logging
 import warnings
 from dataclasses import replace
@@ -85,7 +86,14 @@ class CameraPixels(Pixels):
         physics = self.get_wrapper_attr("physics")
         if self._camera is None or self._model is not physics.model:  # some resets recompile it
             self._camera, self._model = self._new_camera(physics), physics.model
-        return self._camera.render()
+        # Collecting another environment's context in mid-frame would make that one current.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            return self._camera.render()
+        finally:
+            if collecting:
+                gc.enable()
 
     def _factors(self, observation: Any) -> dict[str, Any]:
         if _domain(physics := self.get_wrapper_attr("physics")) != "reacher":

@@ -1,5 +1,7 @@
 """A tabular MDP as an environment, and the tabular MDP of any environment that has one."""
 
+import copy
+import inspect
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -129,10 +131,9 @@ def is_harmless(wrapper: Any) -> bool:
 
 def changes_task(wrapper: Any) -> bool:
     """Whether it may change more than observations: actions, rewards, resets or termination."""
-    observation_only = isinstance(
-        wrapper, gym.ObservationWrapper | gym.wrappers.FrameStackObservation
-    )
-    return not observation_only and not is_harmless(wrapper)
+    kind, observing = type(wrapper), gym.ObservationWrapper | gym.wrappers.FrameStackObservation
+    passes_on = (kind.step, kind.reset) == (gym.Wrapper.step, gym.Wrapper.reset)
+    return not (isinstance(wrapper, observing) or passes_on or is_harmless(wrapper))
 
 
 def names_of(wrappers: Iterable[Any]) -> str:
@@ -142,6 +143,50 @@ def names_of(wrappers: Iterable[Any]) -> str:
 def notice_bare_model(wrappers: Iterable[Any]) -> None:
     if changing := names_of(filter(changes_task, wrappers)):
         notice(f"The tabular MDP is that of the unwrapped environment, without {changing}.")
+
+
+def _unknown_under(wrappers: Iterable[Any]) -> InputError:
+    return InputError(
+        f"The tabular MDP under {names_of(wrappers)} is not known, as that may change rewards or "
+        "transitions. Estimate it with load_mdp(env, sample=N), or give env.unwrapped."
+    )
+
+
+def check_same_task(wrappers: Iterable[Any]) -> None:
+    if changing := list(filter(changes_task, wrappers)):
+        raise _unknown_under(changing)
+
+
+def _maps_rewards(wrapper: Any) -> bool:
+    return type(wrapper).step is gym.RewardWrapper.step and type(wrapper).reset is gym.Wrapper.reset
+
+
+def _with_rewards_of(wrapper: Any, mdp: MDP) -> MDP:
+    """The rewards through a `RewardWrapper`, if it is a function of the reward alone."""
+    o, twin = mdp.outcomes, copy.copy(wrapper)
+    values, index = np.unique(o.reward, return_inverse=True)
+    twin.env = None  # so that it fails if it reads the environment's state
+    try:
+        forwards, backwards = ([float(twin.reward(r)) for r in values[::way]] for way in (1, -1))
+    except AttributeError as error:
+        raise _unknown_under([wrapper]) from error
+    if forwards != backwards[::-1] or not np.isfinite(forwards).all() or _reads_env(wrapper):
+        raise _unknown_under([wrapper])
+    # No step is taken in a terminal state, so its placeholder reward stays 0.
+    state = o.choice // mdp.n_actions
+    live = np.bincount(state, (o.next_state != state) | ~o.terminated | (o.reward != 0)) > 0
+    return replace(mdp, outcomes=o._replace(reward=live[state] * np.take(forwards, index)))
+
+
+def _reads_env(wrapper: Any) -> bool:
+    """Whether `TransformReward`'s function refers to an environment."""
+    if inspect.ismethod(function := getattr(wrapper, "func", None)):
+        return isinstance(function.__self__, gym.Env)
+    if not inspect.isfunction(function):
+        return False
+    names = inspect.getclosurevars(function)
+    used = (*names.nonlocals.values(), *names.globals.values(), *(function.__defaults__ or ()))
+    return any(isinstance(value, gym.Env) for value in used)
 
 
 def _wrappers_above_model(env: gym.Env[Any, Any]) -> tuple[list[Any], Any]:
@@ -156,15 +201,18 @@ def _wrappers_above_model(env: gym.Env[Any, Any]) -> tuple[list[Any], Any]:
 
 
 def mdp_of(env: gym.Env[Any, Any], unseen: str = "omit") -> MDP | None:
-    """The environment's own tabular MDP, with each state's observation where that is known."""
+    """The environment's tabular MDP with the rewards that the agent gets, and with each state's
+    observation where that is known."""
     above, owner = _wrappers_above_model(env)
     mdp = getattr(owner, "mdp", None)
     if not isinstance(mdp, MDP):
         if not hasattr(owner, "P") or not isinstance(owner.action_space, spaces.Discrete):
             return None
         mdp = read_p_table(owner, env_name(env), unseen)
-    notice_bare_model(above)
-    if above:
+    check_same_task(wrapper for wrapper in above if not _maps_rewards(wrapper))
+    for wrapper in filter(_maps_rewards, reversed(above)):
+        mdp = _with_rewards_of(wrapper, mdp)
+    if is_wrapped(env):
         return replace(mdp, observations=None, emissions=None)
     first = first_index(env.observation_space)
     shows_state = env.observation_space == spaces.Discrete(mdp.n_states, start=first)
@@ -204,7 +252,7 @@ def has_mdp_layer(env: gym.Env[Any, Any]) -> bool:
 
 def is_wrapped(env: gym.Env[Any, Any]) -> bool:
     """Whether a wrapper makes the environment differ from its MDP."""
-    return bool(_wrappers_above_model(env)[0])
+    return not all(map(_maps_rewards, _wrappers_above_model(env)[0]))
 
 
 def state_in(info: Mapping[str, Any], member: Any, space: spaces.Space[Any]) -> int | None:

@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
-from statemetric.envs.checks import leaves
 from statemetric.envs.finite import env_name
+from statemetric.envs.spaces import leaves
 from statemetric.envs.wrappers import Observing
 from statemetric.errors import InputError
 

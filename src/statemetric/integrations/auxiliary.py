@@ -197,7 +197,7 @@ class Auxiliary:
             numbers = buffer.actions.ravel().astype(np.int64) - int(space.start)
             return steps._replace(actions=numbers.clip(0, space.n - 1), n_actions=int(space.n))
         if steps.n_actions:  # real numbers that happen to be whole
-            return steps._replace(actions=buffer.actions.reshape(-1, 1), n_actions=0)
+            return steps._replace(actions=buffer.actions.reshape(len(buffer), -1), n_actions=0)
         return steps
 
     def _refresh(self) -> None:
