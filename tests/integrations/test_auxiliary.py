@@ -1,7 +1,10 @@
+from itertools import pairwise
+
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 from gymnasium.vector import AutoresetMode
 from numpy.testing import assert_allclose
 from stable_baselines3 import DQN, PPO, SAC
@@ -157,3 +160,33 @@ def test_the_autoreset_mode_is_the_instances_and_not_that_of_shared_metadata():
     for terminated in (True, False):
         auxiliary.observe(obs, [0], [1.0], obs, [terminated])
     assert auxiliary._seen == 1
+
+
+@pytest.mark.parametrize(
+    ("space", "action", "coded", "count"),
+    [
+        (Discrete(3, start=-1), 1, 2, 3),
+        (MultiDiscrete([3, 4]), [2, 1], 9, 12),
+        (MultiBinary(3), [1, 0, 1], 5, 8),
+        (Tuple([Discrete(2), Discrete(3)]), (1, 2), 5, 6),
+        (MultiBinary(9), [1] * 9, [0, 1] * 9, 0),
+        (Dict(a=Discrete(2), b=Box(0, 9, (1,))), {"a": 1, "b": [3.0]}, [0, 1, 3], 0),
+        (Box(0, 9, (1,)), [3.0], [3], 0),
+    ],
+)
+def test_actions_are_coded_by_their_space_though_only_one_was_seen(space, action, coded, count):
+    env, rng = gym.Env(), np.random.default_rng(0)
+    env.observation_space, env.action_space = MultiDiscrete([5] * 4), space
+    auxiliary = sm.Auxiliary("self-predictive", q_network(), env, every=None)
+    for obs, next_obs in pairwise(rng.integers(5, size=(257, 4))):
+        auxiliary.observe(obs, action, 0.0, next_obs, False)
+    assert auxiliary.update()
+    steps = auxiliary._steps(auxiliary._buffer())
+    assert (steps.actions[0].tolist(), steps.n_actions) == (coded, count)
+    assert auxiliary._trainer.objective.encoder.inputs.size == 20
+
+
+def test_an_action_outside_the_space_is_refused():
+    auxiliary = sm.Auxiliary("mico", q_network(), gym.make("CartPole-v1"))
+    with pytest.raises(sm.InputError, match=r"not in Discrete\(2\)"):
+        auxiliary.observe(np.zeros(4), 2, 0.0, np.zeros(4), False)

@@ -88,7 +88,7 @@ def test_a_wrapper_that_changes_the_task_stays_in_force_and_is_named():
         env = sm.make_env(ActionBonus(gym.make(DOOR_KEY)))
     env.reset(seed=0)
     assert [env.step(6)[1] for _ in range(3)] == pytest.approx([1, 2**-0.5, 3**-0.5])
-    with pytest.warns(sm.Notice, match="without StochasticActionWrapper"):
+    with pytest.raises(sm.InputError, match="under StochasticActionWrapper"):
         sm.load_mdp(StochasticActionWrapper(gym.make(DOOR_KEY)))
 
 

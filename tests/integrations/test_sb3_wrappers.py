@@ -274,6 +274,28 @@ def test_an_agent_acts_in_a_vector_of_any_space(kind):
     acting = buffer.steps_left > 0
     expected = agent.predict(buffer.observations[acting], deterministic=True)[0]
     assert_array_equal(buffer.actions[acting], expected)
+    with pytest.raises(sm.InputError, match="An observation is"):
+        agent_encoder(agent)(buffer.observations + 3)
+
+
+@pytest.mark.parametrize("kind", [IdentityEnvMultiBinary, IdentityEnvMultiDiscrete])
+def test_an_encoder_of_categories_gives_an_agent_its_own_latents(kind):
+    buffer = sm.collect(kind(3), 300)
+    encoder = sm.train_encoder(buffer, "random")
+    expected = encoder.encode(buffer.observations)
+    policy = small(kind(3), policy_kwargs=policy_kwargs(encoder)).policy
+    found = policy.extract_features(policy.obs_to_tensor(buffer.observations)[0])
+    assert_allclose(found, expected, atol=1e-6)
+    first = sm.encode_observations(kind(3), encoder).reset()[0]
+    assert np.abs(expected - first).max(1).min() < 1e-6
+    with pytest.raises(sm.InputError, match="does not fit"):
+        small(kind(4), policy_kwargs=policy_kwargs(encoder))
+
+
+def test_a_given_mdp_is_used_under_a_wrapper_that_hides_the_environments_own():
+    env = gym.wrappers.TransformAction(gym.make("FrozenLake-v1"), int, None)
+    small(env).learn(8, callback := ScoreCallback(every=8, mdp=sm.load_mdp("FrozenLake-v1")))
+    assert callback.history[0][1]["bisimulation"]["spearman"] is not None
 
 
 def test_a_given_model_is_not_shown_to_the_agent_past_its_wrappers():

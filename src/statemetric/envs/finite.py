@@ -12,7 +12,7 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import NDArray
 
-from statemetric.errors import InputError, notice
+from statemetric.errors import InputError
 from statemetric.mdp.model import MDP
 from statemetric.mdp.toy_text import first_index, read_p_table
 from statemetric.mdp.values import start_distribution
@@ -138,11 +138,6 @@ def changes_task(wrapper: Any) -> bool:
 
 def names_of(wrappers: Iterable[Any]) -> str:
     return ", ".join(type(wrapper).__name__ for wrapper in wrappers)
-
-
-def notice_bare_model(wrappers: Iterable[Any]) -> None:
-    if changing := names_of(filter(changes_task, wrappers)):
-        notice(f"The tabular MDP is that of the unwrapped environment, without {changing}.")
 
 
 def _unknown_under(wrappers: Iterable[Any]) -> InputError:

@@ -13,19 +13,21 @@ from torch import nn
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import (
     as_column,
-    categories_of,
+    columns_of,
     describe,
     from_columns,
     leaves,
 )
-from statemetric.buffers.steps import Steps
+from statemetric.buffers.steps import MOST_JOINT_ACTIONS, Steps
 from statemetric.buffers.transitions import from_transitions
 from statemetric.encoders.encoder import Encoder
 from statemetric.encoders.inputs import Columns, to_tensors
 from statemetric.encoders.live import LiveLayer, WithVariances
 from statemetric.encoders.networks import CUSTOM, undisturbed
 from statemetric.envs.groups import autoreset_mode
+from statemetric.envs.spaces import categories_of, is_discrete, member_index, n_members
 from statemetric.errors import InputError, check_count
+from statemetric.integrations.encoding import discrete_parts
 from statemetric.learn.batches import Batches
 from statemetric.learn.fitting import new_trainer, steps_for, usual_sample
 from statemetric.learn.method import METRIC_NEEDS, Method, changed, completed, with_defaults
@@ -91,6 +93,10 @@ class Auxiliary:
             raise InputError(f"env must be the agent's environment, not {env!r:.60}.")
         self._actions = getattr(env, "single_action_space", env.action_space)
         self._layer = LiveLayer(network, layer, gym.spaces.flatdim(self._actions))
+        self._discrete = {part.key: part for part in discrete_parts(self._actions)}
+        count = n_members(self._actions) if is_discrete(self._actions) else 0
+        joint = isinstance(self._actions, gym.spaces.Discrete) or count <= MOST_JOINT_ACTIONS
+        self._n_actions = count if joint else 0
         observations = getattr(env, "single_observation_space", env.observation_space)
         self._categories = categories_of(observations)
         self._batched, n_envs = not isinstance(env, gym.Env), getattr(env, "num_envs", 1)
@@ -139,7 +145,7 @@ class Auxiliary:
             needed = 4 * self._capacity * obs[:1].nbytes
             check_memory(needed, f"Keeping {self._capacity:,} steps", "Lower capacity.")
         reward, terminated, truncated = (np.broadcast_to(v, n_envs) for v in outcomes)
-        done = np.logical_or(terminated, truncated)
+        actions, done = self._coded(columns_of(actions)), np.logical_or(terminated, truncated)
         for i in np.flatnonzero(~self._resetting):
             step = obs[i], actions[i], reward[i], next_obs[i], terminated[i], done[i]
             self._replay[i].append(step)
@@ -152,6 +158,17 @@ class Auxiliary:
         """A copy, since an environment may hand out the same array again."""
         parts = {key: as_column("a step", part).copy() for key, part in leaves(value).items()}
         return from_columns(parts if self._batched else {k: v[None] for k, v in parts.items()})
+
+    def _coded(self, actions: dict[str, Any]) -> Any:
+        """As `Steps` holds them, but by the space: the steps so far may not show every action."""
+        space, parts, n = self._actions, self._discrete, len(self._replay)
+        if not all(key in actions and part.holds(actions[key]) for key, part in parts.items()):
+            raise InputError(f"observe got the action {actions.get('', actions)}, not in {space}.")
+        if self._n_actions:
+            return [member_index(space, {k: a[i] for k, a in actions.items()}) for i in range(n)]
+        return np.hstack(
+            [parts[k].one_hot(a) if k in parts else a.reshape(n, -1) for k, a in actions.items()]
+        )
 
     def catch_up(self, every: int) -> dict[str, float]:
         """One update for every so many steps that were observed since the last."""
@@ -186,19 +203,14 @@ class Auxiliary:
         ends = ends.astype(bool)
         ends[np.cumsum([len(kept) for kept in self._replay]) - 1] = True
         columns = {"actions": actions, "rewards": rewards, "terminations": terminated}
-        return from_transitions(obs, next_obs, columns, ends, self._categories)
+        buffer = from_transitions(obs, next_obs, columns, ends, self._categories)
+        return replace(buffer, action_categories={"": self._n_actions} if self._n_actions else {})
 
     def _steps(self, buffer: Buffer) -> Steps | None:
-        """Numbered by the space, as the steps so far may not show every action."""
         steps = steps_for(buffer, self._method)
-        if steps is None or buffer.actions is None or "actions" not in self._method.needs:
+        if steps is None or not self._n_actions or "actions" not in self._method.needs:
             return steps
-        if isinstance(space := self._actions, gym.spaces.Discrete):
-            numbers = buffer.actions.ravel().astype(np.int64) - int(space.start)
-            return steps._replace(actions=numbers.clip(0, space.n - 1), n_actions=int(space.n))
-        if steps.n_actions:  # real numbers that happen to be whole
-            return steps._replace(actions=buffer.actions.reshape(len(buffer), -1), n_actions=0)
-        return steps
+        return steps._replace(actions=np.asarray(buffer.actions), n_actions=self._n_actions)
 
     def _refresh(self) -> None:
         buffer, self._sampled_at = self._buffer(), self._seen

@@ -11,6 +11,12 @@ from statemetric.buffers.observations import Part, columns_of, from_columns, lea
 from statemetric.encoders.encoder import Encoder, as_function
 from statemetric.envs.checks import check_space
 from statemetric.envs.finite import env_name
+from statemetric.envs.spaces import categories_of
+
+
+def discrete_parts(space: gym.Space[Any]) -> list[Part]:
+    shapes = {key: part.shape for key, part in leaves(space).items()}
+    return [Part.discrete(key, shapes[key], own) for key, own in categories_of(space).items()]
 
 
 def channel_move(part: Part, shape: tuple[int, ...] | None) -> tuple[int, int] | None:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from statemetric import progress
 from statemetric.buffers.observations import stack
-from statemetric.envs.finite import Step, env_name, is_harmless, notice_bare_model, wrappers_of
+from statemetric.envs.finite import Step, check_same_task, env_name, is_harmless, wrappers_of
 from statemetric.errors import InputError
 from statemetric.mdp.model import MDP
 from statemetric.mdp.outcomes import Outcomes, checked
@@ -132,7 +132,7 @@ class Level(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
     def mdp(self) -> MDP:
         """With the observations as the wrappers under this one give them, where that is known."""
         wrappers = [w for w in reversed(wrappers_of(self.env)) if not is_harmless(w)]
-        notice_bare_model(wrappers)
+        check_same_task(wrappers)
         if not wrappers:
             return self._model
         if not all(map(_is_memoryless, wrappers)):

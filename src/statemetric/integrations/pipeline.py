@@ -11,9 +11,10 @@ from stable_baselines3.common import vec_env
 from stable_baselines3.common.preprocessing import is_image_space, is_image_space_channels_first
 from stable_baselines3.common.vec_env import VecFrameStack, VecNormalize, VecTransposeImage
 
-from statemetric.buffers.observations import categories_of, columns_of, from_columns, leaves
+from statemetric.buffers.observations import columns_of, from_columns, leaves
 from statemetric.envs.finite import wrappers_of
 from statemetric.errors import InputError
+from statemetric.integrations.encoding import discrete_parts
 
 Columns = dict[str, NDArray[Any]]  # a batch per part of a Dict; a lone array has the key ""
 Shapes = Mapping[str, tuple[int, ...]]
@@ -92,6 +93,7 @@ class Pipeline:
         entry = next(fitting, len(stages))
         passed, self._stages = stages[:entry], stages[entry:]
         self._network, self._stacks = network, dict[Any, NDArray[Any]]()
+        self._discrete = [] if network is None else discrete_parts(network)
         self.space = self._stages[0].venv.observation_space if self._stages else network
         # Whether what the network sees depends on earlier observations.
         self.stacks = any(isinstance(stage, VecFrameStack) for stage in self._stages)
@@ -112,11 +114,12 @@ class Pipeline:
         columns = self._replay(self._stages, columns, starts)
         if self._network is not None:
             columns = {key: columns[key] for key in leaves(self._network)}
-            for key, count in categories_of(self._network).items():
-                if columns[key].max() >= count:
+            for part in self._discrete:
+                if not part.holds(column := columns[part.key]):
+                    odd = next(row for row in column[::-1] if not part.holds(row[None]))
                     raise InputError(
-                        f"An observation is {columns[key].max()}, but the agent reads "
-                        f"{self._network}. Give observations of its training environment."
+                        f"An observation is {odd}, but the agent reads {self._network}. "
+                        "Give observations of its training environment."
                     )
         return columns.get("", columns)
 

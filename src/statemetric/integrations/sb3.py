@@ -32,7 +32,7 @@ from statemetric.encoders.layers import find_layer, layer_output
 from statemetric.encoders.networks import MakeNetwork
 from statemetric.encoders.pretrained import Pretrained
 from statemetric.errors import InputError
-from statemetric.integrations.encoding import Encoding, channel_move
+from statemetric.integrations.encoding import Encoding, channel_move, discrete_parts
 from statemetric.integrations.mismatches import check_raw, check_scale, replayable_wrappers
 from statemetric.integrations.pipeline import Pipeline
 
@@ -131,8 +131,11 @@ def _builder(kind: type) -> Any:
 
 
 def _fits(part: Part, space: Any) -> bool:
-    if space is None or (isinstance(space, spaces.Discrete) and space.n > part.categories > 0):
+    if space is None:
         return False
+    if part.categories and (own := discrete_parts(space)):
+        members = np.transpose(own[0].entries) - [[0], [1]]  # the least and the greatest
+        return part.holds(members)
     return space.shape == part.shape or channel_move(part, space.shape) is not None
 
 

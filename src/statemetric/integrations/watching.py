@@ -179,11 +179,16 @@ class ScoreCallback(BaseCallback):
     def _find_mdp(self) -> MDP | None:
         try:
             own = None if self._env is None else mdp_of(self._env)
-            mdp = self._given or own
+        except InputError as error:
+            if self._given is None:
+                notice(f"{error} The agent is scored without it.")
+            own = self._given and replace(self._given, observations=None, emissions=None)
+        mdp = self._given or own
+        try:
             self._metric = self._metric or (bisimulation_metric(mdp) if mdp else None)
         except InputError as error:
             notice(f"{error} The agent is scored without it.")
-            return self._given if self._metric else None
+            return None
         if own is None or mdp is None or mdp is own:
             return mdp
         if difference := differs(mdp, own):
