@@ -65,12 +65,12 @@ def _actions(buffer: Buffer, taken: NDArray[np.bool_]) -> tuple[NDArray[Any], in
     if stated is None:  # plain files often hold discrete actions as floats
         discrete = table.dtype.kind != "f" or (table.shape[1] == 1 and (table % 1 == 0).all())
     else:
-        check_categories(buffer.actions[rows], stated, "action_categories")
         discrete = all(stated.get(key) for key in columns)
     if discrete:
         joint, numbers = np.unique(table.squeeze(), axis=0, return_inverse=True)
         if table.shape[1] == 1 or len(joint) <= MOST_JOINT_ACTIONS:
             return numbers.ravel(), len(joint)
+    check_categories(buffer.actions[rows], stated or {}, "action_categories")
     pieces = []
     for key, column in columns.items():
         part = Part.discrete(key, column.shape[1:], (stated or {}).get(key, 0))
