@@ -115,4 +115,28 @@ def test_a_network_follows_the_exact_metric_behind_noise():
     rows = np.unique(fresh.states, return_index=True)[1]
     pairs = np.triu_indices(len(rows), 1)
     found, wanted = learned.distances(fresh.observations[rows]), exact(env, fresh.states)[1]
+    assert learned.kind == "standard"
     assert spearmanr(found[pairs], wanted[pairs])[0] > 0.8
+
+
+@pytest.mark.parametrize(
+    ("random", "kind"), [(None, "standard"), ("reward", "mico"), ("transition", "mico")]
+)
+def test_randomness_is_found_where_observations_never_repeat(random, kind):
+    rng, n = np.random.default_rng(0), 2000
+    actions, slips = rng.integers(2, size=n), rng.random(n) < 0.3 * (random == "transition")
+    room = np.append(0, np.cumsum((actions + slips)[:-1]) % 4)
+    rewards = room + rng.choice([-1, 1], n) * (random == "reward")
+    seen = (np.eye(4)[room] + rng.normal(0, 0.01, (n, 4))).astype(np.float32)
+    assert (
+        sm.learn_metric(sm.Buffer(seen, np.arange(n) == 0, actions, rewards), steps=20).kind == kind
+    )
+
+
+def test_a_table_invents_no_future_for_a_dead_end_of_the_buffer():
+    states = np.array([0, 1] * 40 + [2, 3])  # nothing is known of what follows 3, and so of 2
+    buffer = sm.Buffer(states, np.arange(82) == 0, np.zeros(82, int), -1.0 - states)
+    learned = sm.learn_metric(buffer, kind="mico")
+    assert learned.distances([0, 1])[0, 1] == pytest.approx(1, abs=1e-5)
+    with pytest.raises(sm.InputError, match="was not in the buffer"):
+        learned.distances([2])

@@ -4,7 +4,7 @@ import safetensors.torch
 import torch
 from numpy.testing import assert_array_equal
 
-from statemetric import InputError, Notice
+from statemetric import InputError, Notice, limits
 from statemetric.files import archives
 from statemetric.files.matrices import read_factor_table, read_labels, read_matrix
 from statemetric.files.tables import read_columns
@@ -111,10 +111,45 @@ def test_a_column_that_is_not_read_is_named(tmp_path):
         read_columns(tmp_path / "m.csv", {"state": ()}, ["state"])
 
 
-def test_a_shuffled_index_is_named(tmp_path):
+def test_a_shuffled_index_is_refused_and_that_of_a_sample_is_not(tmp_path):
     (tmp_path / "z.csv").write_text(",x,y\n2,0.5,-1.25\n0,2,0.125\n1,1.5,3")
-    with pytest.warns(Notice, match="index is out of order"):
-        assert_array_equal(read_matrix(tmp_path / "z.csv", "latents").values, VALUES)
+    with pytest.raises(InputError, match="index is out of order"):
+        read_matrix(tmp_path / "z.csv", "latents")
+    (tmp_path / "z.csv").write_text(",x,y\n9,0.5,-1.25\n0,2,0.125\n4,1.5,3")
+    assert_array_equal(read_matrix(tmp_path / "z.csv", "latents").values, VALUES)
+
+
+@pytest.mark.parametrize("rows", [None, 3])
+@pytest.mark.parametrize("summary", ["Total,6,3", "TOTAL:,6,", "Total,6,3\nMean,2,1", "Total"])
+def test_a_summary_row_is_not_a_sample(tmp_path, summary, rows):
+    (tmp_path / "f.csv").write_text(f"shape,x,y\na,1,0\nb,2,1\nc,3,2\n{summary}\n")
+    with pytest.warns(Notice, match="was left out"):
+        columns = read_factor_table(tmp_path / "f.csv", rows).columns
+    assert (columns["shape"].tolist(), columns["x"].tolist()) == (["a", "b", "c"], [1, 2, 3])
+
+
+@pytest.mark.parametrize(("value", "rows"), [(2, 3), (7, None)])
+def test_a_sample_that_is_called_average_stays(tmp_path, value, rows):
+    (tmp_path / "f.csv").write_text(f"size,x\nsmall,1\nlarge,3\naverage,{value}\n")
+    assert read_factor_table(tmp_path / "f.csv", rows).columns["x"].tolist() == [1, 3, value]
+
+
+def test_bfloat16_as_numpy_saves_it(tmp_path):
+    raw = torch.tensor(VALUES).bfloat16().view(torch.int16).numpy().view("V2")
+    np.save(tmp_path / "z.npy", np.asfortranarray(raw))
+    np.savez(tmp_path / "z.npz", raw)
+    for path in tmp_path.iterdir():
+        assert_array_equal(read_matrix(path, "latents").values, VALUES)
+    np.save(tmp_path / "z.npy", raw.view("V1"))
+    with pytest.raises(InputError, match="float8"):
+        read_matrix(tmp_path / "z.npy", "latents")
+
+
+def test_a_table_of_short_cells_is_refused_before_it_fills_memory(tmp_path, monkeypatch):
+    np.savetxt(tmp_path / "z.csv", np.arange(8000).reshape(-1, 8), "%d", ",")
+    monkeypatch.setattr(limits, "available_memory", lambda: 11 * 40_000)
+    with pytest.raises(InputError, match=r"needs .* \.npy"):
+        read_matrix(tmp_path / "z.csv", "latents")
 
 
 @pytest.mark.parametrize(

@@ -88,3 +88,15 @@ def test_values_and_returns():
     # Gymnasium's registry notes these optima beside its reward thresholds.
     assert optimal_return(sm.load_mdp("FrozenLake-v1"), 100) == pytest.approx(0.74, abs=0.005)
     assert optimal_return(sm.load_mdp("FrozenLake8x8-v1"), 200) == pytest.approx(0.91, abs=0.005)
+
+
+@pytest.mark.filterwarnings("ignore::statemetric.Notice")
+def test_only_rounding_is_renormalised_in_arrays_and_policies():
+    P = np.random.default_rng(0).dirichlet(np.ones(9), (9, 2))
+    for rounded in (P.astype(np.float16), P.astype(np.float32), P.round(3).astype(np.float32)):
+        mdp = sm.MDP.from_arrays(rounded, np.arange(9))
+        assert_allclose(mdp.transitions.toarray()[:, :9], P.reshape(18, 9), atol=2e-3)
+    with pytest.raises(sm.InputError, match=r"sum to 0\.999, not 1"):
+        sm.MDP.from_arrays(0.999 * P, np.arange(9))
+    with pytest.raises(sm.InputError, match="sum to 1"):
+        sm.bisimulation_metric(mdp, kind="on-policy", policy=np.tile([0.98, 0], (9, 1)))

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import statemetric as sm
+from statemetric.mdp.values import optimal_actions
 
 CLEAN = """state,action,next_state,reward,probability,terminated
 dock,left,café,1.5,0.25,false
@@ -88,3 +89,51 @@ def test_a_log_is_counted_and_its_integer_names_sort_as_numbers(load):
     assert np.array_equal(load(log, unseen="end").transitions.toarray()[[0, 3], 2], [1, 1])
     with pytest.raises(sm.InputError, match='state "2" has no outcome for action "0"'):
         load(log, unseen="error")
+
+
+def one_choice(probabilities):
+    rows = (f"0,go,0,{i},{p}" for i, p in enumerate(probabilities.split()))
+    return "\n".join(["state,action,next_state,reward,probability", *rows])
+
+
+@pytest.mark.parametrize(
+    "row", ["0.33 0.33 0.33", "0.13 0.88", "0.333 0.666 1.23e-05", "33% 33% 33%", "0.14 " * 7]
+)
+def test_a_gap_that_rounding_explains_is_closed(load, row):
+    with pytest.warns(sm.Notice, match="renormalised"):
+        assert load(one_choice(row)).transitions.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize(
+    "row",
+    ["0.98", "0.99999", "1.01", "0.5 0.48", "0.9 0.08", "0.250 0.250 0.250 0.240", "0.98 0 0 0 0"],
+)
+def test_a_gap_that_it_does_not_explain_is_a_missing_row(load, row):
+    with pytest.raises(sm.InputError, match="not 1"):
+        load(one_choice(row))
+
+
+def test_a_total_row_is_no_transition(load):
+    with pytest.warns(sm.Notice, match='"Total" was left out'):
+        assert load(CLEAN + "Total,,,-0.5,3,\n").n_states == 4
+
+
+def test_a_count_stands_for_as_many_rows(load):
+    mdp = load(
+        "state,action,next_state,reward,count\na,go,a,1,3\na,go,b,5,1\nb,go,b,0,2\nb,go,a,9,0"
+    )
+    assert (mdp.visits.tolist(), mdp.rewards.tolist()) == ([[4], [2]], [[2], [0]])
+
+
+def test_a_word_in_two_letter_cases_is_not_two_actions_of_a_log(load):
+    with pytest.raises(sm.InputError, match='line 3: "Left" and "left"'):
+        load("state,action,next_state,reward\na,left,A,0\nA,Left,a,1\n")
+
+
+@pytest.mark.parametrize("gamma", [0, 0.5, 0.99])
+def test_an_untried_action_is_never_optimal_where_steps_cost(load, gamma):
+    log = "state,action,next_state,reward\na,y,b,-1\nb,y,b,-5\nc,y,c,-1\nc,z,c,-100\nd,x,d,2\n"
+    mdp = load(log)
+    assert not (optimal_actions(mdp, gamma) & (mdp.visits == 0)).any()
+    # The penalty that one action has in c is not spread over the others.
+    assert_allclose(mdp.rewards[:, mdp.actions.index("x")], [-5, -5, -1, 2], rtol=1e-6)

@@ -50,7 +50,7 @@ def test_what_cannot_be_counted_is_refused(cartpole, tmp_path):
     for source, options, cause in (
         (cartpole, {}, "different observations"),
         (cartpole, {"sample": 9}, "sample has no effect"),
-        ("Pendulum-v1", {"sample": 20}, "one whole number"),
+        ("Pendulum-v1", {"sample": 20}, "discrete actions"),
         ("Blackjack-v1", {}, "--sample"),
         (tmp_path / "log.csv", {}, "must be discrete"),
     ):

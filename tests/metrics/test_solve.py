@@ -197,3 +197,27 @@ def test_a_huge_sparse_model_loads_and_its_metric_is_refused_with_the_size():
 def test_bad_options_name_their_cause(options, cause):
     with pytest.raises(sm.InputError, match=cause):
         sm.bisimulation_metric(sm.load_mdp("FrozenLake-v1"), **options)
+
+
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+@pytest.mark.parametrize("options", [{}, {"kind": "on-policy", "policy": "optimal"}])
+def test_the_default_tolerance_follows_the_unit_of_reward(unit, options):
+    mdp = sm.load_mdp("FrozenLake-v1")
+    outcomes = mdp.outcomes._replace(reward=unit * mdp.outcomes.reward)
+    usual = sm.bisimulation_metric(mdp, **options)
+    scaled = sm.bisimulation_metric(sm.MDP(mdp.states, mdp.actions, outcomes), **options)
+    assert max(usual.error_bound, scaled.error_bound / unit) <= 1e-6
+    assert_allclose(scaled.distances / unit, usual.distances, atol=2e-6)
+
+
+@pytest.mark.parametrize("rewards", [[1000, 1000.0001, 1000], [1e-9, 1e-9, 1e9]])
+def test_the_default_tolerance_suits_an_offset_and_an_outlier(rewards):
+    metric = sm.bisimulation_metric(sm.MDP.from_arrays(np.eye(3)[None], rewards))
+    assert metric.error_bound < 1e-3 * np.ptp(rewards)
+    assert metric.distances.max() == pytest.approx(np.ptp(rewards), rel=1e-3)
+
+
+def test_working_space_is_counted_before_a_metric_starts(monkeypatch):
+    monkeypatch.setattr(limits, "available_memory", lambda: 13 * 4000**2)
+    with pytest.raises(sm.InputError, match="with its working space"):
+        sm.bisimulation_metric(sm.MDP.from_arrays([sparse.eye_array(4000)], np.arange(4000)))

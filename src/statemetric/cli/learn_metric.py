@@ -11,7 +11,7 @@ def command(
     out: Annotated[Path, typer.Option(help="The estimate to write, as .npz.")],
     kind: Annotated[
         str | None,
-        typer.Option(help="standard or mico. [default: mico if transitions are stochastic]"),
+        typer.Option(help="standard or mico. [default: standard if transitions are deterministic]"),
     ] = None,
     estimator: Annotated[
         str | None, typer.Option(help="table or network. [default: table if observations repeat]")

@@ -30,7 +30,10 @@ def command(
     ] = None,
     c_t: Annotated[float, typer.Option(help="The weight on transitions.")] = 0.9,
     c_r: options.RewardWeight = None,
-    tol: Annotated[float, typer.Option(help="The largest error allowed in any distance.")] = 1e-6,
+    tol: Annotated[
+        float | None,
+        typer.Option(help="The largest error allowed. [default: 1e-6 of a typical reward]"),
+    ] = None,
     out: Annotated[Path | None, typer.Option(help="Save the metric as .npz.")] = None,
     report: Annotated[Path | None, typer.Option(help="Write an HTML page here.")] = None,
     aggregate: Annotated[
@@ -186,7 +189,7 @@ def _estimated(metric: "Metric", resamples: int, seed: int) -> Findings:
     }
     untried = (
         f"State-action pairs that were never tried: {never:,}. Their outcomes follow --unseen, "
-        "so their states may seem more alike than they are."
+        "so the distances of their states are uncertain."
     )
     return data, [said, *[untried] * bool(never)]
 
@@ -201,12 +204,12 @@ def _merged(
     lines = [
         f"Merging within {epsilon:g} leaves {small.mdp.n_states:,} states.",
         f"At gamma = {gamma:g}, values of up to {lost.largest_value:.3g} move by at most "
-        f"{round(lost.value_error, 12):.3g} (proven bound: {small.value_bound:.3g}).",
+        f"{lost.value_error:.3g} (proven bound: {small.value_bound:.3g}).",
     ]
     if lost.worst_loss is not None and lost.start_loss is not None:
         lines.append(
-            f"The smaller MDP's optimal policy loses {round(lost.start_loss, 12):.3g} from the "
-            f"start, and {round(lost.worst_loss, 12):.3g} at worst."
+            f"The smaller MDP's optimal policy loses {lost.start_loss:.3g} from the "
+            f"start, and {lost.worst_loss:.3g} at worst."
         )
     facts = {"epsilon": epsilon, "gamma": gamma, "states": small.mdp.n_states}
     return {"aggregation": facts | {"value_bound": small.value_bound} | lost._asdict()}, lines
@@ -217,6 +220,7 @@ def _matrix(metric: "Metric") -> list[str]:
 
     if len(metric.states) > MOST_PRINTED_STATES:
         return []
-    cells = ([f"{x:.4f}" for x in row] for row in metric.distances)
+    form = ".2e" if 0 < metric.distances.max() < 0.01 else ".4f"
+    cells = ([format(x, form) for x in row] for row in metric.distances)
     rows = [[name, *row] for name, row in zip(metric.states, cells, strict=True)]
     return ["", text_table([["", *metric.states], *rows]), ""]

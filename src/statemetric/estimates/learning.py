@@ -1,5 +1,7 @@
 """Behavioural distance from a buffer alone."""
 
+from dataclasses import replace
+
 import numpy as np
 import torch
 
@@ -10,6 +12,7 @@ from statemetric.buffers.steps import Steps, shows_randomness, steps_of
 from statemetric.encoders.networks import pick_device
 from statemetric.errors import InputError, check_choice, check_count, check_number, notice
 from statemetric.estimates import table
+from statemetric.estimates.determinism import looks_deterministic
 from statemetric.estimates.network import SampledUpdate, fit_network
 from statemetric.learn.checkpoints import Checkpoint
 from statemetric.learn.fitting import Report
@@ -38,8 +41,8 @@ def learn_metric(
     Args:
         buffer: Episodes with actions and rewards.
         kind: "standard" (Castro 2020; for deterministic environments) or "mico" (Castro et al.
-            2021; under the buffer's policy). The default is "mico" if the buffer shows stochastic
-            transitions or has continuous actions.
+            2021; under the buffer's policy). The default is "standard" only if actions are discrete
+            and the buffer shows that each has one outcome.
         c_t: The weight on transitions, below 1.
         c_r: The weight on rewards; by default 1 - c_t.
         estimator: "table" or "network". The default is a table where observations repeat.
@@ -93,7 +96,7 @@ def estimate(
     """`learn_metric`, with checked arguments, as one phase of a run that can resume."""
     recorded = steps_of(buffer)
     _check_rewards(recorded)
-    kind = _kind(buffer, recorded, kind)
+    asked, kind = kind, _kind(buffer, recorded, kind)
     repeat = table.observations_repeat(buffer, recorded)
     if estimator == "table" and not repeat:
         raise InputError(
@@ -102,7 +105,8 @@ def estimate(
         )
     estimator = estimator or ("table" if repeat else "network")
     count = min(MOST_HELD_OUT, round(HELD_OUT_SHARE * len(recorded.taken)))
-    held_out = np.random.default_rng(seed).choice(recorded.taken, count, replace=False)
+    rng = np.random.default_rng(seed)
+    held_out = rng.choice(recorded.taken, count, replace=False)
     geometry: Geometry
     if estimator == "table":
         if kind == "standard":
@@ -115,7 +119,12 @@ def estimate(
         method = SampledUpdate(
             kind=kind, c_t=c_t, held_out=held_out, steps=steps, layout=layout, noisy=noisy
         )
-        geometry, (found, wanted) = fit_network(buffer, method, seed, device, checkpoint, report)
+        run = seed, device, checkpoint, report
+        geometry, (found, wanted) = fit_network(buffer, method, *run)
+        doubtful = kind == "standard" and not (asked or repeat)
+        if doubtful and not looks_deterministic(buffer, recorded, held_out, geometry, rng):
+            kind = "mico"
+            geometry, (found, wanted) = fit_network(buffer, replace(method, kind=kind), *run, kind)
     size = max(np.linalg.norm(found), np.linalg.norm(wanted)) or 1.0
     residual = float(np.linalg.norm(found - wanted) / size)
     c_r = 1 - c_t if c_r is None else c_r
@@ -144,7 +153,7 @@ def _check_rewards(steps: Steps) -> None:
 def _kind(buffer: Buffer, steps: Steps, asked: str | None) -> str:
     if not steps.n_actions:
         if asked == "standard":
-            raise InputError("The standard metric needs discrete actions. Use the kind mico.")
+            raise InputError("The standard metric needs a few discrete actions. Use the kind mico.")
         return "mico"
     random = shows_randomness(buffer, steps)
     if random and asked == "standard":

@@ -171,12 +171,13 @@ def fit_network(
     device: torch.device,
     checkpoint: Checkpoint,
     report: Report,
+    phase: str = "metric",
 ) -> tuple[Network, tuple[NDArray[np.float64], NDArray[np.float64]]]:
     """The network, in units of the largest reward, and both sides of held-out updates."""
     method = method.resolved(buffer)
     fitting = fitting_of(buffer, method, seed, device, flat=checkpoint.flat)
-    fitting.advance(checkpoint=checkpoint, phase="metric", report=report)
-    checkpoint.save("metric", fitting.trainer.state_dict())
+    fitting.advance(checkpoint=checkpoint, phase=phase, report=report)
+    checkpoint.save(phase, fitting.trainer.state_dict())
     encoder = finished(fitting.encoder, method, seed, fitting.trainer.curve)
     now, then = (
         torch.from_numpy(encoder.encode(Selected(buffer.observations, rows))).to(device)

@@ -92,14 +92,20 @@ class _Fit:
 
     def __init__(self, buffer: Buffer, steps: Steps, rows: NDArray[np.int64], kind: str) -> None:
         seen = buffer.first_alike
-        self.known = np.unique(seen[np.concatenate([rows, np.flatnonzero(steps.absorbing)])])
+        # A step into an observation whose own future was never seen says nothing, and leaving it
+        # out may leave its own observation without a future.
+        while True:
+            self.known = np.union1d(seen[rows], seen[steps.absorbing])
+            useful = steps.terminated[rows] | np.isin(seen[rows + 1], self.known)
+            if useful.all():
+                break
+            rows = rows[useful]
         self.n = n = len(self.known)
         number = np.full(len(buffer), -1)
         number[self.known] = np.arange(n)
         self.steps, self.kind, self.here = steps, kind, number[seen]
         self.there = np.where(steps.terminated, n, self.here[steps.next_rows])
-        self.rows = rows[self.there[rows] >= 0]
-        self.absorbing = np.setdiff1d(np.arange(n + 1), self.here[self.rows])
+        self.rows, self.absorbing = rows, np.setdiff1d(np.arange(n + 1), self.here[rows])
 
     def solve(self, c_t: float, start: State | None) -> Iterator[float]:
         """Yields the last change after each sweep. A sweep depends on the table before it alone."""

@@ -79,6 +79,7 @@ def read_data(path: PathLike, expected: int | None, words: bool = False) -> Tabl
     table = _under_header(filled_rows(path, text, words), expected, words)
     if not table:
         raise InputError(f"{path} has no rows of numbers.")
+    table = table if len(table) == expected else table.without_summaries()
     header = table.header or (_commented_header(table, text) if words else ())
     width = len(header) or table.widths[0]
     for row in np.flatnonzero(table.widths != width)[:1]:
@@ -94,8 +95,10 @@ def state_column(table: Table) -> int | None:
 
 
 def _is_shuffled(index: np.ndarray) -> bool:
-    numbers = [int(cell) for cell in index if cell.isdecimal()]
-    return len(set(numbers)) == len(index) and numbers != sorted(numbers)
+    """Whether it holds each row's number once, in another order."""
+    numbers = [int(cell) for cell in index if cell.isdecimal() and len(cell) < 19]
+    ordered = sorted(numbers)
+    return len(numbers) == len(index) and numbers != ordered and _counts_up(list(map(str, ordered)))
 
 
 def index_columns(table: Table, repeating: Container[str]) -> set[int]:
@@ -116,8 +119,8 @@ def index_columns(table: Table, repeating: Container[str]) -> set[int]:
                 )
                 index.add(i)
     if any(_is_shuffled(cells[:, i]) for i in index) and state_column(table) is None:
-        notice(
-            f"{table.path}: its index is out of order, and the rows were taken as they stand. "
-            "If the index tells which row each belongs to, sort the table by it."
+        raise InputError(
+            f"{table.path}: its index is out of order, so the rows could be meant in either order. "
+            'Sort the table by the index, remove the index, or name it "state" if it holds states.'
         )
     return index

@@ -16,7 +16,6 @@ from statemetric.files.numbers import is_number
 from statemetric.files.tables import MissingColumnError, Table, plain_name, read_columns
 from statemetric.files.text import read_text
 
-SUMMARIES = ("total", "grandtotal", "sum", "mean", "average")
 MISSING = ("", "na", "nan", "null")  # as plain names, so "#N/A" and "-" are among them
 _PICKLES = {".pkl", ".pickle", ".pt", ".pth", ".joblib"}
 
@@ -38,7 +37,7 @@ def read_binary(path: Path, name: str) -> NDArray[Any] | None:
     if suffix in _PICKLES:
         raise InputError(f"{path} is a pickle, which is never loaded. Save it with numpy.save.")
     if suffix == ".npy":
-        return read_npy(path)
+        return _numeric(read_npy(path), path)
     if suffix not in (".npz", ".safetensors"):
         return None
     arrays: Mapping[str, Any] = list_npz(path) if suffix == ".npz" else _read_safetensors(path)
@@ -48,7 +47,21 @@ def read_binary(path: Path, name: str) -> NDArray[Any] | None:
             f'Name the one to use "{name}", or save it alone.'
         )
     name = name if name in arrays else next(iter(arrays))
-    return read_npz(path, {name})[name] if suffix == ".npz" else arrays[name]
+    return _numeric(read_npz(path, {name})[name], path) if suffix == ".npz" else arrays[name]
+
+
+def _from_bfloat16(data: Any) -> NDArray[np.float32]:
+    """The upper half of a float32, which NumPy has no type for."""
+    return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32)
+
+
+def _numeric(array: NDArray[Any], path: Path) -> NDArray[Any]:
+    """NumPy saves the types that JAX adds as raw bytes, and only bfloat16 has two."""
+    if array.dtype.kind != "V" or array.dtype.names:
+        return array
+    if array.itemsize != 2:
+        raise InputError(f"{path} holds raw bytes, as of a float8 array. Save it as float32.")
+    return _from_bfloat16(array.tobytes()).reshape(array.shape)
 
 
 def _read_safetensors(path: Path) -> dict[str, NDArray[Any]]:
@@ -56,8 +69,8 @@ def _read_safetensors(path: Path) -> dict[str, NDArray[Any]]:
 
     def decode(tensor: dict[str, Any]) -> NDArray[Any]:
         kind, data = tensor["dtype"], tensor["data"]
-        if kind == "BF16":  # the upper half of a float32, which NumPy has no type for
-            return (np.frombuffer(data, "<u2").astype(np.uint32) << 16).view(np.float32)
+        if kind == "BF16":
+            return _from_bfloat16(data)
         code = "?" if kind == "BOOL" else f"<{kind[0].lower()}{int(kind[1:]) // 8}"
         return np.frombuffer(data, code)
 
@@ -74,14 +87,6 @@ def _finite(table: Table, columns: list[int]) -> NDArray[np.float64]:
         place = table.place(row, columns[i])
         raise InputError(f"{place}: {values[row, i]} is not a finite number. Fix the row.")
     return values
-
-
-def _ends_in_summary(values: NDArray[np.float64], label: str) -> bool:
-    """Whether the last row is a spreadsheet's sum or mean of the others, by name and by value."""
-    if plain_name(label) not in SUMMARIES or len(values) < 3:
-        return False
-    total = values[:-1].sum(0)
-    return any(np.allclose(values[-1], total / n, 0.01, 0.01) for n in (1, len(values) - 1))
 
 
 def read_matrix(path: PathLike, name: str, rows: int | None = None) -> Matrix:
@@ -103,11 +108,8 @@ def read_matrix(path: PathLike, name: str, rows: int | None = None) -> Matrix:
     if not kept:
         raise InputError(f"{path} has no column of numbers.")
     values, states = _finite(table, kept), None if label is None else table.cells[:, label].tolist()
-    if states and _ends_in_summary(values, states[-1]):
-        notice(f'{table.place(-1)}: the row "{states[-1]}" was left out.')
-        values, states = values[:-1], states[:-1]
     names = [table.header[i] for i in kept] if table.header else None
-    return Matrix(values, states, names, table.lines[: len(values)].tolist())
+    return Matrix(values, states, names, table.lines.tolist())
 
 
 def read_labels(path: PathLike, name: str, rows: int) -> NDArray[Any]:

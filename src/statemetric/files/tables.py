@@ -20,6 +20,8 @@ from statemetric.limits import check_memory
 
 SEPARATORS = "\t;|, "
 HEAD_LINES = 200
+SUMMARIES = ("total", "totals", "grandtotal", "sum", "mean", "average")
+BYTES_PER_CELL = 90  # at the peak: a Python string, and the arrays that point to it
 INDEX_HEADERS = ("", "index", "idx", "id", "row", "unnamed0")
 
 
@@ -73,6 +75,32 @@ class Table:
         rows = zip(self.cells[:, 0], self.widths, strict=True)
         return self.take([first[:1] != "#" or not is_comment(first, n) for first, n in rows])
 
+    def without_summaries(self) -> "Table":
+        """Without last rows such as "Total" whose numbers are the sums or means of the others."""
+
+        def label(row: int) -> int:
+            cells = self.row(row)
+            return next((i for i, c in enumerate(cells) if plain_name(c) in SUMMARIES), -1)
+
+        def sums_up(row: int) -> bool:
+            first, cells = self.cells[0], self.cells[row]
+            after = range(label(row) + 1, len(cells))
+            columns = [i for i in after if is_number(cells[i]) and is_number(first[i])]
+            if not columns:
+                return self.widths[row] < self.widths[0]
+            values = self.take([*range(n), row]).numbers(columns)
+            total = values[:-1].sum(0)
+            return any(np.allclose(values[-1], total / k, 0.01, 0.01) for k in (1, n))
+
+        n = len(self)
+        while n > max(2, len(self) - len(SUMMARIES)) and label(n - 1) >= 0:
+            n -= 1
+        while n < len(self) and not all(map(sums_up, range(n, len(self)))):
+            n += 1
+        for row in range(n, len(self)):
+            notice(f'{self.place(row)}: the row "{self.cells[row, label(row)]}" was left out.')
+        return self.take(slice(n))
+
     def place(self, row: int, column: int | str | None = None) -> str:
         title = column + 1 if isinstance(column, int) else column
         return f"{self.path}, line {self.lines[row]}" + (f", column {title}" if title else "")
@@ -91,7 +119,8 @@ def split(path: PathLike, text: str, separator: str) -> Table:
 
     text = text.replace("\t", " ") if separator == " " else text
     counts = [line.count(separator) + 1 for line in text.split("\n")]
-    check_memory(24 * len(counts) * max(counts), f"Reading {path}", "Save it as .npy or .npz.")
+    needed = BYTES_PER_CELL * len(counts) * (max(counts) + 1) + 4 * len(text)
+    check_memory(needed, f"Reading {path}", "Save it as .npy or .npz.")
     padding = separator * (max(counts) - 1) + "\n"  # a first row as wide as any, and a line 0
     try:
         frame = pd.read_csv(

@@ -8,12 +8,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statemetric.errors import InputError, check_choice, listed, notice
-from statemetric.files.archives import check_version, list_npz, read_npz, require_keys
+from statemetric.files.archives import (
+    MAP_ABOVE_BYTES,
+    check_version,
+    list_npz,
+    read_npz,
+    require_keys,
+    spool,
+)
 from statemetric.files.atomic import PathLike
-from statemetric.limits import available_memory, in_bytes
 from statemetric.mdp import stored
 from statemetric.mdp.model import MDP, Names
 from statemetric.mdp.outcomes import Outcomes, checked
+from statemetric.mdp.rounding import rows_sum_to_one
 
 ROLES = ("P", "R", "start", "observations")
 BRIDGE = {"transitions", "rewards", "screens", "screen_mapping"}
@@ -67,7 +74,7 @@ def _from_named(
         raise InputError(f"{path}: {error}") from error
     if (start := given.get("start")) is not None:
         numbers = start.shape == (mdp.n_states,) and start.dtype.kind in "biuf"
-        if not (numbers and start.min() >= 0 and abs(start.sum() - 1) < 1e-4):
+        if not (numbers and rows_sum_to_one(start[None])[0]):
             raise InputError(
                 f"{path}: {names['start']} must be {mdp.n_states} probabilities that sum to 1."
             )
@@ -114,10 +121,7 @@ def _frames(path: PathLike, arrays: Mapping[str, Any], n_states: int) -> NDArray
             f"{path}: screen_mapping must give each of the {n_states:,} states "
             f"one of the screens 0 to {len(screens) - 1}."
         )
-    if 2 * (size := n_states * screens[0].nbytes) > available_memory():
-        notice(
-            f"{path}: the states' screens would take {in_bytes(size)}, over half of the free "
-            "memory. The MDP is loaded without them."
-        )
-        return None
-    return np.asarray(screens[mapping])
+    if n_states * screens[0].nbytes <= MAP_ABOVE_BYTES:
+        return np.asarray(screens[mapping])
+    shape = (n_states, *screens.shape[1:])
+    return spool((screens[i].tobytes() for i in mapping), (shape, False, screens.dtype))

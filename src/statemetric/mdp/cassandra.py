@@ -15,7 +15,8 @@ from statemetric.files.atomic import PathLike
 from statemetric.files.text import read_text
 from statemetric.limits import check_memory
 from statemetric.mdp.model import MDP
-from statemetric.mdp.outcomes import RENORMALISE_WITHIN, Outcomes, checked
+from statemetric.mdp.outcomes import Outcomes, checked
+from statemetric.mdp.rounding import rows_sum_to_one, sums_to_one
 
 SETS = ("states", "actions", "observations")
 KEYWORDS = {*SETS, "discount", "values", "start", "t", "o", "r"}
@@ -144,7 +145,7 @@ class _Reader:
             weights = np.ones(n)
         elif form == ":" and not named and (len(words) == n or not "".join(words).isdecimal()):
             weights = self._numbers(s, at, (n,))
-            if (weights < 0).any() or not abs(weights.sum() - 1) <= RENORMALISE_WITHIN:
+            if not rows_sum_to_one(weights[None])[0]:
                 raise self.error(s, -1, "the start probabilities must be at least 0 and sum to 1.")
         else:
             listed = [self._index(s, i, "states") for i in range(at, len(s.words))]
@@ -216,8 +217,7 @@ class _Reader:
                 raise self.error(s, -1, 'an O entry needs an "observations:" line.')
             return None
         row, symbol, probability, lines = self.probabilities("o", "observations")
-        totals = np.bincount(row, np.where(probability >= 0, probability, np.nan), len(lines))
-        for wrong in np.flatnonzero(~(np.abs(totals - 1) <= RENORMALISE_WITHIN + 1e-12))[:1]:
+        for wrong in np.flatnonzero(~sums_to_one(row, probability, len(lines)))[:1]:
             state = list(self.names["states"])[wrong // self.n_actions]
             action = list(self.names["actions"])[wrong % self.n_actions]
             line = f", line {lines[wrong]}" if lines[wrong] else ""
@@ -225,9 +225,8 @@ class _Reader:
                 f'{self.path}{line}: the observation probabilities of state "{state}", action '
                 f'"{action}" must be at least 0 and sum to 1. Add or correct its O entries.'
             )
-        return sparse.csr_array(
-            (probability / totals[row], (row, symbol)), (len(totals), self.n_symbols)
-        )
+        probability /= np.bincount(row, probability)[row]
+        return sparse.csr_array((probability, (row, symbol)), (len(lines), self.n_symbols))
 
     def rewards(self, o: Outcomes, emissions: sparse.csr_array | None) -> NDArray[np.float64]:
         """Per outcome, averaged over observations. Only transitions that can happen are stored."""

@@ -11,6 +11,7 @@ from statemetric.mdp.outcomes import Lines, Outcomes, checked
 
 MOST_EMPTY_CHOICES = 5_000_000
 MOST_RARE_ACTIONS = 1000
+TIE_BREAK = 1e-7  # of a cost, so that an untried action loses to a tried one that is as good
 
 
 def check_size(names: Names, rows: int, source: object) -> None:
@@ -28,14 +29,43 @@ def check_size(names: Names, rows: int, source: object) -> None:
     )
 
 
+def _loop_rewards(o: Outcomes, tried: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Per state, a reward for untried actions such that staying put is never the better choice.
+
+    It is the most, up to 0, that tried actions earn at every step from there on. So it holds under
+    any discount, and a large penalty elsewhere does not inflate it. A state in which nothing was
+    tried gets the median of the others' best rewards.
+    """
+    rewards = np.bincount(o.choice, o.probability * o.reward, tried.size).reshape(tried.shape)
+    rewards, acted = np.where(tried, rewards, -np.inf), tried.any(1)
+    level, going = np.minimum(rewards.max(1), 0), o.take(~o.terminated)
+    level[~acted] = np.median(level[acted])
+    while True:
+        kept = rewards.flatten()
+        np.minimum.at(kept, going.choice, level[going.next_state])
+        lower = np.where(acted, np.minimum(level, kept.reshape(tried.shape).max(1)), level)
+        if not (lower < level).any():
+            return level * (1 + TIE_BREAK * acted)
+        level = lower
+
+
 def counted(
-    steps: Outcomes, names: Names, source: object, unseen: str | None, lines: Lines = None
+    steps: Outcomes,
+    names: Names,
+    source: object,
+    unseen: str | None,
+    lines: Lines = None,
+    counts: NDArray[np.float64] | None = None,
 ) -> MDP:
-    """The most likely MDP for these transitions. Their probabilities are not read."""
-    visits = np.bincount(steps.choice, minlength=len(names.states) * len(names.actions))
-    weighted = steps._replace(probability=1 / visits[steps.choice])
-    clean = checked(weighted, *names, source, lines, unseen or "self-loop")
-    return MDP(*names, clean.merged(), visits=visits.reshape(len(names.states), -1))
+    """The most likely MDP for these transitions, each seen once or as often as `counts` says."""
+    counts = np.ones(len(steps.choice)) if counts is None else counts
+    visits = np.bincount(steps.choice, counts, len(names.states) * len(names.actions))
+    weighted = steps._replace(probability=counts / visits[steps.choice])
+    loops = _loop_rewards(weighted, visits.reshape(len(names.states), -1) > 0)
+    clean = checked(weighted, *names, source, lines, unseen or "self-loop", loop_rewards=loops)
+    return MDP(
+        *names, clean.merged(), visits=visits.astype(np.int64).reshape(len(names.states), -1)
+    )
 
 
 def unexplored(mdp: MDP) -> NDArray[np.bool_]:

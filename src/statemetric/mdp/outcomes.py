@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statemetric.errors import InputError, check_choice, notice
+from statemetric.mdp.rounding import sums_to_one
 
-RENORMALISE_WITHIN = 0.02
 UNSEEN = ("self-loop", "end", "error", "omit")
 Lines = NDArray[np.int64] | None  # of each outcome, in the file that it was read from
 
@@ -53,8 +53,14 @@ def checked(
     source: object,
     lines: Lines = None,
     unseen: str | None = None,
+    *,
+    printed: Any = 0,
+    loop_rewards: Any = 0.0,
 ) -> Outcomes:
-    """Validate, renormalise and sort, and fill in the choices with no outcome as `unseen` says."""
+    """Validate, renormalise and sort, and fill in the choices with no outcome as `unseen` says.
+
+    `printed` is as for `sums_to_one`. `loop_rewards` are those of each state's added self-loops.
+    """
     o, n_actions = outcomes, len(actions)
 
     def refuse(row: int, problem: str, cure: str) -> InputError:
@@ -73,8 +79,9 @@ def checked(
         raise refuse(row, problem, f"States run from 0 to {len(states) - 1}.")
     total = np.bincount(o.choice, o.probability)[o.choice]
     miss = np.abs(total - 1)
-    for row in np.flatnonzero(miss > RENORMALISE_WITHIN + 1e-12)[:1]:
-        problem = f"the probabilities of {{}} sum to {total[row]:.6g}, not 1"
+    whole = sums_to_one(o.choice, o.probability, len(states) * n_actions, printed)
+    for row in np.flatnonzero(~whole[o.choice])[:1]:
+        problem = f"the probabilities of {{}} sum to {total[row]:.7g}, not 1"
         raise refuse(row, problem, "Add the missing outcomes, or correct the numbers.")
     if rounded := np.unique(o.choice[miss > 1e-12]).size:
         notice(
@@ -109,8 +116,10 @@ def checked(
         became = "self-loops" if unseen == "self-loop" else "terminations"
         notice(
             f"{source}: {lacking.any(1).sum()} of {len(states)} states lack an action; those "
-            f"{lacking.sum()} pairs became {became} of reward 0. Results hold for this MDP only."
+            f"{lacking.sum()} pairs became {became}."
         )
     added = np.flatnonzero(missing)
     owner = added // n_actions
-    return o.plus(Outcomes.of(added, owner, 1.0, 0.0, final[owner] | (unseen == "end")))
+    ends = final[owner] | (unseen == "end")
+    rewards = np.where(ends, 0.0, np.broadcast_to(loop_rewards, len(states))[owner])
+    return o.plus(Outcomes.of(added, owner, 1.0, rewards, ends))

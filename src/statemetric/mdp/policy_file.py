@@ -18,6 +18,8 @@ def _by_rows(path: Path, mdp: MDP) -> Any:
     """Rows of state and action, with a probability unless each state has one row."""
     spellings = {name: SPELLINGS[name] for name in ("state", "probability")} | {"action": ()}
     table = read_columns(path, spellings, ("state", "action"))
+    if not table["action"][-1]:
+        table = table.without_summaries()
     states = numbers_of(table["state"], mdp.states, "state", table.place)
     actions = numbers_of(table["action"], mdp.actions, "action", table.place)
     policy = np.zeros(mdp.rewards.shape)

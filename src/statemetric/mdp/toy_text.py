@@ -30,12 +30,15 @@ def read_p_table(env: Any, name: str, unseen: str = "omit") -> MDP:
     first_state = first_index(getattr(env, "observation_space", None))
     first_action = first_index(env.action_space)
     try:
+        # The members of a Tuple or MultiDiscrete space are numbered in their order.
+        tuples = sorted(key for key, _ in _items(env.P, 0) if isinstance(key, tuple))
+        number: Any = {key: i for i, key in enumerate(tuples)}.__getitem__ if tuples else float
         rows = np.array(
             [
-                (state, action, *outcome)
+                (number(state), action, probability, number(next_state), *rest)
                 for state, actions in _items(env.P, first_state)
                 for action, outcomes in _items(actions, first_action)
-                for outcome in outcomes
+                for probability, next_state, *rest in outcomes
             ],
             dtype=np.float64,
         )
@@ -45,13 +48,14 @@ def read_p_table(env: Any, name: str, unseen: str = "omit") -> MDP:
         numbers = np.concatenate([state, action, next_state])
         if (numbers % 1).any() or min(state.min(), action.min()) < 0:
             raise ValueError("not numbered")
-    except (TypeError, ValueError) as error:
+    except (TypeError, ValueError, KeyError) as error:
         raise InputError(
             f"{name}: P[state][action] must list (probability, next_state, reward, terminated), "
-            "with states and actions numbered as in the environment's Discrete spaces."
+            "with states and actions numbered as in the environment's discrete spaces."
         ) from error
+    states = [tuple(np.array(key).tolist()) for key in tuples]
     names = Names(
-        tuple(str(first_state + i) for i in range(int(state.max()) + 1)),
+        tuple(map(str, states or range(first_state, first_state + int(state.max()) + 1))),
         tuple(str(first_action + i) for i in range(int(action.max()) + 1)),
     )
     choice = state * len(names.actions) + action

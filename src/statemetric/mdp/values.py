@@ -8,9 +8,20 @@ from numpy.typing import NDArray
 
 from statemetric.errors import InputError, check_count, check_number, notice
 from statemetric.mdp.model import MDP
-from statemetric.mdp.outcomes import RENORMALISE_WITHIN, Outcomes
+from statemetric.mdp.outcomes import Outcomes
+from statemetric.mdp.rounding import rows_sum_to_one
 
-OPTIMAL_WITHIN = 1e-9
+OPTIMAL_WITHIN = 1e-9  # of the reward unit
+
+
+def reward_unit(mdp: MDP) -> float:
+    """The size of a typical reward, which tolerances follow.
+
+    It is the median of those that are not 0, unless expected rewards differ by far less than that.
+    """
+    sizes = np.abs(mdp.outcomes.reward[mdp.outcomes.reward != 0])
+    spread = float(np.ptp(mdp.rewards[mdp.available])) or math.inf
+    return min(float(np.median(sizes)), 10 * spread) if sizes.size else 1.0
 
 
 def _backup(mdp: MDP, values: NDArray[np.float64], gamma: float) -> NDArray[np.float64]:
@@ -47,7 +58,8 @@ def greedy(mdp: MDP, values: NDArray[np.float64], gamma: float) -> NDArray[np.in
 
 def optimal_actions(mdp: MDP, gamma: float) -> NDArray[np.bool_]:
     q = optimal_q(mdp, gamma)
-    return mdp.available & (q >= _best(mdp, q)[:, None] - OPTIMAL_WITHIN)
+    margin = max(OPTIMAL_WITHIN * reward_unit(mdp), 1e-14 * np.abs(q).max())
+    return mdp.available & (q >= _best(mdp, q)[:, None] - margin)
 
 
 def resolve_policy(mdp: MDP, policy: Any, gamma: float) -> NDArray[np.float64]:
@@ -67,8 +79,8 @@ def resolve_policy(mdp: MDP, policy: Any, gamma: float) -> NDArray[np.float64]:
         )
     table = table.astype(np.float64)
     miss = np.abs(table.sum(1) - 1)
-    wrong = ~(miss <= RENORMALISE_WITHIN + 1e-12) | (table < 0).any(1)
-    for state in np.flatnonzero(wrong | ((table > 0) & ~mdp.available).any(1))[:1]:
+    wrong = ~rows_sum_to_one(table) | ((table > 0) & ~mdp.available).any(1)
+    for state in np.flatnonzero(wrong)[:1]:
         raise InputError(
             f'The policy of state "{mdp.states[state]}" is {table[state].tolist()}. '
             "It must be probabilities that sum to 1, over actions that the state has."

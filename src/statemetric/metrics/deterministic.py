@@ -178,6 +178,7 @@ def best_paths(q: Quotient, c_t: float, c_r: float, spare_bytes: float) -> Opera
         d[:n] = rough[:n]
 
     fits_single = 1e-20 < np.abs(graph.rewards).max() < 1e20 and 0.1 < c_t < 1 - 1e-5
-    halved = n > LARGE_STATES and fits_single and spare_bytes > n * n
+    # The rough matrix has the room of the result's triangle, but `seen` needs its own.
+    halved = n > LARGE_STATES and fits_single and spare_bytes > n * n / 2
     exact = partial(_sweep, graph, lanes)
     return Operator(lanes.shape, exact, 3 * EPSILON, shortcut, guess if halved else None)

@@ -16,13 +16,16 @@ from statemetric.metrics.partition import by_first_appearance, quotient
 from statemetric.metrics.transport import EPSILON
 
 TILE = 256
+SMALL_STATES = 500  # their working space is not worth counting
+WORKING_BYTES = 128e6  # at most, for the rows that a sweep copies and its threads
+BYTES_PER_OUTCOME = 100  # for the quotient
 
 
 def all_distances(
     mdp: MDP, c_t: float, c_r: float, tol: float, kind: str, policy: NDArray[np.float64] | None
 ) -> tuple[NDArray[np.float64], float, NDArray[np.int64]]:
     """The distances, their error bound, and the classes."""
-    spare_bytes = _spare_bytes(mdp.n_states, kind)
+    spare_bytes = _spare_bytes(mdp, kind)
     process = mdp if policy is None else under_policy(mdp, policy)
     largest_reward = c_r * float(np.abs(process.rewards).max())
     if largest_reward > 1e300 * (1 - c_t):
@@ -70,9 +73,13 @@ def _expanded(triangle: NDArray[np.float64], labels: NDArray[np.int64]) -> NDArr
     return distances
 
 
-def _spare_bytes(states: int, kind: str) -> float:
+def _spare_bytes(mdp: MDP, kind: str) -> float:
     """The memory that shortcuts may take, after refusing a metric that cannot fit at all."""
+    states = mdp.n_states
     needed = 8 * states**2 * (3 if kind == "mico" else 1.5)
-    cure = "Use a smaller MDP or a larger machine."
-    limits.check_memory(needed, f"A metric on {states:,} states", cure)
+    what, cure = f"A metric on {states:,} states", "Use a smaller MDP or a larger machine."
+    limits.check_memory(needed, what, cure)
+    if states > SMALL_STATES:
+        needed += min(8 * states**2, WORKING_BYTES) + BYTES_PER_OUTCOME * len(mdp.outcomes.choice)
+        limits.check_memory(needed, f"{what}, with its working space,", cure)
     return (limits.available_memory() - needed) / 2

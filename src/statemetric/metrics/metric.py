@@ -13,6 +13,7 @@ from statemetric import progress
 from statemetric.errors import InputError, check_count
 from statemetric.files.archives import check_version, require_keys, write_npz
 from statemetric.files.atomic import PathLike
+from statemetric.limits import check_memory
 from statemetric.mdp.counts import resampled, rewards_differ
 from statemetric.mdp.model import MDP
 from statemetric.mdp.stored import damaged, from_stored, stored_array, to_arrays
@@ -28,6 +29,7 @@ from statemetric.metrics.embedding import Embedding, fit
 
 FORMAT_VERSION = 1
 KINDS = ("standard", "lax", "on-policy", "mico")
+ROUNDING = 1e-12  # of values, as a share of the largest
 LEAST_RESAMPLES = 19  # a twentieth draw exceeds the largest of these one time in twenty
 RESAMPLE_ACCURACY = 1e-4  # of each resample's metric, as a share of the most that a distance can be
 
@@ -140,7 +142,12 @@ class Metric:
             raise InputError("The aggregation is of another MDP. Use this metric's aggregate.")
         gamma = self.c_t if gamma is None else gamma
         best, coarse = optimal_values(mdp, gamma), optimal_values(small, gamma)
-        sizes = float(np.abs(best).max()), float(np.abs(best - coarse[state_map]).max())
+        largest = float(np.abs(best).max())
+
+        def worst(errors: NDArray[np.float64]) -> float:
+            return float(errors.max()) if errors.max() > ROUNDING * largest else 0.0
+
+        sizes = largest, worst(np.abs(best - coarse[state_map]))
         if self.policy is not None:
             return ValueLost(*sizes, None, None)
         if self.kind == "lax":  # a cluster's action may mean something else to each member
@@ -148,7 +155,7 @@ class Metric:
         else:
             actions = greedy(small, coarse, gamma)[state_map]
         loss = np.maximum(best - optimal_values(under_policy(mdp, actions), gamma), 0)
-        return ValueLost(*sizes, float(loss.max()), float(start_distribution(mdp) @ loss))
+        return ValueLost(*sizes, worst(loss), worst(start_distribution(mdp) @ loss))
 
     def sampling_error(self, resamples: int = 19, seed: int = 0) -> SamplingError:
         """Bootstrap the error of the distances, for an MDP estimated from transitions.
@@ -197,6 +204,8 @@ class Metric:
         """
         check_count("k", k)
         _, leaders, counts = np.unique(self.classes, return_index=True, return_counts=True)
+        what = f"Embedding {len(leaders):,} classes"
+        check_memory(32 * len(leaders) * (len(leaders) + k), what, "Aggregate the MDP first.")
         points, distortion = fit(self.between(leaders[:, None], leaders), counts.astype(float), k)
         return Embedding(points[self.classes], distortion)
 

@@ -4,16 +4,27 @@ from typing import Any
 
 from statemetric.errors import InputError, check_choice, check_number
 from statemetric.mdp.model import MDP
-from statemetric.mdp.values import resolve_policy
+from statemetric.mdp.values import resolve_policy, reward_unit
 from statemetric.metrics.distances import all_distances
 from statemetric.metrics.metric import KINDS, Metric
+
+DEFAULT_TOL = 1e-6  # of the reward unit
+PROVABLE = 1e-12  # a sweep's rounding stays far below this share of the largest distance
+
+
+def _default_tol(mdp: MDP, c_t: float, c_r: float) -> float:
+    """In the unit of the rewards, but no less than can be proven beside the largest of them."""
+    weight = c_r / (1 - c_t)
+    reach = min(weight * float(abs(mdp.rewards).max()), 1e300)
+    floor = reach * min(PROVABLE / (1 - c_t), DEFAULT_TOL)
+    return max(DEFAULT_TOL * reward_unit(mdp) * min(weight, 1), floor)
 
 
 def bisimulation_metric(
     mdp: MDP,
     c_t: float = 0.9,
     c_r: float | None = None,
-    tol: float = 1e-6,
+    tol: float | None = None,
     kind: str = "standard",
     policy: Any = None,
     *,
@@ -25,7 +36,8 @@ def bisimulation_metric(
         mdp: From `load_mdp` or `MDP.from_arrays`.
         c_t: The weight on the distance between next-state distributions, from 0 to below 1.
         c_r: The weight on the difference between rewards; by default `1 - c_t`.
-        tol: The largest error allowed in any distance.
+        tol: The largest error allowed in any distance. By default 1e-6 where rewards are about 1,
+            and in proportion where they are not.
         kind: "standard" (Ferns et al. 2004), "lax" (Taylor et al. 2008), "on-policy"
             (Castro 2020) or "mico" (Castro et al. 2021).
         policy: For the last two kinds: "uniform" (the default), "optimal", one action per state,
@@ -41,6 +53,7 @@ def bisimulation_metric(
     check_number("c_t", c_t, below=1)
     c_t, c_r = float(c_t), 1 - float(c_t) if c_r is None else c_r
     check_number("c_r", c_r, zero=False)
+    tol = _default_tol(mdp, c_t, c_r) if tol is None else tol
     check_number("tol", tol, zero=False)
     if gamma is not None and not (isinstance(policy, str) and policy == "optimal"):
         raise InputError('gamma only defines policy="optimal". The metric\'s own discount is c_t.')

@@ -18,14 +18,15 @@ from statemetric.mdp.outcomes import Outcomes
 MOST_NUMBERS_IN_A_NAME = 16
 
 
-def _whole_numbers(observations: NDArray[Any]) -> NDArray[np.int64] | None:
-    """(rows, numbers), if each observation is a few whole numbers."""
-    parts = [column.reshape(len(column), -1) for column in columns_of(observations).values()]
-    if sum(part.shape[1] for part in parts) > MOST_NUMBERS_IN_A_NAME:
-        return None
-    numbers = np.hstack(parts)
+def _whole_numbers(batch: NDArray[Any]) -> NDArray[np.int64] | None:
+    """(rows, numbers), if all are whole. The parts of a Tuple or Dict stand side by side."""
+    numbers = np.hstack([column.reshape(len(column), -1) for column in columns_of(batch).values()])
     whole = numbers.dtype.kind != "f" or ((abs(numbers) < 2**53) & (numbers % 1 == 0)).all()
     return numbers.astype(np.int64) if whole else None
+
+
+def _names(numbers: NDArray[np.int64]) -> tuple[str, ...]:
+    return tuple(str(tuple(row) if row[1:] else row[0]) for row in numbers.tolist())
 
 
 def _states(buffer: Buffer, source: str) -> tuple[tuple[str, ...], NDArray[np.int64], NDArray[Any]]:
@@ -34,10 +35,10 @@ def _states(buffer: Buffer, source: str) -> tuple[tuple[str, ...], NDArray[np.in
     size = len(first) * row_bytes(buffer.observations)
     check_memory(2 * size, f"Listing the observations of {source}", "Use fewer steps.")
     observations = take(buffer.observations, first)
-    if (numbers := _whole_numbers(observations)) is not None:
+    few = sum(c[0].size for c in columns_of(observations).values()) <= MOST_NUMBERS_IN_A_NAME
+    if few and (numbers := _whole_numbers(observations)) is not None:
         distinct, first, rank = np.unique(numbers, True, True, axis=0)
-        names = tuple(str(tuple(row) if row[1:] else row[0]) for row in distinct.tolist())
-        return names, rank[states], observations[first]
+        return _names(distinct), rank[states], observations[first]
     if 2 * len(first) > len(buffer):
         raise InputError(
             f"{source} has {len(first):,} different observations in {len(buffer):,} samples, so "
@@ -61,12 +62,13 @@ def estimated_mdp(
 ) -> MDP:
     """Each distinct observation is a state. `sampled` is the MDP that the steps were taken in."""
     steps = steps_of(buffer)
-    if not steps.n_actions:
-        raise InputError(f"{source}: an MDP needs each action to be one whole number. Bin them.")
     assert buffer.actions is not None
-    rows, (state_names, states, observations) = steps.taken, _states(buffer, source)
-    taken, actions = np.unique(buffer.actions[rows].ravel().astype(np.int64), return_inverse=True)
-    names = Names(state_names, tuple(map(str, taken.tolist())))
+    rows = steps.taken
+    if (numbers := _whole_numbers(buffer.actions[rows])) is None:
+        raise InputError(f"{source}: an MDP needs discrete actions, in whole numbers. Bin them.")
+    taken, actions = np.unique(numbers, return_inverse=True, axis=0)
+    state_names, states, observations = _states(buffer, source)
+    names = Names(state_names, _names(taken))
     check_size(names, len(rows), source)
     if sampled is not None:
         names = _as_named(names, states, buffer, sampled)
