@@ -149,3 +149,10 @@ def test_a_policys_unknown_state_is_named_with_its_file_and_line(cli, policy):
     Path("p.csv").write_text(policy)
     said = cli.error("metric", "model.npz", "--kind", "mico", "--policy", "p.csv")
     assert 'p.csv, line 5 has the state "sea"' in said
+
+
+def test_a_sampled_environment_repeats_its_actions(cli, tmp_path):
+    (tmp_path / "ring.csv").write_text("s,a,next,r,p\n0,x,1,0,1\n1,x,2,0,1\n2,x,3,1,1\n3,x,0,0,1")
+    said = cli.json("metric", "ring.csv", "--sample", 50, "--action-repeat", 2, "--c-t", 0.5)
+    assert (said["states"], said["largest_distance"]) == (2, pytest.approx(1, abs=1e-6))
+    assert "without --sample" in cli.error("metric", "ring.csv", "--frame-stack", 2)

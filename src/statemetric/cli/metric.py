@@ -52,6 +52,9 @@ def command(
     unseen: options.Unseen = None,
     gamma: options.Gamma = None,
     env_arg: options.EnvArgs = None,
+    pixels: options.Pixels = None,
+    frame_stack: options.FrameStack = None,
+    action_repeat: options.ActionRepeat = None,
     seed: options.Seed = 0,
     force: options.Force = False,
     as_json: options.Json = False,
@@ -80,10 +83,16 @@ def command(
         )
     if resamples:
         check_count("resamples, unless 0,", resamples, LEAST_RESAMPLES)
+    steps: Any = {"pixels": pixels, "frame_stack": frame_stack, "action_repeat": action_repeat}
+    if sample is None:
+        flags = {f"--{name.replace('_', '-')}": value for name, value in steps.items()}
+        check_unused("a metric without --sample", **flags)
     with options.working():
         given: Any = source
         env_args, picture = options.key_values(env_arg), None
-        if report and sample is None and not is_mdp_path(source):  # it may draw its states
+        if any(value is not None for value in steps.values()):
+            given, env_args = sources.make_env(source, env_args=env_args, seed=seed, **steps), {}
+        elif report and sample is None and not is_mdp_path(source):  # it may draw its states
             given, env_args = sources.make_env(source, env_args=env_args, seed=seed), {}
             picture = getattr(given, "picture", None)
         mdp = sources.load_mdp(

@@ -22,10 +22,10 @@ def _is_archive(path: Path) -> bool:
 
 def _holds_buffer(path: Path, env_args: Mapping[str, Any] | None) -> bool:
     if not _is_archive(path):
-        return path.is_dir() or path.suffix.lower() in (".h5", ".hdf5", ".hdf")
+        return path.is_dir() or path.suffix.lower() in (".h5", ".hdf5", ".hdf", ".parquet")
     names = list_npz(path)
     acts = any(name.lower() in ("actions", "action", "acts", "act") for name in names)
-    return acts and not holds_mdp(names) and "P" not in (env_args or {})
+    return (acts or not names) and not holds_mdp(names) and "P" not in (env_args or {})
 
 
 def read_mdp(
