@@ -133,10 +133,9 @@ def test_randomness_is_found_where_observations_never_repeat(random, kind):
     )
 
 
-def test_a_table_invents_no_future_for_a_dead_end_of_the_buffer():
-    states = np.array([0, 1] * 40 + [2, 3])  # nothing is known of what follows 3, and so of 2
-    buffer = sm.Buffer(states, np.arange(82) == 0, np.zeros(82, int), -1.0 - states)
-    learned = sm.learn_metric(buffer, kind="mico")
-    assert learned.distances([0, 1])[0, 1] == pytest.approx(1, abs=1e-5)
-    with pytest.raises(sm.InputError, match="was not in the buffer"):
-        learned.distances([2])
+@pytest.mark.parametrize("kind", ["standard", "mico"])
+def test_a_table_does_not_take_the_step_before_a_truncation_for_a_termination(kind):
+    states = np.tile(np.arange(4), 30)  # every episode is cut at 3, whose future is never seen
+    buffer = sm.Buffer(states, states == 0, 0 * states, np.where(states == 0, -2.0, -1.0))
+    distances = sm.learn_metric(buffer, kind=kind).distances([0, 1, 2])
+    assert_allclose(distances, [[0, 0.1, 0.1], [0.1, 0, 0], [0.1, 0, 0]], atol=1e-6)

@@ -92,20 +92,18 @@ class _Fit:
 
     def __init__(self, buffer: Buffer, steps: Steps, rows: NDArray[np.int64], kind: str) -> None:
         seen = buffer.first_alike
-        # A step into an observation whose own future was never seen says nothing, and leaving it
-        # out may leave its own observation without a future.
-        while True:
-            self.known = np.union1d(seen[rows], seen[steps.absorbing])
-            useful = steps.terminated[rows] | np.isin(seen[rows + 1], self.known)
-            if useful.all():
-                break
-            rows = rows[useful]
+        self.known = np.union1d(seen[rows], seen[steps.absorbing])
         self.n = n = len(self.known)
         number = np.full(len(buffer), -1)
         number[self.known] = np.arange(n)
         self.steps, self.kind, self.here = steps, kind, number[seen]
         self.there = np.where(steps.terminated, n, self.here[steps.next_rows])
-        self.rows, self.absorbing = rows, np.setdiff1d(np.arange(n + 1), self.here[rows])
+        # A step into an observation whose future was never seen is left out. Where that would leave
+        # none, the steps stay put with their rewards: a truncation is no termination.
+        stranded = rows[~np.isin(self.here[rows], self.here[rows[self.there[rows] >= 0]])]
+        self.there[stranded] = self.here[stranded]
+        self.rows = rows[self.there[rows] >= 0]
+        self.absorbing = np.setdiff1d(np.arange(n + 1), self.here[self.rows])
 
     def solve(self, c_t: float, start: State | None) -> Iterator[float]:
         """Yields the last change after each sweep. A sweep depends on the table before it alone."""
