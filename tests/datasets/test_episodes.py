@@ -112,7 +112,9 @@ def test_d4rl_keeps_its_endings_and_names_what_it_loses(tmp_path):
     with pytest.warns(sm.Notice) as heard:
         buffer = sm.load_buffer(hdf5(tmp_path / "a.hdf5", D4RL | extra))
     said = " ".join(str(warning.message) for warning in heard)
-    assert re.search(r"2 episodes that term.*with 1 rewards.*used: infos/qpos, lost", said)
+    assert re.search(
+        r"2 episodes that term.*1 episodes were truncated.*used: infos/qpos, lost", said
+    )
     assert steps_in(buffer) == WITHOUT_OUTCOMES
     assert buffer.factors[:, 0].tolist() == [0, 1, 2, 2, 3, 4, 5, 6, 7, 8, 8]
 
@@ -248,14 +250,17 @@ def test_a_folder_of_saved_buffers_or_of_episodes_with_a_last_observation(tmp_pa
 
 def test_where_rewards_could_be_off_by_a_row_nothing_is_guessed(tmp_path):
     unmarked = [stored_late(e, obs=e.seen) for e in EPISODES]
-    with pytest.warns(sm.Notice, match="which row the actions, rewards belong"):
-        assert sm.load_buffer(unmarked).rewards is None
-    with pytest.raises(sm.InputError, match="begins with an action of zeros"):
-        sm.load_buffer([stored_late(e, obs=e.seen, done=late(e.done)) for e in EPISODES])
+    marked = [stored_late(e, obs=e.seen, done=late(e.ended)) for e in EPISODES]
+    for episodes in (unmarked, marked):
+        with pytest.raises(sm.InputError, match=r'begins with an action of zeros.*"delayed"'):
+            sm.load_buffer(episodes)
+    assert steps_in(sm.load_buffer(marked, format="delayed")) == STEPS
+    assert sm.load_buffer(unmarked, format="transitions").rewards[:2].tolist() == [0, 2]
     e = EPISODES[0]
     rlds = {"observation": e.seen, "action": padded(e.actions), "reward": padded(e.rewards)}
     with pytest.raises(sm.InputError, match="unclear which row"):
-        sm.load_buffer(rlds | {"is_first": e.first, "discount": np.ones(4)})
+        sm.load_buffer(rlds := rlds | {"is_first": e.first, "discount": np.ones(4)})
+    assert steps_in(sm.load_buffer(rlds | {"is_terminal": late(e.ended)}, "rlds")) == STEPS[:3]
 
 
 def test_a_setting_that_bears_the_name_of_a_column_is_only_named():
@@ -263,9 +268,12 @@ def test_a_setting_that_bears_the_name_of_a_column_is_only_named():
         sm.load_buffer({"observations": np.eye(3), "timeout": 1000, "reward": "sparse"})
 
 
-def test_a_reward_in_the_padding_is_named():
-    with pytest.warns(sm.Notice, match="rewards there are not used"):
-        sm.load_buffer({"obs": np.eye(3), "episode_starts": [1, 0, 0], "rewards": [0, 0, 1]})
+def test_a_reward_that_only_last_rows_have_is_kept_as_a_termination():
+    arrays = {"obs": np.eye(3), "episode_starts": [1, 0, 0], "rewards": [0, 0, 1]}
+    with pytest.warns(sm.Notice, match="read as terminations"):
+        buffer = sm.load_buffer(arrays)
+    assert buffer.rewards.tolist() == buffer.terminations.tolist() == [0, 0, 1, 0]
+    assert len(sm.load_buffer(arrays, format="buffer")) == 3
 
 
 @pytest.mark.parametrize(
@@ -324,13 +332,16 @@ def drq(episode):
     }
 
 
-def test_drq_episodes_in_one_file_are_told_apart_or_doubted():
+def test_drq_episodes_in_one_file_are_told_apart_or_refused():
     arrays = {key: np.concatenate([drq(e)[key] for e in EPISODES]) for key in drq(EPISODES[0])}
     kinds = np.concatenate([1 - e.first + late(e.done) for e in EPISODES])
     assert steps_in(sm.load_buffer(arrays | {"step_type": kinds})) == STEPS
-    with pytest.warns(sm.Notice, match="1 rows inside episodes"):
-        assert np.flatnonzero(sm.load_buffer(arrays).episode_starts).tolist() == [0, 4]
-    with pytest.warns(sm.Notice, match="first row's action is not zeros"):
+    assert steps_in(sm.load_buffer(arrays)) == STEPS
+    uneven = arrays | {"discount": np.ones(12)}  # no one time limit explains these lengths
+    with pytest.raises(sm.InputError, match="row 4 has an action and a reward of zeros"):
+        sm.load_buffer(uneven)
+    assert sm.load_buffer(uneven, format="drq-v2").episode_starts.sum() == 1
+    with pytest.raises(sm.InputError, match="unclear which row"):
         sm.load_buffer(drq(EPISODES[0]) | {"action": padded(EPISODES[0].actions)})
 
 
@@ -383,7 +394,7 @@ def test_rounding_ends_no_episode_and_shuffled_rows_are_named():
 
 def test_rows_of_several_environments_are_not_taken_for_one():
     arrays = {"obs": np.ones((5, 3, 2)), "next_obs": np.ones((5, 3, 2)), "rewards": np.ones((5, 3))}
-    with pytest.warns(sm.Notice, match="several environments"):
+    with pytest.raises(sm.InputError, match="several environments"):
         sm.load_buffer(arrays)
     with pytest.raises(sm.InputError, match="several environments"):
         sm.load_buffer(arrays | {"dones": np.zeros((5, 3))})
@@ -397,10 +408,125 @@ def test_a_list_may_mix_files_and_dicts(tmp_path):
 
 
 def test_each_format_has_a_name_of_its_own():
-    names = [*READERS, *(layout.name for layout in LAYOUTS)]
+    names = [*(n for r in READERS[:-1] for n in r.FORMATS), *(layout.name for layout in LAYOUTS)]
     assert len(set(names)) == len(names)
 
 
 def test_a_d3rlpy_file_that_lacks_episodes_is_refused():
     with pytest.raises(sm.InputError, match="num_episodes is 2, but 1"):
         sm.load_buffer({"num_episodes": 2, "observations_0": EPISODES[0].now})
+
+
+WHOLE = flat(obs="now", actions="actions", rewards="rewards", terminals="ended")
+IDS, TIME = np.repeat([7, 3, 5], [3, 4, 2]), np.array([0, 1, 2, 0, 1, 2, 3, 0, 1])
+
+
+@pytest.mark.parametrize(
+    "marker",
+    [
+        {"episode_id": IDS},
+        {"traj_id": np.char.add("run ", IDS.astype(str))},
+        {"timestep": TIME},
+        {"episode_starts": TIME == 0},
+        {"episode_starts": [0, 3, 7]},
+        {"episode_lengths": [3, 4, 2]},
+        {"episode_ends": [3, 7, 9]},
+        {"episode_ends": [2, 6, 8]},
+        {"episode_ends": np.roll(TIME == 0, -1)},
+        {"episode_offsets": [0, 3, 7, 9], "episode": IDS, "t": TIME},
+    ],
+)
+def test_whatever_marks_episodes_counts(marker):
+    assert steps_in(sm.load_buffer(WHOLE | marker)) == WITHOUT_OUTCOMES
+    assert steps_in(sm.load_buffer(WHOLE | marker | flat(next_obs="then"))) == STEPS
+
+
+@pytest.mark.parametrize(
+    ("markers", "cause"),
+    [
+        ({"episode_lengths": [3, 4, 3]}, "do not divide the 9 rows"),
+        ({"episode_ends": [7, 3, 9]}, "do not divide the 9 rows"),
+        ({"episode_id": IDS, "episode_lengths": [3, 3, 3]}, "disagree on whether row 6"),
+        ({"episode_id": np.arange(9) // 5}, "a flag ends an episode at row 2"),
+        ({"episode_starts": np.arange(9) == 0}, "a flag ends an episode at row 2"),
+        ({"episode_id": np.where(IDS == 3, np.nan, IDS)}, "row 3 has no episode id"),
+        ({"episode_id": IDS * 0, "t": np.arange(9) // 2}, "same episode id and step"),
+    ],
+)
+def test_markers_that_contradict_each_other_are_refused(markers, cause):
+    with pytest.raises(sm.InputError, match=cause):
+        sm.load_buffer(WHOLE | markers)
+
+
+@pytest.mark.parametrize("ids", [{"episode": IDS}, {"episode": IDS * 0, "env_id": IDS, "t": TIME}])
+def test_environments_that_took_turns_are_untangled(ids):
+    turns = TIME.argsort(kind="stable")
+    arrays = {key: column[turns] for key, column in (WHOLE | ids).items()}
+    buffer = sm.load_buffer(arrays | {"factors": {"x": arrays["obs"][:, 0]}})
+    assert steps_in(buffer) == WITHOUT_OUTCOMES
+    assert buffer.factors[:, 0].tolist() == buffer.observations[:][:, 0].tolist()
+
+
+@pytest.mark.parametrize("shift", [padded, late])
+def test_episode_starts_with_final_observations_whichever_row_has_the_flag(shift):
+    arrays = flat(obs="seen", episode_starts="first")
+    for key, name, move in (("act", "actions", padded), ("rew", "rewards", padded)):
+        arrays[key] = np.concatenate([move(getattr(e, name)) for e in EPISODES])
+    arrays["terminated"] = np.concatenate([shift(e.ended) for e in EPISODES])
+    assert steps_in(sm.load_buffer(arrays)) == STEPS
+
+
+def test_episode_files_without_flags_keep_their_steps():
+    buffer = sm.load_buffer([{"obs": e.now, "act": e.actions, "rew": e.rewards} for e in EPISODES])
+    assert buffer.rewards.tolist() == WHOLE["rewards"].tolist()
+    assert buffer.steps_left.tolist() == [2, 1, 0, 3, 2, 1, 0, 1, 0]
+
+
+def test_factors_beside_next_observations_belong_to_their_rows():
+    arrays = WHOLE | flat(next_obs="then", factors="now")
+    with pytest.warns(sm.Notice, match="3 final observations have no factors"):
+        some = sm.load_buffer(arrays)
+    whole = sm.load_buffer(arrays | flat(next_factors="then"))
+    assert (steps_in(some), steps_in(whole)) == (WITHOUT_OUTCOMES, STEPS)
+    for buffer in (some, whole):
+        assert buffer.factors.tolist() == buffer.observations[:].tolist()
+    cell = np.array([0, 1, 2, 1, 2, 0])  # on a ring, so each final observation was seen before
+    ring = {"obs": np.eye(3)[cell], "next_obs": np.eye(3)[(cell + 1) % 3], "states": cell}
+    assert sm.load_buffer(ring).states.tolist() == [0, 1, 2, 0, 1, 2, 0, 1]
+
+
+def test_ogbench_as_stored_and_as_its_loader_gives_it(tmp_path):
+    stored = flat(observations="seen")
+    stored["actions"] = stored["observations"] / 100
+    last = stored["terminals"] = np.roll(flat(first="first")["first"], -1)
+    np.savez(tmp_path / "powderworld-easy-play-v0.npz", **stored)
+    regular = flat(
+        observations="now", actions="actions", next_observations="then", terminals="done"
+    )
+    compact = stored | {"valids": 1.0 - last, "terminals": last | np.roll(last, -1)}
+    for buffer in (
+        sm.load_buffer(tmp_path / "powderworld-easy-play-v0.npz"),
+        sm.load_buffer(stored, format="OGBench"),
+        sm.load_buffer(regular | {"qpos": regular["observations"]}),
+        sm.load_buffer(compact),
+        with_state := sm.load_buffer(stored | {"qpos": stored["observations"]}),
+    ):
+        assert buffer.observations[:].tolist() == stored["observations"].tolist()
+        assert buffer.steps_left.tolist() == [3, 2, 1, 0, 4, 3, 2, 1, 0, 2, 1, 0]
+        assert buffer.terminations is None
+    assert with_state.factor_names == ("qpos[0]", "qpos[1]")
+    task = flat(rewards="rewards") | {"masks": 1.0 - WHOLE["terminals"]}
+    assert steps_in(sm.load_buffer(regular | task)) == STEPS
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"),
+    [
+        ("zip", "Choose from: .*lerobot"),
+        ("torchrl", "not the format"),
+        ("sb3", "not of the format"),
+    ],
+)
+def test_a_format_that_does_not_fit_is_refused(name, cause):
+    with pytest.raises(sm.InputError, match=cause):
+        sm.load_buffer(WHOLE, format=name)

@@ -63,9 +63,11 @@ def test_what_is_left_out_or_mixed_is_named(tmp_path):
     (tmp_path / "0" / "actions.csv").touch()
     (tmp_path / "metadata.json").write_text("{}")
     with pytest.warns(sm.Notice) as heard:
-        sm.load_buffer(tmp_path).observations[:]
+        buffer = sm.load_buffer(tmp_path)
+    assert buffer.observations[:][:, 0, 0].tolist() == [*[[1, 2, 3, 100]] * 2, [0, 0, 0, 255]]
+    assert buffer.steps_left.tolist() == [1, 0, 0]
     said = " ".join(str(warning.message) for warning in heard)
-    assert all(words in said for words in ("alpha", "actions.csv", "metadata.json", "depth_#"))
+    assert all(words in said for words in ("actions.csv", "metadata.json", "depth_#"))
 
 
 @pytest.mark.parametrize(
@@ -77,3 +79,16 @@ def test_frames_named_by_time_or_by_two_counters(tmp_path, names):
         Image.new("L", (2, 2), shade).save(tmp_path / f"{name}.png")
     shades = np.asarray(sm.load_buffer(tmp_path).observations)[:, 0, 0]
     assert shades.tolist() == list(range(len(names.split())))
+
+
+def test_a_flat_folder_is_split_by_its_names_or_refused(tmp_path):
+    for folder, name in (("named", "Ep{}_{}.png"), ("bare", "{}_{}.png")):
+        (tmp_path / folder).mkdir()
+        for number, step in np.ndindex(2, 3):
+            Image.new("RGBA", (2, 2), "red").save(tmp_path / folder / name.format(number, step))
+    buffer = sm.load_buffer(tmp_path / "named")
+    assert (buffer.steps_left.tolist(), buffer.observations.shape) == ([2, 1, 0] * 2, (6, 2, 2, 3))
+    with pytest.raises(sm.InputError, match="episode-frames"):
+        sm.load_buffer(tmp_path / "bare")
+    assert sm.load_buffer(tmp_path / "bare", "episode-frames").episode_starts.sum() == 2
+    assert sm.load_buffer(tmp_path / "bare", "frames").episode_starts.sum() == 1

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from statemetric.buffers.buffer import COLUMNS, Buffer
+from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import Rows, chunks, columns_of, row_shape, take
 from statemetric.buffers.rows import Joined, Selected, random_access
 from statemetric.errors import InputError
@@ -33,17 +33,24 @@ def find_resets(observations: Rows, next_obs: Rows) -> NDArray[np.bool_]:
     return resets
 
 
-def with_final_rows(steps: Buffer, after: NDArray[np.bool_], next_obs: Rows | None) -> Buffer:
-    """Add a row after the marked steps, with their next observation or else a copy of their own."""
-    rows = np.arange(len(steps)).repeat(1 + after)
-    added = np.append(False, rows[1:] == rows[:-1])
-    source = steps.observations if next_obs is None else Joined([steps.observations, next_obs])
-    source = Selected(source, rows + added * (len(source) - len(steps)))
-    columns = {n: column[rows] for n in COLUMNS if (column := getattr(steps, n)) is not None}
-    for name in columns.keys() - {"factors", "states"}:
-        columns[name][added] = 0
-    in_memory = type(steps.observations) is np.ndarray
-    return replace(steps, observations=source[:] if in_memory else random_access(source), **columns)
+def with_final_rows(
+    pool: Buffer, steps: Mapping[str, Any], ends: NDArray[np.bool_], final: NDArray[np.int64]
+) -> Buffer:
+    """Step i begins at row i of `pool`. Unless `final[i]` is -1, that row is added after it."""
+    if len(pool) == len(ends) and (final < 0).all():
+        return replace(pool, episode_starts=np.roll(ends, 1), **steps)
+    step = np.arange(len(ends)).repeat(1 + (final >= 0))
+    added = np.append(False, step[1:] == step[:-1])
+    columns = {
+        n: np.asarray(c)[step] for n, c in {"episode_starts": np.roll(ends, 1), **steps}.items()
+    }
+    for column in columns.values():
+        column[added] = 0
+    rows, obs = np.where(added, final[step], step), pool.observations
+    columns |= {n: c[rows] for n in ("factors", "states") if (c := getattr(pool, n)) is not None}
+    in_memory = all(type(source) is np.ndarray for source in getattr(obs, "sources", [obs]))
+    obs = Selected(obs, rows)
+    return replace(pool, observations=obs[:] if in_memory else random_access(obs), **columns)
 
 
 def from_transitions(
@@ -55,5 +62,5 @@ def from_transitions(
 ) -> Buffer:
     """`steps` holds actions, rewards and terminations; `ends` marks each episode's last step."""
     ends = ends | find_resets(observations, next_obs)
-    rows = Buffer(observations, np.roll(ends, 1), categories=categories, **steps)
-    return with_final_rows(rows, ends, next_obs)
+    pool = Buffer(Joined([observations, next_obs]), categories=categories)
+    return with_final_rows(pool, steps, ends, np.where(ends, np.arange(len(ends)) + len(ends), -1))

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from statemetric.cli import options
+from statemetric.cli.formats import Format
 
 BAR_WIDTH = 40
 KIND = "overlap figure"
@@ -13,6 +14,7 @@ def command(
     buffer: options.BufferPath,
     out: Annotated[Path | None, typer.Option(help="Also save the curve as a PNG.")] = None,
     layout: options.ImageLayout = None,
+    format: Format = None,
     seed: options.Seed = 0,
     force: options.Force = False,
     as_json: options.Json = False,
@@ -26,7 +28,7 @@ def command(
     if out:
         check_output(out, KIND, force=force, inputs=[buffer])
     with options.working():
-        result = overlap(load_buffer(buffer), seed=seed, layout=layout)
+        result = overlap(load_buffer(buffer, format), seed=seed, layout=layout)
         lags, distances = result["lags"], result["distances"]
         if out:
             from statemetric.report.latents import curves

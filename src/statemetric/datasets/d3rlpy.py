@@ -25,15 +25,15 @@ LAYOUTS = (
     _layout("d3rlpy-1.1", ("discrete_action", "version")),
     _layout(
         "d3rlpy-1.0",
-        ("discrete_action", "create_mask"),
+        ("discrete_action",),
+        sign="create_mask",
         delayed=("rewards", "terminations"),
         has_final_obs=True,
-        note="d3rlpy before 1.1 wrote it, so each reward was read as the previous row's.",
     ),
     _layout(
         "d3rlpy",
         ("discrete_action",),
         note="It has no version, and was read as d3rlpy reads it today. If d3rlpy before 1.1 "
-        "wrote it, its rewards are one row late: add a dataset named create_mask to say so.",
+        'wrote it, its rewards are one row late: pass format="d3rlpy-1.0".',
     ),
 )

@@ -48,20 +48,27 @@ _layout = partial(
 LAYOUTS = (
     _layout(
         "dreamer-v3",
-        ("is_first", "action", "reward", "id|stepid|reset|@chunked"),
+        ("is_first", "action", "reward"),
+        sign="id|stepid|reset|@chunked",
         delayed=("rewards", "terminations", "discounts"),
     ),
-    _layout("dreamer-v2", ("is_first", "action", "reward"), zero_first=True),
+    _layout("dreamer-v2", ("is_first", "action", "reward"), like_rlds=True),
     _layout(
         "drq-v2",
         ("observation", "action", "reward", "discount"),
         names=_NAMES | {"observations": "observation"},
     ),
-    _layout("dreamer", ("action", "reward", "discount"), zero_first=True),
+    _layout("dreamer", ("action", "reward"), sign="discount", like_rlds=True),
     _layout(
         "crafter",
         ("image", "action", "reward", "done", "achievement_.+"),
         unless="",
         names=_NAMES | {"observations": "image", "dones": "done"},
     ),
+)
+RLDS = _layout(
+    "rlds",
+    ("action", "reward"),
+    names=_NAMES | {"observations": "observation", "discounts": ""},
+    delayed=("terminations",),
 )

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -16,36 +16,47 @@ NAMES = {
     "next_observations": "next_observations next_obs obs_next next_observation new_obs",
     "actions": "actions action acts act",
     "rewards": "rewards reward rews rew",
-    "terminations": "terminations terminals terminated terminal terminateds",
-    "truncations": "truncations timeouts truncated timeout truncateds info/TimeLimit.truncated",
+    "terminations": "terminations terminals terminated terminal terminateds is_terminal",
+    "truncations": "truncations timeouts truncated timeout truncateds is_last "
+    "info/TimeLimit.truncated",
     "dones": "dones done episode_terminals dones_float",
     "factors": "factors labels latents_classes",
     "states": "states",
+    "next_factors": "next_factors",
+    "next_states": "next_states",
+    "episode_starts": "episode_starts episode_start is_first",
 }
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Arrays have this layout if each pattern in `required` matches a name, and `unless` none."""
+    """Each pattern in `required` must match a name. The others only serve to tell the layout."""
 
     name: str
     required: tuple[str, ...] = ()
-    unless: str = ""
+    sign: str = ""  # must match a name, or "@" and the file's name
+    unless: str = ""  # must match no name
     names: Mapping[str, str] = field(default_factory=NAMES.copy)  # by column; the first found wins
     split: Callable[[Arrays], Segments] | None = None
     delayed: tuple[str, ...] = ()  # columns stored beside next_obs, and not beside obs
     has_final_obs: bool = False  # so an episode's last row is not a transition
-    one_episode: bool = False  # a segment is one episode, whatever its flags say
-    zero_first: bool = False  # only a first action of zeros tells this layout from another
+    one_episode: bool = False  # flags do not end an episode; only segments, ids and offsets do
+    like_rlds: bool = False  # only a first step of zeros tells this layout from RLDS
+    certain: bool = False  # the names, or the user, leave no doubt which row an action is in
     observed: str = ""  # a pattern for the parts of the observation, if `names` finds none
     private: str = ""  # a pattern for the library's bookkeeping, which is dropped without a notice
     note: str = ""
 
-    def fits(self, arrays: Arrays) -> bool:
-        def found(pattern: str) -> bool:
-            return any(re.fullmatch(f"({pattern})(/.*)?", name) for name in arrays)
+    def fits(self, names: Collection[str]) -> bool:
+        return all(_has(names, pattern) for pattern in self.required)
 
-        return all(map(found, self.required)) and not (self.unless and found(self.unless))
+    def is_told_by(self, names: Collection[str]) -> bool:
+        signed = not self.sign or _has(names, self.sign)
+        return self.fits(names) and signed and not (self.unless and _has(names, self.unless))
+
+
+def _has(names: Collection[str], pattern: str) -> bool:
+    return any(re.fullmatch(f"({pattern})(/.*)?", name) for name in names)
 
 
 def by_episode(pattern: str, arrays: Arrays) -> Segments:
@@ -67,11 +78,9 @@ _OBS = NAMES["observations"].replace(" ", "|")
 _OUTCOMES = "{next_observations} {terminations} {dones}".format_map(NAMES).replace(" ", "|")
 
 BUFFER = Layout(
-    "buffer",
-    ("episode_starts|format_version",),
-    names=NAMES | {"next_observations": "", "episode_starts": "episode_starts"},
-    has_final_obs=True,
+    "buffer", sign="format_version", names=NAMES | {"next_observations": ""}, has_final_obs=True
 )
+STARTS = Layout("episode-starts", ("episode_starts",), certain=True)
 JAXRL = Layout(
     "jaxrl",
     ("observations", "next_observations", "masks", "dones|dones_float"),
@@ -79,7 +88,8 @@ JAXRL = Layout(
 )
 STATES = Layout(
     "states",
-    ("states?", "next_states?"),
+    ("states?",),
+    sign="next_states?",
     unless=_OBS,
     names=NAMES
     | {"observations": "states state", "next_observations": "next_states next_state"}
@@ -103,3 +113,9 @@ ROBOMIMIC = Layout(  # a demonstration may go on after a success
     one_episode=True,
 )
 PLAIN = Layout("transitions")
+DELAYED = Layout(
+    "delayed",
+    (NAMES["actions"].replace(" ", "|"),),
+    delayed=("actions", "rewards", "terminations"),
+    has_final_obs=True,
+)

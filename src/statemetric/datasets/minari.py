@@ -15,6 +15,7 @@ from statemetric.datasets.layout import Layout, Segments
 from statemetric.errors import InputError, import_extra, notice
 from statemetric.limits import check_memory
 
+FORMATS = ("minari",)
 LAYOUT = Layout("minari", one_episode=True)
 
 
@@ -46,14 +47,10 @@ def _open(source: str | os.PathLike[str]) -> Any:
         ) from error
 
 
-def _is_image(space: Any) -> bool:
-    shape = space.shape or ()
-    return space.dtype == np.uint8 and len(shape) in (2, 3) and min(shape[:2]) >= 32
-
-
-def read(source: Any) -> Buffer:
+def read(source: Any, format: str | None) -> Buffer:
     dataset = _open(source) if isinstance(source, str | os.PathLike) else source
-    has_images = any(map(_is_image, leaves(dataset.observation_space).values()))
+    is_jpeg = import_extra("minari.dataset.minari_storage", "minari").is_image_space
+    has_images = any(map(is_jpeg, leaves(dataset.observation_space).values()))
     if has_images and getattr(dataset.storage, "jpeg_encoding", True):
         notice(
             "This dataset's frames were stored lossily, as JPEG, which is Minari's default. "

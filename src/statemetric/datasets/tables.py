@@ -1,0 +1,131 @@
+"""Tables with a row for each step: data frames, parquet and CSV."""
+
+import csv
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statemetric.datasets.boundaries import IDS, MARKERS
+from statemetric.datasets.layout import NAMES, Arrays
+from statemetric.datasets.parquet import from_cells
+from statemetric.datasets.segments import FLAGS
+from statemetric.errors import InputError
+from statemetric.files.numbers import is_number, parse_numbers
+from statemetric.files.tables import HEAD_LINES, SEPARATORS, Table, plain_name, read_columns
+from statemetric.files.text import read_text
+
+_NAMES = NAMES | MARKERS | {"factors": "factors factor", "next_factors": "next_factors next_factor"}
+_NAMES |= {"states": "states state", "next_states": "next_states next_state"}
+_KINDS = {plain_name(name): kind for kind, names in _NAMES.items() for name in names.split()}
+_KINDS |= {"nextreward": "rewards", "nextdone": "dones"}
+_WIDE = ("observations", "actions", "factors", "states")
+_WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
+
+
+def _meaning(header: str) -> tuple[str, str]:
+    """A column's kind and entry: `Next Obs 3` is ("next_observations", "3")."""
+    cuts = [match.start() for match in re.finditer(r"[\W_]|(?<!\d)\d|$", header)]
+    for cut in reversed(cuts):
+        kind, entry = _KINDS.get(plain_name(header[:cut]), ""), header[cut:].strip("._-/[]() ")
+        if kind and (not entry or kind.removeprefix("next_") in _WIDE):
+            return kind, entry
+    return "", ""
+
+
+def _groups(headers: Iterable[str]) -> dict[str, dict[str, str]]:
+    """For each kind, the headers by entry. `action_logp` is no part of `action` or `action_0`."""
+    groups: dict[str, dict[str, str]] = defaultdict(dict)
+    for header in headers:
+        kind, entry = _meaning(header)
+        if kind and groups[kind].setdefault(entry, header) != header and kind not in MARKERS:
+            raise InputError(f"Both {groups[kind][entry]} and {header} mean {kind}. Remove one.")
+    for kind, group in groups.items():
+        numbered = sorted(filter(str.isdecimal, group), key=int)
+        if "" in group or (numbered and (kind == "actions" or len(numbered) == len(group))):
+            groups[kind] = {entry: group[entry] for entry in ([""] if "" in group else numbered)}
+    if "observations" not in groups:
+        names = {"states": "observations", "next_states": "next_observations"}
+        groups = {names.get(kind, kind): group for kind, group in groups.items()}
+    return dict(groups)
+
+
+def by_meaning(columns: dict[str, Any]) -> Arrays:
+    """The columns under the names of arrays. `obs_0`, `obs_1`, ... become one vector."""
+    if "episode_index" in columns and any(re.match(r"next\.[rds]|task_index", n) for n in columns):
+        return columns  # LeRobot's names
+    arrays = dict(columns)
+    for kind, group in _groups(columns).items():
+        parts = {entry: arrays.pop(header) for entry, header in group.items()}
+        name, first = _NAMES[kind].split()[0], next(iter(parts.values()))
+        if kind in FLAGS and first.dtype.kind == "f":  # empty beside a final observation
+            arrays[name] = np.nan_to_num(first)
+        elif kind == "actions" and "" in parts and all(isinstance(cell, str) for cell in first):
+            arrays[name] = np.unique(first, return_inverse=True)[1]
+        elif "" in parts:
+            arrays[name] = first
+        elif "factors" not in kind and all(
+            p.ndim == 1 and p.dtype != object for p in parts.values()
+        ):
+            arrays[name] = np.column_stack(list(parts.values()))
+        else:
+            arrays |= {f"{name}/{entry}": part for entry, part in parts.items()}
+    return arrays
+
+
+def from_frame(frame: Any) -> Arrays:
+    """From pandas, or from a table that converts to it, as those of Polars and Arrow do."""
+    frame = frame.to_pandas() if hasattr(frame, "to_pandas") else frame
+    if any(frame.index.names):
+        frame = frame.reset_index([n for n in frame.index.names if n and n not in frame.columns])
+    if not frame.columns.is_unique:
+        raise InputError("Two columns of the data frame have the same name. Remove one.")
+    found = (from_cells(str(name), column.to_numpy()) for name, column in frame.items())
+    return by_meaning({key: array for part in found for key, array in part.items()})
+
+
+def _vectors(table: Table, header: str) -> NDArray[np.float64]:
+    """Cells such as `[0.1 0.2]` or `[0.1, 0.2]`, as pandas writes arrays and lists."""
+    rows = [re.findall(r"[^\s,\[\]()]+", cell) for cell in table[header]]
+    width = max(map(len, rows))
+    for i in (i for i, row in enumerate(rows) if 0 < len(row) < width):
+        raise InputError(f"{table.place(i)}: {header} lacks some of its {width} numbers.")
+    cells = np.array([row or ["nan"] * width for row in rows], object).ravel()
+    numbers = parse_numbers(cells, ",", lambda i: f"{table.place(i // width)}, column {header}")
+    return numbers.reshape(-1, width)
+
+
+def read_csv(path: Path) -> Arrays:
+    lines = [line[:100_000] for line in read_text(path).split("\n", HEAD_LINES)[:HEAD_LINES]]
+    rows = (next(csv.reader([line], delimiter=mark)) for mark in SEPARATORS for line in lines)
+    found = max(rows, key=lambda row: sum(bool(_meaning(cell.strip())[0]) for cell in row[:50]))
+    groups = _groups(dict.fromkeys(cell.strip(' "') for cell in found))
+    if "observations" not in groups:
+        raise InputError(
+            f"{path} has no column of observations. Give it a header such as: episode, obs_0, "
+            "obs_1, action, reward, terminated."
+        )
+    kinds = {header: kind for kind, group in groups.items() for header in group.values()}
+    table, columns = read_columns(path, dict.fromkeys(kinds, ()), list(kinds)), {}
+    for header, kind in kinds.items():
+        cells = table.cells[:, table.header.index(header)]
+        if any(cell.startswith("[") for cell in cells):
+            columns[header] = _vectors(table, header)
+        elif kind in IDS or (
+            kind.endswith(("actions", "factors")) and not any(map(is_number, cells))
+        ):
+            columns[header] = cells
+        else:  # a final observation has no action, reward or flag
+            words = _WORDS | ({"": "nan"} if kind in ("actions", "rewards", *FLAGS) else {})
+            cells[:] = [words.get(cell.casefold(), cell) for cell in cells]
+    numeric = [header for header in kinds if header not in columns]
+    for header, column in zip(numeric, table.numbers(numeric).T, strict=True):
+        whole = kinds[header] != "rewards" and all(
+            re.fullmatch(r"[+-]?\d{1,15}", c) for c in table[header]
+        )
+        columns[header] = column.astype(np.int64) if whole else column
+    return by_meaning({header: columns[header] for header in kinds})
