@@ -46,3 +46,11 @@ def test_frames_saved_with_defaults_come_with_a_notice_and_train(create, monkeyp
     with pytest.warns(sm.Notice, match="lossily"):
         runpy.run_path(str(Path(__file__).parents[2] / "examples" / "data_files.py"))
     assert sm.load_encoder("encoder").encode(FRAMES).shape == (5, 32)
+
+
+@pytest.mark.filterwarnings("error::statemetric.Notice")
+def test_minari_says_which_images_it_stored_as_jpeg(create, monkeypatch):
+    dataset = create()
+    # Since 0.6 it stores those of 1 or 4 channels exactly.
+    monkeypatch.setattr("minari.dataset.minari_storage.is_image_space", lambda space: False)
+    assert sm.load_buffer(dataset).action_categories == {"": 2}

@@ -147,8 +147,11 @@ def test_a_buffer_that_shares_memory_never_uses_an_overwritten_observation():
     ).learn(50)
     with pytest.warns(sm.Notice, match="truncation cannot be told from termination"):
         buffer = sm.load_buffer(agent.replay_buffer)
-    assert len(buffer) == 21
-    assert_no_step_crosses_a_reset(buffer)
+    assert len(buffer) == 21 + buffer.terminations.sum()  # each repeats its last observation
+    rows = np.flatnonzero(buffer.steps_left)
+    moved = buffer.observations[rows + 1] - buffer.observations[rows]
+    assert_array_equal(moved, np.outer(~buffer.terminations[rows], [0, 1]))
+    assert_array_equal(buffer.rewards[rows], buffer.observations[rows, 1] + 1)
 
 
 def test_an_on_policy_agent_is_told_to_collect():

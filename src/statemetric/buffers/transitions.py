@@ -58,7 +58,7 @@ def from_transitions(
     next_obs: Rows,
     steps: Mapping[str, Any],
     ends: NDArray[np.bool_],
-    categories: Mapping[str, int],
+    categories: Mapping[str, Any],
 ) -> Buffer:
     """`steps` holds actions, rewards and terminations; `ends` marks each episode's last step."""
     ends = ends | find_resets(observations, next_obs)

@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from statemetric.buffers.buffer import Buffer, with_stacks
 from statemetric.buffers.observations import as_column
 from statemetric.datasets import (
@@ -104,8 +106,10 @@ def _flattened(source: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
         name = prefix + ("/".join(key) if isinstance(key, tuple) else str(key))
         if isinstance(value, Mapping) and not name.endswith("categories"):
             arrays |= _flattened(value, f"{name}/")
+        elif hasattr(value, "batch_size"):  # an entry of a TensorDict that is no tensor
+            arrays[name] = np.array("unread")
         else:
-            arrays[name] = as_column(name, value) if hasattr(value, "data_ptr") else value
+            arrays[name] = as_column(name, value) if hasattr(value, "detach") else value
     return arrays
 
 

@@ -45,11 +45,13 @@ def _changes(ids: NDArray[Any]) -> Mask:
 
 
 def _numbered(ids: NDArray[Any]) -> NDArray[np.int64]:
-    """Each id as the first row that has it."""
-    if (missing := np.isin(text := ids.astype(str), ("", "nan", "None", "<NA>"))).any():
-        raise InputError(f"row {missing.argmax():,} has no episode id. Give every row one.")
-    _, first, index = np.unique(text, return_index=True, return_inverse=True)
-    return first[index]
+    """In the order of their first rows."""
+    import pandas as pd
+
+    numbers = pd.factorize(pd.Series(ids).replace("", None))[0]
+    if numbers.min() < 0:
+        raise InputError(f"row {numbers.argmin():,} has no episode id. Give every row one.")
+    return numbers
 
 
 def time_order(markers: dict[str, NDArray[Any]], flagged: Mask) -> NDArray[np.int64]:

@@ -56,6 +56,8 @@ def read(source: Any, format: str | None) -> Buffer:
             "This dataset's frames were stored lossily, as JPEG, which is Minari's default. "
             "Create it with jpeg_encoding=False to keep them exact."
         )
+    spaces = {"categories": dataset.observation_space, "action_categories": dataset.action_space}
+    labels = {name: categories_of(space) for name, space in spaces.items()}
     episodes: Segments = {}
     for episode in filter(len, dataset.iterate_episodes()):
         arrays = {name: getattr(episode, name) for name in LAYOUT.names if hasattr(episode, name)}
@@ -65,7 +67,6 @@ def read(source: Any, format: str | None) -> Buffer:
             check_memory(needed, "This dataset", "Pass a part: see its filter_episodes.")
         infos = {k if k == "factors" else f"infos/{k}": v for k, v in (episode.infos or {}).items()}
         parts = {k: leaves(v) if isinstance(v, tuple) else v for k, v in arrays.items()}
-        labels = {"categories": categories_of(dataset.observation_space)}
         episodes[f"episode {episode.id}"] = parts | infos | labels
     if not episodes:
         raise InputError("The Minari dataset holds no steps.")

@@ -1,5 +1,6 @@
 """Stable-Baselines3's replay buffers, alone or inside their off-policy agents."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -92,5 +93,7 @@ def read(source: Any, format: str | None) -> Buffer:
     steps = {"actions": actions, "rewards": rewards, "terminations": terminated}
     obs, categories = observed(replay.observations), categories_of(replay.observation_space)
     if compact:  # each episode's final observation was overwritten by the next one's first
-        return without_next_obs(Buffer(obs, categories=categories), steps, ends)
-    return from_transitions(obs, observed(replay.next_observations), steps, ends, categories)
+        buffer = without_next_obs(Buffer(obs, categories=categories), steps, ends)
+    else:
+        buffer = from_transitions(obs, observed(replay.next_observations), steps, ends, categories)
+    return replace(buffer, action_categories=categories_of(replay.action_space))

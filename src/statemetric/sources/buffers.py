@@ -13,7 +13,6 @@ from statemetric.mdp.archive import BRIDGE, read_archive
 
 READERS = (minari, sb3, frames, arrays)  # tried in this order
 FORMATS = {name: reader for reader in READERS for name in reader.FORMATS}
-PICKLES = arrays.PICKLES
 
 
 def load_buffer(source: Any, format: str | None = None) -> Buffer:
