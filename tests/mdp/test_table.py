@@ -113,6 +113,12 @@ def test_a_gap_that_it_does_not_explain_is_a_missing_row(load, row):
         load(one_choice(row))
 
 
+def test_an_untried_action_is_not_optimal_far_from_a_cost(load):
+    rows = [f"{i},go,{min(i + 1, 299)},{-1 - 9 * (i == 299)}" for i in range(300)]
+    mdp = load("\n".join(["state,action,next_state,reward", "299,wait,299,-10", *rows]))
+    assert not (optimal_actions(mdp, 0.999) & (mdp.visits == 0)).any()
+
+
 def test_a_total_row_is_no_transition(load):
     with pytest.warns(sm.Notice, match='"Total" was left out'):
         assert load(CLEAN + "Total,,,-0.5,3,\n").n_states == 4

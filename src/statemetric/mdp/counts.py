@@ -11,6 +11,7 @@ from statemetric.mdp.outcomes import Lines, Outcomes, checked
 
 MOST_EMPTY_CHOICES = 5_000_000
 MOST_RARE_ACTIONS = 1000
+MOST_ROUNDS = 100  # a round per state would be quadratic on a long chain
 TIE_BREAK = 1e-7  # of a cost, so that an untried action loses to a tried one that is as good
 
 
@@ -40,13 +41,16 @@ def _loop_rewards(o: Outcomes, tried: NDArray[np.bool_]) -> NDArray[np.float64]:
     rewards, acted = np.where(tried, rewards, -np.inf), tried.any(1)
     level, going = np.minimum(rewards.max(1), 0), o.take(~o.terminated)
     level[~acted] = np.median(level[acted])
-    while True:
+    for _ in range(MOST_ROUNDS):
         kept = rewards.flatten()
         np.minimum.at(kept, going.choice, level[going.next_state])
         lower = np.where(acted, np.minimum(level, kept.reshape(tried.shape).max(1)), level)
         if not (lower < level).any():
-            return level * (1 + TIE_BREAK * acted)
+            break
         level = lower
+    else:  # the lowest level can be kept from anywhere
+        level[acted] = level.min()
+    return level * (1 + TIE_BREAK * acted)
 
 
 def counted(
