@@ -156,3 +156,13 @@ def test_a_sampled_environment_repeats_its_actions(cli, tmp_path):
     said = cli.json("metric", "ring.csv", "--sample", 50, "--action-repeat", 2, "--c-t", 0.5)
     assert (said["states"], said["largest_distance"]) == (2, pytest.approx(1, abs=1e-6))
     assert "without --sample" in cli.error("metric", "ring.csv", "--frame-stack", 2)
+
+
+def test_both_commands_take_a_buffers_format(cli):
+    states = np.arange(60) % 3
+    ends = np.arange(60) == 59
+    np.savez("b.npz", observations=states, actions=0 * states, rewards=states, terminals=ends)
+    assert cli.json("metric", "b.npz", "--format", "ogbench", "--resamples", 0)["states"] == 3
+    assert cli.json("learn-metric", "b.npz", "--format", "ogbench", "--out", "m.npz")["estimate"]
+    for command in (["metric"], ["learn-metric", "--out", "n.npz"]):
+        assert "Unknown format" in cli.error(*command, "b.npz", "--format", "other")

@@ -58,6 +58,7 @@ def test_a_table_reads_the_same_however_it_was_saved(load, saved):
         ("-2", "much", "line 4, column reward: 'much' is not a number"),
         ("1.5", "1,5", "line 2: 7 cells"),
         ("true", "maybe", "line 4: terminated"),
+        ("probability", "odds", "column 5 sums to 1"),
         ("reward", "gain", "no column named reward"),
         ("true", "false", 'line 4: state "end" has no outcome'),
     ],

@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from statemetric.cli import options
+from statemetric.cli.formats import Format
 
 
 def command(
@@ -19,6 +20,7 @@ def command(
     steps: Annotated[int | None, typer.Option(help="A network's updates. [default: 3000]")] = None,
     c_t: Annotated[float, typer.Option(help="The weight on transitions, below 1.")] = 0.9,
     c_r: options.RewardWeight = None,
+    format: Format = None,
     layout: options.ImageLayout = None,
     seed: options.Seed = 0,
     device: options.Device = "cpu",
@@ -34,7 +36,7 @@ def command(
     check_output(out, "learned metric", force=force, inputs=[buffer])
     with options.working():
         metric = sm.learn_metric(
-            sm.load_buffer(buffer),
+            sm.load_buffer(buffer, format),
             kind=kind and kind.lower(),
             c_t=c_t,
             c_r=c_r,

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from statemetric.cli import options
+from statemetric.cli.formats import Format
 from statemetric.errors import InputError, check_count, check_number, check_unused
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ def command(
         int | None,
         typer.Option(help="For an estimated MDP's sampling error: 19 (the default) or more, or 0."),
     ] = None,
+    format: Format = None,
     layout: options.ModelLayout = None,
     unseen: options.Unseen = None,
     gamma: options.Gamma = None,
@@ -90,7 +92,9 @@ def command(
     with options.working():
         given: Any = source
         env_args, picture = options.key_values(env_arg), None
-        if any(value is not None for value in steps.values()):
+        if format is not None:
+            given = sources.load_buffer(source, format)
+        elif any(value is not None for value in steps.values()):
             given, env_args = sources.make_env(source, env_args=env_args, seed=seed, **steps), {}
         elif report and sample is None and not is_mdp_path(source):  # it may draw its states
             given, env_args = sources.make_env(source, env_args=env_args, seed=seed), {}

@@ -13,6 +13,7 @@ from statemetric.files.tables import Table, read_columns
 from statemetric.mdp.counts import check_size, counted
 from statemetric.mdp.model import MDP, Names
 from statemetric.mdp.outcomes import Outcomes, checked
+from statemetric.mdp.rounding import sums_to_one
 
 SPELLINGS = {
     "state": ("s", "from", "from_state", "current_state", "obs", "observation"),
@@ -81,6 +82,21 @@ def _terminated(table: Table) -> NDArray[np.bool_]:
     return np.array([flags[cell] in TRUE for cell in cells])
 
 
+def _check_no_probabilities(table: Table, choice: NDArray[np.int64]) -> None:
+    """Probabilities under an unknown heading would leave every outcome equally likely."""
+    used, row = np.unique(choice, return_inverse=True)
+    for i in (i for i, name in enumerate(table.header) if not name and len(used) < len(table)):
+        try:
+            values = table.numbers([i])[:, 0]
+        except InputError:
+            continue
+        if (values % 1).any() and sums_to_one(row, values, len(used)).all():
+            raise InputError(
+                f"{table.path}: column {i + 1} sums to 1 for every state and action. "
+                'Name it "probability", or remove it if the rows are a log.'
+            )
+
+
 def read_table(path: PathLike, unseen: str | None) -> MDP:
     table = read_columns(path, SPELLINGS, REQUIRED)
     if not table["action"][-1]:  # no transition, whatever its state is called
@@ -105,6 +121,8 @@ def read_table(path: PathLike, unseen: str | None) -> MDP:
         )[:1]:
             raise InputError(f"{table.place(row)}: a count must be a whole number, 0 or more.")
         notice(f"{path} has no probability column, so the MDP is estimated from its transitions.")
+        if not weight:
+            _check_no_probabilities(table, choice)
         if not (seen := weights > 0).any():
             raise InputError(f"{path}: every count is 0. Give at least one transition.")
         mdp = counted(rows.take(seen), names, path, unseen, lines[seen], weights[seen])
