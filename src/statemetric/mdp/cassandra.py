@@ -183,8 +183,8 @@ class _Reader:
             rows = np.full(width, 1 / width) if start is None else start
         else:
             rows = self._numbers(s, at, (width,) if len(fields) == 2 else (self.n_states, width))
-        rows = rows.reshape(-1, width)
-        return [{i: row[i] for i in np.flatnonzero(row).tolist()} for row in rows]
+        matrix = rows.reshape(-1, width)
+        return [{i: row[i] for i in np.flatnonzero(row).tolist()} for row in matrix]
 
     def probabilities(self, keyword: str, kind: str) -> _Entries:
         width, held = len(self.names[kind]), 0
