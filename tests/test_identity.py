@@ -1,3 +1,4 @@
+import importlib
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ import numpy as np
 import pytest
 
 import statemetric as sm
-from statemetric.identity import UNKNOWN, digest, is_hashed_whole
+from statemetric.identity import UNKNOWN, digest, is_hashed_whole, is_users
 
 SCRIPT = """
 from statemetric.identity import digest
@@ -44,3 +45,13 @@ def test_only_plain_data_and_our_own_classes_are_hashed_whole():
     network = sm.method("mico", network=lambda shape, outputs: None)
     for value in (Mine(), network, abs, UNKNOWN, np.array([abs])):
         assert not is_hashed_whole([1, {"key": value}])
+
+
+def test_a_package_that_is_installed_outside_site_packages_is_not_the_users(tmp_path, monkeypatch):
+    (tmp_path / "far_away").mkdir()
+    (tmp_path / "far_away" / "__init__.py").touch()
+    monkeypatch.syspath_prepend(tmp_path)
+    name = importlib.import_module("far_away").__name__
+    assert is_users(name)
+    (tmp_path / "far_away-1.0.dist-info").mkdir()
+    assert not is_users(name)

@@ -8,6 +8,7 @@ import sysconfig
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields, is_dataclass
 from functools import cache
+from importlib.metadata import version
 from pathlib import Path
 from types import FunctionType
 from typing import Any
@@ -19,6 +20,7 @@ import statemetric
 
 PACKAGE = Path(__file__).parent
 UNKNOWN = object()  # in a key, stands for something that the result depends on and we cannot see
+LIBRARIES = ("torch", "numpy", "numba", "gymnasium")  # those that decide a result's numbers
 _SCALAR = bool | int | float | complex | str | Path | np.generic | None
 
 
@@ -32,12 +34,18 @@ def code_version() -> str:
     return f"{statemetric.__version__}+{_source_digest()[:12]}"
 
 
+def library_versions() -> list[str]:
+    return [f"{name} {version(name)}" for name in LIBRARIES]
+
+
 def is_users(module: str) -> bool:
     """Whether an imported module is one that its user may edit, not ours or a library's."""
     file = getattr(sys.modules[module], "__file__", None)
     if file is None or {"site-packages", "dist-packages"} & {*Path(file).parts}:
         return False
-    return not file.startswith((sysconfig.get_path("stdlib"), f"{PACKAGE}/"))
+    root = Path(file).parents[: module.count(".") + 1 + (Path(file).stem == "__init__")][-1]
+    installed = any(root.glob("*.dist-info"))  # as by pip's --target, or through a .pth file
+    return not installed and not file.startswith((sysconfig.get_path("stdlib"), f"{PACKAGE}/"))
 
 
 class Pickler(cloudpickle.Pickler):

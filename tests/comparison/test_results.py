@@ -8,6 +8,7 @@ import pandas
 import pytest
 
 import statemetric as sm
+from statemetric.comparison import methods
 
 TINY = {"steps": 150, "seeds": 2, "workers": 1, "agent_steps": 120, "train_steps": 3, "agents": 2}
 NAME = "=1+1 & <b>50%_../$x"
@@ -16,8 +17,9 @@ NAME = "=1+1 & <b>50%_../$x"
 @pytest.fixture(scope="module")
 def result(tmp_path_factory):
     out = tmp_path_factory.mktemp("results")
-    methods = {NAME: "beta-tvae", "dqn": "dqn"}
-    return sm.compare("statemetric/Gridworld-v0", methods, out=out, **TINY)
+    return sm.compare(
+        "statemetric/Gridworld-v0", {NAME: "beta-tvae", "dqn": "dqn"}, out=out, **TINY
+    )
 
 
 def test_every_documented_key_is_there(result):
@@ -92,3 +94,20 @@ def test_settings_per_method_on_the_command_line_and_progress_that_names_them(cl
     assert "bisim-triplet (seed 0)" in err
     assert "not among" in cli.error("compare", *tiny, "--methods", "raw", "--set", "mico.rate=1")
     assert "Say whose" in cli.error("compare", *tiny, "--set", "rate=1")
+
+
+def test_only_the_target_that_a_method_really_had_is_marked():
+    """With continuous actions, `controllable` has no loss on the steps between states."""
+    buffer = sm.collect("Pendulum-v1", 300)
+    saved = {"saved": sm.train_encoder(buffer, "controllable", steps=1)}
+    result = sm.compare(
+        None, ["controllable", "beta-tvae"], saved, buffer, 1, train_steps=1, workers=1
+    )
+    assert [m["trained_on"] for m in result.methods.values()] == [None, "temporal", None]
+
+
+def test_a_pretrained_model_is_loaded_on_the_device(monkeypatch):
+    devices = []
+    monkeypatch.setattr(methods, "load_encoder", lambda _, device: devices.append(device) or abs)
+    methods.all_compared({}, {"theirs": "hf:some/model"}, False, "cuda:1")
+    assert devices == ["cuda:1"]

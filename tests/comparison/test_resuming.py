@@ -150,3 +150,10 @@ def test_the_values_of_evaluate_in_a_trial_of_the_first_format_become_its_curves
     }
     np.savez(tmp_path / "trial.npz", **arrays)
     assert read_trial(tmp_path / "trial.npz").curves.tolist() == [[7.5]]
+
+
+def test_an_environment_whose_attribute_was_changed_is_another_task(reruns):
+    reruns(env := gym.make("CartPole-v1"))
+    env.unwrapped.gravity = 1.6
+    with pytest.raises(sm.InputError, match="another task: its configuration"):
+        reruns(env, resume=True)

@@ -1,10 +1,12 @@
 """`agent=`: the user's generator gets curves, a ranking and the page."""
 
 import multiprocessing
+import random
 
 import gymnasium as gym
 import numpy as np
 import pytest
+import torch
 from numpy.testing import assert_allclose
 
 import statemetric as sm
@@ -91,3 +93,36 @@ def test_evaluation_in_the_one_instance_truncates_the_training_episode():
 def test_each_mistake_gets_one_message(arguments, cause):
     with pytest.raises(sm.InputError, match=cause):
         sm.compare("FrozenLake-v1", ["raw"], **TINY | arguments)
+
+
+class Global(gym.Env):
+    """It ignores its seed, and draws from NumPy's global generator."""
+
+    observation_space, action_space = gym.spaces.Box(0, 9, (2,)), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        return self.step(0)[0], {}
+
+    def step(self, action):
+        return np.float32([drawn(), drawn()]), drawn(), False, False, {}
+
+
+def drawn():
+    return random.random() + np.random.rand() + torch.rand(()).item()  # noqa: NPY002
+
+
+@pytest.mark.parametrize("agent", [{"agent_steps": 100}, {"evaluate": lambda *_: drawn()}])
+def test_the_seed_fixes_what_users_code_draws_from_the_global_generators(agent):
+    def fit(buffer, seed):
+        weights = np.float32([[drawn(), 0], [0, 1]])
+        return lambda obs: obs @ weights
+
+    def result():
+        drawn()
+        state, env = random.getstate(), gym.wrappers.TimeLimit(Global(), 5)
+        found = sm.compare(env, [fit], **TINY | {"seeds": 2, "agent_steps": None} | agent)
+        assert random.getstate() == state
+        return found
+
+    assert (first := result()).to_dict() == result().to_dict()
+    assert len(set(first.methods["fit"]["returns"])) == 2

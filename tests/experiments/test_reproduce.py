@@ -183,3 +183,16 @@ def test_the_leaderboard_takes_what_compare_takes():
     table = sm.leaderboard({"theirs": fit, "narrow": sm.method("random", latents=2)}, scale="quick")
     assert len(table) == 7
     assert all(rows["theirs"] == rows["narrow"] for rows in table.values())
+
+
+def test_runs_on_a_file_are_reused_only_while_it_is_unchanged(cli, tmp_path):
+    def rows(rewards, out):
+        lines = [f"{s},{a},{(s + a) % 3},{rewards[s] * a}" for s in range(3) for a in range(2)]
+        (tmp_path / "m.csv").write_text("\n".join(["state,action,next_state,reward", *lines]))
+        cli.text("reproduce", "encodings", "--env=m.csv", "--scale=quick", "--out", out)
+        return (tmp_path / out / "runs.csv").read_text()
+
+    first = rows([0, 0, 1], "o")
+    assert first == rows([0, 0, 1], "o")
+    assert len(list((tmp_path / "o" / "runs").iterdir())) == 3
+    assert first != rows([0, 5, 1], "o") == rows([0, 5, 1], "fresh")

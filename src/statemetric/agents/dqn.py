@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
@@ -15,9 +14,10 @@ from statemetric.agents.compiled import CompiledDQN
 from statemetric.agents.evaluation import Policy, checked_step
 from statemetric.agents.observations import normalised
 from statemetric.agents.protocol import Curves, Problem
-from statemetric.agents.replay import tabular_transitions
+from statemetric.agents.replay import action_indices, tabular_transitions
 from statemetric.agents.settings import DQNSettings, Weights
 from statemetric.agents.unseen import unseen_returns
+from statemetric.envs.spaces import member, n_members
 from statemetric.mdp.values import policy_return
 
 
@@ -34,34 +34,38 @@ class DQNAgent(OffPolicyAgent):
 
 
 class LockstepDQNs:
-    """DQNs that step together, so that one call encodes for all. Each learns as it would alone."""
+    """DQNs that step together, so that one call encodes for all. Each learns as it would alone.
+
+    There is one Q-value for each combination of the entries of an action.
+    """
 
     def __init__(self, batch: RunBatch, settings: DQNSettings) -> None:
         self._envs, seeds, self._transform, capacity, replay = batch
         space = self._envs[0].action_space
-        assert isinstance(space, gym.spaces.Discrete)
-        self.first_action, self.step = int(space.start), 0
+        self._actions, self.step = [member(space, i) for i in range(n_members(space))], 0
         self.settings = s = settings._replace(capacity=capacity).typed()
         first = [env.reset(seed=seed)[0] for env, seed in zip(self._envs, seeds, strict=True)]
         self._inputs, n = self._transform(first), len(replay.rewards) if replay else 0
-        self.dqns = dqns = dense.BatchedDQNs.of(self._inputs.shape[1], int(space.n), s, seeds, n)
+        self.dqns = dqns = dense.BatchedDQNs.of(
+            self._inputs.shape[1], len(self._actions), s, seeds, n
+        )
         if replay is not None:
             dqns.obs[:, :n, :-1], dqns.next_obs[:, :n, :-1] = replay.obs, replay.next_obs
             dqns.obs[:, :n, -1] = dqns.next_obs[:, :n, -1] = 1
-            dqns.actions[:, :n] = replay.actions.ravel() - self.first_action
+            dqns.actions[:, :n] = action_indices(space, replay.actions)
             dqns.rewards[:, :n] = s.reward_scale * replay.rewards
             dqns.terminated[:, :n] = replay.terminated
 
     def weights(self) -> list[Weights]:
         return [self.dqns.views(a, self.settings.hidden).copy() for a in range(len(self._envs))]
 
-    def greedy(self, weights: Weights, inputs: Any) -> int:
-        return self.first_action + int(weights.greedy(inputs))
+    def greedy(self, weights: Weights, inputs: Any) -> Any:
+        return self._actions[weights.greedy(inputs)]
 
     def advance(self, until: int) -> None:
         envs, dqns, s = self._envs, self.dqns, self.settings
         for step in range(self.step, until):
-            actions = (dense.act(dqns, s, step, self._inputs) + self.first_action).tolist()
+            actions = [self._actions[i] for i in dense.act(dqns, s, step, self._inputs).tolist()]
             obs, rewards, terminated, over = zip(*map(checked_step, envs, actions), strict=True)
             restarted = [agent for agent, done in enumerate(over) if done]
             inputs = self._transform([*obs, *(envs[agent].reset()[0] for agent in restarted)])

@@ -2,13 +2,15 @@
 
 from typing import Any, NamedTuple
 
+import gymnasium as gym
 import numpy as np
 from numpy.typing import NDArray
 
 from statemetric.agents.observations import ObservationTransform
 from statemetric.buffers.buffer import Buffer
-from statemetric.buffers.observations import chunks, take
+from statemetric.buffers.observations import chunks, columns_of, take
 from statemetric.buffers.steps import steps_of
+from statemetric.envs.spaces import categories_of, ranges_of
 from statemetric.errors import InputError
 from statemetric.mdp.model import MDP
 
@@ -25,6 +27,22 @@ class Transitions(NamedTuple):
 
 def replay_capacity(wanted: int, inputs: int) -> int:
     return max(1, min(wanted, MOST_REPLAY_BYTES // (8 * inputs)))
+
+
+def action_indices(space: gym.Space[Any], actions: NDArray[Any]) -> NDArray[np.intp]:
+    """A buffer's actions, numbered as the members of a discrete space are."""
+    columns, categories = columns_of(actions), categories_of(space)
+    starts, stops = np.concatenate([ranges_of(own) for own in categories.values()]).T
+    if columns.keys() == categories.keys():
+        table = np.hstack([columns[key].reshape(len(actions), -1) for key in categories])
+        if (
+            table.shape[1] == len(starts)
+            and ((starts <= table) & (table < stops) & (table % 1 == 0)).all()
+        ):
+            return np.ravel_multi_index(
+                tuple((table - starts).astype(int).T), tuple(stops - starts)
+            )
+    raise InputError(f"The buffer's actions are not those of {space}.")
 
 
 def last_transitions(buffer: Buffer, transform: ObservationTransform, most: int) -> Transitions:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 UNITS = ("relu", "tanh", "linear")
+MOST_JOINT_ACTIONS = 1024  # of an action with several entries
 
 
 class DQNSettings(NamedTuple):

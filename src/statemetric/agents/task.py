@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 
+from statemetric.agents.settings import MOST_JOINT_ACTIONS
+from statemetric.envs.spaces import is_discrete, n_members
 from statemetric.mdp.model import MDP
 
 Env = gym.Env[Any, Any]
@@ -32,7 +34,7 @@ class Task:
     mdp: MDP | None  # of the underlying states
     table: MDP | None  # the same, if it also gives every observation, so agents can run on it
     prototype: Env | Pickled  # pickled if that makes a true copy
-    mdp_digest: str | None
+    digests: dict[str, str | None]  # of what its name does not say
     identity: Any  # all that a stored result depends on; with `UNKNOWN` where that cannot be seen
     layout_seed: int | None = None  # of a MiniGrid level that is held to one layout
 
@@ -42,7 +44,13 @@ class Task:
 
     @property
     def discrete(self) -> bool:
-        return isinstance(self.action_space, gym.spaces.Discrete)
+        return is_discrete(self.action_space)
+
+    @property
+    def suits_dqn(self) -> bool:
+        if isinstance(space := self.action_space, gym.spaces.Discrete):
+            return True
+        return self.discrete and n_members(space) <= MOST_JOINT_ACTIONS
 
     @property
     def first_action(self) -> int:

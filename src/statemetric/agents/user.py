@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +14,7 @@ from statemetric.agents.observations import Encode, ObservationTransform
 from statemetric.agents.protocol import Agent, Curves, Problem
 from statemetric.agents.seeding import seeded_globals
 from statemetric.agents.task import Env
+from statemetric.envs.spaces import is_discrete
 from statemetric.errors import InputError
 
 AgentFunction = Callable[["AgentTrial"], Iterator[Any]]
@@ -81,16 +83,16 @@ def _finite(value: Any) -> float | None:
 def _checked(policy: Policy, space: gym.Space[Any]) -> Policy:
     def act(latent: Any) -> Any:
         action = policy(latent)
-        if not isinstance(space, gym.spaces.Discrete | gym.spaces.Box):
-            return action
-        try:
-            values = np.asarray(action, np.float64).reshape(space.shape or ())
-            if isinstance(space, gym.spaces.Box) and np.isfinite(values).all():
-                return values.astype(space.dtype)
-            if values % 1 == 0 and int(values) in space:
-                return int(values)
-        except (TypeError, ValueError):
-            pass
+        with suppress(TypeError, ValueError):
+            if isinstance(space, gym.spaces.Box):
+                if np.isfinite(values := np.asarray(action, float).reshape(space.shape)).all():
+                    return values.astype(space.dtype)
+            elif not is_discrete(space) or (space.shape is None and action in space):
+                return action
+            elif space.shape is not None:
+                values = np.asarray(action, float).reshape(space.shape)
+                if not (values % 1).any() and values.astype(space.dtype) in space:
+                    return values.astype(space.dtype) if space.shape else int(values)
         raise InputError(
             f"Your agent's policy gave {action!r:.60}, which is not an action in {space}. With "
             "Stable-Baselines3, yield `lambda obs: model.predict(obs, deterministic=True)[0]`."
@@ -154,7 +156,8 @@ class EvaluateAgent(Agent):
     built_in, local = False, True
 
     def learn(self, problem: Problem) -> Curves:
-        value = self.function(problem.representation.encode, problem.seed)
+        with seeded_globals(problem.seed):
+            value = self.function(problem.representation.encode, problem.seed)
         if (score := _finite(value)) is None:
             raise InputError(
                 f'evaluate gave {value!r:.60} for "{problem.method}". '

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 import typer
 
 from statemetric.cli import options
+from statemetric.cli.formats import Format
 
 MethodSettings = Annotated[
     list[str] | None,
@@ -36,6 +37,7 @@ def command(
         list[str] | None, typer.Option(help="A saved encoder, or hf:NAME; repeatable.")
     ] = None,
     buffer: Annotated[str | None, typer.Option(help="Train on this instead of collecting.")] = None,
+    format: Format = None,
     steps: Annotated[
         int | None,
         typer.Option(help="Steps to collect; the other budgets scale with it. [default: 20000]"),
@@ -46,7 +48,7 @@ def command(
     agents: Annotated[
         int | None,
         typer.Option(
-            help="Runs of the agent per encoder. [default: 8; fewer where steps are slow]"
+            help="Runs of the agent per encoder. [default: 8; fewer for large observations]"
         ),
     ] = None,
     setting: MethodSettings = None,
@@ -64,6 +66,9 @@ def command(
     ] = 0.9,
     gamma: options.Gamma = None,
     env_arg: options.EnvArgs = None,
+    pixels: options.Pixels = None,
+    frame_stack: options.FrameStack = None,
+    action_repeat: options.ActionRepeat = None,
     seed: options.Seed = 0,
     device: options.Device = "cpu",
     workers: options.Workers = None,
@@ -89,6 +94,13 @@ def command(
         name if taken.count(name) == 1 else f"saved {path}": path
         for name, path in zip(short, paths, strict=True)
     }
+    preprocessing: dict[str, Any] = {
+        "pixels": pixels,
+        "frame_stack": frame_stack,
+        "action_repeat": action_repeat,
+    }
+    stem = options.file_stem(env or "buffer")
+    stem += "".join(f"-{key}-{value}" for key, value in preprocessing.items() if value)
     with options.working():
         result = compare(
             env,
@@ -102,13 +114,15 @@ def command(
             agent_steps=agent_steps,
             exploring_starts=exploring_starts,
             env_args=options.key_values(env_arg),
+            **preprocessing,
+            format=format,
             c_t=c_t,
             gamma=gamma,
             seed=seed,
             device=device,
             workers=workers,
             cluster=cluster,
-            out=out or Path("out", options.file_stem(env or "buffer")),
+            out=out or Path("out", stem),
             resume=resume,
             force=force,
             _command=options.command_line(context),

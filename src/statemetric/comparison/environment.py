@@ -6,12 +6,15 @@ import sys
 from collections.abc import Mapping
 from contextlib import suppress
 from importlib.metadata import version
+from itertools import filterfalse
 from typing import Any
 
 import cloudpickle
 import gymnasium as gym
+import numpy as np
 
 from statemetric import sources
+from statemetric.agents.seeding import seeded_globals
 from statemetric.agents.task import Env, Pickled, Task
 from statemetric.envs.finite import env_name, is_harmless, is_wrapped, mdp_of, wrappers_of
 from statemetric.errors import InputError, notice
@@ -22,10 +25,14 @@ EPISODE_STEPS = 200  # for a tabular MDP without a time limit
 LONGEST_EPISODE = 2000  # and for any other environment without one
 # Their environments depend on nothing but their state and the package's version.
 KNOWN_PACKAGES = {"gymnasium", "minigrid", "minatar", "ale_py", "numpy", "scipy"}
+KNOWN_PACKAGES |= {"dm_control", "dm_env", "mujoco", "shimmy"}
 
 
-def open_task(source: Any, env_args: Mapping[str, Any] | None, seed: int) -> Task:
-    env = sources.make_env(source, env_args=env_args, seed=seed)
+def open_task(
+    source: Any, env_args: Mapping[str, Any] | None, seed: int, **options: int | None
+) -> Task:
+    """The `options` are `make_env`'s preprocessing."""
+    env = sources.make_env(source, env_args=env_args, seed=seed, **options)
     if not isinstance(env, gym.Env):
         raise InputError("compare takes a single environment, not a vector of them.")
     mdp, is_instance = None, isinstance(source, gym.Env)
@@ -36,15 +43,23 @@ def open_task(source: Any, env_args: Mapping[str, Any] | None, seed: int) -> Tas
     table = (
         mdp if mdp is not None and mdp.observations is not None and not is_wrapped(env) else None
     )
-    name = _described(env) if is_instance or isinstance(source, MDP) else str(source)
+    given = ", ".join(f"{key}={value}" for key, value in options.items() if value)
+    if is_instance or isinstance(source, MDP):
+        name = _described(env)
+    else:
+        name = f"{source} ({given})" if given else str(source)
     if not (limit := sources.episode_limit(env)):
         limit = EPISODE_STEPS if mdp else LONGEST_EPISODE
         env = gym.wrappers.TimeLimit(env, limit)
     layout = env.get_wrapper_attr("layout_seed") if env.has_wrapper_attr("layout_seed") else None
     prototype = _prototype(env, is_instance)
     mdp_digest = None if mdp is None else digest((*mdp.outcomes, mdp.start, mdp.observations))
-    identity = name, limit, mdp_digest, _identity(prototype, mdp is not None)
-    return Task(name, limit, env.action_space, mdp, table, prototype, mdp_digest, identity, layout)
+    with seeded_globals(0):
+        recorded, state = _identity(prototype, mdp is not None)
+    # An instance that we step is changed by that, so its attributes do not say which task it is.
+    digests = {"tabular MDP": mdp_digest, "configuration": None if prototype is env else recorded}
+    identity = name, limit, mdp_digest, recorded, state
+    return Task(name, limit, env.action_space, mdp, table, prototype, digests, identity, layout)
 
 
 def _arguments(layer: Env) -> dict[str, Any]:
@@ -63,11 +78,15 @@ def _described(env: Env) -> str:
     return inner if is_harmless(env) else f"{type(env).__name__}({', '.join([inner, *given])})"
 
 
+def _is_rebuilt(layer: Any) -> bool:
+    """EzPickle calls the constructor again, which loses whatever was changed since."""
+    return type(layer).__getstate__ is gym.utils.EzPickle.__getstate__
+
+
 def _prototype(env: Env, is_instance: bool) -> Env | Pickled:
-    # EzPickle calls the constructor again, which loses whatever was changed since.
     layers = [*wrappers_of(env), env.unwrapped]
-    if is_instance and any(isinstance(layer, gym.utils.EzPickle) for layer in layers):
-        reason = "A copy would be rebuilt from its arguments, without your later changes"
+    if is_instance and any(map(_is_rebuilt, layers)):
+        reason = "A copy would lose any changes made since it was built; give its id to have copies"
     else:
         try:
             here = elsewhere = cloudpickle.dumps(env)
@@ -82,12 +101,21 @@ def _prototype(env: Env, is_instance: bool) -> Env | Pickled:
     return env
 
 
+class _StatePickler(Pickler):
+    """Leaves out random generators, which every run seeds anew, and what pygame last drew."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, np.random.Generator) or type(value).__module__.startswith("pygame"):
+            return tuple, ()
+        return super().reducer_override(value)
+
+
 def _whole_state(env: Env) -> Any:
     """All of the environment, if it is made of known packages' code alone."""
-    (pickler := Pickler()).fast = True  # no memo, so equal states give equal bytes
+    (pickler := _StatePickler()).fast = True  # no memo, so equal states give equal bytes
     try:
         pickler.dump(env)
-    except (pickle.PicklingError, ValueError, RecursionError):  # it refers to itself
+    except Exception:  # it refers to itself, or its reset made an object that refuses
         return UNKNOWN
     packages = {module.partition(".")[0] for module in pickler.modules}
     packages -= {*sys.stdlib_module_names, "statemetric", "cloudpickle"}
@@ -96,11 +124,11 @@ def _whole_state(env: Env) -> Any:
     return digest((pickler.file.getvalue(), [version(package) for package in sorted(packages)]))
 
 
-def _identity(prototype: Env | Pickled, has_mdp: bool) -> Any:
+def _identity(prototype: Env | Pickled, has_mdp: bool) -> tuple[str, Any]:
     """Its recorded settings, and either its whole state or `UNKNOWN`."""
     env = prototype.load() if isinstance(prototype, Pickled) else prototype
     env.reset(seed=0)
-    layers = [*wrappers_of(env), env.unwrapped]
+    layers = [*filterfalse(is_harmless, wrappers_of(env)), env.unwrapped]
     arguments = [_arguments(layer) for layer in layers]
     attributes = [
         {k: v for k, v in vars(layer).items() if k[0] != "_" and is_hashed_whole(v)}

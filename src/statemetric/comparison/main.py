@@ -8,6 +8,7 @@ from typing import Any
 
 from statemetric import sources
 from statemetric.agents.protocol import Agent, geometric_steps
+from statemetric.agents.seeding import seeded_globals
 from statemetric.agents.user import AgentFunction, Evaluate, EvaluateAgent, UserAgent
 from statemetric.buffers.contents import contents
 from statemetric.comparison import tuning
@@ -29,7 +30,7 @@ from statemetric.comparison.result import Comparison, concluded
 from statemetric.comparison.store import Store
 from statemetric.comparison.trial import run_trials
 from statemetric.encoders.networks import pick_device
-from statemetric.errors import InputError, check_call, check_count, check_number
+from statemetric.errors import InputError, check_call, check_count, check_number, check_unused
 from statemetric.files.atomic import PathLike
 from statemetric.identity import digest, stable_repr
 from statemetric.runs.jobs import worker_count
@@ -52,6 +53,10 @@ def compare(
     agent_steps: int | None = None,
     exploring_starts: bool = False,
     env_args: Mapping[str, Any] | None = None,
+    pixels: int | None = None,
+    frame_stack: int | None = None,
+    action_repeat: int | None = None,
+    format: str | None = None,
     c_t: float = 0.9,
     gamma: float | None = None,
     seed: int = 0,
@@ -83,6 +88,10 @@ def compare(
         agent_steps: The environment steps per run of the agent.
         exploring_starts: Collect from episodes that start in any state of the tabular MDP.
         env_args: The arguments for `gymnasium.make`.
+        pixels: Observe frames of this height and width, as in `make_env`.
+        frame_stack: Observe this many of the latest observations.
+        action_repeat: Repeat each action this often.
+        format: The buffer's, as in `load_buffer`.
         c_t: The bisimulation metric's weight on transitions.
         gamma: The discount of the reference Q*. By default, `c_t`.
         seed: The first seed.
@@ -104,7 +113,9 @@ def compare(
     if env is None and buffer is None:
         raise InputError("Name an environment, give a buffer, or both.")
     seed, effort, named = int(seed), (steps or DEFAULT_STEPS) / DEFAULT_STEPS, by_name(methods)
-    compared = all_compared(named, encoders, can_act=env is not None)
+    here = "cpu" if cluster else device  # where this process computes
+    compared = all_compared(named, encoders, env is not None, here)
+    options = {"pixels": pixels, "frame_stack": frame_stack, "action_repeat": action_repeat}
     acts = any(isinstance(method, Acting) for method in compared.values())
     own_agent = _users_agent(agent, evaluate, tuning.budget(DEFAULT_STEPS, effort, agent_steps))
     trains_agents = agent is not None or (env is not None and evaluate is None)
@@ -112,35 +123,34 @@ def compare(
     unused = {
         f"agents has no effect {why}": agents and not trains_agents,
         f"agent_steps has no effect {why}": agent_steps and not (trains_agents or acts),
-        "env_args has no effect without an environment": env_args and env is None,
+        "format has no effect without a buffer": format and buffer is None,
         "exploring_starts has no effect on a given buffer": exploring_starts and buffer is not None,
         "resume and force have no effect without out": (resume or force) and out is None,
     }
     if cause := next(filter(unused.get, unused), None):
         raise InputError(f"{cause}. Leave it out.")
+    if env is None:
+        check_unused("a buffer without an environment", env_args=env_args or None, **options)
 
-    task = None if env is None else open_task(env, env_args, seed)
+    with seeded_globals(seed):
+        task = None if env is None else open_task(env, env_args, seed, **options)
     if task is not None and own_agent is None:
         tuning.check_actions(task)
-    data = None if buffer is None else sources.load_buffer(buffer)
+    data = None if buffer is None else sources.load_buffer(buffer, format=format)
     described: dict[str, Any] = {
         "environment": task.name if task else "your buffer",
         "env_args": {key: stable_repr(value) for key, value in (env_args or {}).items()},
         **({"episode_steps": task.episode_steps} if task else {}),
     }
-    with ExitStack() as stack:
+    with ExitStack() as stack, seeded_globals(seed):
         store, where = Store(), {"workers": workers, "cluster": cluster}
         if out is not None:
             trained = [name for name, m in compared.items() if not isinstance(m, Fixed | Oracle)]
-            digests = {
-                "tabular MDP": task and task.mdp_digest,
-                "buffer": data and digest(contents(data)),
-            }
+            digests = (task.digests if task else {}) | {"buffer": data and digest(contents(data))}
             inputs = [env, buffer, *(encoders or {}).values()]
             write = stack.enter_context(outputs(out, described | digests, trained, inputs, force))
             store = Store(Path(out, "trials"), resume)
         budget = {"c_t": c_t, "gamma": gamma, "effort": effort, "train_steps": train_steps}
-        here = "cpu" if cluster else device
         plan = make_plan(task, data, steps, seed, exploring_starts, store, here, **budget)
         chosen, dqn = tuning.agents_for(plan, own_agent, agent_steps, store, **where)
         plan, chosen = replace(plan, dqn=dqn), replace(chosen, runs=int(agents or chosen.runs))
@@ -153,7 +163,8 @@ def compare(
         if out is not None:
             call = {"buffer": buffer, "encoders": encoders, "evaluate": evaluate, "agent": agent}
             call |= {"seeds": seeds, **counts, "exploring_starts": exploring_starts or None}
-            call |= {"env_args": env_args, "c_t": c_t, "gamma": gamma, "seed": seed}
+            call |= {"env_args": env_args, **options, "format": format}
+            call |= {"c_t": c_t, "gamma": gamma, "seed": seed}
             result = replace(result, report=Path(out, "report.html"))
             command = _command or python_call(env, named, call)
             write(result, comparison_page(result, plan, trials, command))

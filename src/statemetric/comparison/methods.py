@@ -7,18 +7,20 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
-from gymnasium.spaces import Discrete, flatdim
+from gymnasium.spaces import flatdim
 from torch import nn
 
 from statemetric.agents.observations import Representation, ShowFactors
 from statemetric.agents.protocol import Agent
-from statemetric.agents.replay import tabular_transitions
+from statemetric.agents.replay import action_indices, tabular_transitions
+from statemetric.agents.settings import MOST_JOINT_ACTIONS
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.steps import steps_of
 from statemetric.comparison import acting
 from statemetric.comparison.plan import Plan
 from statemetric.encoders.encoder import Encoder, as_function, load_encoder
 from statemetric.encoders.networks import MakeNetwork
+from statemetric.encoders.pretrained import is_pretrained
 from statemetric.errors import InputError, check_call, check_choice
 from statemetric.identity import UNKNOWN
 from statemetric.learn.method import Method, changed, completed, summary, with_defaults
@@ -26,6 +28,8 @@ from statemetric.methods import registry
 from statemetric.methods.dqn import DQN
 from statemetric.methods.training import USUAL_C_T, train_encoder
 from statemetric.methods.untrained import Random, Raw
+
+TARGET_SETTINGS = ("spacing", "supervised")  # those that decide a method's `target`
 
 
 class Skipped(Exception):
@@ -73,7 +77,7 @@ class Offline(ComparedMethod):
         steps = plan.train_steps or max(10, round(completed(self.method).steps * plan.effort))
         learns_metric = bool({"metric", "metric if any"} & {*self.method.needs})
         shared = {"gamma": plan.c_t} if learns_metric else {}
-        method = completed(with_defaults(self.method, {"steps": steps, **shared}))
+        method = with_defaults(self.method, {"steps": steps, **shared})
         metric: Any = plan.metric if "exact metric" in method.needs else None
         if learns_metric and getattr(method, "gamma", USUAL_C_T) == plan.c_t and not method.layout:
             metric = metric or plan.estimate
@@ -98,7 +102,11 @@ class Acting(Offline):
             )
 
     def obstacle(self, plan: Plan, agent: Agent) -> str | None:
-        return super().obstacle(plan, agent) if plan.dqn else "DQN needs discrete actions."
+        return (
+            super().obstacle(plan, agent)
+            if plan.dqn
+            else f"DQN needs discrete actions, in at most {MOST_JOINT_ACTIONS:,} combinations."
+        )
 
     def make(self, plan: Plan, seed: int, device: str) -> Representation:
         encoder = acting.trained_by_acting(plan, self.method, seed)
@@ -121,17 +129,17 @@ class RawReplay(Offline):
         if task is None or not agent.built_in:
             return "It fills the replay of the built-in agents, and none runs here."
         try:
-            taken = steps_of(buffer).taken
+            taken, space = steps_of(buffer).taken, task.action_space
+            actions = np.asarray(buffer.actions)[taken]
+            if task.discrete:
+                action_indices(space, actions)
+            elif actions[0].size != flatdim(space):
+                return f"The buffer's actions are not those of {space}."
             if task.table is not None:
                 tabular_transitions(buffer, task.table, task.first_action)
         except InputError as error:
             return str(error)
-        assert buffer.actions is not None
-        actions, space = buffer.actions[taken].reshape(len(taken), -1), task.action_space
-        fit = actions.shape[1] == (1 if isinstance(space, Discrete) else flatdim(space))
-        if isinstance(space, Discrete):
-            fit &= bool(np.isin(actions - space.start, range(space.n)).all())
-        return None if fit else f"The buffer's actions are not those of {space}."
+        return None
 
     def make(self, plan: Plan, seed: int, device: str) -> Representation:
         made = super().make(plan, seed, device)
@@ -165,7 +173,7 @@ class Fitted(ComparedMethod):
     def make(self, plan: Plan, seed: int, device: str) -> Representation:
         if (encoder := self.fit(plan.training, seed)) is None:
             raise InputError(f'"{self.name}" gave None. It must return the encoder it trained.')
-        made = users_representation(self.name, encoder, _offline(plan))
+        made = users_representation(self.name, encoder, _offline(plan), device)
         try:
             made.latents(plan.scored_rows)
         except InputError as error:
@@ -200,19 +208,23 @@ def _offline(plan: Plan) -> str:
 
 
 def representation(encoder: Encoder, experience: str, method: Method | None) -> Representation:
-    trained = (method.target, method.distance) if method else (None, "l2")
-    return Representation(encoder.encode, experience, encoder, *trained)
+    """The target follows the settings as they were resolved for the buffer."""
+    if method is None:
+        return Representation(encoder.encode, experience, encoder)
+    used = encoder.info.get("settings", {})
+    deciding = {key: used[key] for key in TARGET_SETTINGS if key in used and hasattr(method, key)}
+    target = replace(method, **deciding).target
+    return Representation(encoder.encode, experience, encoder, target, method.distance)
 
 
-def users_representation(name: str, encoder: Any, experience: str) -> Representation:
+def users_representation(name: str, encoder: Any, experience: str, device: str) -> Representation:
     """An encoder that we trained remembers its method, and so its target and its distance."""
     if isinstance(encoder, str | os.PathLike):
-        encoder = load_encoder(encoder)
+        encoder = load_encoder(encoder, device=device if is_pretrained(encoder) else "cpu")
     if not isinstance(encoder, Encoder):
         return Representation(as_function(encoder, f'"{name}"'), experience)
     kind: Any = registry.METHODS.get(encoder.info.get("method", ""))
-    supervised = {"supervised": True} if encoder.info.get("settings", {}).get("supervised") else {}
-    made = representation(encoder, experience, kind and kind(**supervised))
+    made = representation(encoder, experience, kind and kind())
     return replace(made, encoder=None) if encoder.make_network else made
 
 
@@ -253,11 +265,14 @@ def compared_method(name: str, given: MethodLike, can_act: bool = False) -> Comp
 
 
 def all_compared(
-    methods: Mapping[str, MethodLike], encoders: Mapping[str, Any] | None, can_act: bool
+    methods: Mapping[str, MethodLike],
+    encoders: Mapping[str, Any] | None,
+    can_act: bool,
+    device: str,
 ) -> dict[str, ComparedMethod]:
     found = {name: compared_method(name, method, can_act) for name, method in methods.items()}
     for name, encoder in (encoders or {}).items():
         if str(name) in {*found, ORACLE}:
             raise InputError(f'"{name}" is already the name of a method. Rename your encoder.')
-        found[str(name)] = Fixed(users_representation(name, encoder, "yours"))
+        found[str(name)] = Fixed(users_representation(name, encoder, "yours", device))
     return found

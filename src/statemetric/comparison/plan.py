@@ -1,17 +1,20 @@
 """What all trials of a comparison share: the task, the data, the references and the budget."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from statemetric.agents.replay import action_indices
 from statemetric.agents.settings import DQNSettings
 from statemetric.agents.task import Task
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.collecting import collect_from
 from statemetric.buffers.contents import contents
 from statemetric.buffers.observations import Rows, categories_of, columns_of, row_bytes, stack, take
+from statemetric.buffers.rows import Stacks
 from statemetric.comparison.store import Store
 from statemetric.envs.finite import exploring
 from statemetric.errors import InputError, notice
@@ -56,7 +59,8 @@ class Plan:
     @property
     def portable(self) -> bool:
         """Whether it can be sent to another process."""
-        in_memory = type(self.training.observations) is np.ndarray
+        rows = self.training.observations
+        in_memory = type(rows.frames if isinstance(rows, Stacks) else rows) is np.ndarray
         return in_memory and (self.task is None or self.task.copyable)
 
     def describe(self) -> dict[str, Any]:
@@ -107,6 +111,10 @@ def split(buffer: Buffer, task: Task | None) -> tuple[Buffer, Buffer]:
                 f"The buffer's observations have shape {found}, but {task.name}'s have {wanted}."
             )
         buffer = replace(buffer, categories=categories_of(env.observation_space))
+        if task.discrete and buffer.actions is not None and buffer.episode_starts is not None:
+            with suppress(InputError):  # they are another environment's actions
+                action_indices(task.action_space, buffer.actions[buffer.steps_left > 0])
+                buffer = replace(buffer, action_categories=categories_of(task.action_space))
     rows = _held_out_rows(buffer.observations, len(buffer))
     cut = len(buffer) - rows
     if buffer.episode_starts is not None:

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,10 +10,9 @@ import numpy as np
 
 from statemetric.errors import InputError, notice
 from statemetric.files.archives import check_version, read_npz, write_npz
-from statemetric.identity import code_version, digest, is_hashed_whole
+from statemetric.identity import code_version, digest, is_hashed_whole, library_versions
 
 FORMAT_VERSION = 2
-LIBRARIES = ("torch", "numpy", "numba", "gymnasium")
 T = TypeVar("T")
 
 
@@ -44,7 +42,7 @@ class Store:
 
     def depends_on(self, shared: Any) -> None:
         if self.folder:
-            self.shared = digest((code_version(), [*map(version, LIBRARIES)], shared))
+            self.shared = digest((code_version(), library_versions(), shared))
             self.hashed_whole = is_hashed_whole(shared)
 
     def path(self, kind: str, key: Any) -> Path | None:

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from statemetric import progress
 from statemetric.agents.observations import Representation
 from statemetric.agents.protocol import Agent, Problem
+from statemetric.agents.seeding import seeded_globals
 from statemetric.buffers.buffer import Buffer
 from statemetric.comparison.methods import ComparedMethod, Skipped
 from statemetric.comparison.plan import Plan
@@ -137,7 +138,7 @@ def run_trial(
     plan: Plan, agent: Agent, name: str, method: ComparedMethod, seed: int, device: str
 ) -> Trial | str:
     """The trial with its notices, since a worker has nobody to tell; or why it was skipped."""
-    with warnings.catch_warnings(record=True) as heard:
+    with warnings.catch_warnings(record=True) as heard, seeded_globals(seed):
         warnings.simplefilter("always", Notice)
         try:
             trial = _trial(plan, agent, name, method, seed, device)

@@ -5,7 +5,7 @@ projections of the observation and of the true factors. Neither is a compared me
 depends on the methods or the seed, so no method is favoured.
 """
 
-import time
+from bisect import bisect
 from dataclasses import asdict, replace
 from typing import Any
 
@@ -19,7 +19,8 @@ from statemetric.agents.evaluation import EVAL_SEED
 from statemetric.agents.observations import Representation
 from statemetric.agents.protocol import Agent, Problem, geometric_steps
 from statemetric.agents.sac import SACAgent, SACSettings
-from statemetric.agents.settings import DQNSettings
+from statemetric.agents.seeding import seeded_globals
+from statemetric.agents.settings import MOST_JOINT_ACTIONS, DQNSettings
 from statemetric.agents.task import Task
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.collecting import collect_from
@@ -27,30 +28,19 @@ from statemetric.buffers.observations import row_bytes
 from statemetric.comparison.plan import Plan
 from statemetric.comparison.store import Store, read_record, write_record
 from statemetric.encoders.quick import quick_encode
+from statemetric.envs.spaces import n_members
 from statemetric.errors import InputError, import_extra
 from statemetric.methods.training import train_encoder
 from statemetric.runs.jobs import Job, finishing
 
 RUNS, PILOT_RUNS = 8, 6
 FEWEST_STEPS_TO_TUNE = 1500  # in fewer, no setting learns anything
-# From these seconds per step of the environment, half as many runs, and half again.
-SLOW_STEPS = (150e-6, 2e-3)
+# From these bytes per observation, half as many runs, and half again.
+COSTLY_OBSERVATIONS = (8000, 30_000)
+OWN_AGENT = "Pass agent= to sm.compare to use an agent of your own."
 LARGE_OBSERVATION = 2000  # bytes
 SAMPLE_STEPS, PROJECTIONS = 500, 32
 DISCOUNTS, RATE_FACTORS = (0.9, 0.97, 0.99), (1 / 3, 3)
-
-
-def _affordable_runs(task: Task) -> int:
-    """By the quickest quarter of some steps, which other work on the machine hardly slows."""
-    env, seconds = task.make(), []
-    env.reset(seed=0)
-    for _ in range(100):
-        start = time.perf_counter()
-        _, _, terminated, truncated, _ = env.step(task.first_action)
-        seconds.append(time.perf_counter() - start)
-        if terminated or truncated:
-            env.reset()
-    return RUNS >> int(np.searchsorted(SLOW_STEPS, np.quantile(seconds, 0.25)))
 
 
 def _first_guess(mdp: Any, sample: Buffer) -> DQNSettings:
@@ -84,7 +74,11 @@ def untuned_dqn(task: Task, sample: Buffer, effort: float, agent_steps: int | No
     eval_steps = geometric_steps(steps, 100, 21) if task.table else geometric_steps(steps)
     s = s._replace(steps=steps, warmup=min(s.warmup, eval_steps[0] // 2))
     s = s._replace(target_every=min(s.target_every, max(10, steps // 60)))
-    return (TableDQNAgent if task.table else DQNAgent)(eval_steps, RUNS, s)
+    if task.table:
+        return TableDQNAgent(eval_steps, RUNS, s)
+    return DQNAgent(
+        eval_steps, RUNS >> bisect(COSTLY_OBSERVATIONS, row_bytes(sample.observations)), s
+    )
 
 
 def _sac(effort: float, agent_steps: int | None) -> SACAgent:
@@ -99,8 +93,13 @@ def check_actions(task: Task) -> None:
         import_extra("stable_baselines3", "sb3")
     elif not task.discrete:
         raise InputError(
-            f"{task.name} has the actions {space}, but the built-in agents need Discrete or a "
-            "bounded Box. Pass agent= to sm.compare to use an agent of your own."
+            f"{task.name} has the actions {space}, but the built-in agents need discrete ones or a "
+            f"bounded Box. {OWN_AGENT}"
+        )
+    elif not task.suits_dqn:
+        raise InputError(
+            f"The actions of {task.name} have {n_members(space):,} combinations; the built-in "
+            f"DQN's limit is {MOST_JOINT_ACTIONS:,}. {OWN_AGENT}"
         )
 
 
@@ -114,7 +113,8 @@ def pilot(task: Task, sample: Buffer, agent: Agent, on_factors: bool) -> NDArray
     projection = np.linalg.qr(rng.normal(size=(inputs.shape[1], PROJECTIONS)))[0].astype(np.float32)
     factors_of = sample if on_factors else None
     projected = Representation(lambda batch: encode(batch) @ projection, factors_of=factors_of)
-    curves = agent.learn(Problem(task, projected, inputs @ projection, EVAL_SEED))
+    with seeded_globals(EVAL_SEED):
+        curves = agent.learn(Problem(task, projected, inputs @ projection, EVAL_SEED))
     return (curves.returns.mean(1) + curves.returns[:, -1]) / 2
 
 
@@ -128,14 +128,14 @@ def tuned_agent(
 ) -> OffPolicyAgent:
     if not task.discrete:
         return _sac(effort, agent_steps)
-    sample = collect_from(task.make(), SAMPLE_STEPS, 0)
+    with seeded_globals(0):
+        sample = collect_from(task.make(), SAMPLE_STEPS, 0)
     agent = untuned_dqn(task, sample, effort, agent_steps)
+    if agent.settings.steps < FEWEST_STEPS_TO_TUNE:
+        return agent
     if store and (found := store.read("agent", agent_steps, read_record)):
-        return replace(agent, runs=found[0]["runs"], settings=DQNSettings(*found[0]["settings"]))
-    if task.table is None:
-        agent = replace(agent, runs=_affordable_runs(task))
-    if agent.settings.steps >= FEWEST_STEPS_TO_TUNE:
-        agent = replace(agent, settings=_piloted(task, sample, agent, workers, cluster))
+        return replace(agent, settings=DQNSettings(*found[0]["settings"]))
+    agent = replace(agent, settings=_piloted(task, sample, agent, workers, cluster))
     if store and (path := store.path("agent", agent_steps)):
         write_record(path, "agent", asdict(agent), {})
     return agent
@@ -178,4 +178,4 @@ def agents_for(
         tuned = tuned_agent(task, plan.effort, agent_steps, store=store, **where)
         return tuned, tuned.settings if task.discrete else None
     untuned = untuned_dqn(task, plan.held_out, plan.effort, agent_steps)
-    return own, untuned.settings if task.discrete else None
+    return own, untuned.settings if task.suits_dqn else None

@@ -8,7 +8,7 @@ from typing import Any
 from statemetric.errors import notice
 from statemetric.files.archives import check_version
 from statemetric.files.atomic import write_json
-from statemetric.identity import code_version, digest, is_hashed_whole
+from statemetric.identity import code_version, digest, is_hashed_whole, library_versions
 from statemetric.runs.jobs import Job, finishing
 
 FORMAT_VERSION = 1
@@ -42,7 +42,8 @@ def run_jobs(
     if store:
         if stale := sum(r.get("code") != code for r in map(_record, store.glob("*.json")) if r):
             notice(f"{stale} runs in {store} are of another version of the code, and are not used.")
-        keys = ((code, j.function.__module__, j.function.__name__, j.arguments) for j in jobs)
+        shared = code, library_versions()
+        keys = ((shared, j.function.__module__, j.function.__name__, j.arguments) for j in jobs)
         paths = [store / f"{digest(key)}.json" for key in keys]
         reusable = (resume or is_hashed_whole(job.arguments) for job in jobs)
         records = (_record(path) if ok else {} for path, ok in zip(paths, reusable, strict=True))

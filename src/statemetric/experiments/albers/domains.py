@@ -16,6 +16,7 @@ from statemetric.envs.hallway import hallway_mdp
 from statemetric.envs.wrappers import with_superfluous_feature
 from statemetric.errors import InputError
 from statemetric.experiments.base import Request, Row
+from statemetric.identity import digest
 from statemetric.learn.losses import LARGEST_DISTANCE
 from statemetric.mdp.model import MDP
 from statemetric.mdp.outcomes import Outcomes
@@ -147,19 +148,44 @@ def correlations(
     }
 
 
-@lru_cache(maxsize=8)
+class Loaded(str):
+    """The name of a user's MDP, with the MDP as it was read.
+
+    Workers need not read it again, and its `repr`, by which runs are stored, holds its digest.
+    """
+
+    mdp: MDP
+
+    def __repr__(self) -> str:
+        return f"{self} {digest((self.mdp.states, *self.mdp.outcomes, self.mdp.start))}"
+
+
+def resolved(name: str) -> str:
+    """One of `NAMES`, or else what `load_mdp` reads."""
+    if name in NAMES:
+        return name
+    (own := Loaded(name)).mdp = replace(load_mdp(name), observations=None)
+    if own.mdp.n_states > MOST_STATES:
+        raise InputError(
+            f"{name} has {own.mdp.n_states:,} states; these experiments take up to {MOST_STATES}."
+        )
+    return own
+
+
 def domain(name: str, encoding: str | None, modified: bool = False) -> Domain:
-    """One of `NAMES`, or anything that `load_mdp` reads."""
+    own = name if isinstance(name, Loaded) else resolved(name)
+    return _domain(own, repr(own), encoding, modified)
+
+
+@lru_cache(maxsize=8)
+def _domain(name: str, content: str, encoding: str | None, modified: bool) -> Domain:
+    """`content` keeps a file that has changed out of the cache."""
     if name in ("gridworld3", "gridworld5"):
         size = int(name[-1])
         return Domain(gridworld_mdp(size, modified), encoding, 0.85, 100)
     if name == "hallway":
         return Domain(hallway_mdp(), None, 0.95, 100, effort=1 / 3)
-    ground = load_mdp("FrozenLake8x8-v1" if name == "frozenlake8" else name)
-    if ground.n_states > MOST_STATES:
-        raise InputError(
-            f"{name} has {ground.n_states:,} states; these experiments take up to {MOST_STATES}."
-        )
+    ground = name.mdp if isinstance(name, Loaded) else load_mdp("FrozenLake8x8-v1")
     mdp = _with_slips(ground) if modified else ground
     return Domain(mdp, encoding, 0.95, 200, effort=2, target_every=300)
 
@@ -176,7 +202,7 @@ def _with_slips(mdp: MDP) -> MDP:
 
 def chosen(request: Request) -> str:
     """The domain of an experiment that needs the superfluous feature."""
-    name = request.env or "gridworld3"
+    name = resolved(request.env or "gridworld3")
     if name == "hallway":
         raise InputError("Hallway's histories have no superfluous feature; only phases runs on it.")
     domain(name, "N").mdp.require_all_actions("a DQN")

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import pdist
 
 from statemetric.experiments.albers import domains, subjects
-from statemetric.experiments.albers.domains import correlations, domain
+from statemetric.experiments.albers.domains import correlations
 from statemetric.experiments.albers.subjects import HISTORIES, SETTINGS, USUAL
 from statemetric.experiments.base import Claim, Request, Row, Runs, claim, untestable
 from statemetric.mdp.values import optimal_q
@@ -83,9 +83,7 @@ def run(env: str, setting: str, episodes: int, seed: int, pictured: bool) -> lis
 
 
 def jobs(request: Request) -> list[Job]:
-    names = [request.env] if request.env else domains.NAMES
-    for name in names:
-        domain(name, "OH")
+    names = [domains.resolved(request.env)] if request.env else domains.NAMES
     kinds = [(env, setting) for env in names for setting in SETTINGS.get(env, [USUAL])]
     pictured = kinds[:1] if request.scale == "quick" else kinds
     return [

@@ -2,18 +2,16 @@
 
 import json
 from collections.abc import Mapping
-from importlib.metadata import version
 from typing import Any
 
 from statemetric.agents.evaluation import Baselines
 from statemetric.agents.observations import Representation
 from statemetric.comparison.methods import ComparedMethod, MethodLike, Offline, compared_method
-from statemetric.comparison.store import LIBRARIES
 from statemetric.comparison.trial import run_trial
 from statemetric.experiments.base import Row
 from statemetric.experiments.buffer_only.environments import agent_of, plan_of
 from statemetric.experiments.buffer_only.measures import measures
-from statemetric.identity import code_version
+from statemetric.identity import code_version, library_versions
 from statemetric.learn.method import with_defaults
 
 # Per scale: steps in the buffer, updates of an encoder, the agents' effort, agents per encoder.
@@ -66,7 +64,7 @@ def run(
         **measures(plan, made, trial, seed),
     }
     settings = trial.description["info"]["settings"] if trial.description else {}
-    versions = [f"statemetric {code_version()}", *(f"{n} {version(n)}" for n in LIBRARIES)]
+    versions = [f"statemetric {code_version()}", *library_versions()]
     tuned = {"discount": agent.settings.gamma, "rate": agent.settings.rate}
     return [
         row
