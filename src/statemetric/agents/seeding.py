@@ -1,4 +1,4 @@
-"""Other people's agents draw from global generators."""
+"""Users' code and other libraries' agents draw from global generators."""
 
 import random
 from collections.abc import Iterator
@@ -12,8 +12,9 @@ import torch
 def seeded_globals(seed: int) -> Iterator[None]:
     """Seed Python's, NumPy's and torch's generators, and put them back afterwards."""
     python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+    gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
     try:
-        with torch.random.fork_rng([]):
+        with torch.random.fork_rng(gpus):
             random.seed(seed)
             np.random.seed(seed % 2**32)  # noqa: NPY002
             torch.manual_seed(seed % 2**63)
