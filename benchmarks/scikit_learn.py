@@ -7,11 +7,13 @@ import time
 
 import numpy as np
 from scipy.stats import rankdata
-from sklearn.linear_model import RidgeCV
+from sklearn.linear_model import Ridge
 from sklearn.metrics import mutual_info_score
+from sklearn.model_selection import GridSearchCV
 
 from statemetric.scores import disentanglement, probing
 from statemetric.scores.agreement import tied_ranks
+from statemetric.scores.splits import Groups
 
 
 def ratio(theirs, ours):
@@ -31,11 +33,14 @@ def compare(rows, units):
         lambda: [mutual_info_score(unit, factor) for unit in bins for factor in y.T],
         lambda: disentanglement.mutual_information(x, y),
     )
+    groups = Groups.unordered(np.arange(rows) // 50)
+    splits = list(groups.splits(probing.TUNING_FOLDS, rng))
+    search = GridSearchCV(Ridge(), {"alpha": rows * probing.PENALTIES}, cv=splits)
     ridge = ratio(
-        lambda: RidgeCV(rows * probing.PENALTIES, alpha_per_target=True).fit(x, y).predict(x[:500]),
-        lambda: probing._tuned_ridge(x, 1.0 * y, np.arange(rows) % 3, x[:500]),
+        lambda: search.fit(x, y).predict(x[:500]),
+        lambda: probing._tuned_ridge(x, 1.0 * y, groups, x[:500], rng),
     )
-    print(f"{rows:,} x {units:,}: mutual_info_score {information:.0f}, RidgeCV {ridge:.1f}")
+    print(f"{rows:,} x {units:,}: mutual_info_score {information:.0f}, GridSearchCV {ridge:.1f}")
 
 
 compare(5000, 64)

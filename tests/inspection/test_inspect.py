@@ -107,11 +107,26 @@ def test_saturation_and_a_growing_mean_are_named():
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit.*:DeprecationWarning")
-def test_a_scripted_module_gives_its_output_and_functional_activations_get_a_notice():
+def test_a_scripted_module_gives_its_output():
     traced = torch.jit.trace(keeping(2), torch.from_numpy(PLACES))
     assert sm.inspect(traced, BUFFER).table()[0]["effective_rank"] == rank(PLACES[:, :2])
-    with pytest.warns(sm.Notice, match="cannot see dead units"):
-        sm.inspect(nn.Sequential(nn.Linear(6, 3)), BUFFER, "all")
+
+
+class Functional(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.hidden, self.head = nn.Linear(6, 8), nn.Linear(8, 3)
+        self.hidden.bias.data[:2] = -99
+
+    def forward(self, x):
+        return self.head(nn.functional.relu(self.hidden(x), inplace=True))
+
+
+def test_all_layers_are_read_after_an_activation_that_is_a_function():
+    network, x = Functional(), torch.from_numpy(PLACES)
+    hidden, head = sm.inspect(network, BUFFER, "all").table()
+    assert (hidden["dormant"], hidden["effective_rank"]) == (0.25, rank(network.hidden(x).relu()))
+    assert head["effective_rank"] == rank(network(x))
 
 
 def test_a_lone_line_and_a_tangled_factor_are_named():
@@ -138,6 +153,13 @@ def test_similarity_is_unbiased_cka():
     wide, one_hot = np.tile(b, 8), np.eye(32)
     assert sm.inspect([a, wide, one_hot]).similarity[0] == pytest.approx([1, found[0][1], None])
     assert abs(np.mean(found[0][3:])) < 0.03
+
+
+def test_similarity_does_not_depend_on_the_size_of_its_tiles(monkeypatch):
+    subjects = [PLACES, np.tanh(PLACES[:, :2]), np.tile(PLACES**3, 40)]
+    whole = sm.inspect(subjects).similarity
+    monkeypatch.setattr("statemetric.scores.similarity.NUMBERS_AT_ONCE", 10_000)
+    assert_allclose(sm.inspect(subjects).similarity, whole, rtol=1e-5)
 
 
 def test_a_metric_gives_bisimulation_and_q_star():

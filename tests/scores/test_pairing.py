@@ -37,6 +37,36 @@ def test_a_table_of_states_follows_the_buffers(cli):
     assert sm.inspect("z.csv", "b.npz").table()[0]["pixels"] == pytest.approx(1)
 
 
+def test_data_frames_are_paired_as_their_files_are():
+    by_index = SHUFFLED.rename_axis("state")
+    for frame in (by_index, by_index.reset_index()):
+        found = sm.score(frame, factors=by_index[::-1], norm="l1", dci=False)
+        assert (found["health"]["units"], found["factors"]["stress"]) == (2, pytest.approx(0))
+        assert sm.inspect([frame, by_index[::-1]]).similarity[0][1] == pytest.approx(1)
+
+
+def test_archives_of_factors_are_paired_by_their_states(cli):
+    PLACES.to_csv("z.csv", index_label="state")
+    np.savez("columns.npz", state=SHUFFLED.index, **SHUFFLED.to_dict("list"))
+    sm.Buffer(np.zeros(16), states=SHUFFLED.index.to_numpy(), factors=SHUFFLED).save("b.npz")
+    for name in ("columns.npz", "b.npz"):
+        assert stress(cli, "z.csv", "--factors", name) < 1e-9
+
+
+@pytest.mark.parametrize("name", [lambda state: state + 1, "s{}".format])
+def test_shuffled_states_of_any_numbering_need_a_partner(name):
+    with pytest.raises(sm.InputError, match="out of order"):
+        sm.score(PLACES, factors=SHUFFLED.rename(name).rename_axis("state"))
+
+
+def test_repeated_samples_count_once_in_score_and_inspect():
+    metric = sm.bisimulation_metric(sm.load_mdp("FrozenLake-v1"))
+    buffer, table = sm.collect("FrozenLake-v1", 400), SHUFFLED.rename_axis("state")
+    right = sm.score(table, metric=metric, buffer=buffer)["bisimulation"]["spearman"]
+    [row] = sm.inspect(table, buffer, metric=metric).table()
+    assert row["bisimulation"] == pytest.approx(right)
+
+
 def test_inspect_pairs_files_with_the_metric_and_with_each_other(cli):
     metric = sm.bisimulation_metric(sm.load_mdp("FrozenLake-v1"))
     right = pytest.approx(sm.score(PLACES, metric=metric)["bisimulation"]["spearman"])

@@ -1,10 +1,15 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
+from scipy.stats import ortho_group
+from sklearn.linear_model import Ridge, RidgeCV
+from sklearn.metrics import f1_score, r2_score
+from sklearn.model_selection import cross_val_predict
 
 import statemetric as sm
 from statemetric.mdp.values import optimal_q
 from statemetric.scores import probes, probing
+from statemetric.scores.splits import Groups
 from statemetric.scores.truth import Sample, ground_truth
 
 
@@ -13,15 +18,24 @@ def probed(latents, factors=None, buffer=None):
     return probes.measure(Sample(latents, latents, truth))[0]
 
 
-@pytest.mark.parametrize(("width", "columns"), [(5, 2), (90, 2), (90, 1000)])
-def test_each_column_gets_the_ridge_solution_of_its_own_penalty(width, columns):
+@pytest.mark.parametrize("width", [5, 90])
+def test_the_ridge_path_is_scikit_learns_ridge(width):
     rng = np.random.default_rng(0)
-    x, y = rng.normal(size=(60, width)), rng.normal(size=(60, columns))
-    x, y, penalties = x - x.mean(0), y - y.mean(0), np.resize([0.01, 0.5], columns)
-    found = probing._ridge(x, y, penalties, np.eye(width))
-    for i, penalty in enumerate(penalties[:2]):
-        right = np.linalg.solve(x.T @ x + 60 * penalty * np.eye(width), x.T @ y[:, i])
-        assert_allclose(found[:, i], right, atol=1e-10)
+    x, y = rng.normal(1, size=(70, width)), rng.normal(1, size=(60, 2))
+    path = probing._ridge_path(x[:60], y, x[60:])
+    for penalty, found in zip(probing.PENALTIES[3::4], path[3::4], strict=True):
+        assert_allclose(found, Ridge(60 * penalty).fit(x[:60], y).predict(x[60:]), atol=1e-6)
+
+
+@pytest.mark.parametrize(("rows", "width"), [(400, 8), (200, 90)])
+def test_a_probe_matches_a_tuned_ridge_where_directions_differ_in_scale(rows, width):
+    rng = np.random.default_rng(0)
+    causes = rng.normal(size=(rows, width))
+    latents = causes * np.logspace(-4, 0, width) @ ortho_group.rvs(width, random_state=0)
+    faint = causes[:, 0] + 0.3 * rng.normal(size=rows)
+    tuned = cross_val_predict(RidgeCV(np.logspace(-12, 3, 31)), latents, faint, cv=4)
+    found = probed(latents * np.logspace(-9, 9, width), faint)["factors"]["0"]
+    assert found["linear"] == pytest.approx(r2_score(faint, tuned), abs=0.05)
 
 
 def test_probes_reach_their_closed_forms():
@@ -72,6 +86,37 @@ def test_noise_scores_nothing_in_dci():
     assert list(coin.values()) == pytest.approx([0, 0, 0.5], abs=0.12)
 
 
+def test_one_latent_of_noise_scores_nothing_in_mig():
+    noise, factor = np.random.default_rng(0).normal(size=(2, 100))
+    for latent, x in ((noise, factor), (noise.cumsum(), factor.cumsum())):
+        assert sm.score(latent, factors=x, dci=False)["mig"] == 0
+        assert sm.score(x, factors=x, dci=False)["mig"] == pytest.approx(1)
+
+
+def test_a_label_of_a_few_long_episodes_is_not_scored():
+    episode = np.arange(300) // 100
+    buffer = sm.Buffer(episode, np.arange(300) % 100 == 0, factors=np.array([*"aba"])[episode])
+    scores = sm.score(np.random.default_rng(0).normal(size=(3, 4))[episode], buffer=buffer)
+    assert "constant in each held-out block" in scores["probes"]["factors"]["0"]["reason"]
+    assert (scores["mig"], scores["dci"]["informativeness"]) == (None, None)
+
+
+def test_the_chance_level_of_classes_is_a_guess_within_each_block():
+    rng, blocks = np.random.default_rng(0), np.arange(30_000) // 10_000
+    truth = (rng.random(30_000) < np.array([0.05, 0.5, 0.9])[blocks]).astype(int)
+    guess = rng.permuted(truth.reshape(3, -1), axis=1).ravel()
+    right = f1_score(truth, guess, average="macro")
+    assert Groups(blocks, blocks).chance_f1(truth) == pytest.approx(right, abs=0.01)
+
+
+def test_a_drift_that_runs_on_across_episodes_predicts_nothing():
+    walks = np.random.default_rng(0).normal(size=(600, 10)).cumsum(0)
+    buffer = sm.Buffer(walks, np.arange(600) % 10 == 0, walks[:, 0], walks[:, 1])
+    found = probes.by_name(probed(walks[:, 3:], walks[:, 2], buffer))
+    assert [probes.at_chance(own) for own in found.values()] == [True] * 3
+    assert probed(walks, walks[:, 2], buffer)["reward"]["linear"] > 0.99
+
+
 def test_a_grid_or_classes_listed_in_order_are_no_time_series():
     rng, grid = np.random.default_rng(0), np.indices((4, 5, 6)).reshape(3, -1).T
     classes = {"kind": np.repeat([*"bac"], 40), "size": rng.normal(size=120)}
@@ -108,6 +153,27 @@ def test_reward_and_action_are_predicted_from_real_steps_only(discrete):
     assert found["action"]["measure"] == ("f1" if discrete else "r2")
     blind = probed(rng.normal(size=(400, 3)), buffer=buffer)["action"]
     assert blind["linear"] == pytest.approx(blind["chance"], abs=0.1)
+
+
+@pytest.mark.parametrize("sizes", [[3, 3], [7, 7, 7], [2] * 9])
+@pytest.mark.parametrize("as_dict", [False, True])
+def test_each_entry_of_a_discrete_action_is_a_category(sizes, as_dict):
+    rng = np.random.default_rng(0)
+    actions = rng.integers(sizes, size=(900, len(sizes)))
+    moves = np.eye(max(sizes))[actions].reshape(900, -1)
+    rewards = (actions == 1).sum(1)  # which no line through the actions' numbers predicts
+    given, categories = actions.astype(float), {"": sizes}
+    if as_dict:
+        given = np.zeros(900, [("a", int), ("b", int, (len(sizes) - 1,))])
+        given["a"], given["b"] = actions[:, 0], actions[:, 1:]
+        categories = {"a": sizes[0], "b": sizes[1:]}
+    buffer = sm.Buffer(
+        moves, np.arange(900) % 30 == 0, given, rewards, action_categories=categories
+    )
+    found = probed(moves.cumsum(0) - moves, buffer=buffer)
+    assert found["action"]["measure"] == "f1"
+    assert [found["action"]["linear"], found["reward"]["chance"]] == pytest.approx([1, 1])
+    assert found["action"]["chance"] == pytest.approx(1 / sizes[0], abs=0.01)
 
 
 def test_q_star_is_predicted_in_states_that_were_held_out():

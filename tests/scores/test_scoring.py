@@ -195,6 +195,31 @@ def test_the_denoising_factor_compares_distances_within_and_between_states(rows,
     assert sm.score(states, buffer=sm.Buffer(latents, states=states))["denoising_factor"] == 1
 
 
+def test_noise_that_lasts_an_episode_or_drifts_does_not_denoise():
+    episode = np.arange(600) // 20
+    states = np.random.default_rng(0).integers(10, size=30)[episode]
+    buffer = sm.Buffer(episode, np.arange(600) % 20 == 0, states=states)
+    for latents, known in (
+        (normal(30, 16)[episode], {"buffer": buffer}),
+        (normal(600, 16).cumsum(0), {"states": states}),
+    ):
+        assert sm.score(latents, **known)["denoising_factor"] == pytest.approx(0, abs=0.05)
+
+
+def test_extreme_units_rewards_and_actions_give_numbers():
+    x = normal(60, 3)
+    buffer = sm.Buffer(x, np.arange(60) % 5 == 0, x[:, 1:] * 1e200, x[:, 0] * 1e200, factors=x)
+    scores = sm.score(x * [1, 1, 1e-200], buffer=buffer)
+    json.dumps(scores, allow_nan=False)
+    assert scores["probes"]["reward"]["linear"] == pytest.approx(1)
+
+
+def test_latents_too_large_for_memory_are_refused(monkeypatch):
+    monkeypatch.setattr("statemetric.limits.available_memory", lambda: 1000)
+    with pytest.raises(sm.InputError, match="60 rows and 3 units needs"):
+        sm.score(normal(60, 3))
+
+
 def test_an_undefined_denoising_factor_says_why():
     states = np.arange(12) % 3
     for latents, known, reason in (
@@ -217,6 +242,12 @@ def test_an_option_without_its_reference_is_refused(option):
 def test_the_command_refuses_idle_flags_and_replaces_only_its_own_report(cli, tmp_path):
     np.save("z.npy", normal(9, 2))
     assert "describe --mdp" in cli.error("score", "z.npy", "--unseen", "end")
+    np.savez("b.npz", observations=normal(9, 2))
+    for command in ("score", "inspect"):
+        assert "describes --buffer" in cli.error(command, "z.npy", "--format", "ogbench")
+        assert "nonesuch" in cli.error(
+            command, "z.npy", "--buffer", "b.npz", "--format", "nonesuch"
+        )
     assert "gamma does nothing" in cli.error("score", "z.npy", "--gamma", "0.5")
     (tmp_path / "r.html").write_text("mine")
     assert "--force" in cli.error("score", "z.npy", "--report", "r.html")

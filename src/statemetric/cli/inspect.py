@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from statemetric.cli import options
+from statemetric.cli.formats import Format
 
 
 def command(
@@ -18,6 +19,7 @@ def command(
     buffer: Annotated[
         str | None, typer.Option(help="The observations that every subject encodes.")
     ] = None,
+    format: Format = None,
     layer: Annotated[
         list[str] | None, typer.Option(help="A layer's name, or all; repeatable.")
     ] = None,
@@ -43,7 +45,9 @@ def command(
     from statemetric.integrations.saved_agents import unpickle_agent
 
     if report:
-        check_output(report, KIND, force=force, inputs=[*subjects, metric])
+        check_output(report, KIND, force=force, inputs=[*subjects, buffer, metric])
+    if format and buffer is None:
+        raise InputError("--format describes --buffer. Give it, or leave --format out.")
     if unpickle and not any(path.lower().endswith(".zip") for path in subjects):
         raise InputError("--unpickle loads agents' .zip files, and none is given. Leave it out.")
     with options.working():
@@ -53,7 +57,7 @@ def command(
                 given[name] = unpickle_agent(Path(path), device)
         result = inspect(
             given,
-            buffer,
+            None if buffer is None else sources.load_buffer(buffer, format),
             layer,
             metric=None if metric is None else sources.load_metric(metric),
             rows=rows,

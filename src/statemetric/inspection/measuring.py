@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,11 +18,11 @@ from statemetric.scores.agreement import MEASURES, agreement
 from statemetric.scores.inputs import NotFiniteError, changing, moderated, state_numbers
 from statemetric.scores.pairing import Table, pair_rows
 from statemetric.scores.references import TEMPORAL_WINDOW, Reference, pair_distances
-from statemetric.scores.scoring import measured
-from statemetric.scores.similarity import signature, similarities
+from statemetric.scores.scoring import first_alike_of, measured
+from statemetric.scores.similarity import most_compared, signature, similarities
 from statemetric.scores.truth import GroundTruth, Sample, ground_truth
 
-PAIRED_ROWS, PAIRS_IN_TIME, COMPARED_ROWS = 250, 30_000, 2000
+PAIRED_ROWS, PAIRS_IN_TIME = 250, 30_000
 
 
 class Measured(NamedTuple):
@@ -69,10 +70,15 @@ def _scores(sample: Sample, references: dict[str, Reference]) -> tuple[dict[str,
 def measure(
     subjects: list[Subject], layers: Sequence[str] | str, truth: GroundTruth, seed: int
 ) -> Measured:
-    rng, steps = np.random.default_rng(seed), checkpoints([s.name for s in subjects])
-    order = rng.permutation(len(truth.states))
-    paired, compared = np.sort(order[:PAIRED_ROWS]), np.sort(order[:COMPARED_ROWS])
-    references = truth.references(paired, 1, TEMPORAL_WINDOW, PAIRS_IN_TIME, rng)
+    steps = checkpoints([subject.name for subject in subjects])
+    order = np.random.default_rng(seed).permutation(len(truth.states))
+    compared = np.sort(order[: most_compared(len(subjects))])
+
+    @lru_cache(1)
+    def references_on(rows: tuple[int, ...]) -> dict[str, Reference]:
+        rng = np.random.default_rng(seed)
+        return truth.references(np.sort(rows), 1, TEMPORAL_WINDOW, PAIRS_IN_TIME, rng)
+
     found, signatures, diverged = [], [], []
     with progress.task("Inspecting", len(subjects)) as done:
         for count, subject in enumerate(subjects):
@@ -81,6 +87,8 @@ def measure(
             try:
                 for layer, raw in subject.read(layers, truth):
                     latents = moderated(raw)[0]
+                    distinct = order[first_alike_of(truth, latents)[order] == order]
+                    references = references_on(tuple(distinct[:PAIRED_ROWS]))
                     scores, notes = _scores(Sample(latents, latents, truth, seed=seed), references)
                     found.append(Measurement(subject.name, layer, run, step, scores, notes))
                     signatures.append(signature(latents[compared]))

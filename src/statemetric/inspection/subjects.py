@@ -20,27 +20,19 @@ from statemetric.encoders.pretrained import is_pretrained
 from statemetric.envs.groups import is_sb3
 from statemetric.errors import InputError, listed, notice
 from statemetric.files.matrices import Matrix, read_matrix
-from statemetric.limits import check_memory
+from statemetric.inspection.activations import activated
 from statemetric.scores.inputs import as_array, as_table
-from statemetric.scores.probing import most_rows
+from statemetric.scores.pairing import table_of
+from statemetric.scores.probing import check_room
 from statemetric.scores.truth import GroundTruth
 
 ALL = "all"
-BYTES_PROBED = 100  # for each number that a probe sees, with its copies
 Latents = NDArray[Any]
 
 
 def _in_chunks(encode: Callable[[Any], Latents], buffer: Buffer) -> Latents:
     rows = buffer.observations
     return np.concatenate([encode(take(rows, part)) for part in chunks(rows, most_rows=256)])
-
-
-def _check_memory(rows: int, width: int) -> None:
-    check_memory(
-        width * (8 * rows + BYTES_PROBED * min(rows, most_rows(width))),
-        f"A table of {rows:,} rows and {width:,} units",
-        "Inspect fewer rows, or a narrower layer.",
-    )
 
 
 @dataclass(frozen=True)
@@ -65,10 +57,13 @@ class Subject:
             return partial(_in_chunks, as_function(source))
         return partial(_in_chunks, layer_encoder(source, layer))
 
-    def _latents(self, layer: str | None, buffer: Buffer) -> Latents:
+    def _latents(
+        self, layer: str | None, buffer: Buffer, after: nn.Module | None = None
+    ) -> Latents:
         try:
             read = self._reader(layer)
-            _check_memory(len(buffer), read(buffer.subset(slice(2))).shape[1])
+            read = read if after is None else activated(read, after, buffer.subset(slice(2)))
+            check_room(len(buffer), read(buffer.subset(slice(2))).shape[1])
             return as_table("latents", read(buffer), len(buffer))
         except InputError as error:
             raise type(error)(f"{self.name}: {error}") from error
@@ -83,21 +78,17 @@ class Subject:
     ) -> Iterator[tuple[str | None, Latents]]:
         """Those of the layers that it has, one at a time; failing that, its output."""
         if self.is_table or (buffer := truth.buffer) is None:
-            _check_memory(len(truth.states), self.source.shape[1])
+            check_room(len(truth.states), self.source.shape[1])
             yield None, as_table("latents", self.source[: len(truth.states)])
             return
         own = {} if self.module is None else layer_names(self.module)
         chosen, read_any = [name for name in layers if name in own], False
         if layers == ALL:
             chosen = [] if self.module is None else hidden_layers(self.module)
-            if any(isinstance(own[name], nn.Linear) for name in chosen):
-                notice(
-                    "A network has no activation modules, so its layers are read before their "
-                    "activations, where `dormant` cannot see dead units. Use nn.ReLU, not F.relu."
-                )
         for layer in chosen:
             try:
-                latents = self._latents(layer, buffer)
+                bare = layers == ALL and isinstance(own[layer], nn.Linear | nn.Conv2d)
+                latents = self._latents(layer, buffer, own[layer] if bare else None)
             except DidNotRunError:
                 if layers != ALL:  # a target network is no fault of the user's
                     raise
@@ -129,7 +120,8 @@ def open_subject(name: str, source: Any, buffer: Buffer | None, device: str) -> 
     if isinstance(source, Matrix):
         return Subject(name, as_array(f"latents of {name}", source.values), states=source.states)
     if hasattr(source, "__array__"):
-        return Subject(name, as_array(f"latents of {name}", source))
+        table = table_of(name, source)
+        return Subject(name, as_array(f"latents of {name}", table.values), states=table.states)
     module = source.policy if is_sb3(source, "BaseAlgorithm") else source
     if not isinstance(module, nn.Module) and not callable(getattr(source, "encode", source)):
         raise InputError(

@@ -30,7 +30,7 @@ def latent_space(latents: NDArray[Any], colours: NDArray[Any] | None) -> bytes:
     panel.scatter(
         *points.T, c=None if colours is None else colours[shown], s=18 if len(points) < 200 else 5
     )
-    panel.set(xlabel="first principal component", ylabel="second")
+    panel.set(xlabel="first principal component", ylabel="second principal component")
     panel.set_aspect("equal", "datalim")
     return png(figure, 90)
 

@@ -41,6 +41,7 @@ def score_page(name: str, scored: Scored, command: str) -> str:
     colours = truth.factors[0].values if truth.factors else None
     caption = "The latent space" + ("" if colours is None else ", coloured by the first factor")
     figures = {caption: latent_space(scored.sample.latents, colours)}
-    figures |= distance_figures(scored.samples)
+    defined = {name: own for name, own in scored.samples.items() if "reason" not in scores[name]}
+    figures |= distance_figures(defined)
     pairs = worst_pairs(scores, truth.buffer)
     return render("score", name=name, scores=scores, figures=figures, pairs=pairs, command=command)

@@ -2,11 +2,23 @@
 
 import numpy as np
 
+from statemetric.scores.jackknife import groupings_in_time
 from statemetric.scores.references import Indices, Pairs, pair_distances, pairs_in_ranges
-from statemetric.scores.truth import Sample
+from statemetric.scores.splits import FEWEST_IN_TRAJECTORY, is_grouped
+from statemetric.scores.truth import GroundTruth, Sample
 
 MOST_PAIRS = 100_000  # of each kind; beyond that, a seeded sample
+PERSISTENT = 0.2  # how much more often than by chance a time series stays in its state
 NEEDS_REPEATS = "denoising_factor needs each sample's state, and several observations of a state."
+
+
+def _independent(truth: GroundTruth) -> Indices:
+    """Per sample, its episode or block, within which latents can be alike whatever the state."""
+    states, starts, n = truth.states, truth.episode_starts, len(truth.states)
+    if starts is None and n >= FEWEST_IN_TRAJECTORY and not is_grouped(states):
+        persistence = np.mean(np.diff(states) == 0) - np.square(np.bincount(states) / n).sum()
+        starts = np.arange(n) == 0 if persistence > PERSISTENT else None
+    return np.arange(n) if starts is None else groupings_in_time(starts)[-1]
 
 
 def measure(sample: Sample) -> tuple[float | None, list[str]]:
@@ -19,13 +31,15 @@ def measure(sample: Sample) -> tuple[float | None, list[str]]:
         return None, [NEEDS_REPEATS]
     if next_state[0] == n:
         return None, ["denoising_factor is undefined: all samples are of one state."]
-
-    def mean_distance(low: Indices, high: Indices) -> float:
+    groups, means = _independent(sample.truth), []
+    for low, high in ((following, next_state), (next_state, np.full(n, n))):
         found = pairs_in_ranges(low, high, MOST_PAIRS, rng)
-        pairs = Pairs(order[found.first], order[found.second], found.sampled)
-        return float(pair_distances(sample.points, pairs, sample.norm).mean())
-
-    near, far = mean_distance(following, next_state), mean_distance(next_state, np.full(n, n))
+        first, second = order[found.first], order[found.second]
+        if not (apart := groups[first] != groups[second]).any():
+            return None, ["denoising_factor needs a state that several episodes or blocks visit."]
+        pairs = Pairs(first[apart], second[apart], found.sampled)
+        means.append(float(pair_distances(sample.points, pairs, sample.norm).mean()))
+    near, far = means
     if not near + far:
         return None, ["denoising_factor is undefined: the encoder is collapsed."]
     if near <= 1e-4 * far and buffer is not None:  # 1 would only say that nothing needed denoising

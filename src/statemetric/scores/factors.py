@@ -34,6 +34,11 @@ class Factor:
         repeated = whole or 5 * self.count <= len(self.values)
         return bool(self.words) or (self.count <= MOST_CLASSES and repeated)
 
+    @property
+    def target(self) -> NDArray[Any]:
+        """For a probe: classes, or a column of numbers."""
+        return self.values.astype(int) if self.words else self.values[:, None]
+
 
 Factors = tuple[Factor, ...]
 
@@ -65,8 +70,8 @@ def as_factors(given: Any, rows: int) -> Factors:
                 f"The factors hold {column[row]} in row {row}, column {name}. "
                 "Remove that row, or fix what produced it."
             )
-        if np.abs(factor.values).max() > 1e100:
-            raise InputError(f"Factor {name} has values beyond 1e100. Rescale it.")
+        if not 1e-100 <= (np.abs(factor.values).max() or 1) <= 1e100:
+            raise InputError(f"The size of factor {name} is not from 1e-100 to 1e100. Rescale it.")
         if factor.words and factor.count == rows > 2 and values.shape[1] > 1:
             notice(f"{name} has different text in every row, so it was left out.")
         else:

@@ -47,7 +47,8 @@ def as_table(name: str, values: Any, rows: int | None = None) -> NDArray[Any]:
 def changing(latents: NDArray[Any]) -> NDArray[np.bool_]:
     """Per unit, whether it varies by more than rounding."""
     low, high = latents.min(0), latents.max(0)
-    return high - low > 4 * np.finfo(latents.dtype).eps * np.maximum(high, -low)
+    rounding = 4 * np.finfo(latents.dtype).eps * np.maximum(high, -low)
+    return high - low > np.maximum(rounding, 1e-150)  # the square of less is 0
 
 
 def moderated(latents: NDArray[Any]) -> tuple[NDArray[Any], int]:

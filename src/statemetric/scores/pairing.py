@@ -1,7 +1,8 @@
 """Pair the rows of latents, factors and a buffer by the states that their files name."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,10 @@ from numpy.typing import NDArray
 
 from statemetric.buffers.buffer import Buffer
 from statemetric.errors import InputError, notice
+from statemetric.files.headers import STATE_HEADERS
+from statemetric.files.tables import plain_name
 from statemetric.mdp.model import MDP
+from statemetric.scores.factors import as_factors
 from statemetric.scores.inputs import buffer_states, state_numbers
 
 Keys = NDArray[np.str_]
@@ -18,8 +22,21 @@ Keys = NDArray[np.str_]
 @dataclass(frozen=True)
 class Table:
     name: str
-    values: Any  # an array, or a dict of columns
+    values: Any  # an array, a data frame, a dict of columns, or Factors
     states: Any = None  # each row's, where the file has a column for them
+
+
+def names_states(title: object) -> bool:
+    return plain_name(str(title)) in STATE_HEADERS
+
+
+def table_of(name: str, given: Any) -> Table:
+    """A data frame names its rows' states as its CSV would: in a column, or in its index."""
+    if not hasattr(given, "iloc") or given.ndim != 2:
+        return Table(name, given)
+    if given.shape[1] > 1 and (title := next(filter(names_states, given.columns), None)):
+        return Table(name, given.drop(columns=title), given[title].to_numpy())
+    return Table(name, given, given.index.to_numpy() if names_states(given.index.name) else None)
 
 
 def _key(label: str) -> str:
@@ -57,13 +74,17 @@ def _reordered(table: Table, own: Keys, wanted: Keys, source: str) -> Any:
             "Bring both into one order, or give each state a single row."
         )
     order, values = [rows[key] for key in wanted], table.values
-    return {k: v[order] for k, v in values.items()} if isinstance(values, dict) else values[order]
+    if isinstance(values, tuple):
+        return tuple(replace(factor, values=factor.values[order]) for factor in values)
+    if isinstance(values, dict):
+        return {name: column[order] for name, column in values.items()}
+    return values.take(order, axis=0)
 
 
 def _check_order(table: Table, own: Keys, source: str) -> None:
     """With nothing to match its states against, a table's rows are taken as they stand."""
-    numbered = np.arange(len(own)).astype(str)
-    if set(own) == set(numbered) and (own != numbered).any():
+    numbers = [int(match[1]) for key in own if (match := re.fullmatch(r"\D*(\d{1,18})", key))]
+    if len(set(numbers)) == len(own) and numbers != sorted(numbers):
         raise InputError(
             f"{table.name} lists its states out of order, and {source} names none. Give that a "
             "state column too (or --states), or sort both by state."
@@ -88,12 +109,27 @@ def pair_rows(
     wanted = None if states is None else _keys(states, mdp)
     if wanted is None and mdp is not None:
         wanted = state_numbers(None, len(tables[0].values), mdp).astype(str)
-    paired = []
+    found = []
     for table in tables:
         values = table.values
         if table.states is not None and wanted is not None:
             values = _reordered(table, _keys(table.states, mdp), wanted, source)
         elif table.states is not None:
             _check_order(table, _keys(table.states, mdp), source)
-        paired.append(values)
-    return paired, states
+        found.append(values)
+    return found, states
+
+
+def paired(latents: Table, factors: Table, states: Any, buffer: Any, mdp: Any) -> tuple[Any, ...]:
+    """The latents, states and factors of `score`, in one order. `states` overrides all others."""
+    if latents.states is None and factors.states is None:
+        return latents.values, states, factors.values
+    buffer = buffer if isinstance(buffer, Buffer) and states is None else None
+    mdp = mdp if isinstance(mdp, MDP) else None
+    if isinstance(source := factors.values, Buffer) and source.states is not None:
+        own = buffer_states(source.states, mdp)
+        if np.isin(_keys(latents.states, mdp), _keys(own, mdp)).any():
+            factors = Table(factors.name, as_factors(source, len(source)), own)
+    latents = latents if states is None else replace(latents, states=states)
+    values, states = pair_rows([latents, factors], buffer, mdp)
+    return values[0], states, values[1]

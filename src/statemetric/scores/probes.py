@@ -7,15 +7,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statemetric.buffers.buffer import Buffer
-from statemetric.buffers.steps import steps_of
+from statemetric.buffers.observations import columns_of
+from statemetric.buffers.steps import Steps, steps_of
 from statemetric.errors import InputError
-from statemetric.scores.factors import MOST_CLASSES
-from statemetric.scores.inputs import changing
+from statemetric.scores.inputs import changing, moderated
 from statemetric.scores.probing import Probe, most_rows, probe
 from statemetric.scores.references import Indices
+from statemetric.scores.splits import Groups
 from statemetric.scores.truth import Sample
 
 NEAR_CHANCE, PREDICTED = 0.2, 0.5  # of `skill`: about chance, and clearly predicted
+MOST_ONE_HOT = 256  # the rarer values of a discrete action share one unit
 TARGETS = ("q_star", "reward", "action")
 Probes = Mapping[str, Any]  # a Probe for some of TARGETS, and under "factors" one for each factor
 
@@ -48,32 +50,50 @@ def at_chance(probe: Probe) -> bool:
     return skill(probe, "linear", "nearest") < NEAR_CHANCE
 
 
-def _drawn(rows: Indices, width: int, seed: int) -> Indices:
+def drawn(rows: Indices, width: int, seed: int) -> Indices:
     return np.random.default_rng(seed).permutation(rows)[: most_rows(width)]
 
 
 def _of_states(sample: Sample) -> dict[str, Any]:
     truth, latents = sample.truth, sample.latents
-    targets = [f.values.astype(int) if f.words else f.values[:, None] for f in truth.factors]
+    targets = [factor.target for factor in truth.factors]
     targets += [] if truth.q_star is None else [truth.q_star[truth.states]]
     if not targets:
         return {}
-    rows = _drawn(np.arange(len(latents)), latents.shape[1], sample.seed)
+    rows = drawn(np.arange(len(latents)), latents.shape[1], sample.seed)
     found = probe(latents[rows], [y[rows] for y in targets], truth.groups[rows], sample.seed)
     factors = {factor.name: own for factor, own in zip(truth.factors, found, strict=False)}
     q_star = {} if truth.q_star is None else {"q_star": found[-1]}
     return {**({"factors": factors} if factors else {}), **q_star}
 
 
-def _of_reward(sample: Sample, rows: Indices, actions: NDArray[Any], rewards: Any) -> Probe:
+def _actions(buffer: Buffer, steps: Steps) -> NDArray[Any]:
+    """(rows, entries): of integers if all entries are discrete, and of floats otherwise."""
+    if buffer.actions is None:
+        return steps.actions[:, None]
+    columns = columns_of(buffer.actions)
+    stated = buffer.action_categories
+    is_whole = all(column.dtype.kind != "f" for column in columns.values())
+    if steps.n_actions or (is_whole if stated is None else all(map(stated.get, columns))):
+        table = np.hstack([column.reshape(len(buffer), -1) for column in columns.values()])
+        real = np.where(buffer.steps_left[:, None], table, table[steps.taken[0]])  # no padding
+        return np.column_stack([np.unique(entry, return_inverse=True)[1] for entry in real.T])
+    return moderated(steps.actions.astype(float))[0]
+
+
+def _of_reward(sample: Sample, steps: Steps, actions: NDArray[Any], starts: Any) -> Probe:
     """From the latent and the action. The chance level is what the action alone predicts."""
-    if actions.ndim == 1 and actions.max() < MOST_CLASSES:
-        actions = np.eye(actions.max() + 1)[actions]
-    actions, latents = actions.reshape(len(rows), -1).astype(float), sample.latents[rows]
+    from sklearn.preprocessing import OneHotEncoder
+
+    rows = drawn(steps.taken, sample.latents.shape[1], sample.seed)
+    latents, actions = sample.latents[rows], actions[rows]
+    if actions.dtype.kind == "i":
+        one_hot = OneHotEncoder(sparse_output=False, max_categories=MOST_ONE_HOT)
+        actions = one_hot.fit_transform(actions)
     latents = latents.compress(changing(latents), 1)
     # The actions get the spread of the latents, so that neither decides alone who is nearest.
     spread = np.sqrt(latents.var(0, dtype=float).sum() / (actions.var(0).sum() or 1))
-    targets, groups = [rewards[:, None]], sample.truth.groups[rows]
+    targets, groups = [steps.rewards[rows, None]], Groups.in_time(starts, [steps.rewards])[rows]
     [found] = probe(np.hstack([latents, actions * spread]), targets, groups, sample.seed)
     if "reason" not in found:
         [alone] = probe(actions, targets, groups, sample.seed)
@@ -81,21 +101,30 @@ def _of_reward(sample: Sample, rows: Indices, actions: NDArray[Any], rewards: An
     return found
 
 
+def _of_action(sample: Sample, steps: Steps, actions: NDArray[Any], starts: Any) -> Probe:
+    """From two consecutive latents. Several discrete entries get the mean of their own probes."""
+    latents = sample.latents
+    rows = drawn(steps.taken, 2 * latents.shape[1], sample.seed)
+    # The same span as the two latents, but a small step is not lost beside a wide range.
+    inputs = np.hstack([latents[rows], latents[rows + 1] - latents[rows]])
+    targets = list(actions[rows].T) if actions.dtype.kind == "i" else [actions[rows]]
+    found = probe(inputs, targets, Groups.in_time(starts, actions.T)[rows], sample.seed)
+    scores = [
+        (own["linear"], own["nearest"], own["chance"]) for own in found if "reason" not in own
+    ]
+    if not scores:
+        return found[0]
+    linear, nearest, chance = np.array(scores).mean(0).tolist()
+    return Probe(linear=linear, nearest=nearest, chance=chance, measure=found[0]["measure"])
+
+
 def _of_transitions(sample: Sample, buffer: Buffer) -> dict[str, Probe]:
-    held = [name for name in ("actions", "rewards") if getattr(buffer, name) is not None]
+    held = [name for name in ("rewards", "actions") if getattr(buffer, name) is not None]
     if not held or buffer.episode_starts is None or not buffer.steps_left.any():
         return {}
-    steps, latents, found = steps_of(buffer, held), sample.latents, {}
-    if "rewards" in held:
-        rows = _drawn(steps.taken, latents.shape[1], sample.seed)
-        found["reward"] = _of_reward(sample, rows, steps.actions[rows], steps.rewards[rows])
-    if "actions" in held:
-        rows = _drawn(steps.taken, 2 * latents.shape[1], sample.seed)
-        # The same span as the two latents, but a small step is not lost beside a wide range.
-        inputs = np.hstack([latents[rows], latents[rows + 1] - latents[rows]])
-        actions = steps.actions[rows] if steps.n_actions else steps.actions[rows].astype(float)
-        [found["action"]] = probe(inputs, [actions], sample.truth.groups[rows], sample.seed)
-    return found
+    steps, fits = steps_of(buffer, held), {"reward": _of_reward, "action": _of_action}
+    known = sample, steps, _actions(buffer, steps), buffer.episode_starts
+    return {name: fit(*known) for name, fit in fits.items() if f"{name}s" in held}
 
 
 def measure(sample: Sample) -> tuple[Probes, list[str]]:

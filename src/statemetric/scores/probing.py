@@ -1,4 +1,4 @@
-"""Fit scikit-learn's linear and nearest-neighbour models, and score them on held-out groups."""
+"""Fit linear and nearest-neighbour models, and score them on held-out groups."""
 
 import warnings
 from collections.abc import Sequence
@@ -7,14 +7,15 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 from numpy.typing import NDArray
 
+from statemetric.limits import check_memory
 from statemetric.scores.factors import MOST_CLASSES
-from statemetric.scores.inputs import changing
+from statemetric.scores.inputs import changing, moderated
 from statemetric.scores.references import Indices
 from statemetric.scores.splits import Groups
 
-FOLDS, FEWEST_ROWS, ENOUGH_TESTED, MOST_TESTED, NEIGHBOURS = 4, 12, 400, 2000, 5
-ENOUGH_GROUPS = 8  # in a few, two unrelated random walks often agree by luck
-PENALTIES = np.array([1e-6, 1e-4, 1e-2, 1e-1, 1.0, 10.0, 1e3])  # per training sample
+FOLDS, TUNING_FOLDS, FEWEST_ROWS, NEIGHBOURS = 4, 8, 12, 5
+PENALTIES = np.r_[np.logspace(-12, -7, 6), np.logspace(-6, 3, 19)]  # per training sample
+BYTES_PROBED = 100  # for each number that a probe sees, with its copies
 Matrix = NDArray[np.float64]
 Target = NDArray[Any]  # (samples, columns) of numbers, or (samples,) of classes
 
@@ -32,25 +33,37 @@ def most_rows(width: int) -> int:
     return int(np.clip(8e10 / width**2, 4000, 20_000))
 
 
-def _ridge(x: Matrix, y: Matrix, penalties: Matrix, x_test: Matrix) -> Matrix:
-    """With a penalty for each column of `y`."""
-    from sklearn.linear_model import Ridge
-
-    # Ridge factorises once per column if the penalties differ, so large fits go penalty by penalty.
-    batches = penalties if len(penalties) * min(x.shape) > 50_000 else np.zeros(len(penalties))
-    predicted = np.empty((len(x_test), len(penalties)))
-    for own in batches == np.unique(batches)[:, None]:
-        model = Ridge(penalties[own] * len(x)).fit(x, y[:, own])
-        predicted[:, own] = model.predict(x_test).reshape(len(x_test), -1)
-    return predicted
+def check_room(rows: int, width: int, probed: bool = True, extra: int = 0) -> None:
+    check_memory(
+        extra + width * (8 * rows + probed * BYTES_PROBED * min(rows, most_rows(width))),
+        f"A table of {rows:,} rows and {width:,} units",
+        "Give fewer rows, or a narrower layer.",
+    )
 
 
-def _tuned_ridge(x: Matrix, y: Matrix, folds: Indices, x_test: Matrix) -> Matrix:
-    """Each column gets the penalty that does best on one of the training folds."""
-    valid, tiled = folds == folds.max(), np.tile(y, len(PENALTIES))
-    tried = _ridge(x[~valid], tiled[~valid], PENALTIES.repeat(y.shape[1]), x[valid])
-    errors = np.square(tried - tiled[valid]).sum(0).reshape(len(PENALTIES), -1)
-    return _ridge(x, y, PENALTIES[errors.argmin(0)], x_test)
+def _ridge_path(x: Matrix, y: Matrix, x_test: Matrix) -> Matrix:
+    """(penalties, test samples, columns): what scikit-learn's `Ridge` predicts with each penalty.
+
+    One factorisation serves them all, which is much faster: benchmarks/scikit_learn.py.
+    """
+    mean, level, wide = x.mean(0), y.mean(0), x.shape[1] > len(x)
+    x, y, x_test = x - mean, y - level, x_test - mean
+    squares, axes = np.linalg.eigh(x @ x.T if wide else x.T @ x)
+    left, right = (x_test @ x.T, y) if wide else (x_test, x.T @ y)
+    shrunk = 1 / (np.maximum(squares, 0) + len(x) * PENALTIES[:, None])
+    return left @ axes @ (shrunk[..., None] * (axes.T @ right)) + level
+
+
+def _tuned_ridge(
+    x: Matrix, y: Matrix, groups: Groups, x_test: Matrix, rng: np.random.Generator
+) -> Matrix:
+    """Each column gets the penalty that does best on groups held out of the training samples."""
+    errors = [
+        np.square(_ridge_path(x[train], y[train], x[valid]) - y[valid]).sum(1)
+        for train, valid in groups.splits(TUNING_FOLDS, rng)
+    ]
+    best = np.sum(errors, 0).argmin(0)
+    return _ridge_path(x, y, x_test)[best, :, np.arange(len(best))].T
 
 
 def _logistic(x: Matrix, y: Indices, x_test: Matrix) -> Indices:
@@ -66,19 +79,23 @@ def _logistic(x: Matrix, y: Indices, x_test: Matrix) -> Indices:
 
 
 def _predictions(
-    inputs: Matrix, targets: Sequence[Target], folds: Indices, test: Indices
+    inputs: Matrix,
+    targets: Sequence[Target],
+    groups: Groups,
+    split: tuple[Indices, Indices],
+    rng: np.random.Generator,
 ) -> list[Target]:
-    """For each target, the linear and the neighbours' prediction, fitted on the other folds."""
+    """For each target, the linear and the neighbours' prediction of the held-out samples."""
     from scipy.stats import mode
     from sklearn.neighbors import NearestNeighbors
 
-    train = np.flatnonzero(folds != folds[test[0]])
+    train, test = split
     search = NearestNeighbors(n_neighbors=min(NEIGHBOURS, len(train)), algorithm="brute")
     near = train[search.fit(inputs[train]).kneighbors(inputs[test], return_distance=False)]
     deviation = inputs.std(0)
     x, x_test = inputs[train] / deviation, inputs[test] / deviation
     if numbers := [target for target in targets if target.ndim == 2]:
-        together = _tuned_ridge(x, np.hstack(numbers)[train], folds[train], x_test)
+        together = _tuned_ridge(x, np.hstack(numbers)[train], groups[train], x_test, rng)
         linear = iter(np.split(together, np.cumsum([y.shape[1] for y in numbers]), 1))
     return [
         np.stack([next(linear), y[near].mean(1)])
@@ -96,14 +113,15 @@ def _undefined(target: Target, reason: str) -> Probe:
 def _scored(truth: Target, groups: Groups, *predicted: Target) -> Probe:
     from sklearn.metrics import f1_score
 
+    if not groups.varies(truth):
+        where = "each held-out block" if np.ptp(truth, 0).any() else "the held-out samples"
+        return _undefined(truth, f"it is constant in {where}")
     if truth.ndim == 2:
         linear, nearest = (groups.r_squared(truth, own) for own in predicted)
-        if linear is not None:
-            return Probe(linear=linear, nearest=nearest, chance=0.0, measure="r2")
-    elif len(classes := np.unique(truth)) > 1:
-        f1 = [float(f1_score(truth, own, labels=classes, average="macro")) for own in predicted]
-        return Probe(linear=f1[0], nearest=f1[1], chance=1 / len(classes), measure="f1")
-    return _undefined(truth, "it is constant in the held-out samples")
+        return Probe(linear=linear, nearest=nearest, chance=0.0, measure="r2")
+    f1 = [f1_score(truth, own, labels=np.unique(truth), average="macro") for own in predicted]
+    linear, nearest = map(float, f1)
+    return Probe(linear=linear, nearest=nearest, chance=groups.chance_f1(truth), measure="f1")
 
 
 def probe(
@@ -111,25 +129,20 @@ def probe(
 ) -> list[Probe]:
     """How well the inputs predict each target, in groups of samples that the fit did not see."""
     inputs = inputs.compress(changing(inputs), 1)  # indexing would leave it in column order
-    folds = groups.folds(FOLDS, np.random.default_rng(seed))
-    if folds is None or len(folds) < FEWEST_ROWS:
+    if len(groups) < FOLDS or len(inputs) < FEWEST_ROWS:
         reason = f"a probe needs {FEWEST_ROWS} samples, from {FOLDS} states or blocks of time"
         return [_undefined(target, reason) for target in targets]
     if not inputs.size:
         return [_undefined(target, "the encoder is collapsed") for target in targets]
-    tests: list[Indices] = []
-    for fold in reversed(range(FOLDS)):  # the largest group is held out last
-        tests.append(np.flatnonzero(folds == fold)[:MOST_TESTED])
-        tested = np.concatenate(tests)
-        if len(tested) >= ENOUGH_TESTED and len(set(groups.labels[tested])) >= ENOUGH_GROUPS:
-            break
+    splits = list(groups.splits(FOLDS, rng := np.random.default_rng(seed)))
+    tested = np.concatenate([test for _, test in splits])
     centred = inputs - inputs.mean(0, dtype=np.float64)
-    centred /= max(centred.max(), -centred.min())
+    targets = [moderated(y.astype(float))[0] if y.ndim == 2 else y for y in targets]
     found = [_undefined(target, f"it has over {MOST_CLASSES} categories") for target in targets]
     fitted = {i: y for i, y in enumerate(targets) if y.ndim == 2 or len(set(y)) <= MOST_CLASSES}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes")
-        by_test = [_predictions(centred, list(fitted.values()), folds, test) for test in tests]
-        for i, *parts in zip(fitted, *by_test, strict=True):
+        by_split = [_predictions(centred, [*fitted.values()], groups, own, rng) for own in splits]
+        for i, *parts in zip(fitted, *by_split, strict=True):
             found[i] = _scored(targets[i][tested], groups[tested], *np.concatenate(parts, 1))
     return found

@@ -16,6 +16,8 @@ from statemetric.scores import denoising, disentanglement, health, jackknife, pr
 from statemetric.scores.agreement import Values, agreement
 from statemetric.scores.inputs import as_table, changing, moderated
 from statemetric.scores.learned import LearnedMetric
+from statemetric.scores.pairing import paired, table_of
+from statemetric.scores.probing import check_room
 from statemetric.scores.references import (
     TEMPORAL_WINDOW,
     Indices,
@@ -27,7 +29,7 @@ from statemetric.scores.truth import GroundTruth, Sample, ground_truth
 
 REFERENCES = ("bisimulation", "reward", "q_star", "factors", "pixels", "temporal")
 NORMS = {"l2": 2, "l1": 1}
-PLOTTED_PAIRS = 1500
+PLOTTED_PAIRS, BYTES_PER_PAIR = 1500, 200
 # The scores that need no reference. Each gives its entry in the result, and notes.
 MEASURERS: dict[str, Callable[[Sample], tuple[Any, list[str]]]] = {
     "denoising_factor": denoising.measure,
@@ -63,7 +65,8 @@ def score(
     """Score latents: their rank, what they predict, and how their distances follow references.
 
     Args:
-        latents: An (n, k) array or tensor, with one row per sample.
+        latents: An (n, k) array, tensor or data frame, with one row per sample. A data frame's
+            `state` column, here or in `factors`, pairs its rows by state.
         mdp: A tabular MDP. Adds the references `bisimulation`, `reward` and `q_star`.
         metric: A solved metric, which stands in for its MDP. A learned one needs `buffer`, and
             adds an estimate of `bisimulation`.
@@ -87,6 +90,8 @@ def score(
     """
     options: Any = {"c_t": c_t, "gamma": gamma, "horizon": horizon, "window": window}
     check_used(mdp, metric, buffer, **options)
+    tables = table_of("latents", latents), table_of("factors", factors)
+    latents, states, factors = paired(*tables, states, buffer, mdp or getattr(metric, "mdp", None))
     known = mdp, metric, states, factors, buffer
     return scored(latents, *known, norm=norm, dci=dci, seed=seed, **options).scores
 
@@ -135,7 +140,9 @@ def scored(
     if n < 2:
         raise InputError("There is one row of latents. Distances need at least two.")
     truth = ground_truth(n, *known, **named)
-    first_alike = _first_alike(truth.states, latents) if truth.states_given else np.arange(n)
+    known_more = bool(truth.factors or truth.metric or truth.buffer)
+    check_room(n, latents.shape[1], known_more, known_more * BYTES_PER_PAIR * pair_count(n))
+    first_alike = first_alike_of(truth, latents)
     rows, varies = np.unique(first_alike), changing(latents)
     at_hand = truth.references(rows, horizon, window, pair_count(n), rng)
 
@@ -153,14 +160,14 @@ def scored(
         scores["temporal"]["window"] = window
     lacking = [note for name, note in remarks.NEEDS.items() if name not in scores]
     notes = remarks.notes_on(scores, truth) + lacking
+    whole = latents if unscaled is None else moderated(as_table("latents", unscaled, n))[0]
+    more, said = measured(sample := Sample(whole, latents, truth, NORMS[norm], seed))
     if truth.factors:
         scores["factors"]["names"] = [factor.name for factor in truth.factors]
         moving = latents if varies.all() else latents[:, varies]
-        blocks = None if truth.episode_starts is None else truth.groups
-        more, said = disentanglement.scores_and_notes(moving, truth.factors, blocks, dci, seed)
-        scores, notes = scores | more, notes + said
-    whole = latents if unscaled is None else moderated(as_table("latents", unscaled, n))[0]
-    more, said = measured(sample := Sample(whole, latents, truth, NORMS[norm], seed))
+        probed = more.get("probes", {}).get("factors", {})
+        found, treated = disentanglement.scores_and_notes(moving, truth, probed, dci, seed)
+        scores, notes = scores | found, notes + treated
     scores, notes = scores | more, notes + said
     if (mdp := truth.mdp) is not None and truth.states_given:
         seen, total = int(mdp.reachable[np.unique(truth.states)].sum()), int(mdp.reachable.sum())
@@ -173,10 +180,12 @@ def scored(
     return Scored(sample, scores, samples, [*lacking, denoising.NEEDS_REPEATS])
 
 
-def _first_alike(states: Indices, latents: NDArray[Any]) -> Indices:
+def first_alike_of(truth: GroundTruth, latents: NDArray[Any]) -> Indices:
     """Per sample, the first one with the same state and the same latent."""
+    if not truth.states_given:
+        return np.arange(len(latents))
     first: dict[tuple[int, bytes], int] = {}
-    keys = zip(states.tolist(), ((latent + 0.0).tobytes() for latent in latents), strict=True)
+    keys = zip(truth.states.tolist(), ((latent + 0.0).tobytes() for latent in latents), strict=True)
     return np.array([first.setdefault(key, row) for row, key in enumerate(keys)])
 
 

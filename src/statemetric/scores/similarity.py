@@ -1,6 +1,7 @@
 """Linear CKA (Kornblith et al. 2019), with the unbiased estimator of HSIC (Song et al. 2012)."""
 
 from collections.abc import Sequence
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,11 @@ from statemetric.scores.inputs import changing
 
 Signature = NDArray[np.float32]
 FEWEST_ROWS, NUMBERS_AT_ONCE = 4, 1 << 22
+
+
+def most_compared(subjects: int) -> int:
+    """CKA costs subjects² × samples². This many samples keep it linear up to 1,000 subjects."""
+    return int(np.clip(8000 / np.sqrt(subjects), 250, 2000))
 
 
 def signature(latents: NDArray[Any]) -> Signature:
@@ -27,11 +33,11 @@ def similarities(signatures: Sequence[Signature]) -> list[list[float | None]]:
     diagonals = np.array(
         [z.diagonal() if z.shape[1] == n else np.square(z).sum(1) for z in signatures], float
     )
-    products, size = np.zeros((count, count)), max(1, NUMBERS_AT_ONCE // (count * n))
-    for start in range(0, n, size):  # a few rows of every Gram matrix at a time
-        rows = slice(start, start + size)
-        grams = np.array([z[rows] if z.shape[1] == n else z[rows] @ z.T for z in signatures], float)
-        products += (flat := grams.reshape(count, -1)) @ flat.T
+    products, side = np.zeros((count, count)), int(np.sqrt(NUMBERS_AT_ONCE / count))
+    tiles = [slice(start, start + side) for start in range(0, n, side)]
+    for i, j in combinations_with_replacement(tiles, 2):  # one tile of every Gram matrix at a time
+        grams = np.array([z[i, j] if z.shape[1] == n else z[i] @ z[j].T for z in signatures], float)
+        products += (1 if i == j else 2) * ((flat := grams.reshape(count, -1)) @ flat.T)
     # The estimator simplifies, since the rows of a centred Gram matrix sum to 0.
     traces = diagonals.sum(1)
     hsic = products - n / (n - 2) * diagonals @ diagonals.T

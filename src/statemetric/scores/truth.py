@@ -18,7 +18,7 @@ from statemetric.scores.inputs import buffer_states, state_numbers
 from statemetric.scores.learned import LearnedMetric
 from statemetric.scores.matching import check_same_model, notice_impossible_steps
 from statemetric.scores.references import Indices, Pairs, Reference, pair_distances
-from statemetric.scores.splits import Groups, is_grouped, look_like_trajectory
+from statemetric.scores.splits import Groups, is_grouped, look_like_trajectory, unsorted
 
 
 @dataclass(frozen=True)
@@ -49,8 +49,9 @@ class GroundTruth:
 
     @cached_property
     def groups(self) -> Groups:
-        starts = self.episode_starts
-        return Groups.unordered(self.states) if starts is None else Groups.in_time(starts)
+        if self.episode_starts is None:
+            return Groups.unordered(self.states)
+        return Groups.in_time(self.episode_starts, unsorted(self.factors))
 
     def references(
         self, rows: Indices, horizon: int, window: int, most_in_time: int, rng: np.random.Generator

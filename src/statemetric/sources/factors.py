@@ -5,7 +5,7 @@ from typing import Any
 
 from statemetric.files.archives import existing_file, read_npz
 from statemetric.files.matrices import read_binary, read_factor_table
-from statemetric.scores.pairing import Table
+from statemetric.scores.pairing import Table, names_states
 from statemetric.sources.buffers import load_buffer
 
 ARRAYS = ("factors", "labels", "latents_classes")  # ours, 3D Shapes' and dSprites'
@@ -30,4 +30,6 @@ def load_factors(path: Path, rows: int) -> Table:
     values = _from_npz(path, rows) if suffix == ".npz" else read_binary(path, "factors")
     if values is None:
         return Table(str(path), *read_factor_table(path, rows))
+    if isinstance(values, dict) and (title := next(filter(names_states, values), None)):
+        return Table(str(path), values, values.pop(title))
     return Table(str(path), values)
