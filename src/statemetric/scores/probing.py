@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from statemetric.limits import check_memory
 from statemetric.scores.factors import MOST_CLASSES
+from statemetric.scores.health import LARGEST_SIDE
 from statemetric.scores.inputs import changing, moderated
 from statemetric.scores.references import Indices
 from statemetric.scores.splits import Groups
@@ -34,8 +35,11 @@ def most_rows(width: int) -> int:
 
 
 def check_room(rows: int, width: int, probed: bool = True, extra: int = 0) -> None:
+    """Refuse latents whose copies, Gram matrices and probes would not fit beside `extra` bytes."""
+    grams = 4 * 8 * min(rows, width, LARGEST_SIDE) ** 2
+    copies = width * (8 * rows + probed * BYTES_PROBED * min(rows, most_rows(width)))
     check_memory(
-        extra + width * (8 * rows + probed * BYTES_PROBED * min(rows, most_rows(width))),
+        extra + grams + copies,
         f"A table of {rows:,} rows and {width:,} units",
         "Give fewer rows, or a narrower layer.",
     )
