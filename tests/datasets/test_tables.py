@@ -21,7 +21,7 @@ STEPS = pd.DataFrame(
         "reward": [0.5, 1, 1.5, 2, 2.5],
         "terminated": [False, False, True, False, False],
         "factor_shape": ["heart"] * 3 + ["square"] * 2,
-        "action_logp": -1.0,
+        **{"action_logp": -1.0, "image_id": 7, "state_value": 0.5, "ep_len": [3, 3, 3, 2, 2]},
     }
 )
 WIDE = STEPS.assign(**{f"obs_{i}": OBS[:, i] for i in sorted(range(12), key=str)})
@@ -34,6 +34,7 @@ def check(buffer):
     assert (buffer.actions.tolist(), buffer.actions.dtype.kind) == ([1, 2, 0, 0, 1, 1], "i")
     assert buffer.rewards.tolist() == [0.5, 1, 1.5, 0, 2, 2.5]
     assert buffer.terminations.tolist() == [0, 0, 1, 0, 0, 0]
+    assert buffer.states is None
     assert (buffer.factor_names, buffer.factor_words) == (("shape",), (("heart", "square"),))
 
 
@@ -79,7 +80,9 @@ def test_cells_that_hold_images_or_dicts(tmp_path):
     images = np.arange(60, dtype=np.uint8).reshape(5, 2, 2, 3)
     cells = [{"image": image.tolist(), "x": 1.5} for image in images]
     (frame := STEPS[["episode"]].assign(obs=cells)).to_parquet(tmp_path / "a.parquet")
-    for source in (frame, tmp_path / "a.parquet"):
+    flat = pd.DataFrame({"obs/image": images.tolist(), "obs/x": 1.5})
+    flat.to_parquet(tmp_path / "b.parquet")
+    for source in (frame, flat, tmp_path / "a.parquet", tmp_path / "b.parquet"):
         assert_array_equal(sm.load_buffer(source).observations[:]["image"], images)
 
 
@@ -90,7 +93,7 @@ def test_cells_that_hold_images_or_dicts(tmp_path):
         ("episode,obs_0,obs_1\n0,1,2\n0,3,\n", "line 3, column obs_1: the cell is empty"),
         ("episode,obs\n0,[1 2]\n0,[3]\n", "line 3: obs lacks some of its 2 numbers"),
         ("episode,obs\n0,[1 ... 2]\n", "line 2, column obs: '...' is not a number"),
-        ("episode,obs,reward,rew\n0,1,2,3\n", "Both reward and rew mean rewards"),
+        ("episode,obs,reward,Reward\n0,1,2,3\n", "Both reward and Reward mean rewards"),
         ("episode,obs\n0,1\n,2\n", "row 1 has no episode id"),
     ],
 )

@@ -59,6 +59,12 @@ def test_videos_are_read_in_any_order_and_in_another_process(written, monkeypatc
     assert_allclose(frames[:, 9, 9, 2], 240 - 16 * ROWS[rows], atol=6)
 
 
+def test_large_videos_are_not_decoded_by_loading(written, monkeypatch):
+    monkeypatch.setattr("statemetric.files.archives.MAP_ABOVE_BYTES", 1000)
+    monkeypatch.setattr(videos.Videos, "read", lambda *_: pytest.fail("decoded"))
+    assert len(sm.load_buffer(written / "lerobot-v2")) == 18
+
+
 def test_a_lerobot_dataset_trains_an_encoder(written):
     buffer = sm.load_buffer(written / "lerobot-v2")
     latents = sm.train_encoder(buffer, "random").encode(buffer.observations)

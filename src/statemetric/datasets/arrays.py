@@ -119,7 +119,7 @@ def _open(source: Any, stack: ExitStack) -> Arrays:
     if _is_frame(source):
         return tables.from_frame(source)
     if hasattr(source, "write_count"):  # TorchRL's replay buffer
-        return _open(source[:], stack)
+        return _open(source[:] if len(source) else {"observations": np.empty(0)}, stack)
     if (path := Path(source)).suffix.lower() in PICKLES:
         raise InputError(
             f"{path} is a pickle, which is never loaded unasked. If you trust it, load it "

@@ -34,6 +34,7 @@ def pop_markers(arrays: dict[str, Any], size: int) -> dict[str, NDArray[Any]]:
             rows = math.prod(given.shape) if kind in PER_EPISODE else size
             pickled = isinstance(given, Member) and given.dtype.hasobject
             usable = given.dtype.kind in "biuf" or (kind in IDS and not pickled)
+            usable &= not (kind == "lengths" and rows == size)  # a statistic beside each step
             if usable and given.shape in ((rows,), (rows, 1)):
                 markers[kind] = as_column(name, arrays.pop(name)).ravel()
                 break

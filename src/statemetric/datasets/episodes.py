@@ -43,7 +43,7 @@ def read_episodes(source: str, files: Segments, layout: Layout) -> Buffer:
         check_categories(buffer.observations, buffer.categories)
     if layout.note and not layout.certain:
         notice(f"{source}: {layout.note}")
-    private = "|".join(["@.*", "format_version", layout.private, *labels])
+    private = "|".join(["@.*", "format_version", "__index_level_.__", layout.private, *labels])
     if unused := {name for name in unused if not re.fullmatch(private, name)}:
         notice(f"{source} was read as {layout.name}. Not used: {listed(sorted(unused))}.")
     return buffer

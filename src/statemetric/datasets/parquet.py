@@ -13,6 +13,7 @@ from statemetric.errors import InputError, import_extra
 from statemetric.files import archives
 
 BATCH_BYTES = 1 << 20
+NARROW = 64  # numbers in a cell; such columns are held in memory however long they are
 
 
 def _cell(value: Any) -> NDArray[Any]:
@@ -57,7 +58,8 @@ def _from_arrow(name: str, column: Any) -> dict[str, NDArray[Any]]:
     return {name: values.to_numpy(zero_copy_only=False).reshape(len(column), *(shape or sizes))}
 
 
-def _batches(paths: Sequence[Path], names: Any, rows: int) -> Iterator[dict[str, NDArray[Any]]]:
+def _batches(paths: Sequence[Path], names: Any, rows: int) -> Iterator[dict[tuple[str, str], Any]]:
+    """Arrays by their column's name and their own, which differ where a column holds dicts."""
     parquet = import_extra("pyarrow.parquet", "robotics")
     damage = import_extra("pyarrow", "robotics").ArrowException
     for path in paths:
@@ -66,8 +68,14 @@ def _batches(paths: Sequence[Path], names: Any, rows: int) -> Iterator[dict[str,
             parquet.ParquetFile(path, buffer_size=BATCH_BYTES, pre_buffer=False) as file,
         ):
             for batch in file.iter_batches(rows, columns=names, use_threads=False):
-                found = map(_from_arrow, batch.schema.names, batch.columns)
-                yield {key: array for part in found for key, array in part.items()}
+                columns = zip(batch.schema.names, batch.columns, strict=True)
+                yield {(n, key): a for n, c in columns for key, a in _from_arrow(n, c).items()}
+
+
+def _unpacked(paths: Sequence[Path], key: tuple[str, str], row: NDArray[Any], size: int) -> Any:
+    blocks = (batch[key] for batch in _batches(paths, key[:1], 1 + BATCH_BYTES // row.nbytes))
+    alike = (b.astype(row.dtype, casting="safe").reshape(len(b), row.size) for b in blocks)
+    return archives.spool(alike, ((size, *row.shape[1:]), False, row.dtype))
 
 
 def read_parquet(paths: Sequence[Path], names: Sequence[str] | None = None) -> dict[str, Any]:
@@ -78,18 +86,20 @@ def read_parquet(paths: Sequence[Path], names: Sequence[str] | None = None) -> d
     for path in paths:
         with archives.reading(path, "parquet"):
             size += import_extra("pyarrow.parquet", "robotics").read_metadata(path).num_rows
-    rows = 1 + BATCH_BYTES // sum(array.nbytes for array in first.values())
-    columns, large = dict[str, Any](), archives.MAP_ABOVE_BYTES / size
+    small = {
+        key: row
+        for key, row in first.items()
+        if row.size <= NARROW
+        or row.dtype.hasobject
+        or size * row.nbytes <= archives.MAP_ABOVE_BYTES
+    }
+    rows = 1 + BATCH_BYTES // (1 + sum(row.nbytes for row in small.values()))
     with archives.reading(paths[0].parent if paths[1:] else paths[0], "consistent parquet"):
-        for key, row in first.items():
-            if row.nbytes > large and row.ndim > 2 - (row.size > 64) and not row.dtype.hasobject:
-                blocks = (batch[key] for batch in _batches(paths, [key.split("/")[0]], rows))
-                alike = (
-                    b.astype(row.dtype, casting="safe").reshape(len(b), row.size) for b in blocks
-                )
-                columns[key] = archives.spool(alike, ((size, *row.shape[1:]), False, row.dtype))
-        rest = [key for key in first if key not in columns]
-        wanted = names or list(dict.fromkeys(key.split("/")[0] for key in rest))
-        batches = [{key: batch[key] for key in rest} for batch in _batches(paths, wanted, rows)]
-        columns |= {key: np.concatenate([batch[key] for batch in batches]) for key in rest}
-    return {key: columns[key] for key in first}
+        wanted = list({name for name, _ in small})
+        batches = [{key: batch[key] for key in small} for batch in _batches(paths, wanted, rows)]
+        return {
+            key[1]: np.concatenate([batch[key] for batch in batches])
+            if key in small
+            else _unpacked(paths, key, row, size)
+            for key, row in first.items()
+        }

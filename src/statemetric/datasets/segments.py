@@ -10,11 +10,20 @@ from numpy.typing import NDArray
 
 from statemetric.buffers.buffer import as_flags
 from statemetric.buffers.observations import Rows, as_batch, as_column, leaves, row_bytes, row_shape
-from statemetric.buffers.rows import Joined, Parts, Selected, as_array, random_access
+from statemetric.buffers.rows import (
+    Joined,
+    Lazy,
+    Parts,
+    Selected,
+    as_array,
+    packed_rows,
+    random_access,
+)
 from statemetric.datasets import boundaries
 from statemetric.datasets.layout import Arrays, Layout
 from statemetric.errors import InputError, listed
 from statemetric.files.archives import Member
+from statemetric.files.hdf5 import Dataset
 from statemetric.limits import check_memory
 
 OBSERVED = ("observations", "next_observations")
@@ -22,6 +31,7 @@ STEPS = ("actions", "rewards", "terminations")
 FLAGS = ("episode_starts", "terminations", "truncations", "dones")
 GROUND_TRUTH = ("factors", "states")
 _ANY_FORM = ("factors", "next_factors")  # arrays, data frames or dicts of columns
+_ON_DISK = (Lazy, Member, Dataset, np.memmap)
 SPLIT_THEM = "If each row holds several environments, give a list with a dict for each."
 Columns = dict[str, Any]
 
@@ -69,7 +79,7 @@ def _lazy_rows(name: str, given: Any, unused: set[str]) -> Rows:
         if not rows.shape or (isinstance(rows, Member) and rows.dtype.hasobject):
             raise InputError(f"{name} is {np.asarray(rows)!r:.40}. Give one observation per row.")
         return rows
-    parts = {k: p if hasattr(p, "packed_rows") else np.asarray(p) for k, p in leaves(given).items()}
+    parts = {k: p if isinstance(p, _ON_DISK) else as_column(k, p) for k, p in leaves(given).items()}
     numeric = {key: part for key, part in parts.items() if part.dtype.kind in "biuf"}
     if len(lengths := {part.shape[:1] for part in numeric.values()}) != 1 or () in lengths:
         raise InputError(f"Each part of {name} needs one row of numbers per observation.")
@@ -80,7 +90,7 @@ def _lazy_rows(name: str, given: Any, unused: set[str]) -> Rows:
 def _in_memory(name: str, given: Any, unused: set[str]) -> NDArray[Any]:
     if isinstance(given, Mapping):
         return as_array(_lazy_rows(name, given, unused))
-    if hasattr(given, "packed_rows") and given.shape and len(given) * row_bytes(given) > 1e8:
+    if isinstance(given, _ON_DISK) and given.shape and len(given) * row_bytes(given) > 1e8:
         check_memory(3 * len(given) * row_bytes(given), f"Reading {name}", "Use fewer episodes.")
     return as_column(name, given)
 
@@ -169,7 +179,9 @@ def check_alike(segment: Columns, first: Columns) -> None:
 
 def concatenate(name: str, pieces: list[Any]) -> Any:
     if name in OBSERVED:
-        return random_access(pieces[0] if len(pieces) == 1 else Joined(pieces))
+        rows = pieces[0] if len(pieces) == 1 else Joined(pieces)
+        # Few of the next observations are kept, so they are read where they lie.
+        return random_access(rows) if name == "observations" or packed_rows(rows) else rows
     if len(pieces) == 1:
         return pieces[0]
     try:

@@ -24,34 +24,41 @@ _NAMES |= {"states": "states state", "next_states": "next_states next_state"}
 _KINDS = {plain_name(name): kind for kind, names in _NAMES.items() for name in names.split()}
 _KINDS |= {"nextreward": "rewards", "nextdone": "dones"}
 _WIDE = ("observations", "actions", "factors", "states")
+_OBSERVATIONS = NAMES["observations"].split()
 _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
 def _meaning(header: str) -> tuple[str, str]:
-    """A column's kind and entry: `Next Obs 3` is ("next_observations", "3")."""
+    """A column's known name and its entry: `Next Obs 3` is ("nextobs", "3")."""
     cuts = [match.start() for match in re.finditer(r"[\W_]|(?<!\d)\d|$", header)]
     for cut in reversed(cuts):
-        kind, entry = _KINDS.get(plain_name(header[:cut]), ""), header[cut:].strip("._-/[]() ")
-        if kind and (not entry or kind.removeprefix("next_") in _WIDE):
-            return kind, entry
+        name, entry = plain_name(header[:cut]), header[cut:].strip("._-/[]() ")
+        if name in _KINDS and (not entry or _KINDS[name].removeprefix("next_") in _WIDE):
+            return name, entry
     return "", ""
 
 
 def _groups(headers: Iterable[str]) -> dict[str, dict[str, str]]:
-    """For each kind, the headers by entry. `action_logp` is no part of `action` or `action_0`."""
-    groups: dict[str, dict[str, str]] = defaultdict(dict)
+    """For each kind of array, its headers by entry. As for arrays, the first name found counts."""
+    named: dict[str, dict[str, str]] = defaultdict(dict)
     for header in headers:
-        kind, entry = _meaning(header)
-        if kind and groups[kind].setdefault(entry, header) != header and kind not in MARKERS:
-            raise InputError(f"Both {groups[kind][entry]} and {header} mean {kind}. Remove one.")
-    for kind, group in groups.items():
-        numbered = sorted(filter(str.isdecimal, group), key=int)
-        if "" in group or (numbered and (kind == "actions" or len(numbered) == len(group))):
-            groups[kind] = {entry: group[entry] for entry in ([""] if "" in group else numbered)}
-    if "observations" not in groups:
-        names = {"states": "observations", "next_states": "next_observations"}
-        groups = {names.get(kind, kind): group for kind, group in groups.items()}
-    return dict(groups)
+        name, entry = _meaning(header)
+        if name and (other := named[name].setdefault(entry, header)) != header:
+            raise InputError(f"Both {other} and {header} mean {_KINDS[name]}. Remove one.")
+    groups: dict[str, dict[str, str]] = {}
+    for name in filter(named.__contains__, _KINDS):
+        kind, group = _KINDS[name], named[name]
+        if kind.endswith("states") and not named.keys() & map(plain_name, _OBSERVATIONS):
+            kind = kind.replace("states", "observations")
+        # `action_logp` is no part of `action` or `action_0`, and a state is one number.
+        entries = sorted(filter(str.isdecimal, group), key=int)
+        if "" in group or kind.endswith("states"):
+            entries = [""] * ("" in group)
+        elif not entries or (kind != "actions" and len(entries) < len(group)):
+            entries = list(group)
+        if entries:
+            groups.setdefault(kind, {entry: group[entry] for entry in entries})
+    return groups
 
 
 def by_meaning(columns: dict[str, Any]) -> Arrays:
@@ -116,7 +123,7 @@ def read_csv(path: Path) -> Arrays:
         if any(cell.startswith("[") for cell in cells):
             columns[header] = _vectors(table, header)
         elif kind in IDS or (
-            kind.endswith(("actions", "factors")) and not any(map(is_number, cells))
+            kind.endswith(("actions", "factors", "step")) and not any(map(is_number, cells))
         ):
             columns[header] = cells
         else:  # a final observation has no action, reward or flag

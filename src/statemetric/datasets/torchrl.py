@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from statemetric.buffers.rows import Selected, as_array, random_access
+from statemetric.buffers.rows import Selected, as_array, packed_rows, random_access
 from statemetric.datasets.layout import Arrays, Layout, Segments
 from statemetric.errors import InputError
 from statemetric.files.archives import reading
@@ -97,7 +97,7 @@ def _split(arrays: Arrays) -> Segments:
         data["traj_ids"] = data.pop("collector/traj_ids")
     # `split_trajs` pads each trajectory to the longest.
     real = np.asarray(data.get("collector/mask", np.ones(rows.size, bool))).ravel()
-    data = {key: random_access(array) for key, array in data.items()}
+    data = {key: random_access(a) if packed_rows(a) else a for key, a in data.items()}
     unread = {key: a for key, a in arrays.items() if tuple(np.shape(a)[: len(batch)]) != batch}
     return {
         f"environment {i}": unread | {key: Selected(a, own[real[own]]) for key, a in data.items()}
