@@ -530,3 +530,8 @@ def test_ogbench_as_stored_and_as_its_loader_gives_it(tmp_path):
 def test_a_format_that_does_not_fit_is_refused(name, cause):
     with pytest.raises(sm.InputError, match=cause):
         sm.load_buffer(WHOLE, format=name)
+
+
+def test_logs_that_were_joined_may_reuse_their_ids():
+    buffer = sm.load_buffer({"obs": np.eye(9), "episode": np.where(IDS == 5, 7, IDS)})
+    assert np.flatnonzero(buffer.episode_starts).tolist() == [0, 3, 7]

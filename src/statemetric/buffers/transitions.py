@@ -41,9 +41,8 @@ def with_final_rows(
         return replace(pool, episode_starts=np.roll(ends, 1), **steps)
     step = np.arange(len(ends)).repeat(1 + (final >= 0))
     added = np.append(False, step[1:] == step[:-1])
-    columns = {
-        n: np.asarray(c)[step] for n, c in {"episode_starts": np.roll(ends, 1), **steps}.items()
-    }
+    given = {"episode_starts": np.roll(ends, 1), **steps}
+    columns: dict[str, Any] = {name: np.asarray(column)[step] for name, column in given.items()}
     for column in columns.values():
         column[added] = 0
     rows, obs = np.where(added, final[step], step), pool.observations

@@ -60,9 +60,9 @@ def align(columns: Columns, labels: dict[str, Any], layout: Layout, separate: bo
 
 def _steps(columns: Columns, layout: Layout) -> Columns:
     steps = {name: columns[name] for name in STEPS if name in columns}
-    width = steps["rewards"].shape[1:2] if "rewards" in steps and layout.name != "buffer" else ()
-    if width > (1,) and columns["observations"].shape[1:2] == width:
-        raise InputError(f"each row has {width[0]} rewards and observations. {SPLIT_THEM}")
+    shape = steps["rewards"].shape if "rewards" in steps and layout.name != "buffer" else (0,)
+    if shape[1:2] > (1,) and columns["observations"].shape[:2] == shape[:2]:
+        raise InputError(f"the rewards have shape {shape}, and not one for each row. {SPLIT_THEM}")
     if (discounts := columns.get("discounts")) is not None:
         if discounts.dtype.kind not in "biuf" or discounts.size != len(discounts):
             raise InputError("The masks or discounts must be one number per row.")
@@ -94,7 +94,8 @@ def _zero_is_rare(actions: NDArray[Any]) -> bool:
 def _ends_in_padding(steps: Columns, ends: Mask) -> bool:
     if "actions" not in steps or not _dummies(steps)[ends].all():
         return False
-    return _zero_is_rare(steps["actions"]) or (ends.sum() > 4 and _nonzero(steps, "actions").any())
+    no_coincidence = ends.sum() > 4 and _nonzero(steps, "actions").any()
+    return _zero_is_rare(steps["actions"]) or bool(no_coincidence)
 
 
 def _check_first_steps(steps: Columns, ends: Mask, bare: bool) -> None:
@@ -153,9 +154,9 @@ def _undo_delay(steps: Columns, ends: Mask, layout: Layout) -> Columns:
     if "actions" in layout.delayed and not layout.certain:
         acted, dummies = _nonzero(steps, "actions"), _dummies(steps)
         # RLDS has Dreamer's names and its dummy last. A first discrete 0 may be a coincidence.
-        doubt = layout.like_rlds and steps["actions"].dtype.kind in "iu"
-        doubt = doubt and (not dummies[starts].all() or (acted.any() and dummies[ends].all()))
-        if doubt or acted[starts].any():
+        discrete = layout.like_rlds and steps["actions"].dtype.kind in "iu"
+        dummy_last = not dummies[starts].all() or (acted.any() and dummies[ends].all())
+        if acted[starts].any() or (discrete and dummy_last):
             raise InputError(
                 f"its names are {layout.name}'s, whose episodes begin with a step of zeros, and "
                 "these do not clearly do so. So it is unclear which row an action belongs to. "

@@ -101,7 +101,7 @@ def file_type(path: Path) -> str:
 
 
 def _flattened(source: Mapping[Any, Any], prefix: str = "") -> dict[str, Any]:
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for key, value in source.items():
         name = prefix + ("/".join(key) if isinstance(key, tuple) else str(key))
         if isinstance(value, Mapping) and not name.endswith("categories"):

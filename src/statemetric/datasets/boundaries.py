@@ -63,9 +63,10 @@ def time_order(markers: dict[str, NDArray[Any]], flagged: Mask) -> NDArray[np.in
         return np.lexsort(keys) if keys else np.arange(size)
     ids = _numbered(keys[0] * size + keys[-1])
     if (step := markers.get("step")) is None:
-        # Logs that were joined reuse their ids, each for an episode that a flag ends.
-        reused = np.roll(flagged, 1)[1:][_changes(ids)[1:]].all()
-        return np.arange(size) if reused else ids.argsort(kind="stable")
+        # An id that returns after a flag, or after long runs, may be that of another log's episode.
+        changes = _changes(ids)
+        in_turns = changes.mean() > 0.5 and not flagged[:-1][changes[1:]].all()
+        return ids.argsort(kind="stable") if in_turns else np.arange(size)
     order = np.lexsort([step, ids])
     if (_changes(ids[order]) | _changes(step[order])).all():
         return order
@@ -117,6 +118,7 @@ def flags_precede_ends(flagged: Mask, ends: Mask) -> bool:
     if (stray := early & (~np.roll(ends, -1) | late.any())).any():
         raise InputError(
             f"a flag ends an episode at row {stray.argmax():,}, but its episode_starts, ids or "
-            "offsets say that it goes on. Correct them, or leave one of the two out."
+            "offsets say that it goes on. Correct them, or leave one of the two out. With "
+            'format="buffer", only those markers end episodes.'
         )
     return bool((flagged & ~ends).any())

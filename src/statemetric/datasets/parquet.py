@@ -48,7 +48,7 @@ def from_cells(name: str, cells: NDArray[Any]) -> dict[str, NDArray[Any]]:
 def _from_arrow(name: str, column: Any) -> dict[str, NDArray[Any]]:
     """Lists of one length are reshaped, which is far quicker than going through their cells."""
     column, shape = getattr(column, "storage", column), list(getattr(column.type, "shape", ()))
-    values, sizes = column, []
+    values, sizes = column, list[int]()
     while hasattr(values, "value_lengths") and not values.null_count:
         if len(lengths := values.value_lengths().unique()) != 1:
             break

@@ -117,7 +117,8 @@ def read_csv(path: Path) -> Arrays:
             "obs_1, action, reward, terminated."
         )
     kinds = {header: kind for kind, group in groups.items() for header in group.values()}
-    table, columns = read_columns(path, dict.fromkeys(kinds, ()), list(kinds)), {}
+    table = read_columns(path, dict.fromkeys(kinds, ()), list(kinds))
+    columns: dict[str, Any] = {}
     for header, kind in kinds.items():
         cells = table.cells[:, table.header.index(header)]
         if any(cell.startswith("[") for cell in cells):

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from statemetric.buffers.observations import as_column
 from statemetric.buffers.rows import Selected, as_array, packed_rows, random_access
 from statemetric.datasets.layout import Arrays, Layout, Segments
 from statemetric.errors import InputError
-from statemetric.files.archives import reading
+from statemetric.files.archives import existing_file, reading
 
 _FLAGS = "done|terminated|truncated|step_count|is_init"
 _NOT_OBSERVED = (
@@ -26,11 +27,13 @@ def holds(path: Path) -> bool:
 
 
 def _mapped(folder: Path) -> dict[str, Any]:
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for name, entry in json.loads((folder / "meta.json").read_bytes()).items():
         if isinstance(entry, dict) and "dtype" in entry and not entry.get("is_nested"):
             dtype, shape = entry["dtype"].removeprefix("torch."), tuple(entry["shape"])
-            arrays[name] = np.memmap(folder / f"{name}.memmap", dtype, "r", shape=shape)
+            arrays[name] = np.memmap(
+                existing_file(folder / f"{name}.memmap"), dtype, "r", shape=shape
+            )
         elif isinstance(entry, dict) and entry.get("type") == "TensorDict":
             arrays |= {f"{name}/{key}": array for key, array in _mapped(folder / name).items()}
         elif isinstance(entry, dict):  # ragged, or no tensor and perhaps a pickle
@@ -77,9 +80,9 @@ def _time_is_first(obs: NDArray[Any], next_obs: NDArray[Any]) -> bool:
 
 def _split(arrays: Arrays) -> Segments:
     """One segment for each environment of the batch."""
-    batch = tuple(
-        next(arrays[f"next/{n}"] for n in ("done", "reward") if f"next/{n}" in arrays).shape
-    )
+    arrays = {key: as_column(key, a) if type(a) is list else a for key, a in arrays.items()}
+    if not (batch := np.shape(arrays.get("next/done", arrays.get("next/reward")))):
+        raise InputError("next/done needs one flag for each step. Give a batch of steps.")
     batch = batch[:-1] if len(batch) > 1 and batch[-1] == 1 else batch
     data = {k: a for k, a in arrays.items() if tuple(np.shape(a)[: len(batch)]) == batch}
     data = {k: as_array(a) if len(batch) > 1 else a for k, a in data.items()}

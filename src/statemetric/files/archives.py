@@ -65,11 +65,12 @@ def require_keys(path: PathLike, arrays: Mapping[str, Any], *keys: str) -> None:
 
 @contextmanager
 def reading(path: Path, kind: str, *damage: type[Exception]) -> Iterator[None]:
+    damage += _DAMAGE
     try:
         yield
     except InputError:
         raise
-    except (*_DAMAGE, *damage) as error:
+    except damage as error:
         if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
             raise  # the system's own trouble, and not a seek to a damaged offset
         raise InputError(f"{path} is damaged or is not a {kind} file ({error}).") from error
