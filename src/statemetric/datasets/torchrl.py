@@ -81,7 +81,10 @@ def _time_is_first(obs: NDArray[Any], next_obs: NDArray[Any]) -> bool:
 def _split(arrays: Arrays) -> Segments:
     """One segment for each environment of the batch."""
     arrays = {key: as_column(key, a) if type(a) is list else a for key, a in arrays.items()}
-    if not (batch := np.shape(arrays.get("next/done", arrays.get("next/reward")))):
+    batch: tuple[int, ...] = getattr(
+        arrays.get("next/done", arrays.get("next/reward")), "shape", ()
+    )
+    if not batch:
         raise InputError("next/done needs one flag for each step. Give a batch of steps.")
     batch = batch[:-1] if len(batch) > 1 and batch[-1] == 1 else batch
     data = {k: a for k, a in arrays.items() if tuple(np.shape(a)[: len(batch)]) == batch}
