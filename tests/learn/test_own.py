@@ -1,5 +1,6 @@
 """Methods and networks of the user's."""
 
+import random
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -64,7 +65,7 @@ def test_a_network_starts_as_it_was_built_from_the_seed(cartpole):
 
 
 @pytest.mark.filterwarnings("ignore::statemetric.Notice")
-@pytest.mark.parametrize("method", [name for name in METHODS if name != "raw"])
+@pytest.mark.parametrize("method", [name for name in METHODS if name not in ("raw", "pca")])
 def test_a_network_trains_under_any_method_and_loads_without_pickles(tmp_path, squares, method):
     coloured = sm.Buffer(
         squares.observations[:, ::4, ::4].repeat(3, 3),
@@ -131,7 +132,7 @@ def test_a_loaded_network_gives_the_saved_latents_or_says_that_it_does_not(tmp_p
     encoder.save(tmp_path / "e")
     loaded = sm.load_encoder(tmp_path / "e", network=Features).train()
     assert_array_equal(loaded.encode(seen), encoder.encode(seen))
-    with pytest.warns(sm.Notice, match="other latents"):
+    with pytest.raises(sm.InputError, match="other latents"):
         sm.load_encoder(tmp_path / "e", network=lambda *sizes: Features(*sizes, torch.cos))
 
 
@@ -150,3 +151,32 @@ def test_a_budget_fills_open_settings_and_leaves_one_that_is_given_at_its_defaul
     assert with_defaults(replace(kind(), rate=0.1), {"steps": 7}).steps == 7
     assert changed(sm.method("mico", gamma=0.9, width=128)) == {"gamma": 0.9}
     assert (kind().steps, kind().options()["steps"]) == (None, 1500)
+
+
+def test_a_seed_fixes_a_loss_that_draws_from_numpy_and_python(cartpole):
+    class Drawing(sm.Method):
+        def loss(self, latents, batch):
+            return (latents - np.random.rand() - random.random()).square().mean()  # noqa: NPY002
+
+    state = random.getstate()
+    first, again = (sm.train_encoder(cartpole, Drawing(steps=3, batch=8)) for _ in range(2))
+    assert np.array_equal(*(e.encode(cartpole.observations) for e in (first, again)))
+    assert random.getstate() == state
+
+
+def test_a_nan_gradient_in_the_last_update_is_refused(cartpole):
+    class Rooted(sm.Method):
+        def loss(self, latents, batch):
+            return (latents - latents.detach()).square().sum().sqrt()
+
+    with pytest.raises(sm.InputError, match="last gradient"):
+        sm.train_encoder(cartpole, Rooted(steps=1, batch=8))
+
+
+def test_a_transposed_sampler_is_refused(cartpole):
+    class Transposed(sm.Method):
+        def sampler(self, buffer):
+            return lambda rng, size: rng.integers(len(buffer), size=(size, 3))
+
+    with pytest.raises(sm.InputError, match=r"shape \(members, 8\)"):
+        sm.train_encoder(cartpole, Transposed(steps=1, batch=8))

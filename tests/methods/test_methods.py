@@ -63,10 +63,12 @@ def test_the_default_method_follows_what_the_buffer_holds(cartpole):
         return made.info["method"], made.n_latents, made.decoder is not None
 
     silent = sm.Buffer(cartpole.observations, cartpole.episode_starts)
-    assert default(cartpole) == ("controllable", 32, False)
+    assert default(cartpole) == ("salient", 80, False)
     assert default(cartpole, network="mlp") == default(cartpole)
-    with pytest.raises(sm.InputError, match=r"controllable has no setting 'window'.*beta-tvae"):
+    with pytest.raises(sm.InputError, match=r"salient has no setting 'window'.*beta-tvae"):
         default(cartpole, window=8)
-    assert default(silent) == ("beta-tvae", 9, True)
+    with pytest.warns(sm.Notice, match="no actions"):
+        assert default(silent) == default(cartpole)
+    assert sm.train_encoder(sm.Buffer(cartpole.observations)).info["method"] == "pca"
     with pytest.warns(sm.Notice, match="no rewards"):
         assert default(replace(silent, actions=cartpole.actions)) == default(cartpole)

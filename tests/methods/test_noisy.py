@@ -193,6 +193,6 @@ def test_agents_see_images_as_the_encoder_does(side):
 def test_images_that_are_shrunk_once_train_as_those_shrunk_each_time(monkeypatch):
     buffer = sm.collect("statemetric/XYSquares-v0", 200)
     once = sm.train_encoder(buffer, "acro", steps=3, largest_side=16)
-    monkeypatch.setattr("statemetric.learn.batches.MOST_SHRUNK_BYTES", 0)
+    monkeypatch.setattr("statemetric.learn.batches.MOST_CACHED_BYTES", 0)
     each = sm.train_encoder(buffer, "acro", steps=3, largest_side=16)
     assert_allclose(*(e.encode(buffer.observations) for e in (once, each)), atol=1e-5)

@@ -21,7 +21,7 @@ def test_every_method_is_repeatable_leaves_global_generators_alone_and_saves_who
     tmp_path, method
 ):
     buffer, metric = (
-        sm.collect("FrozenLake-v1", 200),
+        sm.collect("FrozenLake-v1", 200, exploring_starts=True),
         sm.bisimulation_metric(sm.load_mdp("FrozenLake-v1")),
     )
     before = torch.get_rng_state()
@@ -51,7 +51,7 @@ def test_observations_of_every_shape_train(shape, dtype, layout):
     buffer = frames(shape, dtype)
     encoder = sm.train_encoder(buffer, steps=2)
     assert encoder.inputs.parts[0].layout == layout
-    assert encoder.encode(buffer.observations).shape == (12, 9)
+    assert encoder.encode(buffer.observations).shape == (12, 80)
 
 
 def test_channels_first_and_last_are_the_same_images():
@@ -99,10 +99,10 @@ def test_encode_names_what_is_wrong(squares, observations, cause):
     [
         ({"method": "ada-tvae", "ada": "x"}, "blend"),
         ({"stpes": 3}, "steps"),
-        ({"learning_rate": 0.1}, "It is called rate"),
-        ({"batch_size": 8}, "It is called batch"),
-        ({"latent_dim": 8}, "It is called latents"),
-        ({"method": "random", "steps": 8}, "Its own are: latents, network"),
+        ({"learning_rate": 0.1}, "Use rate"),
+        ({"batch_size": 8}, "Use batch"),
+        ({"latent_dim": 8}, "Use latents"),
+        ({"method": "random", "steps": 8}, "Its settings are: latents, network"),
         ({"method": "raw", "latents": 8}, "no setting"),
         ({"method": "dqn", "width": 8}, "no effect"),
         ({"method": "beta-tvae", "supervised": True, "window": 8}, "no effect"),

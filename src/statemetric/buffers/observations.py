@@ -93,10 +93,15 @@ def stack(observations: Sequence[Any]) -> NDArray[Any]:
     return from_columns({key: [row[key] for row in rows] for key in rows[0]})
 
 
+def _from_tensor(tensor: Any) -> NDArray[Any]:
+    tensor = tensor.detach().cpu()
+    return (tensor.float() if "bfloat16" in str(tensor.dtype) else tensor).numpy()
+
+
 def as_batch(observations: Any) -> Any:
     """`Rows` from an array, a tensor, a Dict of batches or a list of observations."""
     if hasattr(observations, "detach"):
-        return observations.detach().cpu().numpy()
+        return _from_tensor(observations)
     if hasattr(observations, "shape") and hasattr(observations, "dtype"):
         return observations
     if isinstance(observations, Mapping):
@@ -108,7 +113,7 @@ def as_batch(observations: Any) -> Any:
 
 def as_column(name: str, given: Any) -> NDArray[Any]:
     try:
-        return np.asarray(given.detach().cpu() if hasattr(given, "detach") else given)
+        return np.asarray(_from_tensor(given) if hasattr(given, "detach") else given)
     except InputError:
         raise
     except ValueError as error:

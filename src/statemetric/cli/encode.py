@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from statemetric.cli import options
+from statemetric.cli.formats import Format
 
 
 def command(
@@ -17,6 +18,7 @@ def command(
         ),
     ],
     out: Annotated[Path, typer.Option(help="The latents to write, as .npy.")],
+    format: Format = None,
     device: options.Device = "cpu",
     force: options.Force = False,
     as_json: options.Json = False,
@@ -30,7 +32,7 @@ def command(
     with options.working():
         loaded = load_encoder(encoder, device=device)
         check_output(out, "latents", force=force, inputs=[encoder, observations])
-        latents = loaded.encode(load_observations(observations))
+        latents = loaded.encode(load_observations(observations, format=format))
         write_npy(out, latents)
     rows, width = latents.shape
     data = {"out": str(out), "rows": rows, "latents": width}

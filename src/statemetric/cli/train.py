@@ -4,6 +4,7 @@ from typing import Annotated
 import typer
 
 from statemetric.cli import options
+from statemetric.cli.formats import Format
 
 
 def command(
@@ -12,8 +13,7 @@ def command(
     method: Annotated[
         str | None,
         typer.Option(
-            help="Such as ada-tvae, beta-vae or mico. "
-            "[default: controllable, or beta-tvae without actions]"
+            help="Such as ada-tvae, beta-vae or mico. [default: salient, or pca without episodes]"
         ),
     ] = None,
     steps: Annotated[int | None, typer.Option(help="Updates. [default: the method's own]")] = None,
@@ -44,6 +44,7 @@ def command(
     ] = None,
     env_arg: options.EnvArgs = None,
     layout: options.ImageLayout = None,
+    format: Format = None,
     seed: options.Seed = 0,
     device: options.Device = "cpu",
     force: options.Force = False,
@@ -62,7 +63,10 @@ def command(
         out, {DESCRIPTION, WEIGHTS}, "encoder", force=force, inputs=[buffer, mdp, metric_file]
     )
     flags = {"steps": steps, "layout": layout, "gamma": gamma, "supervised": supervised or None}
-    settings = options.key_values(setting) | {k: v for k, v in flags.items() if v is not None}
+    given, settings = {k: v for k, v in flags.items() if v is not None}, options.key_values(setting)
+    if twice := sorted(given.keys() & settings.keys()):
+        raise sm.InputError(f"--{twice[0]} and --set both give {twice[0]}. Drop one.")
+    settings |= given
     if mdp is None and (env_arg or c_t is not None):
         raise sm.InputError(
             "--c-t and --env-arg describe the metric of --mdp. Give it, or drop them."
@@ -72,7 +76,7 @@ def command(
     with options.working():
         if mdp is not None and metric_file is not None:
             raise sm.InputError("--mdp and --metric each give a metric. Drop one.")
-        data = sm.load_buffer(buffer)
+        data = sm.load_buffer(buffer, format=format)
         chosen = sm.method(method.lower() if method else default_method(data), **settings)
         metric = None if metric_file is None else sm.load_metric(metric_file)
         if mdp is not None:

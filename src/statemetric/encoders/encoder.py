@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,8 +26,9 @@ from statemetric.encoders.networks import (
     seeded,
     undisturbed,
 )
+from statemetric.encoders.points import PointInputs
 from statemetric.encoders.pretrained import Pretrained, is_pretrained
-from statemetric.errors import InputError, notice
+from statemetric.errors import InputError
 from statemetric.files.archives import check_version
 from statemetric.files.atomic import PathLike, write_folder
 from statemetric.files.stamps import KEY, stamp
@@ -44,7 +45,9 @@ class Encoder(nn.Module):
     observations (or a dict of them), it gives latents with gradients.
 
     Attributes:
-        inputs: The preprocessing of each trunk's keys.
+        inputs: The preprocessing, from a dict of tensors by key to each trunk's input.
+        trunks: A network for each image, and one for the vectors.
+        head: The module from the trunks' features to the latents.
         network: The trunks and the head, as one module on preprocessed inputs.
         decoder: A network from latents to preprocessed inputs, or None.
         info: The method, its settings, the seed and the training curve.
@@ -61,7 +64,11 @@ class Encoder(nn.Module):
         super().__init__()
         self.architecture, self.info = architecture, dict(info or {})
         a, self.make_network = architecture, make_network
-        self.inputs = Inputs(parts, a.largest_side, a.centred, a.flat or a.network in HEADLESS)
+        self.inputs = (
+            PointInputs(parts, a.largest_side, a.frames)
+            if a.frames
+            else Inputs(parts, a.largest_side, a.centred, a.flat or a.network in HEADLESS)
+        )
         self._network_seed, shapes = generator.initial_seed(), self.inputs.shapes
         self.network = Network(a, shapes, generator, make_network)
         self.decoder = new_decoder(a, shapes, generator) if a.variational or a.decodes else None
@@ -84,7 +91,12 @@ class Encoder(nn.Module):
     def n_latents(self) -> int:
         """The number of latent dimensions."""
         a = self.architecture
-        return self.inputs.size if a.network == "identity" else a.latents
+        return self.inputs.size if a.network == "identity" else a.latents + a.linear
+
+    def add_linear_latents(self, weight: Tensor) -> None:
+        """Append latents that are the input of the vectors' trunk times `weight`."""
+        self.architecture = replace(self.architecture, linear=weight.shape[1])
+        self.network.linear = weight
 
     def forward(self, observations: Any) -> Tensor:
         columns = observations if isinstance(observations, Mapping) else {"": observations}
@@ -118,7 +130,8 @@ class Encoder(nn.Module):
             latents: An array of shape (n, n_latents).
 
         Returns:
-            Images as (n, planes, height, width), with bytes scaled to [0, 1]; else flat vectors.
+            Images as (n, planes, height, width), with bytes scaled to [0, 1]. Anything else as
+            flat vectors, with a Dict's keys in sorted order.
         """
         if self.decoder is None:
             raise InputError(
@@ -216,9 +229,9 @@ def load_encoder(
         encoder = from_description(description, path, network, weights)
         saved = description.get("fingerprint")
         if saved and not np.allclose(_fingerprint(encoder), saved, 0.01, 1e-3, equal_nan=True):
-            notice(
+            raise InputError(
                 f"The weights in {path} fit this network, but it gives other latents than the one "
-                "that was saved. Give the function that it was trained with."
+                "that was saved. Give the function that it was trained with as network=."
             )
     except InputError:
         raise

@@ -71,13 +71,13 @@ class Preprocessor(nn.Module):
 
     def _read(self, part: Part, column: Tensor) -> Tensor:
         if part.categories:
-            entries = zip(column.reshape(len(column), -1).long().T, part.entries, strict=True)
+            entries = zip(column.reshape(column.shape[0], -1).long().T, part.entries, strict=True)
             codes = [F.one_hot(values - start, stop - start) for values, (start, stop) in entries]
             return torch.cat(codes, 1).float()
         if not part.layout:
-            return column.reshape(len(column), -1).float()
+            return column.reshape(column.shape[0], -1).float()
         planes = column.movedim([1 + part.layout.index(axis) for axis in "HW"], [-2, -1])
-        planes = planes.reshape(len(column), -1, *planes.shape[-2:]).float()
+        planes = planes.reshape(column.shape[0], -1, *planes.shape[-2:]).float()
         if (factors := self._shrink(part)) != (1, 1):
             planes = F.avg_pool2d(planes, factors, ceil_mode=True)
         return planes / part.divisor
@@ -118,17 +118,22 @@ class Preprocessor(nn.Module):
 class Inputs(nn.ModuleDict):
     """A preprocessor for each trunk: one for each image key, and one for all other keys.
 
-    With `flat`, or where that makes only one, it is called `OBSERVATION` and reads every key.
+    With `flat` there is one, which reads every key. A lone one is `OBSERVATION`, unless `named`.
     """
 
     def __init__(
-        self, parts: Sequence[Part], largest_side: int, centred: bool = False, flat: bool = False
+        self,
+        parts: Sequence[Part],
+        largest_side: int,
+        centred: bool = False,
+        flat: bool = False,
+        named: bool = False,
     ) -> None:
         groups: dict[str, list[Part]] = {}
         for part in parts:
             name = "image:" + part.key.replace("%", "%25").replace(".", "%2E")  # torch bans dots
             groups.setdefault(name if part.layout else VECTORS, []).append(part)
-        if flat or len(groups) == 1:
+        if flat or (len(groups) == 1 and not named):
             groups = {OBSERVATION: list(parts)}
         made = {name: Preprocessor(own, largest_side, centred) for name, own in groups.items()}
         super().__init__(made)

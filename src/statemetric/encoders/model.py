@@ -7,7 +7,7 @@ from typing import Any, cast
 import torch
 from torch import Tensor, nn
 
-from statemetric.encoders.inputs import OBSERVATION, Tensors, by_trunk
+from statemetric.encoders.inputs import OBSERVATION, VECTORS, Tensors, by_trunk
 from statemetric.encoders.migration import rename_layers
 from statemetric.encoders.networks import (
     HEADLESS,
@@ -66,6 +66,10 @@ class Network(nn.Module):
             self.trunks = nn.ModuleDict({OBSERVATION: trunk})
         width = sum(trunk.width for trunk in self.named_trunks().values())
         self.head = initialised(lambda: Head(a, width), generator)
+        self.linear: Tensor | None
+        self._vectors = VECTORS if VECTORS in shapes else OBSERVATION
+        linear = torch.zeros(*shapes[self._vectors], a.linear) if a.linear else None
+        self.register_buffer("linear", linear)
 
     def named_trunks(self) -> dict[str, Trunk]:
         return cast(dict[str, Trunk], dict(self.trunks))
@@ -86,7 +90,10 @@ class Network(nn.Module):
         return self.head.projection(self.embed(inputs))
 
     def forward(self, inputs: Tensors, feature_maps: Mapping[str, Tensor] | None = None) -> Tensor:
-        return self.head(self.embed(inputs, feature_maps))
+        outputs = self.head(self.embed(inputs, feature_maps))
+        if self.linear is None:
+            return outputs
+        return torch.cat([outputs, by_trunk(inputs)[self._vectors] @ self.linear], 1)
 
     def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
         rename_layers(state, prefix, self)

@@ -1,11 +1,13 @@
 """What networks are built from and run under: an architecture, MLPs, seeds and devices."""
 
+import random
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -16,7 +18,8 @@ Shape = tuple[int, ...]
 Module = TypeVar("Module", bound=nn.Module)
 MakeNetwork = Callable[[Shape, int], nn.Module]  # from one input's shape and the output size
 CUSTOM = "custom"
-HEADLESS = ("layer", "identity", CUSTOM)  # one trunk reads every key, and gives the outputs itself
+# One trunk reads every key, and gives the outputs itself.
+HEADLESS = ("layer", "linear", "identity", CUSTOM)
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,8 @@ class Architecture:
     centred: bool = False  # the mean frame is subtracted from images
     decodes: bool = False  # it has a decoder, though it is not variational
     flat: bool = False  # one trunk reads all keys of a Dict, as one vector
+    frames: tuple[int, ...] = ()  # of each image's stack, if the network is "points"
+    linear: int = 0  # more latents, that are a linear map of the vectors' trunk's input
 
     @property
     def outputs(self) -> int:
@@ -81,16 +86,20 @@ def check_network(network: nn.Module, inputs: Tensor, outputs: int) -> None:
 
 
 @contextmanager
-def seeded(seed: int, device: torch.device | None = None) -> Iterator[None]:
-    """For users' code, which draws from torch's global generators. They are put back after."""
-    gpus = [device.index or 0] if device and device.type == "cuda" else []
-    with torch.random.fork_rng(gpus):
-        for generator in (
-            torch.default_generator,
-            *(torch.cuda.default_generators[g] for g in gpus),
-        ):
-            generator.manual_seed(seed % 2**63)
-        yield
+def seeded(seed: int) -> Iterator[None]:
+    """Seeds Python's, NumPy's and torch's global generators for users' code, and restores them."""
+    python, numpy = random.getstate(), np.random.get_state()  # noqa: NPY002
+    in_use = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+    try:
+        with torch.random.fork_rng(in_use):
+            random.seed(int(seed))
+            np.random.seed(seed % 2**32)  # noqa: NPY002
+            for generator in (torch.default_generator, *torch.cuda.default_generators):
+                generator.manual_seed(seed % 2**63)
+            yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)  # noqa: NPY002
 
 
 @contextmanager

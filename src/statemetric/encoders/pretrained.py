@@ -140,7 +140,7 @@ class Pretrained:
     @contextlib.contextmanager
     def _running(self) -> Iterator[None]:
         try:
-            with torch.no_grad(), seeded(0, self._device):
+            with torch.no_grad(), seeded(0):
                 yield
         except (KeyError, RuntimeError, TypeError, ValueError) as error:
             raise InputError(

@@ -52,7 +52,14 @@ def quick_encode(encoder: Encoder) -> Callable[[NDArray[Any]], Floats]:
     layers = [x for module in (*encoder.trunks.values(), encoder.head) for x in _layers(module)]
     calls = [_in_numpy(layer) for layer in layers if not isinstance(layer, Patches)]
     shrunk = encoder.inputs.size != math.prod(part.shape)
-    if others or part.key or part.categories or shrunk or None in calls:
+    if (
+        others
+        or part.key
+        or part.categories
+        or shrunk
+        or None in calls
+        or encoder.architecture.frames
+    ):
         return torch.inference_mode()(lambda batch: encoder(to_tensors(batch)).numpy())
     divisor, scaling = np.float32(part.divisor if part.layout else 1), encoder.inputs[OBSERVATION]
     mean, deviation = (divisor * scaling.get_buffer(name).numpy() for name in ("mean", "deviation"))
@@ -60,12 +67,15 @@ def quick_encode(encoder: Encoder) -> Callable[[NDArray[Any]], Floats]:
     if part.layout and mean.ndim:  # from planes to the order in which pixels are stored
         mean = mean.ravel()[np.argsort(_pixel_index(part, nn.Flatten()), axis=None)]
 
+    linear = None if encoder.network.linear is None else encoder.network.linear.numpy()
+
     def encode(batch: NDArray[Any]) -> Floats:
         x = (batch.reshape(len(batch), -1).astype(np.float32, copy=False) - mean) / deviation
         if index is not None:
             x = np.concatenate([x, np.zeros((len(x), 1), np.float32)], 1).take(index, 1)
+        inputs = x
         for call in filter(None, calls):
             x = call(x)
-        return x[:, :k]
+        return x[:, :k] if linear is None else np.concatenate([x, inputs @ linear], 1)
 
     return encode

@@ -58,9 +58,30 @@ class LayerTrunk(Trunk):
         super().__init__(a.latents, flatten=nn.Flatten(), linear=linear, relu=nn.ReLU())
 
 
+class LinearTrunk(Trunk):
+    def __init__(self, a: Architecture, shape: Shape) -> None:
+        linear = nn.Linear(math.prod(shape), a.latents)
+        super().__init__(a.latents, flatten=nn.Flatten(), linear=linear)
+
+
 class MLPTrunk(Trunk):
     def __init__(self, a: Architecture, shape: Shape) -> None:
         super().__init__(a.width, dense=_dense(math.prod(shape), a.width, a.width))
+
+
+class ConvTrunk(Trunk):
+    """Convolutions of stride 2: two, or as many as bring the image down to 8x8."""
+
+    channels = CHANNELS
+
+    def __init__(self, a: Architecture, shape: Shape) -> None:
+        depth = max(2, math.ceil(math.log2(max(shape[1:]) / 8)))
+        layers = [nn.Conv2d(shape[0], CHANNELS // 2, 4, 2, padding=1)]
+        sizes = pairwise((CHANNELS // 2, *[CHANNELS] * (depth - 1)))
+        layers += [nn.Conv2d(i, o, 3, 2, padding=1) for i, o in sizes]
+        cells = math.prod(math.ceil(side // 2 / 2 ** (depth - 1)) for side in shape[1:])
+        feature_map = nn.Sequential(*with_relus(layers), nn.ReLU())
+        super().__init__(a.width, feature_map=feature_map, dense=_dense(cells * CHANNELS, a.width))
 
 
 class PaperTrunk(Trunk):
@@ -131,9 +152,12 @@ class UserTrunk(Trunk):
 # By the `network` setting: the trunk for an image, and the trunk for vectors.
 TRUNKS: dict[str, tuple[Any, Any]] = {
     "small": (PatchTrunk, MLPTrunk),
+    "conv": (ConvTrunk, MLPTrunk),
+    "points": (ConvTrunk, MLPTrunk),  # behind `PointInputs`
     "mlp": (MLPTrunk, MLPTrunk),
     "paper": (PaperTrunk, MLPTrunk),
     "layer": (LayerTrunk, LayerTrunk),
+    "linear": (LinearTrunk, LinearTrunk),
     "identity": (IdentityTrunk, IdentityTrunk),
 }
 

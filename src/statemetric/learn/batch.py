@@ -21,7 +21,7 @@ class Batch:
         targets: The same without augmentation, as a decoder should reconstruct them.
         index: (members, size). Each member's position in `inputs`.
         offsets: (members, size). The number of steps from the first member.
-        valid: (members, size). False for padding, such as members past the episode's end.
+        valid: (members, size). False where the sampler masked a member as padding.
         actions: (members, size, action_size). One-hot if they are discrete.
         rewards: (members, size). Divided by the buffer's largest absolute reward.
         ends: (members, size). Whether the transition terminated the episode.

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -12,15 +13,25 @@ from numpy.typing import NDArray
 
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import chunks, take
+from statemetric.buffers.rows import Selected
 from statemetric.buffers.steps import Steps
-from statemetric.encoders.inputs import Columns, Inputs, by_trunk, map_tensors, to_tensors
+from statemetric.encoders.inputs import (
+    OBSERVATION,
+    Columns,
+    Inputs,
+    Tensors,
+    by_trunk,
+    map_tensors,
+    to_tensors,
+)
 from statemetric.encoders.networks import seeded
+from statemetric.encoders.points import PointInputs
 from statemetric.errors import InputError
 from statemetric.learn.batch import Batch
-from statemetric.learn.method import Augment, Method, Rows
+from statemetric.learn.method import Augment, Method, Rows, has_user_code
 
 Distances = Callable[[Rows, Rows], NDArray[np.float64]]  # between rows, at most about 1
-MOST_SHRUNK_BYTES = 512 << 20
+MOST_CACHED_BYTES = 512 << 20
 
 
 class Batches:
@@ -41,33 +52,40 @@ class Batches:
     ) -> None:
         self._buffer, self._method, self._inputs, self._steps = buffer, method, inputs, steps
         self._distances, self._seed, self._preprocess = distances, seed, preprocess
-        self._device = inputs.device
+        self._device, self._distinct = inputs.device, np.unique(buffer.first_alike)
         self._augment = method.augmentation(buffer)
         self._sample, self._fetch = method.sampler(buffer), _fetcher(buffer, self._device)
 
     @cached_property
-    def _shrunk(self) -> torch.Tensor | None:
-        """Shrinking images takes longer than training on them, so it is done once if they fit."""
-        rows, size = self._buffer.observations, self._inputs.size
+    def _cached(self) -> Tensors | None:
+        """Preprocessing images can take longer than training on them; then it is done once."""
+        rows, inputs = self._buffer.observations, self._inputs
         draws = self._method.steps * (self._method.batch or 0)
-        worth_it = self._inputs.is_image and size < math.prod(rows.shape[1:]) and draws > len(rows)
-        if self._preprocess or not worth_it or 4 * size * len(rows) > MOST_SHRUNK_BYTES:
+        shrinks = inputs.is_image and inputs.size < math.prod(rows.shape[1:]) and draws > len(rows)
+        fits = not self._preprocess and 4 * inputs.size * len(rows) <= MOST_CACHED_BYTES
+        if not (isinstance(inputs, PointInputs) or (shrinks and fits)):
             return None
-        [shape] = self._inputs.shapes.values()
-        shrunk = torch.empty(len(rows), *shape, device=self._device)
-        for part in chunks(rows):
-            shrunk[part] = self._inputs(to_tensors(take(rows, part), self._device))
-        return shrunk
+        rows = Selected(rows, self._distinct)
+        cached = {
+            name: torch.empty(len(rows), *shape, device=self._device)
+            for name, shape in inputs.shapes.items()
+        }
+        for part in chunks(rows, 2 << 20):
+            for name, tensor in by_trunk(inputs(inputs.checked(take(rows, part)))).items():
+                cached[name][part] = tensor
+        return cached.get(OBSERVATION, cached)
 
     def __getitem__(self, update: int) -> Batch:
         rng = np.random.default_rng([self._seed, update])
-        sampled = np.atleast_2d(self._sample(rng, self._method.batch or 0))
+        with seeded(update + (self._seed << 32)) if has_user_code(self._method) else nullcontext():
+            sampled = np.atleast_2d(self._sample(rng, size := self._method.batch or 0))
         rows = np.ma.getdata(sampled)
         whole = rows.ndim == 2 and rows.size and rows.dtype.kind in "iu"
+        whole = whole and not rows.shape[0] == size != rows.shape[1]  # transposed
         if not whole or rows.min() < 0 or rows.max() >= len(self._buffer):
             raise InputError(
                 f"The sampler of {self._method.name} gave {rows!r:.80}. It must give whole numbers "
-                f"from 0 to {len(self._buffer) - 1}, in an array of shape (members, size)."
+                f"from 0 to {len(self._buffer) - 1}, in an array of shape (members, {size})."
             )
         progress = min(1.0, update / max(self._method.steps, 1))
         batch = self.of(sampled.astype(np.int64), progress, int(rng.integers(2**63)))
@@ -76,11 +94,12 @@ class Batches:
     def of(self, rows: Rows, progress: float = 1.0, seed: int = 0) -> Batch:
         rows, valid = np.ma.getdata(rows), ~np.ma.getmaskarray(rows)
         distinct, index = np.unique(self._buffer.first_alike[rows], return_inverse=True)
-        if self._shrunk is None:
+        if self._cached is None:
             inputs = targets = self._inputs(columns := self._fetch(distinct))
             inputs = self._preprocess(columns) if self._preprocess else inputs
         else:
-            inputs = targets = self._shrunk[torch.from_numpy(distinct)]
+            places = torch.from_numpy(np.searchsorted(self._distinct, distinct))
+            inputs = targets = map_tensors(lambda x: x[places], self._cached)
         nothing = np.empty(0, np.float32)
         arrays: dict[str, NDArray[Any]] = dict.fromkeys(
             ("actions", "rewards", "ends", "absorbing", "distances"), nothing
@@ -106,7 +125,7 @@ class Batches:
 def _augmented(batch: Batch, augment: Augment) -> Batch:
     """Each member gets a copy of its own, so that equal observations are altered independently."""
     inputs, index = map_tensors(batch.spread, batch.inputs), batch.index
-    with seeded(batch.generator.initial_seed() + 2, index.device):
+    with seeded(batch.generator.initial_seed() + 2):
         altered = augment(inputs, batch.generator)
     wanted, found = (
         {name: getattr(tensor, "shape", None) for name, tensor in by_trunk(x).items()}

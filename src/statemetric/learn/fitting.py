@@ -1,5 +1,6 @@
 """A method on a buffer: build its encoder, its batches and its trainer, and run them."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,9 +15,11 @@ from statemetric.buffers.steps import Steps, steps_of
 from statemetric.encoders.encoder import Encoder
 from statemetric.encoders.inputs import OBSERVATION, Inputs, to_tensors
 from statemetric.encoders.networks import check_network, seeded
+from statemetric.encoders.points import PointInputs
 from statemetric.errors import InputError
 from statemetric.learn.batches import Batches, Distances
 from statemetric.learn.checkpoints import Checkpoint
+from statemetric.learn.dictionary import fit_points, frames_in
 from statemetric.learn.method import Method, recorded
 from statemetric.learn.objective import Objective, Setup
 from statemetric.learn.trainer import Diverged, Trainer
@@ -59,6 +62,8 @@ class Fitting:
             if before is not None:
                 checkpoint.save(phase, before)
             report(trainer.step / until)
+        if not all(weight.isfinite().all() for weight in self.encoder.parameters()):
+            raise Diverged(f"The last gradient was not finite. {self._advice(checkpoint)}")
 
     def _advice(self, checkpoint: Checkpoint) -> str:
         cause = f"The weights diverged; try a rate below {self.trainer.optimisation.rate:g}."
@@ -86,12 +91,15 @@ def new_encoder(
 ) -> Encoder:
     make = method.network if callable(method.network) else None
     parts = describe(buffer.observations, buffer.categories, method.layout)
-    encoder = Encoder(
-        parts, replace(method.architecture(), flat=flat), generator, make_network=make
-    )
+    images = [part for part in parts if part.layout and method.network == "points"]
+    frames = tuple(frames_in(buffer, part) for part in images)
+    architecture = replace(method.architecture(), flat=flat, frames=frames)
+    encoder = Encoder(parts, architecture, generator, make_network=make)
     columns = encoder.inputs.checked(usual_sample(buffer, encoder.inputs))
     if method.standardise:
         encoder.inputs.standardise(columns)
+    if isinstance(encoder.inputs, PointInputs):
+        fit_points(encoder.inputs, buffer, generator)
     if method.standardise == "whiten" and make is None:
         whiten(encoder.network, encoder.inputs(columns))
     if make is not None:
@@ -133,7 +141,8 @@ def fitting_of(
     method, generator = method.resolved(buffer), torch.Generator().manual_seed(seed % 2**63)
     steps, encoder = steps_for(buffer, method), new_encoder(buffer, method, generator, flat)
     # At least this: three members' inputs or hidden layers, and all pairs where a loss takes them.
-    size, widest = method.batch or 0, max(encoder.inputs.size, method.width)
+    size = method.batch or 0
+    widest = max(sum(map(math.prod, encoder.inputs.shapes.values())), method.width)
     needed = 12 * size * max(widest, method.latents, size if steps else 0)
     check_memory(needed, f"A batch of {size:,}", "Use a smaller batch.")
     encoder.to(device)
@@ -144,8 +153,8 @@ def fitting_of(
 
 
 def finished(encoder: Encoder, method: Method, seed: int, curve: list[dict[str, float]]) -> Encoder:
-    settings = recorded(method)
-    encoder.info = {"method": method.name, "seed": seed, "settings": settings, "curve": curve}
+    facts = {"method": method.name, "seed": seed, "settings": recorded(method), "curve": curve}
+    encoder.info = facts | encoder.info
     if not callable(method.network):
         fold_whitening(encoder.network)
         # The layout that a loaded encoder has, so that the two give the very same numbers.

@@ -3,6 +3,7 @@
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import Field, dataclass, field, fields, replace
+from functools import partial
 from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
@@ -16,6 +17,7 @@ from statemetric.encoders.inputs import Tensors
 from statemetric.encoders.networks import CUSTOM, HEADLESS, Architecture, MakeNetwork
 from statemetric.encoders.trunks import TRUNKS
 from statemetric.errors import InputError, check_call, check_choice, check_count, check_number
+from statemetric.learn.augmentation import random_shifts
 from statemetric.learn.batch import Batch
 from statemetric.learn.objective import Objective, Setup, Terms
 from statemetric.learn.trainer import Optimisation
@@ -50,11 +52,13 @@ class Method:
         anneal: Whether the learning rate falls to 0 over the second half of the run (True).
         weight_decay: AdamW's weight decay (1).
         latents: The number of latent dimensions (9).
-        network: "small", "mlp", "paper", or a function `make(input_shape, outputs)`.
+        network: "small", "conv", "points", "mlp", "paper", or a function
+            `make(input_shape, outputs)`.
         width: The width of hidden layers.
         largest_side: Larger images are shrunk by a whole factor to at most this many pixels.
         standardise: Whether inputs are scaled by the buffer's mean and deviation (True). "whiten"
             also decorrelates vectors, and subtracts the mean frame from images.
+        shift: Each sampled image is shifted at random by up to this many pixels.
         layout: An image's axes, such as "CHW", or "flat". None infers them.
         name: A class attribute, as are the next three: its name in `compare`.
         target: The reference distance that it is trained to match, if any.
@@ -72,6 +76,7 @@ class Method:
     width: int = 128
     largest_side: int = 96
     standardise: bool | str = unless_set(True)
+    shift: int = 0
     layout: str | None = None
 
     name: ClassVar[str] = "Method"
@@ -96,6 +101,7 @@ class Method:
     def _check(self) -> None:
         """Validate the settings, none of which is open."""
         check_count("steps", self.steps, 0)
+        check_count("shift", self.shift, 0)
         check_count("largest_side", self.largest_side)
         for name, most in (("latents", MOST_UNITS), ("width", MOST_UNITS), ("batch", MOST_BATCH)):
             if name != "batch" or self.batch is not None:
@@ -117,6 +123,8 @@ class Method:
             check_choice("network", self.network, self.networks)
         if not self.heads_use_width and self.architecture().network in ("paper", *HEADLESS):
             self._refuse("with this network", "width")
+        if self.network == "points" and (self.variational or self.architecture().decodes):
+            raise InputError('The network "points" has no decoder. Use "conv" or "small".')
         if not isinstance(self.layout, str | None):
             raise InputError(f'layout must be text such as "CHW", not {self.layout!r}.')
         if isinstance(self.needs, str):
@@ -150,16 +158,17 @@ class Method:
         return (sampling.consecutive_pairs if in_time else sampling.single_rows)(buffer)
 
     def augmentation(self, buffer: Buffer) -> Augment | None:
-        """Choose how each sampled observation is altered. By default it is not.
+        """Choose how each sampled observation is altered. By default only by `shift`.
 
         Args:
             buffer: The training data.
 
         Returns:
             None, or a function `(inputs, generator)` that gives new inputs of the same shape,
-            (members, size, …). Equal observations are separate there, and are not merged after.
+            (members, size, …): a tensor, or a dict by trunk name if the encoder has several
+            trunks. Equal observations are separate there, and are not merged after.
         """
-        return None
+        return partial(random_shifts, self.shift) if self.shift else None
 
     def loss(self, latents: Tensor, batch: Batch) -> Terms:
         """Compute the loss of one batch.

@@ -45,8 +45,8 @@ class Trainer:
 
     @torch.enable_grad()
     def update(self, batch: Batch) -> Terms:
-        # A user's dropout or noise draws from torch's global generator.
-        with seeded(batch.generator.initial_seed() + 1, batch.index.device):
+        # A user's dropout or noise draws from the global generators.
+        with seeded(batch.generator.initial_seed() + 1):
             terms = self._checked(self._terms(batch))
         loss = torch.stack(list(terms.values())).sum()
         if not loss.isfinite():

@@ -110,7 +110,7 @@ class Controllable(Method):
         check_number("gamma", self.gamma, below=1)
         if self.spacing == "none":
             self._refuse('with spacing="none"', "features")
-            if not self.decoder and self.network not in ("small", "mlp"):
+            if not self.decoder and self.network not in ("small", "conv", "points", "mlp"):
                 self._refuse("with this network", "width")
         if not (self.bottleneck or self.action_weight or self.motion_weight or self.value_weight):
             raise InputError(f"{self.name} has nothing to learn by. Give some weight above 0.")
@@ -146,13 +146,10 @@ class Controllable(Method):
             if (actions % 1).any() and self.features is None:
                 fitted = with_defaults(fitted, {"spacing": "none"})
         if buffer.rewards is None and self.value_weight != 0:
-            notice(f"The buffer has no rewards, so {self.name} may drop a goal that moves.")
+            notice(f"The buffer has no rewards, so {self.name} gives goals no weight.")
             fitted = replace(fitted, value_weight=0.0)
         if buffer.actions is None and "actions" in self.needs:
-            notice(
-                f"The buffer has no actions, so {self.name} keeps whatever moves predictably, "
-                "and may keep distractors."
-            )
+            notice(f"The buffer has no actions, so {self.name} weights whatever moves predictably.")
             fitted = replace(fitted, action_weight=0.0, keep="predictable")
         return completed(fitted)
 
@@ -166,13 +163,14 @@ class Controllable(Method):
 class _Objective(Objective):
     def __init__(self, setup: Setup, method: Controllable) -> None:
         super().__init__(setup)
-        self.method, k = method, method.bottleneck or method.latents
+        self.method, k = method, method.bottleneck or self.encoder.n_latents
         weights = Weights(method.action_weight, method.motion_weight, method.value_weight)
         self.heads = Heads(setup, k, weights, method.gamma, method.keep == "controllable")
         if method.spacing == "time":
             self.embedding = head(setup, k, *EMBEDDING)
         if method.bottleneck and method.value_weight:
-            self.values = head(setup, method.latents, setup.action_size if setup.discrete else 1)
+            outputs = setup.action_size if setup.discrete else 1
+            self.values = head(setup, self.encoder.n_latents, outputs)
 
     def forward(self, batch: Batch) -> Terms:
         if self.method.spacing == "none":

@@ -20,14 +20,16 @@ from statemetric.methods.dqn_bisim import DQNBisim
 from statemetric.methods.learned_bisim import LearnedBisim
 from statemetric.methods.mico import MICo
 from statemetric.methods.mrq import MRQ
+from statemetric.methods.pca import PCA
+from statemetric.methods.salient import Salient
 from statemetric.methods.self_predictive import SelfPredictive
 from statemetric.methods.simsr import SimSR
 from statemetric.methods.st_dim import STDIM
 from statemetric.methods.untrained import Random, Raw
 
 _USUAL = (
-    *(Raw, Random, BetaVAE, AdaGVAE, BetaTVAE, AdaTVAE, DQN, DQNBisim),
-    *(MICo, DBC, SelfPredictive, LearnedBisim, BisimTriplet, Controllable),
+    *(Raw, Random, PCA, BetaVAE, AdaGVAE, BetaTVAE, AdaTVAE, DQN, DQNBisim),
+    *(MICo, DBC, SelfPredictive, LearnedBisim, BisimTriplet, Controllable, Salient),
 )
 METHODS: dict[str, type[Method]] = {
     kind.name: kind for kind in (*_USUAL, ACRO, ACDF, SimSR, MRQ, STDIM)
@@ -39,10 +41,12 @@ OUR_NAMES = {"learning_rate": "rate", "lr": "rate", "batch_size": "batch", "late
 def _unknown_setting(base: Method, key: str) -> InputError:
     own, hint = setting_names(base), ""
     if OUR_NAMES.get(key) in own:
-        hint = f" It is called {OUR_NAMES[key]} here."
+        hint = f" Use {OUR_NAMES[key]}."
     elif owners := [name for name, kind in METHODS.items() if key in setting_names(kind)]:
         hint = f" That is a setting of {', '.join(owners)}."
-    return InputError(f"{base.name} has no setting {key!r}.{hint} Its own are: {', '.join(own)}.")
+    return InputError(
+        f"{base.name} has no setting {key!r}.{hint} Its settings are: {', '.join(own)}."
+    )
 
 
 def method(name: str | Method, /, **settings: Any) -> Method:
@@ -76,6 +80,6 @@ def with_settings(names: Sequence[str], settings: Mapping[str, Any]) -> dict[str
         if not dot:
             raise InputError(f"Say whose setting {key} is, as in beta-tvae.{key}={value}.")
         if (name := name.replace("_", "-")) not in names:
-            raise InputError(f"{name} has a setting, but is not among {', '.join(names)}.")
+            raise InputError(f"{key} is for {name}, which is not run. Add it to --methods.")
         own.setdefault(name, {})[setting] = value
     return {name: method(name, **own[name]) if name in own else name for name in names}

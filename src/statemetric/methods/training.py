@@ -8,6 +8,7 @@ import torch
 from numpy.typing import NDArray
 
 from statemetric import progress
+from statemetric.buffers.blocks import selected, thinned
 from statemetric.buffers.buffer import Buffer, Selected, check_buffer
 from statemetric.buffers.contents import contents
 from statemetric.buffers.observations import describe
@@ -24,8 +25,11 @@ from statemetric.learn.checkpoints import NETWORK_METRIC, Checkpoint
 from statemetric.learn.fitting import finished, fitting_of, new_encoder, usual_sample
 from statemetric.learn.method import METRIC_NEEDS, Method, Rows, completed, has_user_code, recorded
 from statemetric.methods import registry
-from statemetric.methods.beta_tvae import BetaTVAE
-from statemetric.methods.controllable import Controllable
+from statemetric.methods.dbc import DBC
+from statemetric.methods.mico import MICo
+from statemetric.methods.pca import PCA, fit_components
+from statemetric.methods.salient import Salient, add_linear_latents
+from statemetric.methods.simsr import SimSR
 from statemetric.metrics.metric import Metric
 from statemetric.scores.inputs import buffer_states, state_numbers
 from statemetric.scores.learned import LearnedMetric
@@ -33,6 +37,7 @@ from statemetric.scores.matching import notice_impossible_steps
 
 AnyMetric = Metric | LearnedMetric
 MOST_UNKNOWN = 0.2  # the share of a buffer's rows that a given table may never have seen
+MOST_CACHED_ROWS = 50_000  # whose salient points are held in memory
 USUAL_C_T = 0.9  # for a method that has no `gamma`
 
 
@@ -51,8 +56,8 @@ def train_encoder(
 
     Args:
         buffer: The training data.
-        method: A name such as "beta-tvae", or a `Method`. The default is "controllable" if the
-            buffer has actions and episodes, and "beta-tvae" otherwise.
+        method: A name such as "beta-tvae", or a `Method`. The default is "salient", or "pca"
+            for a buffer without episodes.
         seed: Seeds the initial weights and the batches.
         device: "cpu", "cuda" or "cuda:N".
         checkpoint: A file for the run's state. Repeating a killed run resumes from it, and ends
@@ -76,11 +81,24 @@ def train_encoder(
     chosen = registry.method(default_method(buffer) if method is None else method, **settings)
     _check_metric(chosen, metric)
     seed = int(seed)
+    generator = torch.Generator().manual_seed(seed % 2**63)
     if chosen.steps == 0:
         chosen = completed(chosen)
-        generator = torch.Generator().manual_seed(seed % 2**63)
-        return finished(new_encoder(buffer, chosen, generator).to(where), chosen, seed, [])
+        encoder = new_encoder(buffer, chosen, generator).to(where)
+        if isinstance(chosen, PCA):
+            fit_components(encoder, buffer, generator)
+        return finished(encoder, chosen, seed, [])
+    parts = describe(buffer.observations, buffer.categories, chosen.layout)
+    if chosen.network == "points" and any(part.layout for part in parts):
+        buffer = thinned(buffer, MOST_CACHED_ROWS)
+    if isinstance(metric, LearnedMetric) and metric.estimator == "table":
+        buffer = _known_to(metric, buffer)
     chosen = chosen.resolved(buffer)
+    if isinstance(chosen, DBC | MICo | SimSR) and not steps_of(buffer).n_informative_rewards:
+        raise InputError(
+            f"{chosen.name} tells states apart by their rewards, and no reward in the buffer "
+            "differs from the others. Collect more steps, or use the default method."
+        )
     learns_metric = metric is None and _learns_metric(buffer, chosen)
     if learns_metric:  # meet every refusal before the long part
         fitting_of(buffer, chosen, seed, torch.device("cpu"))
@@ -102,6 +120,8 @@ def train_encoder(
         distances = None if metric is None else _row_distances(buffer, metric)
         fitting = fitting_of(buffer, chosen, seed, where, distances, kept.flat)
         fitting.advance(checkpoint=kept, report=lambda done: report(learns_metric + done))
+    if isinstance(chosen, Salient):
+        add_linear_latents(fitting, chosen, generator)
     encoder = finished(fitting.encoder, chosen, seed, fitting.trainer.curve)
     if isinstance(metric, LearnedMetric):
         encoder.info["metric"] = metric.facts()
@@ -109,8 +129,7 @@ def train_encoder(
 
 
 def default_method(buffer: Buffer) -> Method:
-    has_transitions = buffer.actions is not None and buffer.episode_starts is not None
-    return Controllable() if has_transitions else BetaTVAE()
+    return PCA() if buffer.episode_starts is None else Salient()
 
 
 def _check_metric(method: Method, metric: AnyMetric | None) -> None:
@@ -165,20 +184,7 @@ def _row_distances(buffer: Buffer, metric: AnyMetric) -> Distances:
         notice_impossible_steps(metric.mdp, buffer, states)
         largest = metric.distances.max() or 1.0
         return lambda first, second: metric.between(states[first], states[second]) / largest
-    distinct, index = np.unique(buffer.first_alike, return_inverse=True)
-    points = metric.geometry.points(Selected(buffer.observations, distinct))
-    unknown = np.isnan(metric.geometry.distance(points, points))[index]
-    # An episode's last observation is left out of a table unless it was also seen earlier.
-    share = unknown[slice(None) if buffer.episode_starts is None else buffer.steps_left > 0].mean()
-    if share > MOST_UNKNOWN:
-        raise InputError(
-            f"The metric is a table that never saw the observations of {share:.0%} of this "
-            "buffer's steps. Learn it from this buffer, or leave it out."
-        )
-    if share:
-        notice(
-            f"The metric never saw {share:.1%} of the buffer's rows; their distances count as 0."
-        )
+    points, index = _points(buffer, metric)
 
     def unscaled(first: Rows, second: Rows) -> NDArray[np.float64]:
         return np.nan_to_num(metric.geometry.distance(points[index[first]], points[index[second]]))
@@ -186,3 +192,24 @@ def _row_distances(buffer: Buffer, metric: AnyMetric) -> Distances:
     sample = np.random.default_rng(0).integers(len(buffer), size=(2, 20_000))
     scale = unscaled(*sample).max() or 1.0
     return lambda first, second: unscaled(first, second) / scale
+
+
+def _points(buffer: Buffer, metric: LearnedMetric) -> tuple[NDArray[Any], Rows]:
+    distinct, index = np.unique(buffer.first_alike, return_inverse=True)
+    return metric.geometry.points(Selected(buffer.observations, distinct)), index
+
+
+def _known_to(metric: LearnedMetric, buffer: Buffer) -> Buffer:
+    """Without the rows whose observations a table never saw, and so has no distances for."""
+    points, index = _points(buffer, metric)
+    unknown = np.isnan(metric.geometry.distance(points, points))[index]
+    # An episode's last observation is left out of a table unless it was also seen earlier.
+    unknown &= True if buffer.episode_starts is None else buffer.steps_left > 0
+    if unknown.mean() > MOST_UNKNOWN:
+        raise InputError(
+            f"The metric is a table that never saw the observations of {unknown.mean():.0%} of "
+            "this buffer's steps. Learn it from this buffer, or leave it out."
+        )
+    if unknown.any():
+        notice(f"The metric never saw {unknown.mean():.1%} of the rows; training leaves them out.")
+    return selected(buffer, ~unknown)

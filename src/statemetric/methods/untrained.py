@@ -15,6 +15,7 @@ class Random(Method):
     steps: int = field(default=0, init=False)
     batch: int | None = field(default=None, init=False)
     rate: float = field(default=1.0, init=False)
+    shift: int = field(default=0, init=False)
     anneal: bool = field(default=False, init=False)
     weight_decay: float = field(default=0.0, init=False)
 

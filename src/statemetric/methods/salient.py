@@ -1,0 +1,148 @@
+"""Our default: keep everything that moves, and weight it by what actions and returns depend on.
+
+Without rewards nothing tells a ball from a distractor. So beside the latents that `controllable`
+learns stand linear ones that hold the rest of the state. They are shrunk, not dropped: a probe
+reads them as well as ever, while distances follow the learned ones.
+"""
+
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from statemetric.buffers.blocks import held_out, selected, thinned
+from statemetric.buffers.buffer import Buffer
+from statemetric.buffers.observations import chunks, describe, take
+from statemetric.buffers.sampling import Sampler, multi_step_triples, rows_with_future
+from statemetric.encoders.encoder import Encoder
+from statemetric.encoders.inputs import OBSERVATION, VECTORS, by_trunk
+from statemetric.encoders.networks import Architecture, MakeNetwork
+from statemetric.encoders.points import FRAME_FEATURES, PointInputs
+from statemetric.errors import InputError, check_count, check_number, notice
+from statemetric.learn.fitting import Fitting
+from statemetric.learn.method import unless_set, with_defaults
+from statemetric.learn.subspaces import state_directions
+from statemetric.methods.controllable import Controllable
+
+LINEAR_SHARE = 3 / 5  # of the latents, at most
+MOST_NUMBERS = 1 << 25  # of the vectors in which linear directions are sought
+LEAST_KEPT_GAIN = 0.1  # on held-out episodes, as a share of that in training
+SAMPLED_ROWS = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Salient(Controllable):
+    """Linear features of everything that moves, shrunk beside those that `controllable` learns.
+
+    Attributes:
+        linear: How many of the latents are linear features. By default three fifths, or as many
+            as the observations offer; none with a network other than "points".
+        shrink: The spread of the linear latents, as a share of that of the learned ones.
+    """
+
+    name = "salient"
+    steps: int = unless_set(1000)
+    latents: int = unless_set(80)
+    network: str | MakeNetwork = "points"
+    decoder: bool = field(default=False, init=False)
+    linear: int | None = None
+    shrink: float = 0.2
+
+    def _check(self) -> None:
+        super()._check()
+        check_number("shrink", self.shrink, zero=False)
+        check_count("linear", self.linear or 0, 0)
+        if self.network != "points":
+            self._refuse("with this network", "shrink", *["linear"] * bool(self.linear))
+        if (self.linear or 0) >= self.latents:
+            raise InputError(f"linear must be less than latents, {self.latents}. Or use pca.")
+
+    def resolved(self, buffer: Buffer) -> Self:
+        fitted = super().resolved(buffer)
+        parts = describe(buffer.observations, buffer.categories, self.layout)
+        sizes = (FRAME_FEATURES if p.layout else p.categories or np.prod(p.shape) for p in parts)
+        offered = int(sum(sizes)) * (self.network == "points")
+        if (self.linear or 0) > offered:
+            raise InputError(f"linear is {self.linear}, but the observations offer {offered}.")
+        return with_defaults(fitted, {"linear": min(int(LINEAR_SHARE * fitted.latents), offered)})
+
+    def architecture(self) -> Architecture:
+        return replace(super().architecture(), latents=self.latents - (self.linear or 0))
+
+    def sampler(self, buffer: Buffer) -> Sampler:
+        firsts = rows_with_future(buffer, 1, "a pair")
+        kept = firsts[~held_out(buffer)[firsts]]
+        return multi_step_triples(buffer, kept if kept.size else firsts, self.horizon)
+
+
+def _gain(fitting: Fitting, method: Salient, among: NDArray[np.bool_]) -> float:
+    """How much better the heads predict those rows' own actions and rewards than other rows'."""
+    firsts = np.flatnonzero(among & (fitting.buffer.steps_left > 0))
+    sample = multi_step_triples(fitting.buffer, firsts, method.horizon)
+    batch = fitting.batches.of(sample(np.random.default_rng(0), SAMPLED_ROWS))
+    shuffled = replace(batch, actions=batch.actions.roll(1, 1), rewards=batch.rewards.roll(1, 1))
+    own, other = (fitting.trainer.objective(one) for one in (batch, shuffled))
+    return sum((other[name] - own[name]).item() for name in ("action", "value") if name in own)
+
+
+def _generalises(fitting: Fitting, method: Salient) -> bool:
+    held = held_out(fitting.buffer)
+    judged = method.action_weight or method.value_weight
+    if not judged or not (held & (fitting.buffer.steps_left > 0)).any():
+        return True
+    trained_on, unseen = _gain(fitting, method, ~held), _gain(fitting, method, held)
+    fitting.encoder.info["gain"] = {"training": trained_on, "held_out": unseen}
+    by_chance = min(held.sum(), SAMPLED_ROWS) ** -0.5
+    return unseen > max(by_chance, LEAST_KEPT_GAIN * trained_on)
+
+
+@torch.no_grad()
+def add_linear_latents(fitting: Fitting, method: Salient, generator: torch.Generator) -> None:
+    """Learned latents that found nothing, or memorised their episodes, are shrunk instead."""
+    if not method.linear:
+        return
+    encoder, share = fitting.encoder, method.shrink
+    if not _generalises(fitting, method):
+        notice(
+            "On held-out episodes the learned latents predict neither actions nor rewards, so "
+            "distances follow the linear latents. More episodes or more steps may change that."
+        )
+        share = max(share, 1 / share)
+    weight = _linear_features(encoder, fitting.buffer, method.linear, generator)
+    rows = np.unique(np.linspace(0, len(fitting.buffer) - 1, SAMPLED_ROWS).astype(np.int64))
+    inputs = fitting.batches.of(rows[None]).inputs
+    learned, linear = (
+        latents.var(0, correction=0).sum().sqrt() + 1e-6
+        for latents in (encoder.network(inputs), _vectors(inputs) @ weight)
+    )
+    encoder.add_linear_latents(weight * share * learned / linear)
+
+
+def _vectors(inputs: Tensor | dict[str, Tensor]) -> Tensor:
+    each = by_trunk(inputs)
+    return each[VECTORS if VECTORS in each else OBSERVATION]
+
+
+def _linear_features(
+    encoder: Encoder, buffer: Buffer, count: int, generator: torch.Generator
+) -> Tensor:
+    """(vector input, count): the observation's vectors and its cameras take turns at the latents.
+
+    So a few joint readings all get one, however much the cameras have to offer.
+    """
+    inputs = encoder.inputs
+    cameras = inputs.cameras.values() if isinstance(inputs, PointInputs) else ()
+    size = inputs.n_vectors if isinstance(inputs, PointInputs) else inputs.size
+    ranks = torch.cat([torch.arange(width) for width in (size, *(c.width for c in cameras))])
+    chosen = ranks.argsort(stable=True)[:count].sort()[0]
+    weight = torch.zeros(len(ranks), count, device=encoder.device)
+    weight[chosen, torch.arange(count)] = 1
+    if (own := int((chosen < size).sum())) < size:
+        some = thinned(selected(buffer, ~held_out(buffer)), max(1, MOST_NUMBERS // size))
+        read, rows = inputs[VECTORS if cameras else OBSERVATION], some.observations
+        vectors = torch.cat([read(inputs.checked(take(rows, part))) for part in chunks(rows)])
+        weight[:size, :own] = state_directions(vectors, some, own, generator)[1]
+    return weight
