@@ -17,4 +17,5 @@ MODULES = {
     "leaderboard-tuning": "buffer_only.tuning",
     "leaderboard": "buffer_only.leaderboard",
     "predictors": "buffer_only.predictors",
+    "pixels": "pixels.probes",
 }

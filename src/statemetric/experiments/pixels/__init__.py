@@ -1,0 +1,1 @@
+"""Encoders from pixels, on Atari and DeepMind Control, and behind distractors."""
