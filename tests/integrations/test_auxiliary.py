@@ -109,6 +109,8 @@ def test_categories_continuous_actions_and_images(policy, env, method):
 def test_what_cannot_run_inside_an_agent_is_named():
     with pytest.raises(sm.InputError, match="needs a metric"):
         AuxiliaryCallback("learned-bisim")
+    with pytest.raises(sm.InputError, match="Use controllable"):
+        sm.Auxiliary("salient", q_network(), gym.make("CartPole-v1"))
     with pytest.raises(sm.InputError, match="Omit latents"):
         AuxiliaryCallback("mico", latents=32)
     with pytest.raises(sm.InputError, match="DQN, PPO and A2C"):

@@ -26,6 +26,7 @@ from stable_baselines3.common.vec_env import (
 )
 
 import statemetric as sm
+from statemetric.buffers.observations import columns_of
 from statemetric.integrations.saved_agents import unpickle_agent
 from statemetric.sb3 import ScoreCallback, agent_encoder, policy_kwargs
 
@@ -330,6 +331,21 @@ def test_the_extractor_undoes_scaling_only_where_there_is_any(tmp_path, scaled, 
             tmp_path / "a",
             policy_kwargs=arguments | policy_kwargs(sm.train_encoder(buffer, "random", 1)),
         )
+
+
+@pytest.mark.filterwarnings("ignore:On held-out episodes")
+@pytest.mark.parametrize("kind", ["image", "dict"])
+def test_the_default_encoder_gives_the_same_latents_in_an_agent_and_a_wrapper(tmp_path, kind):
+    buffer = sm.collect(Slides(kind), 40, 7)
+    encoder = sm.train_encoder(buffer, "salient", steps=2)
+    expected, rows = encoder.encode(buffer.observations), columns_of(buffer.observations)
+    small(slides(kind), policy_kwargs=policy_kwargs(encoder)).learn(8).save(tmp_path / "a")
+    policy = PPO.load(tmp_path / "a").policy
+    found = policy.extract_features(policy.obs_to_tensor(rows.get("", rows))[0])
+    assert_allclose(found, expected, atol=1e-3)
+    small(slides(kind), policy_kwargs=policy_kwargs(encoder, frozen=False)).learn(8)
+    first = sm.encode_observations(Slides(kind), encoder).reset(seed=7)[0]
+    assert_array_equal(first, encoder.encode(buffer.observations[:1])[0])
 
 
 def test_an_encoder_under_a_normaliser_is_refused():

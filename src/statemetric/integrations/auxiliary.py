@@ -35,6 +35,7 @@ from statemetric.learn.trainer import Trainer
 from statemetric.limits import check_memory
 from statemetric.methods import registry
 from statemetric.methods.dqn import DQN
+from statemetric.methods.salient import Salient
 
 # The agent goes on learning, its weights are not ours to shrink, and it has values of its own.
 DEFAULTS = {"rate": 3e-4, "batch": 64, "anneal": False, "weight_decay": 0.0, "value_weight": 0.0}
@@ -48,6 +49,11 @@ def live_method(method: str | Method, settings: dict[str, Any]) -> Method:
         raise InputError(
             f"{made.name} cannot run inside an agent: it needs a metric or true factors, or has "
             "no loss. Use another, such as beta-tvae, mico or self-predictive."
+        )
+    if isinstance(made, Salient):
+        raise InputError(
+            f"{made.name} builds a network of its own, so it cannot train an agent's layer. "
+            "Use controllable, which has the same losses."
         )
     if given := changed(made).keys() & {"latents", "network"}:
         raise InputError(f"The agent's layer is the encoder. Omit {' and '.join(sorted(given))}.")

@@ -98,7 +98,7 @@ def looks_normalised(last: NDArray[Any], raw: NDArray[Any], rows: NDArray[Any]) 
     varies = np.ptp(rows, axis=0) > 0
     last, raw, rows = last[varies], raw[varies], rows[:, varies]
     moves = np.abs(np.diff(rows, axis=0))
-    longest = 4 * np.quantile(moves, 0.9, axis=0)
+    longest = 3 * np.quantile(moves, 0.9, axis=0)
     starts = rows[1:][(moves > longest).any(1)]
     starts = starts if len(starts) >= FEWEST_STARTS else rows
     is_step = (np.abs(last - raw) <= longest).all()

@@ -1,14 +1,11 @@
 """Scoring a layer of a Stable-Baselines3 agent while it learns."""
 
-import contextlib
 import copy
-import random
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import torch
 from gymnasium import spaces
 from gymnasium.wrappers import HumanRendering, RecordVideo
 from numpy.typing import NDArray
@@ -19,6 +16,7 @@ from stable_baselines3.common.monitor import Monitor
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.collecting import collect_from, labelled
 from statemetric.buffers.observations import categories_of, leaves, stack
+from statemetric.encoders.networks import seeded
 from statemetric.envs.finite import current_state, env_name, mdp_of, state_in, wrappers_of
 from statemetric.errors import InputError, check_count, notice
 from statemetric.integrations.mismatches import replayable_wrappers
@@ -35,20 +33,6 @@ from statemetric.scores.scoring import REFERENCES, score
 EVAL_STEPS = 500
 
 
-@contextlib.contextmanager
-def _forked_global_generators() -> Iterator[None]:
-    """An environment may draw from the global generators, as the agent does."""
-    pythons, numpys = random.getstate(), np.random.get_state()  # noqa: NPY002
-    try:
-        with torch.random.fork_rng([]):
-            for seed in (random.seed, np.random.seed, torch.default_generator.manual_seed):
-                seed(0)
-            yield
-    finally:
-        random.setstate(pythons)
-        np.random.set_state(numpys)  # noqa: NPY002
-
-
 def _random_steps(env: Any) -> Buffer:
     """Seeded, in a copy of the environment that writes to none of its files."""
     if env is None:
@@ -58,7 +42,7 @@ def _random_steps(env: Any) -> Buffer:
         raise InputError("it draws to a screen or a video")
     no_logs = {id(w.results_writer): None for w in layers if isinstance(w, Monitor)}
     try:
-        with _forked_global_generators():
+        with seeded(0):  # it may draw from the global generators, as the agent does
             return collect_from(copy.deepcopy(env, no_logs), EVAL_STEPS, 0)
     except Exception as error:  # objects refuse to be copied with any kind of error
         raise InputError(f"a copy of it does not run: {error!s:.80}") from error
