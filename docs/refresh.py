@@ -33,7 +33,7 @@ MEMBERS = {
     "LearnedMetric": ("distances", "save"),
     "Buffer": ("subset", "save"),
     "Encoder": ("n_latents", "encode", "decode", "save"),
-    "Method": ("sampler", "loss", "objective", "options"),
+    "Method": ("sampler", "augmentation", "loss", "objective", "options"),
     "Objective": ("latents", "update_targets"),
     "Auxiliary": ("observe", "update", "curve"),
 }

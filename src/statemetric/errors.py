@@ -70,6 +70,8 @@ def check_number(name: str, value: object, *, zero: bool = True, below: float = 
     """Require a number from 0 (left out unless `zero`) up to, but not including, `below`."""
     if isinstance(value, Real) and 0 <= float(value) < below and (zero or value != 0):
         return
+    if not isinstance(value, Real):
+        raise InputError(f"{name} must be a number, not the {type(value).__name__} {value!r:.60}.")
     limits = "at least 0" if zero else "above 0"
     limits += f" and below {below:g}" if below < math.inf else " and finite"
     raise InputError(f"{name} must be {limits}, not {value!r}.")

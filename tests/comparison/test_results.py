@@ -92,7 +92,9 @@ def test_settings_per_method_on_the_command_line_and_progress_that_names_them(cl
     assert found["settings"]["dqn settings"]["latents"] == 3
     assert found["settings"]["bisim-triplet settings"]["gamma"] == 0.5
     assert "bisim-triplet (seed 0)" in err
-    assert "which is not run" in cli.error("compare", *tiny, "--methods", "raw", "--set", "mico.rate=1")
+    assert "which is not run" in cli.error(
+        "compare", *tiny, "--methods", "raw", "--set", "mico.rate=1"
+    )
     assert "Say whose" in cli.error("compare", *tiny, "--set", "rate=1")
 
 

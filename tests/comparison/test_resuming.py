@@ -71,7 +71,7 @@ def test_trials_with_the_users_functions_are_reused_only_when_asked(tmp_path, ra
     assert values() == values(resume=True) == [10, 11]
     assert len(asked) == len(ran) == 4
     outside["bonus"] = 20
-    with pytest.warns(sm.Notice, match="4 stored trials .* --resume"):
+    with pytest.warns(sm.Notice, match=r"Stored trials \(4\) .* --resume"):
         assert values() == [20, 21]
     assert len(asked) == len(ran) == 8
 

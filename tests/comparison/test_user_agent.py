@@ -126,3 +126,11 @@ def test_the_seed_fixes_what_users_code_draws_from_the_global_generators(agent):
 
     assert (first := result()).to_dict() == result().to_dict()
     assert len(set(first.methods["fit"]["returns"])) == 2
+
+
+def test_scores_and_policies_are_not_ranked_together():
+    def agent(trial):
+        return iter([100.0 if trial.method == "raw" else lambda latent: 0] * len(trial.eval_steps))
+
+    with pytest.raises(sm.InputError, match='numbers for "raw" and policies for "random"'):
+        sm.compare("FrozenLake-v1", ["raw", "random"], agent=agent, seeds=1, steps=100, workers=1)

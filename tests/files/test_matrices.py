@@ -12,6 +12,8 @@ from statemetric.files.tables import read_columns
 VALUES = np.array([[0.5, -1.25], [2.0, 0.125], [1.5, 3.0]])
 TABLES = [
     "x,y\n,cm\n0.5,-1.25\n2,0.125\n1.5,3",
+    "No.,x,y\n1,0.5,-1.25\n2,2,0.125\n3,1.5,3",
+    "x,y,step\n0.5,-1.25,0\n2,0.125,1\n1.5,3,2",
     "x,y,note\n0.5,-1.25,ok\n2,0.125,ok\n1.5,3,new",
     "0.5,-1.25\n2,0.125\n1.5,3",
     "state,x,y\na,0.5,-1.25\nb,2,0.125\nc,1.5,3\nTotal,4,1.875",

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from statemetric.agents.seeding import seeded_globals
 from statemetric.agents.task import Env, Task
+from statemetric.encoders.networks import seeded
 from statemetric.envs.checks import check_step
 from statemetric.envs.finite import env_name
 from statemetric.mdp.model import MDP
@@ -89,7 +89,7 @@ class Baselines:
         wanted = round(RANDOM_EPISODES * min(effort, 1))
         count = max(FEWEST_RANDOM_EPISODES, min(wanted, MOST_RANDOM_STEPS // task.episode_steps))
         policies = [lambda _: env.action_space.sample()] * count
-        with seeded_globals(seed):
+        with seeded(seed):
             returns = episode_returns([env], list, policies, [EVAL_SEED + seed])
         mean, *interval = mean_interval(returns)
         return Baselines(mean, interval)

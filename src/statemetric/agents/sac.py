@@ -11,8 +11,8 @@ import torch
 
 from statemetric.agents.batched import OffPolicyAgent, RunBatch
 from statemetric.agents.evaluation import Policy
-from statemetric.agents.seeding import seeded_globals
 from statemetric.agents.task import Env
+from statemetric.encoders.networks import seeded
 from statemetric.envs.checks import check_step
 from statemetric.envs.finite import env_name
 from statemetric.errors import import_extra
@@ -40,7 +40,7 @@ class SACAgent(OffPolicyAgent):
         for step in self.eval_steps:
             for model in models:
                 if step > model.num_timesteps:
-                    with seeded_globals(model.seed + step):
+                    with seeded(model.seed + step):
                         model.learn(step - model.num_timesteps, reset_num_timesteps=False)
             yield [_frozen(model) for model in models]
 
@@ -48,7 +48,7 @@ class SACAgent(OffPolicyAgent):
         s, transform, name = self.settings, batch.transform, env_name(env)
         space = gym.spaces.Box(-np.inf, np.inf, transform([env.reset(seed=seed)[0]]).shape[1:])
         env = gym.wrappers.TransformObservation(env, lambda obs: transform([obs])[0], space)
-        with seeded_globals(seed):
+        with seeded(seed):
             model = import_extra("stable_baselines3", "sb3").SAC(
                 "MlpPolicy",
                 gym.wrappers.TransformReward(env, lambda reward: check_step(name, None, reward)),

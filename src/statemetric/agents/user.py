@@ -12,8 +12,8 @@ import numpy as np
 from statemetric.agents.evaluation import EVAL_SEED, Policy, episode_counts, episode_returns
 from statemetric.agents.observations import Encode, ObservationTransform
 from statemetric.agents.protocol import Agent, Curves, Problem
-from statemetric.agents.seeding import seeded_globals
 from statemetric.agents.task import Env
+from statemetric.encoders.networks import seeded
 from statemetric.envs.spaces import is_discrete
 from statemetric.errors import InputError
 
@@ -111,7 +111,7 @@ class UserAgent(Agent):
     def learn(self, problem: Problem) -> Curves:
         runs = []
         for seed in [problem.seed, *self.seeds(problem.seed)[1:]]:
-            with seeded_globals(seed):
+            with seeded(seed):
                 runs.append(list(self._run(problem, AgentTrial(problem, seed, self.eval_steps))))
         points = np.array(runs)
         return Curves(points[..., 0], bool(points[..., 1].any()))
@@ -156,7 +156,7 @@ class EvaluateAgent(Agent):
     built_in, local = False, True
 
     def learn(self, problem: Problem) -> Curves:
-        with seeded_globals(problem.seed):
+        with seeded(problem.seed):
             value = self.function(problem.representation.encode, problem.seed)
         if (score := _finite(value)) is None:
             raise InputError(

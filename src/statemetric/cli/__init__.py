@@ -23,7 +23,9 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for _name in COMMANDS:
-    app.command(_name.replace("_", "-"))(import_module(f"{__name__}.{_name}").command)
+    _command = import_module(f"{__name__}.{_name}").command
+    _summary = _command.__doc__.partition("\n")[0]  # or Click cuts it short
+    app.command(_name.replace("_", "-"), short_help=_summary)(_command)
 
 
 def _version(asked: bool) -> None:

@@ -14,8 +14,8 @@ import gymnasium as gym
 import numpy as np
 
 from statemetric import sources
-from statemetric.agents.seeding import seeded_globals
 from statemetric.agents.task import Env, Pickled, Task
+from statemetric.encoders.networks import seeded
 from statemetric.envs.finite import env_name, is_harmless, is_wrapped, mdp_of, wrappers_of
 from statemetric.errors import InputError, notice
 from statemetric.identity import UNKNOWN, Pickler, digest, is_hashed_whole, stable_repr
@@ -54,7 +54,7 @@ def open_task(
     layout = env.get_wrapper_attr("layout_seed") if env.has_wrapper_attr("layout_seed") else None
     prototype = _prototype(env, is_instance)
     mdp_digest = None if mdp is None else digest((*mdp.outcomes, mdp.start, mdp.observations))
-    with seeded_globals(0):
+    with seeded(0):
         recorded, state = _identity(prototype, mdp is not None)
     # An instance that we step is changed by that, so its attributes do not say which task it is.
     digests = {"tabular MDP": mdp_digest, "configuration": None if prototype is env else recorded}

@@ -8,7 +8,6 @@ from typing import Any
 
 from statemetric import sources
 from statemetric.agents.protocol import Agent, geometric_steps
-from statemetric.agents.seeding import seeded_globals
 from statemetric.agents.user import AgentFunction, Evaluate, EvaluateAgent, UserAgent
 from statemetric.buffers.contents import contents
 from statemetric.comparison import tuning
@@ -29,7 +28,7 @@ from statemetric.comparison.plan import DEFAULT_STEPS, Plan, make_plan
 from statemetric.comparison.result import Comparison, concluded
 from statemetric.comparison.store import Store
 from statemetric.comparison.trial import run_trials
-from statemetric.encoders.networks import pick_device
+from statemetric.encoders.networks import pick_device, seeded
 from statemetric.errors import InputError, check_call, check_count, check_number, check_unused
 from statemetric.files.atomic import PathLike
 from statemetric.identity import digest, stable_repr
@@ -125,14 +124,15 @@ def compare(
         f"agent_steps has no effect {why}": agent_steps and not (trains_agents or acts),
         "format has no effect without a buffer": format and buffer is None,
         "exploring_starts has no effect on a given buffer": exploring_starts and buffer is not None,
-        "resume and force have no effect without out": (resume or force) and out is None,
+        "resume has no effect without out": resume and out is None,
+        "force has no effect without out": force and out is None,
     }
     if cause := next(filter(unused.get, unused), None):
         raise InputError(f"{cause}. Leave it out.")
     if env is None:
         check_unused("a buffer without an environment", env_args=env_args or None, **options)
 
-    with seeded_globals(seed):
+    with seeded(seed):
         task = None if env is None else open_task(env, env_args, seed, **options)
     if task is not None and own_agent is None:
         tuning.check_actions(task)
@@ -142,7 +142,7 @@ def compare(
         "env_args": {key: stable_repr(value) for key, value in (env_args or {}).items()},
         **({"episode_steps": task.episode_steps} if task else {}),
     }
-    with ExitStack() as stack, seeded_globals(seed):
+    with ExitStack() as stack, seeded(seed):
         store, where = Store(), {"workers": workers, "cluster": cluster}
         if out is not None:
             trained = [name for name, m in compared.items() if not isinstance(m, Fixed | Oracle)]

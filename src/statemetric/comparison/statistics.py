@@ -9,6 +9,7 @@ import numpy as np
 from statemetric.comparison.methods import ComparedMethod
 from statemetric.comparison.ranking import Ranking
 from statemetric.comparison.trial import Trial, Trials
+from statemetric.errors import InputError
 from statemetric.scores.agreement import MEASURES
 from statemetric.scores.intervals import SeedStatistics
 from statemetric.scores.scoring import MEASURERS, REFERENCES
@@ -106,6 +107,12 @@ def ranked(
     first = next(iter(trials.values()))[0]
     if not first.curves.size:
         return list(found.values()), None
+    scoring = {t.own_scores: name for name, own in trials.items() for t in own}
+    if len(scoring) > 1:
+        raise InputError(
+            f'Your agent yielded numbers for "{scoring[True]}" and policies for '
+            f'"{scoring[False]}", which cannot be ranked together. Yield one kind throughout.'
+        )
     learning = {name: [t.curves.mean(1) for t in own] for name, own in trials.items()}
     unseen = {name: [t.unseen for t in own] for name, own in trials.items()}
     ranking = Ranking.of(learning, unseen if first.unseen.size else None)

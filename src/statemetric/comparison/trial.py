@@ -13,16 +13,16 @@ from numpy.typing import NDArray
 from statemetric import progress
 from statemetric.agents.observations import Representation
 from statemetric.agents.protocol import Agent, Problem
-from statemetric.agents.seeding import seeded_globals
 from statemetric.buffers.buffer import Buffer
 from statemetric.comparison.methods import ComparedMethod, Skipped
 from statemetric.comparison.plan import Plan
 from statemetric.comparison.store import Store, read_record, write_record
 from statemetric.encoders.encoder import Encoder, from_description
-from statemetric.encoders.networks import MakeNetwork
+from statemetric.encoders.networks import MakeNetwork, seeded
 from statemetric.errors import Notice, notice
 from statemetric.report.latents import principal_plane
 from statemetric.runs.jobs import Job, finishing
+from statemetric.scores.remarks import NO_EPISODES
 from statemetric.scores.scoring import Scored, scored
 
 MOST_LATENTS_FOR_DCI, LATENTS_KEPT = 64, 256
@@ -104,6 +104,7 @@ def _scores(plan: Plan, made: Representation, latents: NDArray[Any], seed: int) 
         timed = scored(measured(made.latents(held_out)), buffer=order, **how)
         main.scores["temporal"] = timed.scores["temporal"]
         main.samples["temporal"] = timed.samples["temporal"]
+        main.scores["notes"] = [note for note in main.scores["notes"] if note != NO_EPISODES]
     return main
 
 
@@ -138,7 +139,7 @@ def run_trial(
     plan: Plan, agent: Agent, name: str, method: ComparedMethod, seed: int, device: str
 ) -> Trial | str:
     """The trial with its notices, since a worker has nobody to tell; or why it was skipped."""
-    with warnings.catch_warnings(record=True) as heard, seeded_globals(seed):
+    with warnings.catch_warnings(record=True) as heard, seeded(seed):
         warnings.simplefilter("always", Notice)
         try:
             trial = _trial(plan, agent, name, method, seed, device)
@@ -195,8 +196,8 @@ def run_trials(
     )
     if count := sum(path.exists() for path in unchecked if path):
         notice(
-            f"{count} stored trials involve code or files that cannot be checked for changes, so "
-            "they run again. If nothing changed, --resume (resume=True) reuses them."
+            f"Stored trials ({count}) run again, since their code or files cannot be checked for "
+            "changes. If nothing changed, --resume (resume=True) reuses them."
         )
     jobs = list(starmap(job, pending))
     for number, trial in finishing(jobs, "Comparing:", **where):

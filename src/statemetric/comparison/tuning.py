@@ -19,7 +19,6 @@ from statemetric.agents.evaluation import EVAL_SEED
 from statemetric.agents.observations import Representation
 from statemetric.agents.protocol import Agent, Problem, geometric_steps
 from statemetric.agents.sac import SACAgent, SACSettings
-from statemetric.agents.seeding import seeded_globals
 from statemetric.agents.settings import MOST_JOINT_ACTIONS, DQNSettings
 from statemetric.agents.task import Task
 from statemetric.buffers.buffer import Buffer
@@ -27,6 +26,7 @@ from statemetric.buffers.collecting import collect_from
 from statemetric.buffers.observations import row_bytes
 from statemetric.comparison.plan import Plan
 from statemetric.comparison.store import Store, read_record, write_record
+from statemetric.encoders.networks import seeded
 from statemetric.encoders.quick import quick_encode
 from statemetric.envs.spaces import n_members
 from statemetric.errors import InputError, import_extra
@@ -113,7 +113,7 @@ def pilot(task: Task, sample: Buffer, agent: Agent, on_factors: bool) -> NDArray
     projection = np.linalg.qr(rng.normal(size=(inputs.shape[1], PROJECTIONS)))[0].astype(np.float32)
     factors_of = sample if on_factors else None
     projected = Representation(lambda batch: encode(batch) @ projection, factors_of=factors_of)
-    with seeded_globals(EVAL_SEED):
+    with seeded(EVAL_SEED):
         curves = agent.learn(Problem(task, projected, inputs @ projection, EVAL_SEED))
     return (curves.returns.mean(1) + curves.returns[:, -1]) / 2
 
@@ -128,7 +128,7 @@ def tuned_agent(
 ) -> OffPolicyAgent:
     if not task.discrete:
         return _sac(effort, agent_steps)
-    with seeded_globals(0):
+    with seeded(0):
         sample = collect_from(task.make(), SAMPLE_STEPS, 0)
     agent = untuned_dqn(task, sample, effort, agent_steps)
     if agent.settings.steps < FEWEST_STEPS_TO_TUNE:

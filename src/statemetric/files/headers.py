@@ -13,6 +13,7 @@ from statemetric.files.tables import INDEX_HEADERS, Table, find_separator, plain
 from statemetric.files.text import read_text
 
 STATE_HEADERS = ("state", "states", "stateid", "statename")
+COUNTER_HEADERS = ("no", "nr", "n", "number", "step", "steps", "timestep", "t", "frame", "sample")
 
 
 def filled_rows(path: PathLike, text: str, words: bool = False) -> Table:
@@ -99,6 +100,15 @@ def _is_shuffled(index: np.ndarray) -> bool:
     numbers = [int(cell) for cell in index if cell.isdecimal() and len(cell) < 19]
     ordered = sorted(numbers)
     return len(numbers) == len(index) and numbers != ordered and _counts_up(list(map(str, ordered)))
+
+
+def counter_columns(table: Table) -> set[int]:
+    """Columns that are headed like a counter, and count the rows."""
+    named = (i for i, name in enumerate(table.header) if plain_name(name) in COUNTER_HEADERS)
+    found = {i for i in named if len(table) > 2 and _counts_up(table.cells[:, i])}
+    for i in found:
+        notice(f'{table.path}: column "{table.header[i]}" counts the rows, and was left out.')
+    return found
 
 
 def index_columns(table: Table, repeating: Container[str]) -> set[int]:

@@ -101,6 +101,7 @@ def read_matrix(path: PathLike, name: str, rows: int | None = None) -> Matrix:
         if (label := headers.state_column(table)) is None and 0 in text:
             label = 0
         left_out = {label, *headers.index_columns(table, ("index", "idx", "id"))}
+        left_out |= headers.counter_columns(table)
         kept = [i for i in kept if i not in left_out and i not in text]
         for i in sorted(text - left_out):
             title = f'"{table.header[i]}"' if table.header else i + 1

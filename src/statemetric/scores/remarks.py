@@ -15,6 +15,7 @@ NEEDS = {
     "bisimulation": "bisimulation, reward and q_star need an MDP or its metric, and the states.",
     "factors": "factors, mig and dci need each sample's true factors.",
 }
+NO_EPISODES = "temporal needs episode boundaries, and the buffer has none."
 
 
 def notes_on(scores: dict[str, Any], truth: GroundTruth) -> list[str]:
@@ -41,7 +42,7 @@ def notes_on(scores: dict[str, Any], truth: GroundTruth) -> list[str]:
             some = ", ".join(factor.words[:WORDS_SHOWN]) + ", …" * (len(factor.words) > WORDS_SHOWN)
             notes.append(f"Factor {factor.name} is a category ({some}), with values 1 apart.")
     if (buffer := truth.buffer) is not None and buffer.episode_starts is None:
-        notes.append("temporal needs episode boundaries, and the buffer has none.")
+        notes.append(NO_EPISODES)
     elif buffer is not None and buffer.steps_left.max() + 1 > LARGEST_SHARE * len(buffer):
         notes.append(
             "One episode has most of the samples. The intervals rest on blocks of it, and are too "
