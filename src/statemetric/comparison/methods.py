@@ -26,9 +26,11 @@ from statemetric.identity import UNKNOWN
 from statemetric.learn.method import Method, changed, completed, summary, with_defaults
 from statemetric.methods import registry
 from statemetric.methods.dqn import DQN
+from statemetric.methods.pca import PCA
 from statemetric.methods.training import USUAL_C_T, train_encoder
 from statemetric.methods.untrained import Random, Raw
 
+ROLES: dict[type[Method], str] = {Raw: "raw", Random: "untrained"}
 TARGET_SETTINGS = ("spacing", "supervised")  # those that decide a method's `target`
 
 
@@ -64,8 +66,7 @@ class Offline(ComparedMethod):
     def __post_init__(self) -> None:
         self.summary = summary(self.method)
         self.network = self.method.network if callable(self.method.network) else None
-        if isinstance(self.method, Raw | Random):
-            self.role = "raw" if isinstance(self.method, Raw) else "untrained"
+        self.role = ROLES.get(type(self.method))
 
     def obstacle(self, plan: Plan, agent: Agent) -> str | None:
         if "exact metric" in self.method.needs and plan.metric is None:
@@ -85,7 +86,8 @@ class Offline(ComparedMethod):
             encoder = train_encoder(plan.training, method, seed, device=device, metric=metric)
         except InputError as error:
             raise Skipped(error) from None
-        return representation(encoder.cpu(), _offline(plan) if method.steps else "none", method)
+        saw_data = method.steps or isinstance(method, PCA)
+        return representation(encoder.cpu(), _offline(plan) if saw_data else "none", method)
 
 
 @dataclass

@@ -24,7 +24,7 @@ START = {"batch": 128, "rate": 3e-3, "value_weight": 1, "standardise": "whiten"}
 def with_tuning(name: str, method: MethodLike, tuned: Mapping[str, Any] | None) -> ComparedMethod:
     """Every method learns offline. `tuned` fills in the settings that the user left open."""
     made = compared_method(name, method)
-    if type(made) is Offline and made.role is None and tuned is not None:
+    if type(made) is Offline and made.method.steps != 0 and tuned is not None:
         return Offline(with_defaults(made.method, {**START, **tuned}))
     return made
 

@@ -38,8 +38,8 @@ from statemetric.runs.jobs import Job
 SOURCE = "statemetric"
 QUESTION = "Which method makes the best encoder from a buffer alone?"
 RAW = ("raw", "raw-replay")
-ROWS = (*RAW, "random", *TUNED)
-# Ours with one term removed, in the environments with distractors.
+ROWS = (*RAW, "random", "pca", *TUNED)
+# `controllable` with one term removed, in the environments with distractors.
 ABLATIONS: dict[str, dict[str, Any]] = {
     "no-action": {"action_weight": 0},
     "no-motion": {"motion_weight": 0},
@@ -135,10 +135,10 @@ def _arguments(name: str, given: MethodLike) -> dict[str, Any]:
 def _table(request: Request, env: str) -> dict[str, MethodLike]:
     if request.methods is not None:
         return dict(request.methods)
-    usual = request.pick((*RAW, "acro", OURS), ROWS, ROWS)
+    usual = request.pick((*RAW, "acro", OURS[0]), ROWS, ROWS)
     table = by_name(request.choose("method", usual, {*registry.METHODS, *RAW}))
     if env in NOISY and request.scale != "quick":
-        table |= {name: registry.method(OURS, **less) for name, less in ABLATIONS.items()}
+        table |= {name: registry.method("controllable", **less) for name, less in ABLATIONS.items()}
     return table
 
 
@@ -198,7 +198,7 @@ def _goals(runs: Runs, name: str, env: str) -> Iterator[Claim]:
     if (own := table.get(name)) is None:
         return
     rivals = {*table} - {name, *ABLATIONS}
-    if env in NOISY or name != OURS:
+    if env in NOISY or name not in OURS:
         level = own.mean > LEARNED_SHARE and not rivals & {*own.behind}
         yield _claim(f"{env}: {name} is above or level with every other method", own, level)
     if env in NOISY and {*RAW} <= rivals:
@@ -218,11 +218,11 @@ def _goals(runs: Runs, name: str, env: str) -> Iterator[Claim]:
 
 
 def claims(runs: Runs) -> list[Claim]:
-    """About our method, and any that the user added."""
+    """About our methods, and any that the user added."""
     for name, env, why in {(r["method"], r["world"], r.get("skipped")): 0 for r in runs}:
         if why:
             notice(f"Left out {name} in {env}: {why}")
-    tested = [n for n in runs.distinct("method") if n == OURS or n not in (*ROWS, *ABLATIONS)]
+    tested = [n for n in runs.distinct("method") if n in OURS or n not in (*ROWS, *ABLATIONS)]
     found = [goal for name in tested for env in ENVS for goal in _goals(runs, name, env)]
     for env in ENVS:
         if untrained := (table := standings(runs, env)).get("random"):
@@ -234,7 +234,7 @@ def claims(runs: Runs) -> list[Claim]:
 def figure(runs: Runs) -> Figure:
     result, axes = grid(2, 4, 2.8, 3.8, sharey=True)
     names = runs.distinct("method")
-    colours = {name: COLOURS[name == OURS or 2 * (name in ABLATIONS)] for name in names}
+    colours = {name: COLOURS[name in OURS or 2 * (name in ABLATIONS)] for name in names}
     for env, panel in zip(ENVS, axes.flat, strict=False):
         for name, own in (table := standings(runs, env)).items():
             colour, row = colours[name], names.index(name)

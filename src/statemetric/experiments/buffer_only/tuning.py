@@ -14,13 +14,13 @@ from statemetric.runs.jobs import Job
 SOURCE = "statemetric"
 QUESTION = "Which settings does each method take to the leaderboard?"
 FIRST_SEED = 101
-OURS = "controllable"
+OURS = ("salient", "controllable")
 # Each family of methods is there by at least one member. The others run when named.
 BASELINES = (
     *("beta-vae", "beta-tvae", "mico", "self-predictive", "learned-bisim"),
     *("acro", "acdf", "simsr", "mrq", "st-dim"),
 )
-TUNED = (*BASELINES, OURS)
+TUNED = (*BASELINES, *OURS)
 TRIED = ("the common start", "a third of the rate", "no whitening", "its own change")
 OWN_CHANGE: dict[str, dict[str, Any]] = {
     **{name: {"latents": 32} for name in ("beta-vae", "ada-gvae", "beta-tvae", "ada-tvae")},
@@ -30,13 +30,10 @@ OWN_CHANGE: dict[str, dict[str, Any]] = {
     **{name: {"latents": 32} for name in ("acro", "acdf")},
     "mrq": {"horizon": 2},
     "st-dim": {"latents": 128},
-    "controllable": {"rate": 5e-3, "value_weight": 3},
+    **{name: {"rate": 5e-3, "value_weight": 3} for name in OURS},
 }
 CHOSEN: dict[str, dict[str, Any]] = {
-    **{
-        name: OWN_CHANGE[name]
-        for name in ("mico", "self-predictive", "learned-bisim", "controllable")
-    },
+    **{name: OWN_CHANGE[name] for name in ("mico", "self-predictive", "learned-bisim", *OURS)},
     **{name: {"rate": 1e-3} for name in ("beta-tvae", "simsr", "mrq", "st-dim")},
     "beta-vae": {"standardise": True},
 }
@@ -52,7 +49,7 @@ def jobs(request: Request) -> list[Job]:
     return [
         Job(run, shared | {"world": env, "method": m, "compared": with_tuning(m, m, settings)})
         for env in envs
-        for m in request.choose("method", request.pick((OURS,), TUNED, TUNED), OWN_CHANGE)
+        for m in request.choose("method", request.pick(OURS[1:], TUNED, TUNED), OWN_CHANGE)
         for settings in tried_settings(m)
     ]
 
