@@ -112,9 +112,7 @@ def test_d4rl_keeps_its_endings_and_names_what_it_loses(tmp_path):
     with pytest.warns(sm.Notice) as heard:
         buffer = sm.load_buffer(hdf5(tmp_path / "a.hdf5", D4RL | extra))
     said = " ".join(str(warning.message) for warning in heard)
-    assert re.search(
-        r"2 episodes that term.*1 episodes were truncated.*used: infos/qpos, lost", said
-    )
+    assert re.search(r"terminates \(2 in all.*truncated.*\(1 in all.*used: infos/qpos, lost", said)
     assert steps_in(buffer) == WITHOUT_OUTCOMES
     assert buffer.factors[:, 0].tolist() == [0, 1, 2, 2, 3, 4, 5, 6, 7, 8, 8]
 
@@ -450,6 +448,8 @@ def test_whatever_marks_episodes_counts(marker):
         ({"episode_id": np.arange(9) // 5}, "a flag ends an episode at row 2"),
         ({"episode_starts": np.arange(9) == 0}, "a flag ends an episode at row 2"),
         ({"episode_id": np.where(IDS == 3, np.nan, IDS)}, "row 3 has no episode id"),
+        ({"dones": np.zeros(9)}, "row 2 terminates an episode, but its dones"),
+        ({"episode_id": IDS, "next_obs": WHOLE["obs"] + 7}, "next observation of row 0 is not"),
         ({"episode_id": IDS * 0, "t": np.arange(9) // 2}, "same episode id and step"),
     ],
 )
@@ -523,7 +523,7 @@ def test_ogbench_as_stored_and_as_its_loader_gives_it(tmp_path):
     ("name", "cause"),
     [
         ("zip", "Choose from: .*lerobot"),
-        ("torchrl", "not the format"),
+        ("torchrl", "not the format torchrl. Give another format"),
         ("sb3", "not of the format"),
     ],
 )
@@ -535,3 +535,18 @@ def test_a_format_that_does_not_fit_is_refused(name, cause):
 def test_logs_that_were_joined_may_reuse_their_ids():
     buffer = sm.load_buffer({"obs": np.eye(9), "episode": np.where(IDS == 5, 7, IDS)})
     assert np.flatnonzero(buffer.episode_starts).tolist() == [0, 3, 7]
+
+
+def test_diffusion_policys_ends_are_exclusive():
+    store = {"data/state": np.eye(6), "meta/episode_ends": [2, 6]}
+    assert np.flatnonzero(sm.load_buffer(store).episode_starts).tolist() == [0, 2]
+    with pytest.raises(sm.InputError, match="do not divide the 6 rows"):
+        sm.load_buffer(store | {"meta/episode_ends": [2, 5]})
+
+
+def test_our_own_format_is_suggested_only_for_arrays_that_may_have_it():
+    starts = {"episode_starts": np.arange(9) == 0}
+    for more in (starts, starts | flat(next_obs="then"), {"episode_id": IDS * 0}):
+        with pytest.raises(sm.InputError) as refusal:
+            sm.load_buffer(WHOLE | more)
+        assert ('format="buffer"' in str(refusal.value)) == (more is starts)

@@ -109,3 +109,69 @@ def test_observations_that_are_ragged_or_text_are_refused(tmp_path, cells):
     for source in (frame, tmp_path / "a.parquet"):
         with pytest.raises(sm.InputError, match="observations"):
             sm.load_buffer(source)
+
+
+LINE = pd.DataFrame({"episode": 0, "obs_0": [0.1, 1.1, 2.1], "obs_1": 0.5, "action": 1})
+LINE = LINE.assign(next_obs_0=[1.1, 2.1, 3.1], next_obs_1=0.5, reward=[1, 2, 3])
+
+
+@pytest.mark.parametrize(
+    "frame",
+    [
+        LINE.rename(columns={"next_obs_0": "obs_0_next", "next_obs_1": "Obs 1 Next"}),
+        LINE.astype({"obs_0": np.float32}),
+        LINE.assign(done=[0, 0, 1], **{"TimeLimit.truncated": [None, None, True]}),
+    ],
+)
+def test_three_steps_and_no_termination(frame):
+    buffer = sm.load_buffer(frame)
+    assert buffer.observations[:] == pytest.approx(np.c_[np.arange(4) + 0.1, [0.5] * 4])
+    assert buffer.terminations is None or not buffer.terminations.any()
+
+
+def test_a_step_after_a_termination_is_not_taken_for_padding():
+    with pytest.raises(sm.InputError, match="a flag ends an episode at row 1"):
+        sm.load_buffer(LINE.assign(terminated=[0, 1, 0]))
+    assert sm.load_buffer(LINE.assign(terminated=[0, 1, 1])).steps_left[0] == 3
+
+
+@pytest.mark.parametrize("name", ["time", "Timestamp"])
+def test_a_clock_orders_an_episodes_rows(tmp_path, name):
+    for clock in (WIDE.t / 20, pd.to_datetime(WIDE.t, unit="s", utc=True)):
+        frame = WIDE.drop(columns="t").assign(**{name: clock})
+        frame.iloc[[2, 0, 1, 4, 3]].to_csv(tmp_path / "a.csv")
+        check(sm.load_buffer(tmp_path / "a.csv"))
+        check(sm.load_buffer(frame.iloc[[2, 4, 0, 3, 1]]))
+    check(sm.load_buffer(frame.assign(**{name: 7})))  # too coarse to tell rows apart
+    for clock in ([0, 0.5] * 3, range(6)):
+        logs = pd.DataFrame({"episode": [0, 0, 1, 1, 0, 0], name: clock, "obs": range(6)})
+        assert sm.load_buffer(logs).steps_left.tolist() == [1, 0] * 3
+
+
+@pytest.mark.parametrize("shards", [([0, 1], [2, 3, 4]), ([2, 4], [0], [3, 1])])
+def test_an_episode_goes_on_across_shards_but_not_across_logs(tmp_path, shards):
+    for log in "ab":
+        for number, rows in enumerate(shards):
+            NESTED.iloc[rows].to_parquet(tmp_path / f"{log}{number}.parquet", index=False)
+    check(sm.load_buffer(sorted(tmp_path.glob("a*"))))
+    assert sm.load_buffer(tmp_path).steps_left.tolist() == [3, 2, 1, 0, 1, 0] * 2
+
+
+def test_a_folder_partitioned_by_episode(tmp_path):
+    NESTED.assign(episode=[0, 0, 0, 1, 1]).to_parquet(tmp_path, partition_cols=["episode"])
+    check(sm.load_buffer(tmp_path))
+
+
+def test_a_named_action_has_one_code_in_all_tables():
+    tables = [pd.DataFrame({"obs": [0, 1], "action": list(names)}) for names in ("rr", "lr")]
+    assert sm.load_buffer(tables).actions.tolist() == [1, 1, 0, 1]
+
+
+def test_a_categorical_of_integers_is_a_categorical_factor():
+    room = pd.Categorical([7, 3, 7])
+    for buffer in (
+        sm.load_buffer(pd.DataFrame({"obs": [0, 1, 2], "factor_room": room})),
+        sm.Buffer(np.eye(3), factors=pd.DataFrame({"room": room})),
+        sm.Buffer(np.eye(3), factors=room),
+    ):
+        assert (buffer.factors[:, 0].tolist(), buffer.factor_words) == ([1, 0, 1], (("3", "7"),))

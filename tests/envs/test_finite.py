@@ -6,6 +6,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import statemetric as sm
 
+DRAWS = np.random.default_rng(0)
+
 
 class Line(gym.Env):
     """Four places, numbered from `first`. Actions are -1, 0 and 1; the last place pays."""
@@ -77,6 +79,7 @@ class Shaped(gym.RewardWrapper):
         NormalizeReward,
         lambda env: TransformReward(env, lambda reward: reward + env.unwrapped.s),
         lambda env: TransformReward(env, np.random.default_rng(0).normal),
+        lambda env: TransformReward(env, lambda reward: reward * (DRAWS.random() > 0.002)),
         lambda env: sm.make_env(env, action_repeat=2),
     ],
 )

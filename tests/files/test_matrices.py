@@ -166,3 +166,12 @@ def test_a_colour_is_not_a_comment(tmp_path):
     (tmp_path / "f.csv").write_text("colour,x\n#FF0000,1\n#red,9\nblue,2\n#000000,3\n")
     colours = read_factor_table(tmp_path / "f.csv", 3).columns["colour"]
     assert colours.tolist() == ["#FF0000", "blue", "#000000"]
+
+
+def test_states_beside_latents_name_the_rows(tmp_path):
+    for states, names in (([4, 2], ["4", "2"]), ([b"a", b"b"], ["a", "b"]), (np.eye(2), None)):
+        np.savez(tmp_path / "z.npz", latents=np.eye(2), states=states)
+        assert read_matrix(tmp_path / "z.npz", "latents").states == names
+    np.savez(tmp_path / "z.npz", latents=np.eye(2), states=[0, 1, 2])
+    with pytest.raises(InputError, match="3 states"):
+        read_matrix(tmp_path / "z.npz", "latents")

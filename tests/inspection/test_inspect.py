@@ -261,3 +261,10 @@ def test_only_names_that_count_steps_make_a_run(given, expected):
 def test_bad_input_is_named(arguments, cause):
     with pytest.raises(sm.InputError, match=cause):
         sm.inspect(*arguments)
+
+
+@pytest.mark.parametrize("text", ["nan,nan\n" * 40, "z0,z1\n" + "0.5,1.5\n" * 39 + ",1.5\n"])
+def test_a_table_of_diverged_latents_is_a_finding(tmp_path, text):
+    (tmp_path / "late.csv").write_text(text)
+    early = np.random.default_rng(0).normal(size=(40, 2))
+    assert "of late hold NaN" in str(sm.inspect({"early": early, "late": tmp_path / "late.csv"}))

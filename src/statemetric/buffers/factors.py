@@ -1,6 +1,7 @@
 """Ground-truth factors: named columns of numbers, or of strings that become integer codes."""
 
 from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,15 @@ class Factors(NamedTuple):
     words: Words | None  # None if every column holds numbers
 
 
+def is_categorical(column: Any) -> bool:
+    """Whether pandas marks it so."""
+    return getattr(getattr(column, "dtype", None), "name", None) == "category"
+
+
+def _columns(given: Any) -> list[Any]:
+    return [given] if is_categorical(given) else list(_as_table(given).T)
+
+
 def _named_columns(given: Any) -> dict[str, NDArray[Any]] | None:
     if isinstance(given, Mapping):
         keys = list(given)
@@ -27,9 +37,9 @@ def _named_columns(given: Any) -> dict[str, NDArray[Any]] | None:
         return None
     columns = {}
     for key in keys:
-        block = _as_table(given[key])
-        for i, column in enumerate(block.T):
-            name = f"{key}[{i}]" if block.shape[1] > 1 else str(key)
+        block = _columns(given[key])
+        for i, column in enumerate(block):
+            name = f"{key}[{i}]" if len(block) > 1 else str(key)
             if name in columns and keys.count(key) == 1:
                 raise InputError(f'Two factors are named "{name}". Rename one.')
             columns[name] = column
@@ -51,11 +61,12 @@ def _coded(column: NDArray[Any]) -> tuple[NDArray[Any], tuple[str, ...]]:
     if column.dtype.kind not in "OSTU":
         raise InputError(f"A factor is {column.dtype}. Give real numbers or strings.")
     cells = [c.decode(errors="replace") if isinstance(c, bytes) else c for c in column.tolist()]
-    try:  # beside a column of words, NumPy makes text of the numbers too
-        return np.array(cells, np.float64), ()
-    except (TypeError, ValueError):
-        words, codes = np.unique([str(cell) for cell in cells], return_inverse=True)
-        return codes, tuple(words.tolist())
+    if not is_categorical(column):
+        # Beside a column of words, NumPy makes text of the numbers too.
+        with suppress(TypeError, ValueError):
+            return np.array(cells, np.float64), ()
+    words, codes = np.unique([str(cell) for cell in cells], return_inverse=True)
+    return codes, tuple(words.tolist())
 
 
 def _is_list(value: object) -> bool:
@@ -67,9 +78,9 @@ def read_factors(
 ) -> Factors:
     """From an array, a data frame or a dict of columns. `words` explains codes made earlier."""
     named = _named_columns(given)
-    values = _as_table(given) if named is None else None
+    values = _as_table(given) if named is None and not is_categorical(given) else None
     if values is None or values.dtype.kind not in "biuf":
-        columns = named.values() if named else _as_table(given).T
+        columns = named.values() if named else _columns(given)
         coded, found = zip(*map(_coded, columns), strict=True)
         values, words = np.column_stack(coded), found if any(found) else words
     if names is None and named:

@@ -25,9 +25,10 @@ def find_resets(observations: Rows, next_obs: Rows) -> NDArray[np.bool_]:
         obs = columns_of(take(observations, slice(part.start + 1, part.stop + 1)))
         for key, reached in columns_of(take(next_obs, part)).items():
             a, b = obs[key], reached[: len(obs[key])]
-            if a.dtype.kind == b.dtype.kind == "f":  # one of the two may have been rounded
-                coarser = min(a.dtype, b.dtype, key=lambda kind: kind.itemsize)
-                a, b = a.astype(coarser, copy=False), b.astype(coarser, copy=False)
+            if a.dtype.kind == b.dtype.kind == "f":  # even a float64 may once have been rounded
+                coarsest = f"f{min(a.itemsize, b.itemsize, 4)}"
+                with np.errstate(over="ignore"):
+                    a, b = a.astype(coarsest, copy=False), b.astype(coarsest, copy=False)
             differs = (a != b) & ~(np.isnan(a) & np.isnan(b)) if a.dtype.kind == "f" else a != b
             resets[part.start : part.start + len(a)] |= differs.any(tuple(range(1, a.ndim)))
     return resets

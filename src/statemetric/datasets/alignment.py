@@ -10,7 +10,7 @@ from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.rows import Joined, Selected
 from statemetric.buffers.transitions import find_resets, with_final_rows
 from statemetric.datasets.boundaries import Mask, flags_precede_ends
-from statemetric.datasets.layout import Layout
+from statemetric.datasets.layout import STARTS, Layout
 from statemetric.datasets.segments import (
     FLAGS,
     GROUND_TRUTH,
@@ -23,6 +23,7 @@ from statemetric.datasets.segments import (
 from statemetric.errors import InputError, notice
 
 SAY_WHICH = 'Pass format="{}" if a row holds the step that led to it, or "{}" if the step from it.'
+OR_BUFFER = ' If each episode ends in its final observation, pass format="buffer".'
 
 
 def align(columns: Columns, labels: dict[str, Any], layout: Layout, separate: bool) -> Buffer:
@@ -43,8 +44,10 @@ def align(columns: Columns, labels: dict[str, Any], layout: Layout, separate: bo
             ends |= _joined_ends(steps, ends, sure=separate or layout.certain)
         steps = _undo_delay(steps, ends, layout)
     elif marked and not (padded or layout.has_final_obs or layout.one_episode):
-        padded = flags_precede_ends(flagged_rows(columns), ends)
-        if not padded and (padded := _ends_in_padding(steps, ends)) and "terminations" in steps:
+        blank, has_next = _ends_in_padding(steps, ends), "next_observations" in columns
+        advice = OR_BUFFER if layout.name == STARTS.name and not has_next else ""
+        padded = flags_precede_ends(flagged_rows(columns), ends, blank or not has_next, advice)
+        if not padded and (padded := blank) and "terminations" in steps:
             # The flag describes the final observation, so it belongs to the step before.
             steps["terminations"] = np.roll(steps["terminations"], -1) & ~ends
     if "next_observations" in columns and not padded:
@@ -63,6 +66,9 @@ def _steps(columns: Columns, layout: Layout) -> Columns:
     shape = steps["rewards"].shape if "rewards" in steps and layout.name != "buffer" else (0,)
     if shape[1:2] > (1,) and columns["observations"].shape[:2] == shape[:2]:
         raise InputError(f"the rewards have shape {shape}, and not one for each row. {SPLIT_THEM}")
+    actions = steps.get("actions", np.empty(0))
+    if actions.dtype == object and all(isinstance(cell, str) for cell in actions.flat):
+        steps["actions"] = np.unique(actions, return_inverse=True)[1]
     if (discounts := columns.get("discounts")) is not None:
         if discounts.dtype.kind not in "biuf" or discounts.size != len(discounts):
             raise InputError("The masks or discounts must be one number per row.")
@@ -70,6 +76,11 @@ def _steps(columns: Columns, layout: Layout) -> Columns:
         if ((discounts > 0) & (discounts < 1)).any():
             notice("A discount of 0 terminates an episode; other discounts are not used.")
     if "dones" in columns:
+        if (stray := columns.get("terminations", False) & ~columns["dones"]).any():
+            raise InputError(
+                f"row {stray.argmax():,} terminates an episode, but its dones say that it goes on. "
+                "Correct them, or leave one of the two out."
+            )
         steps.setdefault("terminations", columns["dones"] & ~columns.get("truncations", np.False_))
     return steps
 
@@ -124,8 +135,8 @@ def _goals(steps: Columns, ends: Mask) -> Columns:
     if len(np.unique(rewards[~ends])) > 1 or not reached.any():
         return {}
     notice(
-        f"Only the last steps of {reached.sum():,} episodes have a reward that differs from the "
-        "rest, so those steps were read as terminations. Add terminations to say otherwise."
+        f"The only steps whose reward differs from the rest ({reached.sum():,} in all) end "
+        "episodes, so they were read as terminations. Add terminations to say otherwise."
     )
     return {"terminations": reached}
 
@@ -172,7 +183,14 @@ def _undo_delay(steps: Columns, ends: Mask, layout: Layout) -> Columns:
 
 def _with_next_obs(bare: Buffer, columns: Columns, steps: Columns, ends: Mask) -> Buffer:
     size, next_obs = len(bare), columns["next_observations"]
-    if (jumps := find_resets(bare.observations, next_obs) & ~ends).mean() > 0.5:
+    jumps = find_resets(bare.observations, next_obs) & ~ends
+    if jumps.any() and "episode_starts" in columns:
+        raise InputError(
+            f"the next observation of row {jumps.argmax():,} is not the next row's observation, "
+            "but its episode_starts, ids or offsets say that the episode goes on. Add a step "
+            "counter t if rows are missing or out of order, or leave one of the two out."
+        )
+    if jumps.mean() > 0.5:
         notice(
             f"{jumps.sum():,} of {size:,} steps do not lead to the next row's observation, so "
             "each ends an episode. Temporal methods and scores need the rows in their order."
@@ -201,13 +219,13 @@ def without_next_obs(bare: Buffer, steps: Columns, ends: Mask, seen: Any = -1) -
     repeated = ends & steps.get("terminations", False) & (seen < 0)
     if repeated.any():
         notice(
-            f"Each of the {repeated.sum():,} episodes that terminate got one more row, which "
+            f"Each episode that terminates ({repeated.sum():,} in all) got one more row, which "
             "repeats its last observation, so that its last step is kept."
         )
     final = np.where(repeated, np.arange(len(ends)), seen)
     if "rewards" in steps and (lost := (ends & (final < 0) & _nonzero(steps, "rewards")).sum()):
         notice(
-            f"{lost:,} episodes were truncated after a step with a reward but no next observation. "
-            "It stays in the episode's last row, which no method learns from."
+            f"A truncated episode's last step has a reward but no next observation ({lost:,} in "
+            "all). It stays in the episode's last row, which no method learns from."
         )
     return with_final_rows(bare, steps, ends, final)

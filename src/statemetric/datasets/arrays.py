@@ -39,7 +39,7 @@ LAYOUTS = (
     *(layout.PLAIN, layout.DELAYED, dreamer.RLDS),
 )
 FORMATS = {known.name: replace(known, certain=True) for known in LAYOUTS}
-STORES = (lerobot, torchrl, diffusion_policy)  # folders that are one dataset
+STORES = (lerobot, torchrl, diffusion_policy, tables)  # folders that are one dataset
 HDF5 = (".h5", ".hdf5", ".hdf")
 PARQUET = (".parquet", ".pq")
 PICKLES = (".pkl", ".pickle", ".pt", ".pth", ".joblib")
@@ -144,7 +144,7 @@ def _read(name: str, sources: Mapping[str, Any], format: str | None) -> Buffer:
     """`sources` holds one file or dict under "", or several by name, each ending an episode."""
     with ExitStack() as stack:
         opened: Segments = {key or name: _open(s, stack) for key, s in sources.items()}
-        files = dreamer.join_chunks(opened)
+        files = tables.join_shards(dreamer.join_chunks(opened))
         first = next(iter(files.values()))
         names = [*first, f"@{next(iter(files))}"]
         found = FORMATS[format] if format else next(k for k in LAYOUTS if k.is_told_by(names))

@@ -16,24 +16,28 @@ MARKERS = {
     "episode": "episode_index episode_id episode_ids episode_idx episode_number episode ep_id "
     "ep_idx ep eps_id traj_id traj_ids traj_idx traj trajectory_id trajectory_index trajectory",
     "step": "frame_index step_index step_idx step_count timestep timesteps time_step step t",
+    "clock": "time timestamp timestamps",
     "lengths": "episode_lengths ep_lengths ep_len traj_lengths trajectory_lengths path_lengths",
     "ends": "episode_ends traj_ends",
+    "boundaries": "meta/episode_ends",  # Diffusion Policy's, which are never inclusive
     "offsets": "episode_offsets episode_start_indices traj_offsets ep_offset",
 }
-IDS, PER_EPISODE = ("episode", "environment"), ("lengths", "ends", "offsets")
+IDS, PER_EPISODE = ("episode", "environment"), ("lengths", "ends", "boundaries", "offsets")
 
 
 def pop_markers(arrays: dict[str, Any], size: int) -> dict[str, NDArray[Any]]:
     """Take out the arrays that mark episodes: one entry for each row, or for each episode."""
     markers = {}
     for kind, spellings in MARKERS.items():
+        if kind == "clock" and ("episode" not in markers or "step" in markers):
+            continue  # it only orders an episode's rows, which a step counter does better
         for name in filter(arrays.__contains__, spellings.split()):
             given = (
                 arrays[name] if hasattr(arrays[name], "dtype") else as_column(name, arrays[name])
             )
             rows = math.prod(given.shape) if kind in PER_EPISODE else size
             pickled = isinstance(given, Member) and given.dtype.hasobject
-            usable = given.dtype.kind in "biuf" or (kind in IDS and not pickled)
+            usable = given.dtype.kind in "biufmM" or (kind in IDS and not pickled)
             usable &= not (kind == "lengths" and rows == size)  # a statistic beside each step
             if usable and given.shape in ((rows,), (rows, 1)):
                 markers[kind] = as_column(name, arrays.pop(name)).ravel()
@@ -43,6 +47,10 @@ def pop_markers(arrays: dict[str, Any], size: int) -> dict[str, NDArray[Any]]:
 
 def _changes(ids: NDArray[Any]) -> Mask:
     return np.append(True, ids[1:] != ids[:-1])
+
+
+def _rewinds(clock: NDArray[Any]) -> Mask:
+    return np.append(False, clock[1:] < clock[:-1])
 
 
 def _numbered(ids: NDArray[Any]) -> NDArray[np.int64]:
@@ -66,14 +74,16 @@ def time_order(markers: dict[str, NDArray[Any]], flagged: Mask) -> NDArray[np.in
         # An id that returns after a flag, or after long runs, may be that of another log's episode.
         changes = _changes(ids)
         in_turns = changes.mean() > 0.5 and not flagged[:-1][changes[1:]].all()
-        return ids.argsort(kind="stable") if in_turns else np.arange(size)
+        step = markers.get("clock", np.arange(size))
+        if (changes | ~_rewinds(step)).all():
+            return np.lexsort([step, ids]) if in_turns else np.arange(size)
     order = np.lexsort([step, ids])
     if (_changes(ids[order]) | _changes(step[order])).all():
         return order
     if (step[np.append(True, step[1:] <= step[:-1])] != step.min()).any():
         raise InputError(
-            "several rows have the same episode id and step. Remove the duplicates, or add an "
-            "env_id if environments ran side by side."
+            "several rows have the same episode id and step or time. Remove the duplicates, or "
+            "add an env_id if environments ran side by side."
         )
     return np.arange(size)
 
@@ -103,6 +113,7 @@ def find_starts(markers: dict[str, NDArray[Any]], flagged: Mask) -> tuple[list[M
     size = len(flagged)
     starts = [_from_offsets(k, markers[k], flagged) for k in PER_EPISODE if k in markers]
     breaks = _changes(markers.get("environment", np.zeros(size)))
+    breaks |= _rewinds(markers.get("clock", np.zeros(size)))
     step = markers.get("step", np.arange(size)).astype(np.float64)
     if "episode" in markers:
         starts.append(_changes(markers["episode"]) | breaks | np.append(True, np.diff(step) <= 0))
@@ -111,14 +122,16 @@ def find_starts(markers: dict[str, NDArray[Any]], flagged: Mask) -> tuple[list[M
     return starts, breaks
 
 
-def flags_precede_ends(flagged: Mask, ends: Mask) -> bool:
-    """Whether a final observation follows the flagged steps. Flags may stay set until the end."""
+def flags_precede_ends(flagged: Mask, ends: Mask, may_pad: bool, advice: str) -> bool:
+    """Whether a final observation follows the flagged steps. Flags may stay set until the end.
+
+    Unless `may_pad`, the last rows are known to hold steps.
+    """
     early = flagged & ~ends & ~np.roll(flagged, -1)
     late = flagged & ends & ~np.roll(flagged & ~ends, 1)
-    if (stray := early & (~np.roll(ends, -1) | late.any())).any():
+    if (stray := early & (~np.roll(ends, -1) | late.any() | (not may_pad))).any():
         raise InputError(
             f"a flag ends an episode at row {stray.argmax():,}, but its episode_starts, ids or "
-            "offsets say that it goes on. Correct them, or leave one of the two out. With "
-            'format="buffer", only those markers end episodes.'
+            f"offsets say that it goes on. Correct them, or leave one of the two out.{advice}"
         )
-    return bool((flagged & ~ends).any())
+    return may_pad and bool((flagged & ~ends).any())

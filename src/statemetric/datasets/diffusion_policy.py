@@ -49,9 +49,7 @@ def load(path: Path) -> Arrays:
 
 
 def _split(arrays: Arrays) -> Segments:
-    renamed = {name.removeprefix("data/"): array for name, array in arrays.items()}
-    renamed["episode_ends"] = renamed.pop("meta/episode_ends")
-    return {"": renamed}
+    return {"": {name.removeprefix("data/"): array for name, array in arrays.items()}}
 
 
 LAYOUT = Layout(

@@ -26,9 +26,10 @@ def read_episodes(source: str, files: Segments, layout: Layout) -> Buffer:
     for name, arrays in files.items():
         with _located(source), _located(name):
             if not layout.fits(arrays):
+                fix = "Leave it out, or give another format"
                 raise InputError(
                     f"it holds {listed(arrays)}, which is not the format {layout.name}. "
-                    "Move it away, or give another format."
+                    f"{fix if found else 'Give another format, or none'}."
                 )
             if not (pieces := layout.split(arrays) if layout.split else {"": arrays}):
                 raise InputError("it holds no steps.")

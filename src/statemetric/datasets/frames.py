@@ -147,7 +147,8 @@ def read(path: str | os.PathLike[str], format: str | None) -> Buffer:
     if not episodes:
         raise InputError(
             f"{source} holds no images or episodes. Give a folder with a folder of frames, "
-            "or an .npz or HDF5 file, for each episode."
+            "or an .npz or HDF5 file, for each episode. Read a parquet folder that is not "
+            "partitioned by episode with pandas, and pass the data frame."
         )
     frames = [frame for episode in episodes for frame in episode]
     if animations := sum(frame.page == 1 for frame in frames):

@@ -18,7 +18,7 @@ NAMES = {
     "rewards": "rewards reward rews rew",
     "terminations": "terminations terminals terminated terminal terminateds is_terminal",
     "truncations": "truncations timeouts truncated timeout truncateds is_last "
-    "info/TimeLimit.truncated",
+    "TimeLimit.truncated info/TimeLimit.truncated infos/TimeLimit.truncated",
     "dones": "dones done episode_terminals dones_float",
     "factors": "factors labels latents_classes",
     "states": "states",

@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from statemetric.buffers.factors import is_categorical
+from statemetric.buffers.rows import Joined
 from statemetric.datasets.boundaries import IDS, MARKERS
-from statemetric.datasets.layout import NAMES, Arrays
+from statemetric.datasets.layout import NAMES, Arrays, Segments
 from statemetric.datasets.parquet import from_cells
 from statemetric.datasets.segments import FLAGS
-from statemetric.errors import InputError
+from statemetric.errors import InputError, import_extra
+from statemetric.files.archives import reading
 from statemetric.files.numbers import is_number, parse_numbers
 from statemetric.files.tables import HEAD_LINES, SEPARATORS, Table, plain_name, read_columns
 from statemetric.files.text import read_text
@@ -29,7 +32,8 @@ _WORDS = {"true": "1", "yes": "1", "false": "0", "no": "0"}
 
 
 def _meaning(header: str) -> tuple[str, str]:
-    """A column's known name and its entry: `Next Obs 3` is ("nextobs", "3")."""
+    """A column's known name and entry: `Next Obs 3` and `obs_3_next` are ("nextobs", "3")."""
+    header = re.sub(r"(?i)^(.+?)[\W_]*(?<![a-z])next$", r"next_\1", header)
     cuts = [match.start() for match in re.finditer(r"[\W_]|(?<!\d)\d|$", header)]
     for cut in reversed(cuts):
         name, entry = plain_name(header[:cut]), header[cut:].strip("._-/[]() ")
@@ -61,6 +65,13 @@ def _groups(headers: Iterable[str]) -> dict[str, dict[str, str]]:
     return groups
 
 
+def _dates(cells: NDArray[Any]) -> NDArray[Any]:
+    import pandas as pd
+
+    dates = pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")
+    return cells if dates.hasnans else dates.tz_localize(None).to_numpy()
+
+
 def by_meaning(columns: dict[str, Any]) -> Arrays:
     """The columns under the names of arrays. `obs_0`, `obs_1`, ... become one vector."""
     if "episode_index" in columns and any(re.match(r"next\.[rds]|task_index", n) for n in columns):
@@ -71,8 +82,8 @@ def by_meaning(columns: dict[str, Any]) -> Arrays:
         name, first = _NAMES[kind].split()[0], next(iter(parts.values()))
         if kind in FLAGS and first.dtype.kind == "f":  # empty beside a final observation
             arrays[name] = np.nan_to_num(first)
-        elif kind == "actions" and "" in parts and all(isinstance(cell, str) for cell in first):
-            arrays[name] = np.unique(first, return_inverse=True)[1]
+        elif kind == "clock" and first.dtype == object:
+            arrays[name] = _dates(first)
         elif "" in parts:
             arrays[name] = first
         elif "factors" not in kind and all(
@@ -92,7 +103,54 @@ def from_frame(frame: Any) -> Arrays:
     if not frame.columns.is_unique:
         raise InputError("Two columns of the data frame have the same name. Remove one.")
     found = (from_cells(str(name), column.to_numpy()) for name, column in frame.items())
-    return by_meaning({key: array for part in found for key, array in part.items()})
+    columns = {key: array for part in found for key, array in part.items()}
+    factors = (name for name in frame if _KINDS.get(_meaning(str(name))[0]) == "factors")
+    return by_meaning(columns | {n: frame[n] for n in factors if is_categorical(frame[n])})
+
+
+def holds(path: Path) -> bool:
+    """Whether it is a folder of parquet files, partitioned by episode or by environment."""
+    by_id = (p for p in path.glob("*=*") if _KINDS.get(plain_name(p.name.split("=")[0])) in IDS)
+    return any(any(part.rglob("*.parquet")) for part in by_id)
+
+
+def load(path: Path) -> Arrays:
+    with reading(path, "parquet", import_extra("pyarrow", "robotics").ArrowException):
+        table = import_extra("pyarrow.parquet", "robotics").read_table(path)
+    return from_frame(table)
+
+
+def join_shards(files: Segments) -> Segments:
+    """Consecutive tables are one log, until an episode's step occurs for a second time."""
+    logs: list[list[str]] = []
+    seen, last_shapes = set[tuple[Any, ...]](), None
+    for name, arrays in files.items():
+        shapes = {key: getattr(array, "shape", ()) for key, array in arrays.items()}
+        keys = [key for key in ("episode_index", "frame_index", "env_id") if key in arrays]
+        is_table = len({shape[:1] for shape in shapes.values()}) == 1 and all(shapes.values())
+        if len(files) == 1 or not is_table or keys[:2] != ["episode_index", "frame_index"]:
+            return files
+        steps = set(zip(*(np.ravel(arrays[key]).tolist() for key in keys), strict=False))
+        shapes = {key: shape[1:] for key, shape in shapes.items()}
+        if shapes != last_shapes or not seen.isdisjoint(steps):
+            logs.append([])
+            seen, last_shapes = set(), shapes
+        logs[-1].append(name)
+        seen |= steps
+    return {
+        " to ".join(dict.fromkeys([log[0], log[-1]])): {
+            key: _end_to_end([files[name][key] for name in log]) for key in files[log[0]]
+        }
+        for log in logs
+    }
+
+
+def _end_to_end(pieces: list[Any]) -> Any:
+    if len(pieces) == 1:
+        return pieces[0]
+    if all(type(piece) is np.ndarray or is_categorical(piece) for piece in pieces):
+        return np.concatenate(pieces)
+    return Joined(pieces)
 
 
 def _vectors(table: Table, header: str) -> NDArray[np.float64]:
@@ -124,11 +182,14 @@ def read_csv(path: Path) -> Arrays:
         if any(cell.startswith("[") for cell in cells):
             columns[header] = _vectors(table, header)
         elif kind in IDS or (
-            kind.endswith(("actions", "factors", "step")) and not any(map(is_number, cells))
+            kind.endswith(("actions", "factors", "step", "clock"))
+            and not any(map(is_number, cells))
         ):
             columns[header] = cells
         else:  # a final observation has no action, reward or flag
-            words = _WORDS | ({"": "nan"} if kind in ("actions", "rewards", *FLAGS) else {})
+            words = _WORDS | (
+                {"": "nan"} if kind in ("actions", "rewards", "clock", *FLAGS) else {}
+            )
             cells[:] = [words.get(cell.casefold(), cell) for cell in cells]
     numeric = [header for header in kinds if header not in columns]
     for header, column in zip(numeric, table.numbers(numeric).T, strict=True):

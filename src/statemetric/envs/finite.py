@@ -18,6 +18,8 @@ from statemetric.mdp.toy_text import first_index, read_p_table
 from statemetric.mdp.values import start_distribution
 
 EXPLORING_STEPS = 20  # per episode: short, so that there are many starts
+# A reward function is tried so often on each distinct reward, and about so often in all.
+REWARD_TRIES, MOST_REWARD_TRIES = 5_000, 500_000
 HARMLESS = {
     *("TimeLimit", "OrderEnforcing", "PassiveEnvChecker", "RecordEpisodeStatistics", "Monitor"),
     *("RecordVideo", "RenderCollection", "HumanRendering"),
@@ -161,16 +163,19 @@ def _with_rewards_of(wrapper: Any, mdp: MDP) -> MDP:
     o, twin = mdp.outcomes, copy.copy(wrapper)
     values, index = np.unique(o.reward, return_inverse=True)
     twin.env = None  # so that it fails if it reads the environment's state
+    tries = values[::-1].repeat(np.clip(MOST_REWARD_TRIES // len(values), 1, REWARD_TRIES))
     try:
-        forwards, backwards = ([float(twin.reward(r)) for r in values[::way]] for way in (1, -1))
+        mapped = {reward: float(twin.reward(reward)) for reward in values}
+        repeatable = all(float(twin.reward(reward)) == mapped[reward] for reward in tries)
     except AttributeError as error:
         raise _unknown_under([wrapper]) from error
-    if forwards != backwards[::-1] or not np.isfinite(forwards).all() or _reads_env(wrapper):
+    rewards = np.array(list(mapped.values()))
+    if not repeatable or not np.isfinite(rewards).all() or _reads_env(wrapper):
         raise _unknown_under([wrapper])
     # No step is taken in a terminal state, so its placeholder reward stays 0.
     state = o.choice // mdp.n_actions
     live = np.bincount(state, (o.next_state != state) | ~o.terminated | (o.reward != 0)) > 0
-    return replace(mdp, outcomes=o._replace(reward=live[state] * np.take(forwards, index)))
+    return replace(mdp, outcomes=o._replace(reward=live[state] * rewards[index]))
 
 
 def _reads_env(wrapper: Any) -> bool:

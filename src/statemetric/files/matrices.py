@@ -89,10 +89,24 @@ def _finite(table: Table, columns: list[int]) -> NDArray[np.float64]:
     return values
 
 
-def read_matrix(path: PathLike, name: str, rows: int | None = None) -> Matrix:
-    """`name` picks among several arrays; `rows`, where known, settles what a header is."""
+def _states_beside(path: Path, latents: NDArray[Any]) -> list[str] | None:
+    """An array `states` names the rows, unless it holds vectors, as a simulator's state does."""
+    arrays = list_npz(path) if path.suffix.lower() == ".npz" else {}
+    if not arrays.keys() >= {"latents", "states"} or arrays["states"].shape[1:] not in ((), (1,)):
+        return None
+    states = read_npz(path, {"states"})["states"].ravel()
+    if states.shape != latents.shape[:1]:
+        raise InputError(f"{path} has {len(states):,} states. Give one for each row of latents.")
+    return np.char.decode(states).tolist() if states.dtype.kind == "S" else list(map(str, states))
+
+
+def read_matrix(path: PathLike, name: str, rows: int | None = None, finite: bool = True) -> Matrix:
+    """`name` picks among several arrays; `rows`, where known, settles what a header is.
+
+    Unless `finite`, a table may hold infinity and NaN, which pandas writes as an empty cell.
+    """
     if (array := read_binary(existing_file(path), name)) is not None:
-        return Matrix(array)
+        return Matrix(array, _states_beside(Path(path), array) if name == "latents" else None)
     table = headers.read_data(path, rows)
     kept, label = list(range(table.cells.shape[1])), None
     if len(kept) > 1:
@@ -108,7 +122,10 @@ def read_matrix(path: PathLike, name: str, rows: int | None = None) -> Matrix:
             notice(f"{path}: column {title} holds text, not numbers, and was left out.")
     if not kept:
         raise InputError(f"{path} has no column of numbers.")
-    values, states = _finite(table, kept), None if label is None else table.cells[:, label].tolist()
+    if not finite:
+        table.cells[:, kept] = np.where(table.cells[:, kept] == "", "nan", table.cells[:, kept])
+    values = _finite(table, kept) if finite else table.numbers(kept)
+    states = None if label is None else table.cells[:, label].tolist()
     names = [table.header[i] for i in kept] if table.header else None
     return Matrix(values, states, names, table.lines.tolist())
 

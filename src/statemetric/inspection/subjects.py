@@ -111,7 +111,7 @@ def _from_disk(source: Any, rows: int | None, device: str) -> Any:
             f"{path} holds pickles, which are never loaded unasked. If you trust it, {cure}"
             "load it in Python and pass the agent or the module."
         )
-    return read_matrix(path, "latents", rows)
+    return read_matrix(path, "latents", rows, finite=False)
 
 
 def open_subject(name: str, source: Any, buffer: Buffer | None, device: str) -> Subject:
