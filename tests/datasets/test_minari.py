@@ -45,7 +45,7 @@ def test_frames_saved_with_defaults_come_with_a_notice_and_train(create, monkeyp
     monkeypatch.setattr("sys.argv", ["", "test/frames-v0"])
     with pytest.warns(sm.Notice, match="lossily"):
         runpy.run_path(str(Path(__file__).parents[2] / "examples" / "data_files.py"))
-    assert sm.load_encoder("encoder").encode(FRAMES).shape == (5, 32)
+    assert sm.load_encoder("encoder").encode(FRAMES).shape == (5, 80)
 
 
 @pytest.mark.filterwarnings("error::statemetric.Notice")
