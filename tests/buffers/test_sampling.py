@@ -35,9 +35,9 @@ def test_subsequences_are_consecutive_and_masked_past_the_episodes_end(lengths, 
 
 def test_missing_boundaries_and_short_episodes_are_named():
     with pytest.raises(sm.InputError, match="no episode boundaries"):
-        sm.train_encoder(sm.Buffer(np.eye(10)))
+        sm.train_encoder(sm.Buffer(np.eye(10)), "beta-tvae")
     with pytest.raises(sm.InputError, match="too short for a triplet"):
-        sm.train_encoder(sm.Buffer(np.eye(10), np.arange(10) % 2 == 0))
+        sm.train_encoder(sm.Buffer(np.eye(10), np.arange(10) % 2 == 0), "beta-tvae")
 
 
 def test_supervised_samplers_follow_the_factors():

@@ -94,8 +94,9 @@ def seeded(seed: int) -> Iterator[None]:
         with torch.random.fork_rng(in_use):
             random.seed(int(seed))
             np.random.seed(seed % 2**32)  # noqa: NPY002
-            for generator in (torch.default_generator, *torch.cuda.default_generators):
-                generator.manual_seed(seed % 2**63)
+            torch.default_generator.manual_seed(seed % 2**63)
+            if torch.cuda.device_count():  # queued, if no GPU is in use yet
+                torch.cuda.manual_seed_all(seed % 2**63)
             yield
     finally:
         random.setstate(python)

@@ -90,6 +90,7 @@ class Checkpoint:
             self._phases[phase] = State(_under(f"{phase}/", arrays), own)
 
     def _check_same_run(self, stored: Mapping[str, Any], version: int) -> None:
+        stored = {"shift": 0, **stored}  # a setting that is newer than some files
         if version < 3:  # they record less, and digest a network with its former weight names
             stored = {key: stored.get(key, value) for key, value in self._run.items()}
             if stored["metric"] != digest(None) and self._run["metric"].startswith(NETWORK_METRIC):

@@ -204,12 +204,12 @@ def _known_to(metric: LearnedMetric, buffer: Buffer) -> Buffer:
     points, index = _points(buffer, metric)
     unknown = np.isnan(metric.geometry.distance(points, points))[index]
     # An episode's last observation is left out of a table unless it was also seen earlier.
-    unknown &= True if buffer.episode_starts is None else buffer.steps_left > 0
-    if unknown.mean() > MOST_UNKNOWN:
+    steps = np.ones_like(unknown) if buffer.episode_starts is None else buffer.steps_left > 0
+    if (share := unknown[steps].mean()) > MOST_UNKNOWN:
         raise InputError(
-            f"The metric is a table that never saw the observations of {unknown.mean():.0%} of "
+            f"The metric is a table that never saw the observations of {share:.0%} of "
             "this buffer's steps. Learn it from this buffer, or leave it out."
         )
-    if unknown.any():
-        notice(f"The metric never saw {unknown.mean():.1%} of the rows; training leaves them out.")
-    return selected(buffer, ~unknown)
+    if share:
+        notice(f"The metric never saw {share:.1%} of the steps; training leaves them out.")
+    return selected(buffer, ~(unknown & steps))
