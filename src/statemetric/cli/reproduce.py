@@ -52,12 +52,9 @@ def command(
     keep_freed_memory()
     given = None
     if methods or setting:
-        from statemetric.experiments.buffer_only.leaderboard import ROWS
-
+        usual = getattr(find(name), "ROWS", ())
         named = (key.partition(".")[0].lower() for key in options.key_values(setting))
-        given = method_rows(
-            methods, setting, [*ROWS, *(name for name in named if name not in ROWS)]
-        )
+        given = method_rows(methods, setting, [*usual, *(own for own in named if own not in usual)])
     request = Request(scale.lower(), seed, env, device, given)
     where: dict[str, Any] = {"workers": workers, "cluster": cluster}
     if only:

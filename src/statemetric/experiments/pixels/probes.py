@@ -29,6 +29,7 @@ QUESTION = "Does the default encoder keep the state of Atari and DeepMind Contro
 OURS, CONTROLS, LATENTS = "salient", ("pca", "random"), 80
 # Learned baselines get our network, and random shifts where their authors use them.
 SHIFTS = {"acro": 2, "mrq": 2, "simsr": 2, "self-predictive": 0, "st-dim": 0, "controllable": 0}
+ROWS = (OURS, *CONTROLS, *SHIFTS)
 BUDGETS = {"quick": (120, 2), "standard": (12_000, 1000), "paper": (48_000, 4000)}  # steps, updates
 MOST_LOST_TO_DISTRACTORS, LEAST_NEAREST = 0.1, 0.9
 
@@ -79,7 +80,7 @@ def _usual(name: str) -> Method:
 
 
 def jobs(request: Request) -> list[Job]:
-    usual = request.pick((OURS, *CONTROLS), *[(OURS, *CONTROLS, *SHIFTS)] * 2)
+    usual = request.pick((OURS, *CONTROLS), ROWS, ROWS)
     given = request.methods or {name: name for name in usual}
     methods = {k: _usual(m) if isinstance(m, str) else registry.method(m) for k, m in given.items()}
 
