@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -163,3 +165,10 @@ def test_it_exports_with_any_batch_size(game, encoder):
 def test_methods_that_go_by_rewards_refuse_a_buffer_without_any(game, method):
     with pytest.raises(sm.InputError, match="no reward in the buffer differs"):
         sm.train_encoder(game[0], method)
+
+
+def test_a_stored_encoder_gives_the_latents_that_it_gave():
+    folder = Path(__file__).parents[1] / "stored" / "v3"
+    with np.load(folder / "salient.npz") as stored:
+        latents = sm.load_encoder(folder / "salient").encode(stored["observations"])
+        assert np.allclose(latents, stored["latents"], atol=0.02 * abs(stored["latents"]).max())
