@@ -11,7 +11,7 @@ demo: .venv/.installed
 		--train-steps 600 --out out/demo
 
 test: lint browser renderer
-	$(BIN)/pytest -n 2 --dist loadfile -q
+	$(BIN)/pytest -n 2 --dist worksteal -q
 
 lint: .venv/.installed-for-tests
 	$(BIN)/ruff check .
