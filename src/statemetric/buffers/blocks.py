@@ -44,3 +44,8 @@ def selected(buffer: Buffer, keep: NDArray[np.bool_]) -> Buffer:
 def thinned(buffer: Buffer, most_rows: int) -> Buffer:
     """Blocks from all over the buffer, of about so many rows in all."""
     return selected(buffer, _rows_so_far(buffer) < most_rows)
+
+
+def training_part(buffer: Buffer, most_rows: int) -> Buffer:
+    """About so many of the rows that are not held out."""
+    return thinned(selected(buffer, ~held_out(buffer)), most_rows)

@@ -85,6 +85,10 @@ class Network(nn.Module):
         ]
         return outputs[0] if len(outputs) == 1 else torch.cat(outputs, 1)
 
+    def vectors(self, inputs: Tensors) -> Tensor:
+        """The input of the vectors' trunk, which the linear latents read."""
+        return by_trunk(inputs)[self._vectors]
+
     def features(self, inputs: Tensors) -> Tensor:
         """The bottleneck, of which `head.to_latents` makes the latents."""
         return self.head.projection(self.embed(inputs))
@@ -93,7 +97,7 @@ class Network(nn.Module):
         outputs = self.head(self.embed(inputs, feature_maps))
         if self.linear is None:
             return outputs
-        return torch.cat([outputs, by_trunk(inputs)[self._vectors] @ self.linear], 1)
+        return torch.cat([outputs, self.vectors(inputs) @ self.linear], 1)
 
     def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any) -> None:
         rename_layers(state, prefix, self)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.nn.functional import normalize
 
-from statemetric.buffers.blocks import held_out, selected, thinned
+from statemetric.buffers.blocks import training_part
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import Part, chunks, columns_of, take
 from statemetric.buffers.rows import Selected
@@ -42,7 +42,7 @@ def frames_in(buffer: Buffer, part: Part) -> int:
 
 @torch.no_grad()
 def fit_points(inputs: PointInputs, buffer: Buffer, generator: torch.Generator) -> None:
-    buffer = thinned(selected(buffer, ~held_out(buffer)), MOST_ROWS)
+    buffer = training_part(buffer, MOST_ROWS)
     sample = torch.randperm(len(buffer), generator=generator)[:SAMPLED_FRAMES].sort()[0].numpy()
     for name, camera in inputs.cameras.items():
 

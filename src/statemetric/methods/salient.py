@@ -13,12 +13,12 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from statemetric.buffers.blocks import held_out, selected, thinned
+from statemetric.buffers.blocks import held_out, training_part
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import chunks, describe, take
 from statemetric.buffers.sampling import Sampler, multi_step_triples, rows_with_future
 from statemetric.encoders.encoder import Encoder
-from statemetric.encoders.inputs import OBSERVATION, VECTORS, by_trunk
+from statemetric.encoders.inputs import OBSERVATION, VECTORS
 from statemetric.encoders.networks import Architecture, MakeNetwork
 from statemetric.encoders.points import FRAME_FEATURES, PointInputs
 from statemetric.errors import InputError, check_count, check_number, notice
@@ -116,14 +116,9 @@ def add_linear_latents(fitting: Fitting, method: Salient, generator: torch.Gener
     inputs = fitting.batches.of(rows[None]).inputs
     learned, linear = (
         latents.var(0, correction=0).sum().sqrt() + 1e-6
-        for latents in (encoder.network(inputs), _vectors(inputs) @ weight)
+        for latents in (encoder.network(inputs), encoder.network.vectors(inputs) @ weight)
     )
     encoder.add_linear_latents(weight * share * learned / linear)
-
-
-def _vectors(inputs: Tensor | dict[str, Tensor]) -> Tensor:
-    each = by_trunk(inputs)
-    return each[VECTORS if VECTORS in each else OBSERVATION]
 
 
 def _linear_features(
@@ -141,7 +136,7 @@ def _linear_features(
     weight = torch.zeros(len(ranks), count, device=encoder.device)
     weight[chosen, torch.arange(count)] = 1
     if (own := int((chosen < size).sum())) < size:
-        some = thinned(selected(buffer, ~held_out(buffer)), max(1, MOST_NUMBERS // size))
+        some = training_part(buffer, max(1, MOST_NUMBERS // size))
         read, rows = inputs[VECTORS if cameras else OBSERVATION], some.observations
         vectors = torch.cat([read(inputs.checked(take(rows, part))) for part in chunks(rows)])
         weight[:size, :own] = state_directions(vectors, some, own, generator)[1]
