@@ -17,7 +17,7 @@ from statemetric.agents.evaluation import Baselines
 from statemetric.agents.observations import Representation
 from statemetric.agents.protocol import Problem
 from statemetric.comparison.environment import open_task
-from statemetric.comparison.tuning import tuned_agent
+from statemetric.comparison.tuning import Wanted, tuned_agent
 from statemetric.runs.jobs import one_thread
 
 WALLS = np.array(
@@ -70,7 +70,7 @@ if __name__ == "__main__":
     for name in sys.argv[1:] or ENVS:
         with one_thread():
             task = open_task(ENVS[name], None, 0)
-            agent, known = tuned_agent(task, 1.0, None, workers=1), Baselines.of(task, 1.0, 0)
+            agent, known = tuned_agent(task, 1.0, Wanted(), workers=1), Baselines.of(task, 1.0, 0)
             s, found = agent.settings, final_return(task, agent)
             usual = replace(agent, settings=s._replace(gamma=0.99))
             fixed = found if usual == agent else final_return(task, usual)

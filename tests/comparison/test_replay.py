@@ -38,6 +38,9 @@ def test_agents_learn_from_the_buffer_what_they_would_never_find():
     methods = sm.compare(env, ["raw", "raw-replay"], **budget, **TINY).methods
     assert methods["raw-replay"]["return"] >= methods["raw"]["return"] + 0.5
     assert "replayed" in methods["raw-replay"]["experience"]
+    asked = sm.compare(env, ["raw", "raw-replay"], replay=True, **budget, **TINY)
+    assert asked.methods["raw"]["curves"] == methods["raw-replay"]["curves"]
+    assert "same as raw" in asked.skipped["raw-replay"]
 
 
 def test_so_do_agents_in_lockstep():

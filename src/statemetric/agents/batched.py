@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -45,6 +45,8 @@ class OffPolicyAgent(Agent, ABC):
         quick = encoder is not None and encoder.device.type == "cpu" and quick_encode(encoder)
         encode = quick or problem.representation.encode
         transform = ObservationTransform(encode, *scaling(problem.latents))
+        if buffer is not None and problem.representation.factors_of is not None:
+            buffer = replace(buffer, observations=np.asarray(buffer.factors), categories={})
         given = 0 if buffer is None else int(np.count_nonzero(buffer.steps_left))
         capacity = replay_capacity(min(s.capacity, s.steps) + given, inputs)
         if given > capacity:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statemetric.agents.observations import ObservationTransform
+from statemetric.agents.task import Task
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import chunks, columns_of, take
 from statemetric.buffers.steps import steps_of
@@ -43,6 +44,17 @@ def action_indices(space: gym.Space[Any], actions: NDArray[Any]) -> NDArray[np.i
                 tuple((table - starts).astype(int).T), tuple(stops - starts)
             )
     raise InputError(f"The buffer's actions are not those of {space}.")
+
+
+def check_replayable(buffer: Buffer, task: Task) -> None:
+    taken, space = steps_of(buffer).taken, task.action_space
+    actions = np.asarray(buffer.actions)[taken]
+    if task.discrete:
+        action_indices(space, actions)
+    elif actions[0].size != gym.spaces.flatdim(space):
+        raise InputError(f"The buffer's actions are not those of {space}.")
+    if task.table is not None:
+        tabular_transitions(buffer, task.table, task.first_action)
 
 
 def last_transitions(buffer: Buffer, transform: ObservationTransform, most: int) -> Transitions:

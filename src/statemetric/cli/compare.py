@@ -24,6 +24,13 @@ def method_rows(
     return with_settings(names, options.key_values(settings))
 
 
+def agent_settings(settings: list[str] | None) -> tuple[dict[str, Any], list[str]]:
+    """Those of the form agent.KEY=VALUE, and the methods' own."""
+    given = [pair for pair in settings or () if pair.lower().startswith("agent.")]
+    others = [pair for pair in settings or () if pair not in given]
+    return options.key_values([pair.partition(".")[2] for pair in given]), others
+
+
 def command(
     context: typer.Context,
     env: Annotated[
@@ -51,7 +58,17 @@ def command(
             help="Runs of the agent per encoder. [default: 8; fewer for large observations]"
         ),
     ] = None,
-    setting: MethodSettings = None,
+    setting: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--set",
+            metavar="METHOD.KEY=VALUE",
+            help="Such as beta-tvae.latents=2, or agent.gamma=0.95; repeatable.",
+        ),
+    ] = None,
+    replay: Annotated[
+        bool, typer.Option("--replay", help="Every method's agents start with the buffer.")
+    ] = False,
     out: Annotated[Path | None, typer.Option(help="A folder. [default: out/ENV]")] = None,
     resume: Annotated[
         bool,
@@ -87,6 +104,7 @@ def command(
     from statemetric.runs.jobs import keep_freed_memory
 
     keep_freed_memory()
+    for_agent, setting = agent_settings(setting)
     paths = encoder or []
     short = [path if is_pretrained(path) else Path(path).absolute().name for path in paths]
     taken = [*short, *METHODS, *CONTROLS]
@@ -112,6 +130,8 @@ def command(
             steps=steps,
             train_steps=train_steps,
             agent_steps=agent_steps,
+            agent_settings=for_agent,
+            replay=replay,
             exploring_starts=exploring_starts,
             env_args=options.key_values(env_arg),
             **preprocessing,

@@ -50,6 +50,8 @@ def compare(
     steps: int | None = None,
     train_steps: int | None = None,
     agent_steps: int | None = None,
+    agent_settings: Mapping[str, Any] | None = None,
+    replay: bool = False,
     exploring_starts: bool = False,
     env_args: Mapping[str, Any] | None = None,
     pixels: int | None = None,
@@ -85,6 +87,9 @@ def compare(
         steps: The transitions to collect (20,000). The other budgets scale with it.
         train_steps: The gradient updates per encoder.
         agent_steps: The environment steps per run of the agent.
+        agent_settings: For the built-in agent, such as `{"gamma": 0.95, "hidden": 256}`. The
+            result's `settings["agent"]` has them all.
+        replay: Start every method's agents with the buffer's transitions in their replay.
         exploring_starts: Collect from episodes that start in any state of the tabular MDP.
         env_args: The arguments for `gymnasium.make`.
         pixels: Observe frames of this height and width, as in `make_env`.
@@ -119,7 +124,10 @@ def compare(
     own_agent = _users_agent(agent, evaluate, tuning.budget(DEFAULT_STEPS, effort, agent_steps))
     trains_agents = agent is not None or (env is not None and evaluate is None)
     why = "with evaluate, which runs your agent" if evaluate else "without an environment"
+    built_in = env is not None and own_agent is None
     unused = {
+        "agent_settings has no effect without the built-in agent": agent_settings and not built_in,
+        "replay has no effect without the built-in agent": replay and not built_in,
         f"agents has no effect {why}": agents and not trains_agents,
         f"agent_steps has no effect {why}": agent_steps and not (trains_agents or acts),
         "format has no effect without a buffer": format and buffer is None,
@@ -134,8 +142,9 @@ def compare(
 
     with seeded(seed):
         task = None if env is None else open_task(env, env_args, seed, **options)
+    wanted = tuning.Wanted(agent_steps, agent_settings or {})
     if task is not None and own_agent is None:
-        tuning.check_actions(task)
+        tuning.check(task, wanted)
     data = None if buffer is None else sources.load_buffer(buffer, format=format)
     described: dict[str, Any] = {
         "environment": task.name if task else "your buffer",
@@ -152,7 +161,9 @@ def compare(
             store = Store(Path(out, "trials"), resume)
         budget = {"c_t": c_t, "gamma": gamma, "effort": effort, "train_steps": train_steps}
         plan = make_plan(task, data, steps, seed, exploring_starts, store, here, **budget)
-        chosen, dqn = tuning.agents_for(plan, own_agent, agent_steps, store, **where)
+        if replay:
+            plan = plan.replayed()
+        chosen, dqn = tuning.agents_for(plan, own_agent, wanted, store, **where)
         plan, chosen = replace(plan, dqn=dqn), replace(chosen, runs=int(agents or chosen.runs))
         described["seeds"] = list(range(seed, seed + seeds))
         compared, skipped = _applicable(compared, plan, chosen)
@@ -163,6 +174,7 @@ def compare(
         if out is not None:
             call = {"buffer": buffer, "encoders": encoders, "evaluate": evaluate, "agent": agent}
             call |= {"seeds": seeds, **counts, "exploring_starts": exploring_starts or None}
+            call |= {"agent_settings": agent_settings or None, "replay": replay or None}
             call |= {"env_args": env_args, **options, "format": format}
             call |= {"c_t": c_t, "gamma": gamma, "seed": seed}
             result = replace(result, report=Path(out, "report.html"))

@@ -7,15 +7,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
-from gymnasium.spaces import flatdim
 from torch import nn
 
 from statemetric.agents.observations import Representation, ShowFactors
 from statemetric.agents.protocol import Agent
-from statemetric.agents.replay import action_indices, tabular_transitions
+from statemetric.agents.replay import check_replayable
 from statemetric.agents.settings import MOST_JOINT_ACTIONS
 from statemetric.buffers.buffer import Buffer
-from statemetric.buffers.steps import steps_of
 from statemetric.comparison import acting
 from statemetric.comparison.plan import Plan
 from statemetric.encoders.encoder import Encoder, as_function, load_encoder
@@ -127,18 +125,12 @@ class RawReplay(Offline):
         self.summary = "The observation itself, with the buffer already in the agents' replay."
 
     def obstacle(self, plan: Plan, agent: Agent) -> str | None:
-        task, buffer = plan.task, plan.training
-        if task is None or not agent.built_in:
+        if plan.task is None or not agent.built_in:
             return "It fills the replay of the built-in agents, and none runs here."
+        if plan.replay:
+            return "Every method's agents start with the buffer here, so it is the same as raw."
         try:
-            taken, space = steps_of(buffer).taken, task.action_space
-            actions = np.asarray(buffer.actions)[taken]
-            if task.discrete:
-                action_indices(space, actions)
-            elif actions[0].size != flatdim(space):
-                return f"The buffer's actions are not those of {space}."
-            if task.table is not None:
-                tabular_transitions(buffer, task.table, task.first_action)
+            check_replayable(plan.training, plan.task)
         except InputError as error:
             return str(error)
         return None
@@ -191,6 +183,9 @@ class Oracle(ComparedMethod):
         rows, task = plan.scored_rows, plan.task
         if rows.factors is None:
             return "There are no true factors here."
+        buffer = plan.training if plan.replay and plan.table is None else rows
+        if buffer.factors is None or buffer.factor_words != rows.factor_words:
+            return "The buffer's factors are not coded as those that the agents see."
         if not agent.built_in:
             return "Your agent takes encoders of observations, and this is none."
         if task is not None and task.table is None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from statemetric.agents.replay import action_indices
+from statemetric.agents.replay import action_indices, check_replayable
 from statemetric.agents.settings import DQNSettings
 from statemetric.agents.task import Task
 from statemetric.buffers.buffer import Buffer
@@ -43,6 +43,7 @@ class Plan:
     estimate: LearnedMetric | None = None  # the reference where there is no exact metric
     dqn: DQNSettings | None = None  # for the methods that learn by acting
     dci: bool = True  # it takes seconds per factor
+    replay: bool = False  # every method's agents start with `training` in their replay
 
     @cached_property
     def table(self) -> Buffer | None:
@@ -63,11 +64,18 @@ class Plan:
         in_memory = type(rows.frames if isinstance(rows, Stacks) else rows) is np.ndarray
         return in_memory and (self.task is None or self.task.copyable)
 
+    def replayed(self) -> "Plan":
+        assert self.task is not None
+        check_replayable(self.training, self.task)
+        return replace(self, replay=True)
+
     def describe(self) -> dict[str, Any]:
         """Its entries in the result's `settings`."""
         scored_on = "every state" if self.table else f"{len(self.held_out)} held-out observations"
         found: dict[str, Any] = {"training_rows": len(self.training), "scored_on": scored_on}
         found["temporal_window"] = TEMPORAL_WINDOW
+        if self.replay:
+            found["replay"] = True
         if metric := self.metric:
             gamma = metric.c_t if self.gamma is None else self.gamma
             found |= {"c_t": metric.c_t, "gamma": gamma, "error_bound": metric.error_bound}

@@ -112,6 +112,9 @@ def _trial(
     plan: Plan, agent: Agent, name: str, method: ComparedMethod, seed: int, device: str
 ) -> Trial:
     made = method.make(plan, seed, device)
+    if plan.replay:
+        seen = "" if made.experience == "none" else f"{made.experience}, "
+        made = replace(made, experience=f"{seen}replayed", replay=plan.training)
     latents = made.latents(plan.scored_rows)
     if not np.isfinite(latents).all():
         raise Skipped("Its training diverged, so its latents are not finite.")
@@ -178,7 +181,7 @@ def run_trials(
         own |= {"plan": plan, "name": name, "seed": seed, "device": device}
         return Job(run_trial, own, local, f"{name} (seed {seed})")
 
-    shared = agent, plan.dqn, device
+    shared = agent, plan.dqn, plan.replay, device
     keys = {name: store.folder and (shared, name, m.identity(plan)) for name, m in methods.items()}
     done: dict[tuple[str, int], Trial] = {}
     skipped: dict[str, str] = {}

@@ -6,7 +6,8 @@ depends on the methods or the seed, so no method is favoured.
 """
 
 from bisect import bisect
-from dataclasses import asdict, replace
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from statemetric.agents.batched import OffPolicyAgent
 from statemetric.agents.dqn import DQNAgent, TableDQNAgent
 from statemetric.agents.evaluation import EVAL_SEED
 from statemetric.agents.observations import Representation
+from statemetric.agents.overrides import overridden
 from statemetric.agents.protocol import Agent, Problem, geometric_steps
 from statemetric.agents.sac import SACAgent, SACSettings
 from statemetric.agents.settings import MOST_JOINT_ACTIONS, DQNSettings
@@ -41,6 +43,17 @@ OWN_AGENT = "Pass agent= to sm.compare to use an agent of your own."
 LARGE_OBSERVATION = 2000  # bytes
 SAMPLE_STEPS, PROJECTIONS = 500, 32
 DISCOUNTS, RATE_FACTORS = (0.9, 0.97, 0.99), (1 / 3, 3)
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What the user asked of the built-in agent. No pilot changes it."""
+
+    steps: int | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+
+    def applied(self, agent: OffPolicyAgent) -> OffPolicyAgent:
+        return replace(agent, settings=overridden(agent.settings, self.settings))
 
 
 def _first_guess(mdp: Any, sample: Buffer) -> DQNSettings:
@@ -87,8 +100,13 @@ def _sac(effort: float, agent_steps: int | None) -> SACAgent:
     return SACAgent(steps, 1, s._replace(steps=steps[-1], warmup=min(s.warmup, steps[0] // 2)))
 
 
-def check_actions(task: Task) -> None:
-    """That a built-in agent can act in it."""
+def check(task: Task, wanted: Wanted) -> None:
+    """That a built-in agent can act in the task, and has these settings."""
+    if not isinstance(wanted.settings, Mapping):
+        raise InputError("agent_settings must be a dict, such as {'gamma': 0.95}.")
+    if "steps" in wanted.settings:
+        raise InputError("Give the agent's steps as agent_steps (--agent-steps).")
+    overridden(DQNSettings() if task.discrete else SACSettings(), wanted.settings)
     if isinstance(space := task.action_space, Box) and space.is_bounded():
         import_extra("stable_baselines3", "sb3")
     elif not task.discrete:
@@ -121,28 +139,35 @@ def pilot(task: Task, sample: Buffer, agent: Agent, on_factors: bool) -> NDArray
 def tuned_agent(
     task: Task,
     effort: float,
-    agent_steps: int | None,
+    wanted: Wanted,
     workers: int | None = None,
     cluster: str | None = None,
     store: Store | None = None,
 ) -> OffPolicyAgent:
     if not task.discrete:
-        return _sac(effort, agent_steps)
+        return wanted.applied(_sac(effort, wanted.steps))
     with seeded(0):
         sample = collect_from(task.make(), SAMPLE_STEPS, 0)
-    agent = untuned_dqn(task, sample, effort, agent_steps)
+    agent = wanted.applied(untuned_dqn(task, sample, effort, wanted.steps))
     if agent.settings.steps < FEWEST_STEPS_TO_TUNE:
         return agent
-    if store and (found := store.read("agent", agent_steps, read_record)):
+    if store and (found := store.read("agent", agent, read_record)):
         return replace(agent, settings=DQNSettings(*found[0]["settings"]))
-    agent = replace(agent, settings=_piloted(task, sample, agent, workers, cluster))
-    if store and (path := store.path("agent", agent_steps)):
-        write_record(path, "agent", asdict(agent), {})
-    return agent
+    tuned = replace(
+        agent, settings=_piloted(task, sample, agent, wanted.settings, workers, cluster)
+    )
+    if store and (path := store.path("agent", agent)):
+        write_record(path, "agent", asdict(tuned), {})
+    return tuned
 
 
 def _piloted(
-    task: Task, sample: Buffer, agent: DQNAgent, workers: int | None, cluster: str | None
+    task: Task,
+    sample: Buffer,
+    agent: OffPolicyAgent,
+    fixed: Collection[str],
+    workers: int | None,
+    cluster: str | None,
 ) -> DQNSettings:
     """First the discount, then the rate. A setting changes only for a gain above its own error."""
     views = (False, True) if (task.table or sample).factors is not None else (False,)
@@ -164,18 +189,22 @@ def _piloted(
         gains = merits[leader] - merits[usual]
         return leader if gains.mean() > gains.std(ddof=1) / np.sqrt(len(gains)) else usual
 
-    s = best(agent.settings, [agent.settings._replace(gamma=gamma) for gamma in DISCOUNTS])
-    return best(s, [s._replace(rate=s.rate * factor) for factor in RATE_FACTORS])
+    s = agent.settings
+    if "gamma" not in fixed:
+        s = best(s, [s._replace(gamma=gamma) for gamma in DISCOUNTS])
+    if "rate" not in fixed:
+        s = best(s, [s._replace(rate=s.rate * factor) for factor in RATE_FACTORS])
+    return s
 
 
 def agents_for(
-    plan: Plan, own: Agent | None, agent_steps: int | None, store: Store, **where: Any
+    plan: Plan, own: Agent | None, wanted: Wanted, store: Store, **where: Any
 ) -> tuple[Agent, DQNSettings | None]:
     """The evaluation agent, and the settings of the DQNs that learn their layer by acting."""
     if (task := plan.task) is None:
         return own or Agent(), None
     if own is None:
-        tuned = tuned_agent(task, plan.effort, agent_steps, store=store, **where)
+        tuned = tuned_agent(task, plan.effort, wanted, store=store, **where)
         return tuned, tuned.settings if task.discrete else None
-    untuned = untuned_dqn(task, plan.held_out, plan.effort, agent_steps)
+    untuned = untuned_dqn(task, plan.held_out, plan.effort, wanted.steps)
     return own, untuned.settings if task.suits_dqn else None

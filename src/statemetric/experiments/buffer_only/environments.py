@@ -12,7 +12,7 @@ from statemetric.agents.task import Task
 from statemetric.comparison import plan as planning
 from statemetric.comparison.environment import open_task
 from statemetric.comparison.plan import Plan
-from statemetric.comparison.tuning import tuned_agent
+from statemetric.comparison.tuning import Wanted, tuned_agent
 from statemetric.envs.finite import FiniteEnv, starting_anywhere
 from statemetric.envs.noise import Noisy
 from statemetric.errors import import_extra
@@ -103,7 +103,7 @@ def task_of(name: str) -> tuple[Task, Metric | None]:
 @lru_cache(len(ALL_ENVS))
 def agent_of(name: str, effort: float, agents: int) -> OffPolicyAgent:
     steps = max(100, round(effort * ALL_ENVS[name].agent_steps))
-    return replace(tuned_agent(task_of(name)[0], effort, steps, workers=1), runs=agents)
+    return replace(tuned_agent(task_of(name)[0], effort, Wanted(steps), workers=1), runs=agents)
 
 
 @lru_cache(1)

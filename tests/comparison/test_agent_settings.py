@@ -1,0 +1,45 @@
+"""The built-in agents take the user's settings, and report them."""
+
+import pytest
+
+import statemetric as sm
+from statemetric.cli.compare import agent_settings
+from statemetric.comparison.environment import open_task
+from statemetric.comparison.tuning import Wanted, tuned_agent
+
+pytestmark = pytest.mark.filterwarnings("ignore::statemetric.Notice")
+TINY = {"steps": 150, "seeds": 1, "workers": 1, "train_steps": 1, "agent_steps": 40}
+
+
+def test_settings_reach_the_agent_and_the_report(tmp_path):
+    given = {"hidden": 7, "gamma": 1}
+    result = sm.compare("CartPole-v1", ["raw"], agent_settings=given, out=tmp_path, **TINY)
+    assert given.items() <= result.settings["agent"].items()
+    assert "hidden&#39;: 7" in result.report.read_text()
+
+
+def test_no_pilot_changes_what_the_user_set():
+    given = {"gamma": 0.123, "rate": 1e-9}
+    s = tuned_agent(open_task("CartPole-v1", None, 0), 1, Wanted(None, given), workers=1).settings
+    assert (s.gamma, s.rate) == (0.123, 1e-9)
+
+
+def test_the_command_tells_the_agents_settings_from_the_methods():
+    typed = ["agent.final-rate=0.1", "mico.rate=2"]
+    assert agent_settings(typed) == ({"final_rate": 0.1}, ["mico.rate=2"])
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"agent_settings": {"tau": 0.1}}, "Unknown agent setting 'tau'.*target_every"),
+        ({"agent_settings": {"gamma": 1.5}}, "gamma is 1.5; the limit is 1"),
+        ({"agent_settings": {"batch": 0.5}}, "batch must be a whole number"),
+        ({"agent_settings": {"steps": 5}}, "as agent_steps"),
+        ({"agent_settings": ["gamma"]}, "must be a dict"),
+        ({"replay": True, "evaluate": lambda encode, seed: 0}, "replay has no effect"),
+    ],
+)
+def test_bad_settings_are_refused(arguments, message):
+    with pytest.raises(sm.InputError, match=message):
+        sm.compare("CartPole-v1", ["raw"], **arguments)
