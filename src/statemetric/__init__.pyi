@@ -21,9 +21,11 @@ from .learn.objective import Setup as Setup
 from .mdp.model import MDP as MDP
 from .methods.registry import method as method
 from .methods.training import train_encoder as train_encoder
+from .metrics.beliefs import belief_distances as belief_distances
 from .metrics.metric import Metric as Metric
 from .metrics.solve import bisimulation_metric as bisimulation_metric
 from .progress import show_progress as show_progress
+from .scores.histories import beliefs as beliefs
 from .scores.learned import LearnedMetric as LearnedMetric
 from .scores.scoring import score as score
 from .sources import collect as collect

@@ -23,6 +23,10 @@ def command(
     layer: Annotated[
         list[str] | None, typer.Option(help="A layer's name, or all; repeatable.")
     ] = None,
+    mdp: Annotated[
+        str | None,
+        typer.Option(metavar="SOURCE", help="A Gymnasium id, or the file of an MDP or a POMDP."),
+    ] = None,
     metric: Annotated[Path | None, typer.Option(help="A saved metric, exact or learned.")] = None,
     rows: Annotated[
         int | None, typer.Option(help="Use only this many samples, from the start.")
@@ -45,7 +49,7 @@ def command(
     from statemetric.integrations.saved_agents import unpickle_agent
 
     if report:
-        check_output(report, KIND, force=force, inputs=[*subjects, buffer, metric])
+        check_output(report, KIND, force=force, inputs=[*subjects, buffer, mdp, metric])
     if format and buffer is None:
         raise InputError("--format describes --buffer. Give it, or leave --format out.")
     if unpickle and not any(path.lower().endswith(".zip") for path in subjects):
@@ -59,6 +63,7 @@ def command(
             given,
             None if buffer is None else sources.load_buffer(buffer, format),
             layer,
+            mdp=None if mdp is None else sources.load_mdp(mdp, seed=seed),
             metric=None if metric is None else sources.load_metric(metric),
             rows=rows,
             report=report,

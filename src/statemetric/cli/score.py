@@ -15,7 +15,8 @@ def command(
         Path, typer.Argument(metavar="LATENTS", help=".npy, .npz, safetensors, CSV or TSV.")
     ],
     mdp: Annotated[
-        str | None, typer.Option(metavar="SOURCE", help="A Gymnasium id or a tabular MDP's file.")
+        str | None,
+        typer.Option(metavar="SOURCE", help="A Gymnasium id, or the file of an MDP or a POMDP."),
     ] = None,
     metric: Annotated[
         Path | None, typer.Option(help="A saved metric; a learned one needs --buffer.")

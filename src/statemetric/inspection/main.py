@@ -13,6 +13,7 @@ from statemetric.inspection.measuring import measure, shared_truth
 from statemetric.inspection.names import in_order, named
 from statemetric.inspection.result import Inspection
 from statemetric.inspection.subjects import check_layers, open_subject
+from statemetric.mdp.model import MDP
 from statemetric.metrics.metric import Metric
 from statemetric.scores.learned import LearnedMetric
 
@@ -24,6 +25,7 @@ def inspect(
     buffer: Any = None,
     layers: Sequence[str] | str | None = None,
     *,
+    mdp: MDP | None = None,
     metric: Metric | LearnedMetric | None = None,
     rows: int | None = None,
     report: PathLike | None = None,
@@ -41,7 +43,9 @@ def inspect(
         buffer: The observations: what `load_buffer` takes, or an array. Optional if every subject
             is a table of latents.
         layers: Names of submodules, or "all" for every activation. By default, each output.
-        metric: An exact or learned metric, which adds the reference `bisimulation`.
+        mdp: A tabular MDP, whose metric is solved. A POMDP adds the reference and probe `belief`.
+        metric: An exact metric, which stands in for its MDP, or a learned one. Either adds the
+            reference `bisimulation`.
         rows: Use only this many samples, from the start.
         report: A path for an HTML page.
         force: Replace a file at `report` that is not an earlier page of `inspect`.
@@ -66,7 +70,7 @@ def inspect(
         buffer = Buffer(buffer) if hasattr(buffer, "shape") else sources.load_buffer(buffer)
     opened = [open_subject(name, given[name], buffer, device) for name in in_order(list(given))]
     layers = check_layers(layers, opened)
-    opened, truth = shared_truth(opened, buffer, metric, rows)
+    opened, truth = shared_truth(opened, buffer, mdp, metric, rows)
     found = measure(opened, layers, truth, seed)
     result = Inspection(findings(found), found.similarity, found.measurements)
     if report is not None:

@@ -13,6 +13,7 @@ from statemetric.errors import InputError, listed
 from statemetric.inspection.measurement import Measurement
 from statemetric.inspection.names import checkpoints
 from statemetric.inspection.subjects import Subject
+from statemetric.mdp.model import MDP
 from statemetric.metrics.metric import Metric
 from statemetric.scores.agreement import MEASURES, agreement
 from statemetric.scores.inputs import NotFiniteError, changing, moderated, state_numbers
@@ -20,7 +21,7 @@ from statemetric.scores.pairing import Table, pair_rows
 from statemetric.scores.references import TEMPORAL_WINDOW, Reference, pair_distances
 from statemetric.scores.scoring import first_alike_of, measured
 from statemetric.scores.similarity import most_compared, signature, similarities
-from statemetric.scores.truth import GroundTruth, Sample, ground_truth
+from statemetric.scores.truth import GroundTruth, Sample, ground_truth, holds_histories
 
 PAIRED_ROWS, PAIRS_IN_TIME = 250, 30_000
 
@@ -32,10 +33,12 @@ class Measured(NamedTuple):
 
 
 def shared_truth(
-    subjects: list[Subject], buffer: Buffer | None, metric: Any, most: int | None
+    subjects: list[Subject], buffer: Buffer | None, given: Any, metric: Any, most: int | None
 ) -> tuple[list[Subject], GroundTruth]:
     """The subjects with their latents in one order, and what is known of the first `most` rows."""
-    mdp = metric.mdp if isinstance(metric, Metric) else None
+    mdp = given if isinstance(given, MDP) else metric.mdp if isinstance(metric, Metric) else None
+    if buffer is not None and buffer.states is None and holds_histories(mdp, buffer):
+        mdp = None  # no sample has a state to be paired by
     tables = [Table(s.name, s.source, s.states) for s in subjects if s.is_table]
     # Latents that name no states cannot be reordered, so the others follow them.
     tables.sort(key=lambda table: table.states is not None)
@@ -51,7 +54,7 @@ def shared_truth(
         states = np.array(mdp.states)[state_numbers(None, n, mdp)]
     n = min(n, most or n)
     states = None if states is None else np.ravel(states)[:n]
-    truth = ground_truth(n, None, metric, states, buffer=buffer and buffer.subset(slice(n)))
+    truth = ground_truth(n, given, metric, states, buffer=buffer and buffer.subset(slice(n)))
     return [replace(s, source=latents.get(s.name, s.source)) for s in subjects], truth
 
 

@@ -12,7 +12,7 @@ from statemetric.report.words import number, text_table
 from statemetric.scores.scoring import REFERENCES
 
 HEADLINE = TITLES | {name: name for name in REFERENCES}
-_PAGE_ONLY = {"participation_ratio", "probe_q_star", *REFERENCES} - {"bisimulation"}
+_PAGE_ONLY = {"participation_ratio", "probe_q_star", *REFERENCES} - {"bisimulation", "belief"}
 PRINTED = {key: title for key, title in HEADLINE.items() if key not in _PAGE_ONLY}
 
 

@@ -14,6 +14,7 @@ TITLES = {
     "dormant": "dormant",
     "probe_factors": "factor probes",
     "probe_q_star": "Q* probe",
+    "probe_belief": "belief probe",
     "probe_reward": "reward probe",
     "probe_action": "action probe",
     "denoising_factor": "denoising factor",

@@ -5,6 +5,7 @@ from typing import Any
 
 MEANINGS = {
     "bisimulation": "how differently two states behave, now and later",
+    "belief": "how far apart the beliefs of two histories are, under the bisimulation metric",
     "reward": "how much their immediate rewards differ",
     "q_star": "how much their optimal action values differ",
     "factors": "how far apart their true factors are",

@@ -18,7 +18,7 @@ from statemetric.scores.truth import Sample
 
 NEAR_CHANCE, PREDICTED = 0.2, 0.5  # of `skill`: about chance, and clearly predicted
 MOST_ONE_HOT = 256  # the rarer values of a discrete action share one unit
-TARGETS = ("q_star", "reward", "action")
+TARGETS = ("q_star", "belief", "reward", "action")
 Probes = Mapping[str, Any]  # a Probe for some of TARGETS, and under "factors" one for each factor
 
 
@@ -56,15 +56,16 @@ def drawn(rows: Indices, width: int, seed: int) -> Indices:
 
 def _of_states(sample: Sample) -> dict[str, Any]:
     truth, latents = sample.truth, sample.latents
-    targets = [factor.target for factor in truth.factors]
-    targets += [] if truth.q_star is None else [truth.q_star[truth.states]]
+    exact = {} if truth.q_star is None else {"q_star": truth.q_star[truth.states]}
+    exact |= {"belief": truth.histories.beliefs} if truth.histories else {}
+    targets = [*(factor.target for factor in truth.factors), *exact.values()]
     if not targets:
         return {}
     rows = drawn(np.arange(len(latents)), latents.shape[1], sample.seed)
     found = probe(latents[rows], [y[rows] for y in targets], truth.groups[rows], sample.seed)
     factors = {factor.name: own for factor, own in zip(truth.factors, found, strict=False)}
-    q_star = {} if truth.q_star is None else {"q_star": found[-1]}
-    return {**({"factors": factors} if factors else {}), **q_star}
+    others = dict(zip(exact, found[len(truth.factors) :], strict=True))
+    return {**({"factors": factors} if factors else {}), **others}
 
 
 def _actions(buffer: Buffer, steps: Steps) -> NDArray[Any]:

@@ -27,7 +27,7 @@ from statemetric.scores.references import (
 )
 from statemetric.scores.truth import GroundTruth, Sample, ground_truth
 
-REFERENCES = ("bisimulation", "reward", "q_star", "factors", "pixels", "temporal")
+REFERENCES = ("bisimulation", "belief", "reward", "q_star", "factors", "pixels", "temporal")
 NORMS = {"l2": 2, "l1": 1}
 PLOTTED_PAIRS, BYTES_PER_PAIR = 1500, 200
 # The scores that need no reference. Each gives its entry in the result, and notes.
@@ -67,7 +67,8 @@ def score(
     Args:
         latents: An (n, k) array, tensor or data frame, with one row per sample. A data frame's
             `state` column, here or in `factors`, pairs its rows by state.
-        mdp: A tabular MDP. Adds the references `bisimulation`, `reward` and `q_star`.
+        mdp: A tabular MDP. Adds the references `bisimulation`, `reward` and `q_star`. A POMDP
+            with `buffer` adds `belief`, as a reference and a probe, even without `states`.
         metric: A solved metric, which stands in for its MDP. A learned one needs `buffer`, and
             adds an estimate of `bisimulation`.
         states: Each sample's state, by number or name. By default the buffer's, or else row i is
@@ -150,7 +151,9 @@ def scored(
     scores, samples = dict[str, Any](), {}
     for name, reference in at_hand.items():
         latent = distances(reference.pairs)
-        groups = np.stack(_groupings(truth, None if name == "temporal" else first_alike))
+        groups = np.stack(
+            _groupings(truth, None if name in ("temporal", "belief") else first_alike)
+        )
         scores[name] = agreement(latent, reference, groups, not varies.any())
         shown = rng.choice(len(latent), min(len(latent), PLOTTED_PAIRS), replace=False)
         samples[name] = reference.distances[shown], np.ldexp(latent[shown], exponent)

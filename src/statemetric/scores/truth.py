@@ -14,6 +14,7 @@ from statemetric.mdp.values import optimal_q
 from statemetric.metrics.metric import Metric
 from statemetric.scores import references
 from statemetric.scores.factors import Factors, as_factors, factor_reference
+from statemetric.scores.histories import Histories, beliefs, beliefs_if_any
 from statemetric.scores.inputs import buffer_states, state_numbers
 from statemetric.scores.learned import LearnedMetric
 from statemetric.scores.matching import check_same_model, notice_impossible_steps
@@ -29,6 +30,7 @@ class GroundTruth:
     buffer: Buffer | None
     metric: Metric | LearnedMetric | None
     gamma: float
+    histories: Histories | None = None  # in a POMDP
 
     @property
     def mdp(self) -> MDP | None:
@@ -56,7 +58,7 @@ class GroundTruth:
     def references(
         self, rows: Indices, horizon: int, window: int, most_in_time: int, rng: np.random.Generator
     ) -> dict[str, Reference]:
-        """Each reference at hand, on the pairs of `rows`; `temporal` has pairs of its own."""
+        """Each reference at hand, on the pairs of `rows`; `temporal` and `belief` pick theirs."""
         metric, buffer = self.metric, self.buffer
         pairs, found = references.pairs_among(rows, rng), {}
         if isinstance(metric, Metric) and self.q_star is not None:
@@ -75,6 +77,8 @@ class GroundTruth:
                 found["pixels"] = pixels
             if buffer.episode_starts is not None:
                 found["temporal"] = references.temporal(buffer, window, most_in_time, rng)
+        if self.histories and self.histories.metric.kind != "mico":
+            found["belief"] = self.histories.reference(most_in_time, rng)
         return found
 
 
@@ -109,6 +113,12 @@ def _check_metric(metric: Any, mdp: Any, buffer: Buffer | None, c_t: float | Non
         raise InputError(f"The metric has c_t={metric.c_t}, not {c_t}. Leave c_t out.")
 
 
+def holds_histories(mdp: MDP | None, buffer: Buffer | None) -> bool:
+    """Whether the samples are steps of episodes in a POMDP."""
+    in_time = buffer is not None and buffer.episode_starts is not None
+    return in_time and mdp is not None and mdp.emissions is not None
+
+
 def ground_truth(
     n: int,
     mdp: MDP | None = None,
@@ -131,7 +141,10 @@ def ground_truth(
         mdp = metric.mdp
     if states is None and buffer is not None and buffer.states is not None:
         states = buffer_states(buffer.states, mdp)
-    numbers = state_numbers(states, n, mdp)
+    hidden = states is None and holds_histories(mdp, buffer)  # only the beliefs are known
+    numbers, filtered = state_numbers(states, n, None if hidden else mdp), None
+    if mdp is not None and buffer is not None and holds_histories(mdp, buffer):
+        filtered = beliefs(mdp, buffer) if hidden else beliefs_if_any(mdp, buffer, numbers)
     if mdp is not None and buffer is not None and states is not None:
         notice_impossible_steps(mdp, buffer, numbers)
     if mdp is not None and metric is None:
@@ -140,4 +153,7 @@ def ground_truth(
         metric = bisimulation_metric(mdp, 0.9 if c_t is None else c_t)
     if gamma is None:
         gamma = 0.0 if metric is None else metric.c_t
-    return GroundTruth(numbers, states is not None, factors, buffer, metric, gamma)
+    histories = None
+    if filtered is not None and isinstance(metric, Metric):
+        histories, metric = Histories(filtered, metric), None if hidden else metric
+    return GroundTruth(numbers, states is not None, factors, buffer, metric, gamma, histories)
