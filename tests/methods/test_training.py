@@ -30,7 +30,7 @@ def test_every_method_is_repeatable_leaves_global_generators_alone_and_saves_who
     first, again = (sm.train_encoder(buffer, chosen, 3, metric=metric) for _ in range(2))
     first.save(tmp_path / "encoder.v1")
     loaded = sm.load_encoder(tmp_path / "encoder.v1")
-    assert_array_equal(again.encode(np.arange(16)), loaded.encode(np.arange(16)))
+    assert_array_equal(again.encode(buffer), loaded.encode(buffer))
     assert loaded.info == first.info
     assert torch.equal(before, torch.get_rng_state())
 

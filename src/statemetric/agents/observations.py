@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium as gym
@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from statemetric.agents.task import Env
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import chunks, stack, take
-from statemetric.encoders.encoder import Encoder
+from statemetric.encoders.encoder import Encoder, with_memory
+from statemetric.encoders.quick import quick_step
 from statemetric.envs.checks import check_step
 from statemetric.errors import InputError
 
@@ -28,8 +29,23 @@ class Representation:
     distance: str = "l2"  # in which it was trained, and is scored
     factors_of: Buffer | None = None  # it takes the true factors, coded as in this buffer
     replay: Buffer | None = None  # transitions that its agents start with
+    shown_by: Encoder | None = None  # an encoder with memory, whose latents the environment shows
+
+    def in_environment(self) -> "Representation":
+        """An encoder with memory moves into the environment, so that no agent need know of it."""
+        if (encoder := with_memory(self.encode)) is None:
+            return self
+        if (replay := self.replay) is not None:
+            replay = replace(replay, observations=encoder.encode(replay), categories={})
+        return replace(self, encode=np.asarray, encoder=None, replay=replay, shown_by=encoder)
+
+    @property
+    def for_user(self) -> Encode:
+        return self.encode if self.shown_by is None else self.shown_by.encode
 
     def latents(self, buffer: Buffer) -> NDArray[Any]:
+        if with_memory(self.encode):
+            return self.encode(buffer)
         rows: Any = buffer.observations if self.factors_of is None else buffer.factors
         return np.concatenate([self.encode(take(rows, part)) for part in chunks(rows)])
 
@@ -66,6 +82,25 @@ class ObservationTransform:
                 check_step("The environment", observation)
             raise InputError("An encoder gave NaN or infinity for one of an agent's observations.")
         return inputs
+
+
+class ShowLatents(gym.Wrapper[Any, Any, Any, Any]):
+    """Shows the latents of an encoder with memory, without the checks of `encode_observations`."""
+
+    def __init__(self, env: Env, encoder: Encoder) -> None:
+        super().__init__(env)
+        self._step, self._state = quick_step(encoder), None
+        self.observation_space = gym.spaces.Box(-np.inf, np.inf, (encoder.n_latents,))
+
+    def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(**arguments)
+        latents, self._state = self._step(observation, None, None)
+        return latents, info
+
+    def step(self, action: Any) -> Any:
+        observation, *outcome = self.env.step(action)
+        latents, self._state = self._step(observation, action, self._state)
+        return latents, *outcome
 
 
 class ShowFactors(gym.Wrapper[Any, Any, Any, Any]):

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-from statemetric.agents.observations import Representation, ShowFactors
+from statemetric.agents.observations import Representation, ShowFactors, ShowLatents
 from statemetric.agents.task import Env, Task
 from statemetric.errors import InputError
 
@@ -21,6 +21,9 @@ class Problem:
     seed: int
     method: str = ""
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "representation", self.representation.in_environment())
+
     @property
     def task(self) -> Task:
         if self.given_task is None:
@@ -30,6 +33,8 @@ class Problem:
     def make_env(self) -> Env:
         """An environment that shows what the representation takes as input."""
         env, coded = self.task.make(), self.representation.factors_of
+        if (encoder := self.representation.shown_by) is not None:
+            return ShowLatents(env, encoder)
         return env if coded is None else ShowFactors(env, coded)
 
 

@@ -51,12 +51,13 @@ class AgentTrial:
         eval_steps: The rising counts of environment steps at which to yield. The last is the
             budget, `agent_steps`.
         encode: The encoder, as a function from a batch of observations to an (n, k) array.
+            One with memory takes a `Buffer`; `make_env` carries its state for you.
     """
 
     def __init__(self, problem: Problem, seed: int, eval_steps: tuple[int, ...]) -> None:
         self.method, self.seed, self.eval_steps = problem.method, seed, eval_steps
-        self.encode = problem.representation.encode
-        self._problem, self._transform = problem, ObservationTransform(self.encode)
+        self.encode, self._problem = problem.representation.for_user, problem
+        self._transform = ObservationTransform(problem.representation.encode)
         self._rng, self._envs = np.random.default_rng([seed, 3]), list[_LatentEnv]()
 
     def make_env(self) -> Env:
@@ -157,7 +158,7 @@ class EvaluateAgent(Agent):
 
     def learn(self, problem: Problem) -> Curves:
         with seeded(problem.seed):
-            value = self.function(problem.representation.encode, problem.seed)
+            value = self.function(problem.representation.for_user, problem.seed)
         if (score := _finite(value)) is None:
             raise InputError(
                 f'evaluate gave {value!r:.60} for "{problem.method}". '

@@ -66,6 +66,31 @@ def subsequences(buffer: Buffer, length: int) -> Sampler:
     return sample
 
 
+def episode_pieces(
+    buffer: Buffer, length: int
+) -> Callable[[np.random.Generator, int], tuple[NDArray[np.int64], NDArray[np.int64]]]:
+    """From `(rng, rows)`, the begins and ends of pieces that hold about so many rows in all.
+
+    A piece is a whole episode, or where that exceeds `length`, what a window that slides over it
+    covers. Every row is as likely as any other to be in one.
+    """
+    stops = np.flatnonzero(buffer.steps_left == 0) + 1
+    starts = np.r_[0, stops[:-1]]
+    whole = stops - starts <= length
+    windows = np.r_[0, np.where(whole, length, stops - starts + length - 1).cumsum()]
+    mean_rows = length * len(buffer) / windows[-1]
+
+    def sample(rng: np.random.Generator, rows: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        drawn = rng.integers(windows[-1], size=int(2 * rows / mean_rows) + 8)
+        e = windows.searchsorted(drawn, "right") - 1
+        ends = np.where(whole[e], stops[e], starts[e] + drawn - windows[e] + 1)
+        begins, ends = np.maximum(ends - length, starts[e]), np.minimum(ends, stops[e])
+        count = (ends - begins).cumsum().searchsorted(rows) + 1
+        return begins[:count], ends[:count]
+
+    return sample
+
+
 def multi_step_triples(buffer: Buffer, firsts: NDArray[np.int64], horizon: int) -> Sampler:
     """One of `firsts`, the next row, and one up to `horizon` rows on in the same episode."""
 

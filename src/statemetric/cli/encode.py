@@ -24,15 +24,16 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Turn observations into latents."""
-    from statemetric.encoders.encoder import load_encoder
+    from statemetric.encoders.encoder import load_encoder, with_memory
     from statemetric.files.archives import write_npy
     from statemetric.files.atomic import check_output
-    from statemetric.sources import load_observations
+    from statemetric.sources import load_buffer, load_observations
 
     with options.working():
         loaded = load_encoder(encoder, device=device)
         check_output(out, "latents", force=force, inputs=[encoder, observations])
-        latents = loaded.encode(load_observations(observations, format=format))
+        read = load_buffer if with_memory(loaded) else load_observations
+        latents = loaded.encode(read(observations, format=format))
         write_npy(out, latents)
     rows, width = latents.shape
     data = {"out": str(out), "rows": rows, "latents": width}

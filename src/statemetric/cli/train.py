@@ -20,6 +20,10 @@ def command(
     supervised: Annotated[
         bool, typer.Option("--supervised", help="Sample by the true factors, not by time.")
     ] = False,
+    memory: Annotated[
+        bool,
+        typer.Option("--memory", help="Remember each episode's observations and actions so far."),
+    ] = False,
     setting: Annotated[
         list[str] | None,
         typer.Option(
@@ -63,6 +67,7 @@ def command(
         out, {DESCRIPTION, WEIGHTS}, "encoder", force=force, inputs=[buffer, mdp, metric_file]
     )
     flags = {"steps": steps, "layout": layout, "gamma": gamma, "supervised": supervised or None}
+    flags["memory"] = memory or None
     given, settings = {k: v for k, v in flags.items() if v is not None}, options.key_values(setting)
     if twice := sorted(given.keys() & settings.keys()):
         raise sm.InputError(f"--{twice[0]} and --set both give {twice[0]}. Drop one.")
@@ -77,7 +82,8 @@ def command(
         if mdp is not None and metric_file is not None:
             raise sm.InputError("--mdp and --metric each give a metric. Drop one.")
         data = sm.load_buffer(buffer, format=format)
-        chosen = sm.method(method.lower() if method else default_method(data), **settings)
+        usual = default_method(data, bool(settings.get("memory")))
+        chosen = sm.method(method.lower() if method else usual, **settings)
         metric = None if metric_file is None else sm.load_metric(metric_file)
         if mdp is not None:
             metric = sm.bisimulation_metric(
@@ -92,6 +98,7 @@ def command(
     used, seen = encoder.info["settings"], in_words(encoder.inputs.parts)
     method, updates = encoder.info["method"], used.get("steps", 0)
     window = f", with triplets within {used['window']} steps" if used.get("window") else ""
+    window += ", with memory" * (encoder.memory is not None)
     options.emit(
         as_json,
         {"out": str(out), "observations": seen, **encoder.info},

@@ -16,7 +16,7 @@ from statemetric.agents.settings import MOST_JOINT_ACTIONS
 from statemetric.buffers.buffer import Buffer
 from statemetric.comparison import acting
 from statemetric.comparison.plan import Plan
-from statemetric.encoders.encoder import Encoder, as_function, load_encoder
+from statemetric.encoders.encoder import Encoder, as_function, load_encoder, with_memory
 from statemetric.encoders.networks import MakeNetwork
 from statemetric.encoders.pretrained import is_pretrained
 from statemetric.errors import InputError, check_call, check_choice
@@ -25,11 +25,13 @@ from statemetric.learn.method import Method, changed, completed, summary, with_d
 from statemetric.methods import registry
 from statemetric.methods.dqn import DQN
 from statemetric.methods.pca import PCA
+from statemetric.methods.predictive import Predictive
 from statemetric.methods.training import USUAL_C_T, train_encoder
 from statemetric.methods.untrained import Random, Raw
 
 ROLES: dict[type[Method], str] = {Raw: "raw", Random: "untrained"}
 TARGET_SETTINGS = ("spacing", "supervised")  # those that decide a method's `target`
+FULLY_OBSERVED = "It has memory, and in a tabular MDP each state has one latent vector."
 
 
 class Skipped(Exception):
@@ -64,11 +66,14 @@ class Offline(ComparedMethod):
     def __post_init__(self) -> None:
         self.summary = summary(self.method)
         self.network = self.method.network if callable(self.method.network) else None
-        self.role = ROLES.get(type(self.method))
+        self.summary += " It has memory." * (completed(self.method).architecture().memory > 0)
+        self.role = None if self.method.memory else ROLES.get(type(self.method))
 
     def obstacle(self, plan: Plan, agent: Agent) -> str | None:
         if "exact metric" in self.method.needs and plan.metric is None:
             return "It needs the exact metric, and there is no tabular MDP here."
+        if self.method.memory and plan.table is not None:
+            return FULLY_OBSERVED
         return None
 
     def make(self, plan: Plan, seed: int, device: str) -> Representation:
@@ -146,6 +151,9 @@ class Fixed(ComparedMethod):
 
     made: Representation
     summary, local = "Your encoder.", True
+
+    def obstacle(self, plan: Plan, agent: Agent) -> str | None:
+        return FULLY_OBSERVED if plan.table is not None and with_memory(self.made.encode) else None
 
     def identity(self, plan: Plan) -> Any:
         if encoder := self.made.encoder:
@@ -226,7 +234,11 @@ def users_representation(name: str, encoder: Any, experience: str, device: str) 
 
 
 ORACLE = "factors"
-CONTROLS: dict[str, Callable[[], ComparedMethod]] = {ORACLE: Oracle, "raw-replay": RawReplay}
+CONTROLS: dict[str, Callable[[], ComparedMethod]] = {
+    ORACLE: Oracle,
+    "raw-replay": RawReplay,
+    "memory": lambda: Offline(Predictive(memory=True)),
+}
 MethodLike = str | Method | Callable[[Buffer, int], Any]
 Methods = MethodLike | Iterable[MethodLike] | Mapping[str, MethodLike]
 
@@ -256,6 +268,7 @@ def compared_method(name: str, given: MethodLike, can_act: bool = False) -> Comp
         check_call(given, 2, wanted)
         return Fitted(name, given)
     method = registry.method(given)  # type: ignore[arg-type]
+    can_act &= not method.memory
     if isinstance(method, DQN) and method.acting and method.network == "layer" and can_act:
         return Acting(method)
     return Offline(method)

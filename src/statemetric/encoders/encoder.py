@@ -1,7 +1,7 @@
 """A network from observations to latents, and its folder on disk."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -13,8 +13,10 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import Part, as_batch, chunks, columns_of, take
-from statemetric.encoders.inputs import OBSERVATION, Inputs
+from statemetric.encoders.inputs import OBSERVATION, Columns, Inputs
+from statemetric.encoders.memory import PreviousAction
 from statemetric.encoders.migration import upgraded
 from statemetric.encoders.model import Head, Network, new_decoder
 from statemetric.encoders.networks import (
@@ -36,19 +38,25 @@ from statemetric.scores.inputs import as_table
 
 FORMAT_VERSION = 3
 DESCRIPTION, WEIGHTS = "encoder.json", "weights.safetensors"
+NEEDS_EPISODES = (
+    "This encoder has memory, so its latents depend on the episode so far. Give it a Buffer with "
+    "episodes, or put it around the environment with encode_observations(env, encoder)."
+)
 
 
 class Encoder(nn.Module):
     """A network from observations to latents, from `train_encoder` or `load_encoder`.
 
     `encode` works on arrays. It is also a torch module: called on a tensor of unscaled
-    observations (or a dict of them), it gives latents with gradients.
+    observations (or a dict of them), it gives latents with gradients. One with memory encodes a
+    `Buffer`, or goes through episodes by `step`.
 
     Attributes:
         inputs: The preprocessing, from a dict of tensors by key to each trunk's input.
         trunks: A network for each image, and one for the vectors.
-        head: The module from the trunks' features to the latents.
-        network: The trunks and the head, as one module on preprocessed inputs.
+        memory: The GRU or the frame stack between the trunks and the head, or None.
+        head: The module from the trunks' features, or the memory's state, to the latents.
+        network: The trunks, the memory and the head, as one module on preprocessed inputs.
         decoder: A network from latents to preprocessed inputs, or None.
         info: The method, its settings, the seed and the training curve.
     """
@@ -60,6 +68,7 @@ class Encoder(nn.Module):
         generator: torch.Generator,
         info: Mapping[str, Any] | None = None,
         make_network: MakeNetwork | None = None,
+        action_parts: Sequence[Part] = (),
     ) -> None:
         super().__init__()
         self.architecture, self.info = architecture, dict(info or {})
@@ -70,13 +79,19 @@ class Encoder(nn.Module):
             else Inputs(parts, a.largest_side, a.centred, a.flat or a.network in HEADLESS)
         )
         self._network_seed, shapes = generator.initial_seed(), self.inputs.shapes
-        self.network = Network(a, shapes, generator, make_network)
+        self.previous = PreviousAction(action_parts)
+        self.network = Network(a, shapes, generator, make_network, self.previous.size)
         self.decoder = new_decoder(a, shapes, generator) if a.variational or a.decodes else None
 
     @property
     def trunks(self) -> nn.ModuleDict:
         """One named "observation"; or, for a Dict with images, each "image:KEY" and "vectors"."""
         return self.network.trunks
+
+    @property
+    def memory(self) -> nn.Module | None:
+        """What carries the state through an episode; None if it reads single observations."""
+        return self.network.memory
 
     @property
     def head(self) -> Head:
@@ -91,7 +106,7 @@ class Encoder(nn.Module):
     def n_latents(self) -> int:
         """The number of latent dimensions."""
         a = self.architecture
-        return self.inputs.size if a.network == "identity" else a.latents + a.linear
+        return self.network.width if a.network == "identity" else a.latents + a.linear
 
     def add_linear_latents(self, weight: Tensor) -> None:
         """Append latents that are the input of the vectors' trunk times `weight`."""
@@ -99,28 +114,77 @@ class Encoder(nn.Module):
         self.network.linear = weight
 
     def forward(self, observations: Any) -> Tensor:
-        columns = observations if isinstance(observations, Mapping) else {"": observations}
-        return self.network(self.inputs(columns))[:, : self.n_latents]
+        if self.memory is not None:
+            raise InputError(NEEDS_EPISODES)
+        return self.network(self.inputs(_columns(observations)))[:, : self.n_latents]
+
+    def initial_state(self, n: int = 1) -> Tensor:
+        """Make the state with which `step` starts episodes.
+
+        Args:
+            n: The number of episodes.
+
+        Returns:
+            Zeros of shape (n, state size). The size is 0 without memory.
+        """
+        size = 0 if self.memory is None else self.network.width + 1
+        return torch.zeros(n, size, device=self.device)
+
+    def step(self, observations: Any, actions: Any, state: Tensor) -> tuple[Tensor, Tensor]:
+        """Advance n episodes by one observation each. It changes nothing, and has gradients.
+
+        Args:
+            observations: A tensor of n unscaled observations, or a dict of them.
+            actions: Likewise the actions that led to them; any action where an episode starts.
+            state: What the last step returned, with zeros in the rows whose episode starts.
+
+        Returns:
+            The latents, of shape (n, n_latents), and the next state.
+        """
+        if (memory := self.memory) is None:
+            return self(observations), state
+        inputs, started = self.inputs(_columns(observations)), state[:, -1:]
+        previous = self.previous(_columns(actions), started)
+        state = memory(self.network.embed(inputs), previous, state[:, :-1])
+        latents = self.network.readout(state, inputs)[:, : self.n_latents]
+        return latents, torch.cat([state, torch.ones_like(started)], 1)
 
     @torch.no_grad()
     def encode(self, observations: Any) -> NDArray[np.float32]:
         """Map observations to latents.
 
         Args:
-            observations: A batch of n observations, as the environment gives them.
+            observations: A batch of n observations, as the environment gives them, or a `Buffer`.
+                An encoder with memory needs a buffer, and starts afresh in each of its episodes.
 
         Returns:
             The latents, of shape (n, n_latents).
         """
-        batch = as_batch(observations)
+        buffer = observations if isinstance(observations, Buffer) else None
+        batch = as_batch(observations if buffer is None else buffer.observations)
         if not batch.shape:
             raise InputError("encode takes a batch. Put a single observation in a list.")
         latents = np.empty((len(batch), self.n_latents), np.float32)
         parts = chunks(batch, 2 << 20, max(1, (1 << 24) // self.inputs.size))
         with undisturbed(self) if self.training and self.make_network else nullcontext():
-            for rows in parts:
-                latents[rows] = self(self.inputs.checked(take(batch, rows))).cpu().numpy()
+            encoded = (self(self.inputs.checked(take(batch, rows))) for rows in parts)
+            if self.memory is not None and buffer is not None:
+                encoded = self._along(buffer, parts)
+            for rows, own in zip(parts, encoded, strict=True):
+                latents[rows] = own.cpu().numpy()
         return latents
+
+    def _along(self, buffer: Buffer, parts: Sequence[slice]) -> Generator[Tensor, None, None]:
+        network, state = self.network, self.initial_state()[0, :-1]
+        assert network.memory is not None
+        for part in parts:
+            inputs = self.inputs(self.inputs.checked(take(buffer.observations, part)))
+            rows = np.arange(*part.indices(len(buffer)))
+            previous = self.previous.of_rows(buffer, rows, self.device)
+            resets = previous[:, -1] == 0
+            states = network.memory.along(network.embed(inputs), previous, resets, state)
+            state = states[-1]
+            yield network.readout(states, inputs)[:, : self.n_latents]
 
     @torch.no_grad()
     def decode(self, latents: Any) -> NDArray[np.float32]:
@@ -146,6 +210,7 @@ class Encoder(nn.Module):
             "format_version": FORMAT_VERSION,
             "network_seed": self._network_seed,  # redraws a user's unregistered random features
             "parts": [asdict(part) for part in self.inputs.parts],
+            "action_parts": [asdict(part) for part in self.previous.parts],
             "architecture": asdict(self.architecture),
             "info": self.info,
         }
@@ -170,11 +235,22 @@ class Encoder(nn.Module):
         write_folder(path, files, "encoder", force=force)
 
 
+def _columns(tensors: Any) -> Columns:
+    return dict(tensors) if isinstance(tensors, Mapping) else {"": tensors}
+
+
+def with_memory(encode: Any) -> Encoder | None:
+    """The encoder with memory that this is, or whose `encode` it is."""
+    owner = getattr(encode, "__self__", encode)
+    return owner if isinstance(owner, Encoder) and owner.memory is not None else None
+
+
 def _fingerprint(encoder: Encoder) -> list[float]:
     """Some outputs for a fixed input. Weights alone fit many networks that compute other things."""
     waves = torch.arange(encoder.inputs.size).sin().to(next(encoder.inputs.buffers()))
     with undisturbed(encoder), seeded(0):
-        outputs = encoder.network(waves.reshape(1, *encoder.inputs.shapes[OBSERVATION]))
+        network = encoder.network if encoder.memory is None else encoder.network.embed
+        outputs = network(waves.reshape(1, *encoder.inputs.shapes[OBSERVATION]))
     return outputs[0, :8].tolist()
 
 
@@ -186,7 +262,10 @@ def from_description(
 ) -> Encoder:
     check_version(source, description.get("format_version"), FORMAT_VERSION)
     description = upgraded(description)
-    parts = [Part(**part | {"shape": tuple(part["shape"])}) for part in description["parts"]]
+    parts, actions = (
+        [Part(**part | {"shape": tuple(part["shape"])}) for part in own]
+        for own in (description["parts"], description.get("action_parts", ()))
+    )
     architecture = Architecture(**description["architecture"])
     if architecture.network != CUSTOM and network is not None:
         raise InputError(f"{source} has one of our own networks. Leave network out.")
@@ -197,7 +276,7 @@ def from_description(
             f"Load it in Python: sm.load_encoder(path, network={name})."
         )
     generator = torch.Generator().manual_seed(description["network_seed"])
-    encoder = Encoder(parts, architecture, generator, description["info"], network)
+    encoder = Encoder(parts, architecture, generator, description["info"], network, actions)
     if weights is not None:
         encoder.load_state_dict({name: torch.tensor(array) for name, array in weights.items()})
     return encoder
@@ -262,6 +341,7 @@ def as_function(encoder: Any, name: str = "the encoder") -> Callable[[Any], NDAr
     """As a checked function on batches: ours, a path, hf:NAME, a module, a callable."""
     if isinstance(encoder, str | Path):
         encoder = load_encoder(encoder)
+    encoder = with_memory(encoder) or encoder
     if isinstance(encoder, Encoder | Pretrained):
         return encoder.encode
     if isinstance(encoder, nn.Module) and not has_forward(encoder):

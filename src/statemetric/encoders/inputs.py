@@ -166,20 +166,20 @@ class Inputs(nn.ModuleDict):
         rename_statistics(state, prefix, OBSERVATION)
         super()._load_from_state_dict(state, prefix, *rest)
 
-    def checked(self, batch: NDArray[np.generic]) -> Columns:
+    def checked(self, batch: NDArray[np.generic], kind: str = "observations") -> Columns:
         """The batch as tensors, or an error that says how it differs from what is expected."""
         columns = to_tensors(batch, self.device)
         for part in self.parts:
-            name = f'The values of the key "{part.key}"' if part.key else "The observations"
+            name = f'The values of the key "{part.key}"' if part.key else f"The {kind}"
             if part.key not in columns:
                 found = f"have the keys {list(columns)}" if "" not in columns else "are one array"
                 wanted = f'the key "{part.key}"' if part.key else "one array"
-                raise InputError(f"The observations {found}, but the encoder reads {wanted}.")
+                raise InputError(f"The {kind} {found}, but the encoder reads {wanted}.")
             column = columns[part.key]
             if _squeezed(column.shape[1:]) != _squeezed(part.shape):
                 raise InputError(
                     f"{name} have shape {tuple(column.shape[1:])}, but the encoder reads "
-                    f"{part.shape}. Give a batch, with one such observation per row."
+                    f"{part.shape}. Give a batch, with one such {kind[:-1]} per row."
                 )
             columns[part.key] = column.reshape(len(column), *part.shape)
             if column.is_floating_point() and not column.isfinite().all():

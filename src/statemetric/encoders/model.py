@@ -1,4 +1,4 @@
-"""An encoder's network, of named parts: a trunk for each input, and one head."""
+"""An encoder's network, of named parts: a trunk for each input, any memory, and one head."""
 
 from collections import OrderedDict
 from collections.abc import Mapping
@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from statemetric.encoders.inputs import OBSERVATION, VECTORS, Tensors, by_trunk
+from statemetric.encoders.memory import PREVIOUS, RESETS, GRUMemory, StackMemory
 from statemetric.encoders.migration import rename_layers
 from statemetric.encoders.networks import (
     HEADLESS,
@@ -29,7 +30,7 @@ class Head(nn.Sequential):
     to_latents: nn.Sequential
 
     def __init__(self, a: Architecture, width: int) -> None:
-        projection = [] if a.network in HEADLESS else mlp(width, a.outputs)
+        projection = [] if a.network in HEADLESS and not a.memory else mlp(width, a.outputs)
         rest = mlp(a.bottleneck, a.width, a.width, a.latents) if a.bottleneck else []
         if a.normalised:
             rest.append(nn.LayerNorm(a.latents, elementwise_affine=False))
@@ -43,7 +44,11 @@ class Head(nn.Sequential):
 
 
 class Network(nn.Module):
-    """From preprocessed inputs to latents, followed by log-variances if it is variational."""
+    """From preprocessed inputs to latents, followed by log-variances if it is variational.
+
+    With memory the inputs are subsequences end to end: a dict by trunk, with `PREVIOUS`, of
+    `previous` numbers a row, and `RESETS`.
+    """
 
     def __init__(
         self,
@@ -51,6 +56,7 @@ class Network(nn.Module):
         shapes: Mapping[str, Shape],
         generator: torch.Generator,
         make: MakeNetwork | None,
+        previous: int = 0,
     ) -> None:
         super().__init__()
         if a.network == "paper" and all(len(shape) == 1 for shape in shapes.values()):
@@ -62,10 +68,17 @@ class Network(nn.Module):
             )
         else:
             with seeded(generator.initial_seed()):  # a user's weights start as their code sets them
-                trunk = UserTrunk(make(shapes[OBSERVATION], a.outputs), a.outputs)
+                outputs = a.width if a.memory else a.outputs
+                trunk = UserTrunk(make(shapes[OBSERVATION], outputs), outputs)
             self.trunks = nn.ModuleDict({OBSERVATION: trunk})
         width = sum(trunk.width for trunk in self.named_trunks().values())
-        self.head = initialised(lambda: Head(a, width), generator)
+        self.memory: GRUMemory | StackMemory | None = None
+        if a.memory:
+            self.memory = GRUMemory(width, previous, a.memory, generator)
+        elif a.stack:
+            self.memory = StackMemory(width, previous, a.stack)
+        self.width = width if self.memory is None else self.memory.size  # of the head's input
+        self.head = initialised(lambda: Head(a, self.width), generator)
         self.linear: Tensor | None
         self._vectors = VECTORS if VECTORS in shapes else OBSERVATION
         linear = torch.zeros(*shapes[self._vectors], a.linear) if a.linear else None
@@ -78,7 +91,8 @@ class Network(nn.Module):
         """The trunks' outputs, concatenated. A trunk goes on from its feature map, if given."""
         maps = feature_maps or {}
         # An agent's live network takes a Dict observation whole.
-        each: Any = {OBSERVATION: inputs} if OBSERVATION in self.trunks else by_trunk(inputs)
+        whole = OBSERVATION in self.trunks and self.memory is None
+        each: Any = {OBSERVATION: inputs} if whole else by_trunk(inputs)
         outputs = [
             trunk.dense(maps[name]) if name in maps else trunk(each[name])
             for name, trunk in self.named_trunks().items()
@@ -91,10 +105,25 @@ class Network(nn.Module):
 
     def features(self, inputs: Tensors) -> Tensor:
         """The bottleneck, of which `head.to_latents` makes the latents."""
-        return self.head.projection(self.embed(inputs))
+        return self.head.projection(self._remembered(self.embed(inputs), inputs))
 
     def forward(self, inputs: Tensors, feature_maps: Mapping[str, Tensor] | None = None) -> Tensor:
-        outputs = self.head(self.embed(inputs, feature_maps))
+        return self.readout(self._remembered(self.embed(inputs, feature_maps), inputs), inputs)
+
+    def _remembered(self, features: Tensor, inputs: Tensors) -> Tensor:
+        if self.memory is None:
+            return features
+        if not isinstance(inputs, dict) or RESETS not in inputs:
+            raise InputError(
+                "A network with memory reads whole subsequences. Call it on batch.inputs, or use "
+                "self.latents(batch); or else leave memory out."
+            )
+        empty = features.new_zeros(self.width)
+        return self.memory.along(features, inputs[PREVIOUS], inputs[RESETS], empty)
+
+    def readout(self, features: Tensor, inputs: Tensors) -> Tensor:
+        """The outputs, from the trunks' features or the memory's state."""
+        outputs = self.head(features)
         if self.linear is None:
             return outputs
         return torch.cat([outputs, self.vectors(inputs) @ self.linear], 1)

@@ -14,6 +14,7 @@ from PIL import Image
 from torch import Tensor
 
 from statemetric import progress
+from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import (
     Part,
     as_batch,
@@ -175,7 +176,8 @@ class Pretrained:
         return features[index].reshape(len(frames), -1)
 
     def encode(self, observations: Any) -> NDArray[np.float32]:
-        batch = as_batch(observations)
+        is_buffer = isinstance(observations, Buffer)
+        batch = as_batch(observations.observations if is_buffer else observations)
         parts = describe(batch, {})
         if not all(part.layout for part in parts):
             raise InputError(

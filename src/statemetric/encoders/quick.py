@@ -9,12 +9,17 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
-from statemetric.buffers.observations import Part
+from statemetric.buffers.observations import Part, leaves, stack
 from statemetric.encoders.encoder import Encoder
-from statemetric.encoders.inputs import OBSERVATION, to_tensors
+from statemetric.encoders.gru import gru_states
+from statemetric.encoders.inputs import OBSERVATION, Inputs, to_tensors
+from statemetric.encoders.memory import GRUMemory
 from statemetric.encoders.trunks import Patches
 
 Floats = NDArray[np.float32]
+# From one observation, the action before it and a state, to the latents and the next state. At an
+# episode's start the state is None, and the action is not read.
+QuickStep = Callable[[Any, Any, Any], tuple[Floats, Any]]
 
 
 def _layers(module: nn.Module) -> list[nn.Module]:
@@ -79,3 +84,77 @@ def quick_encode(encoder: Encoder) -> Callable[[NDArray[Any]], Floats]:
         return x[:, :k] if linear is None else np.concatenate([x, inputs @ linear], 1)
 
     return encode
+
+
+def _reader(inputs: Inputs) -> Callable[[Any], Floats]:
+    """The preprocessing of one observation or action that holds no image: (1, size)."""
+    mean, deviation = (buffer.numpy() for buffer in inputs.buffers())
+    places, at = [], 0
+    for part in inputs.parts:
+        size = part.categories or math.prod(part.shape)
+        zeros = np.zeros((1, *part.shape))
+        places.append(at + (part.codes(zeros)[0] if part.categories else np.arange(size)))
+        at += size
+
+    def read(value: Any) -> Floats:
+        x, columns = np.zeros(at, np.float32), leaves(value) if inputs.parts[0].key else {"": value}
+        for part, place in zip(inputs.parts, places, strict=True):
+            if part.categories:
+                x[place + np.asarray(columns[part.key], np.int64).ravel()] = 1
+            else:
+                x[place] = np.ravel(columns[part.key])
+        return ((x - mean) / deviation)[None]
+
+    return read
+
+
+def _torch_step(encoder: Encoder) -> QuickStep:
+    def step(observation: Any, action: Any, state: Any) -> tuple[Floats, Any]:
+        actions = encoder.previous.any_actions(1, encoder.device)
+        if state is not None and actions:
+            actions = encoder.previous.checked(stack([action]))
+        with torch.no_grad():
+            state = encoder.initial_state() if state is None else state
+            latents, state = encoder.step(
+                encoder.inputs.checked(stack([observation])), actions, state
+            )
+        return latents[0].cpu().numpy(), state
+
+    return step
+
+
+def quick_step(encoder: Encoder) -> QuickStep:
+    """`step` in one episode, for a finished encoder with memory; in NumPy if it can."""
+    if encoder.device.type != "cpu" or any(part.layout for part in encoder.inputs.parts):
+        return _torch_step(encoder)
+    trunk = [_in_numpy(layer) for layer in _layers(encoder.trunks[OBSERVATION])]
+    head, memory = [_in_numpy(layer) for layer in _layers(encoder.head)], encoder.memory
+    if None in trunk + head:
+        return _torch_step(encoder)
+    actions, k, empty = encoder.previous.inputs, encoder.n_latents, encoder.initial_state()[0, 1:]
+    read, read_action = _reader(encoder.inputs), _reader(actions) if actions else None
+    one, no_reset = np.ones((1, 1), np.float32), np.zeros(1, bool)
+    first = np.zeros((1, encoder.previous.size), np.float32)
+    weights = [
+        w.detach().numpy().T.copy() for w in encoder.network.get_submodule("memory").parameters()
+    ]
+
+    def step(observation: Any, action: Any, state: Any) -> tuple[Floats, Any]:
+        x, previous = read(observation), [first]
+        for call in filter(None, trunk):
+            x = call(x)
+        if state is None:
+            state = empty.numpy()
+        else:
+            previous = [read_action(action), one] if read_action else [one]
+        x = np.concatenate([x, *previous], 1)
+        if isinstance(memory, GRUMemory):
+            x = gru_states(x @ weights[0] + weights[2], weights[1], weights[3], no_reset, state)[0]
+        else:
+            x = np.concatenate([state[x.size - 1 :], x[0, :-1]])[None]
+        state = x[0]
+        for call in filter(None, head):
+            x = call(x)
+        return x[0, :k], state
+
+    return step

@@ -50,6 +50,10 @@ def live_method(method: str | Method, settings: dict[str, Any]) -> Method:
             f"{made.name} cannot run inside an agent: it needs a metric or true factors, or has "
             "no loss. Use another, such as beta-tvae, mico or self-predictive."
         )
+    if made.memory:
+        raise InputError(
+            "The agent's layer is the encoder, so it gets no memory from us. Omit memory."
+        )
     if isinstance(made, Salient):
         raise InputError(
             f"{made.name} builds a network of its own, so it cannot train an agent's layer. "

@@ -102,18 +102,22 @@ class VecEncoded(VecEnvWrapper):
     def __init__(self, venv: VecEnv, encoding: Encoding) -> None:
         if isinstance(encoding.source, str | Path | Encoder | Pretrained | AgentLayer):
             check_raw(venv)  # a function of the user's may be made for what `venv` shows
-        self._encoding = encoding
+        self._episodes = encoding.episodes(venv.num_envs)
         super().__init__(venv, encoding.space)
 
     def reset(self) -> Any:
-        return self._encoding.batch(self.venv.reset())
+        return self._episodes.reset(self.venv.reset())
+
+    def step_async(self, actions: Any) -> None:
+        self._episodes.act(actions)
+        super().step_async(actions)
 
     def step_wait(self) -> Any:
         observations, rewards, dones, infos = self.venv.step_wait()
-        for info in infos:
+        for i, info in enumerate(infos):
             if "terminal_observation" in info:
-                info["terminal_observation"] = self._encoding.one(info["terminal_observation"])
-        return self._encoding.batch(observations), rewards, dones, infos
+                info["terminal_observation"] = self._episodes.last(i, info["terminal_observation"])
+        return self._episodes.step(observations, dones), rewards, dones, infos
 
 
 def _builder(kind: type) -> Any:
@@ -215,6 +219,11 @@ def policy_kwargs(encoder: Any, *, frozen: bool = True) -> dict[str, Any]:
         raise InputError(
             f"{encoder.source} cannot become part of an agent. Put it around the environment: "
             "encode_observations(env, name)."
+        )
+    if encoder.memory is not None:
+        raise InputError(
+            "An encoder with memory cannot be a features extractor, which sees shuffled "
+            "observations. Put it around the environment: encode_observations(env, encoder)."
         )
     weights = {k: v for k, v in encoder.weights().items() if not k.startswith("decoder.")}
     arguments: dict[str, Any] = {

@@ -4,11 +4,12 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector import VectorEnv, VectorWrapper
+from gymnasium.vector import AutoresetMode, VectorEnv, VectorWrapper
 from gymnasium.vector.utils import batch_space
 from numpy.typing import NDArray
 
-from statemetric.envs.groups import is_environment, is_sb3
+from statemetric.buffers.observations import columns_of, stack
+from statemetric.envs.groups import autoreset_mode, is_environment, is_sb3
 from statemetric.errors import InputError
 from statemetric.integrations.encoding import Encoding
 
@@ -18,10 +19,23 @@ class _Single(gym.ObservationWrapper[Any, Any, Any], gym.utils.RecordConstructor
         gym.utils.RecordConstructorArgs.__init__(self, encoder=encoder, _disable_deepcopy=True)
         gym.ObservationWrapper.__init__(self, env)
         self._encoding = Encoding(encoder, env, env.observation_space)
-        self.observation_space = self._encoding.space
+        self.observation_space, self._episodes = self._encoding.space, self._encoding.episodes(1)
+
+    def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[Any, dict[str, Any]]:
+        observation, info = self.env.reset(seed=seed, options=options)
+        return self._episodes.reset(_batch_of(observation))[0], info
+
+    def step(self, action: Any) -> Any:
+        self._episodes.act([action] if self.action_space.shape is not None else _batch_of(action))
+        observation, *outcome = self.env.step(action)
+        return self._episodes.step(_batch_of(observation), False)[0], *outcome
 
     def observation(self, observation: Any) -> NDArray[np.float32]:
         return self._encoding.one(observation)
+
+
+def _batch_of(one: Any) -> dict[str, NDArray[Any]]:
+    return columns_of(stack([one]))
 
 
 class _Vector(VectorWrapper):
@@ -29,29 +43,38 @@ class _Vector(VectorWrapper):
 
     def __init__(self, env: VectorEnv[Any, Any, Any], encoder: Any) -> None:
         super().__init__(env)
-        self._encoding = Encoding(encoder, env, env.single_observation_space)
-        self.single_observation_space = self._encoding.space
-        self.observation_space = batch_space(self._encoding.space, env.num_envs)
+        encoding = Encoding(encoder, env, env.single_observation_space)
+        self.single_observation_space = encoding.space
+        self.observation_space = batch_space(encoding.space, env.num_envs)
+        self._episodes, self._mode = encoding.episodes(env.num_envs), autoreset_mode(env)
+        self._over = np.zeros(env.num_envs, bool)  # their episodes ended in the last step
 
     def reset(self, **arguments: Any) -> tuple[Any, dict[str, Any]]:
+        mask = (arguments.get("options") or {}).get("reset_mask")  # `reset` takes it out
         observations, info = self.env.reset(**arguments)
-        return self._encoding.batch(observations), info
+        self._over[slice(None) if mask is None else mask] = False
+        return self._episodes.reset(observations, mask), info
 
     def step(self, actions: Any) -> Any:
+        self._episodes.act(actions)
         observations, rewards, terminated, truncated, info = self.env.step(actions)
+        over = np.logical_or(terminated, truncated)
+        starts, self._over = over if self._mode is AutoresetMode.SAME_STEP else self._over, over
         if isinstance(info, list):  # after DictInfoToList
-            for own in filter(lambda own: "final_obs" in own, info):
-                own["final_obs"] = self._encoding.one(own["final_obs"])
+            for i in [i for i, own in enumerate(info) if "final_obs" in own]:
+                info[i]["final_obs"] = self._episodes.last(i, info[i]["final_obs"])
         elif "final_obs" in info:  # ALE gives a batch of frames here, and no mask
             last = np.full(self.num_envs, None)
-            for i in np.flatnonzero(np.logical_or(terminated, truncated)):
-                last[i] = self._encoding.one(info["final_obs"][i])
+            for i in np.flatnonzero(over).tolist():
+                last[i] = self._episodes.last(i, info["final_obs"][i])
             info = info | {"final_obs": last}
-        return self._encoding.batch(observations), rewards, terminated, truncated, info
+        return self._episodes.step(observations, starts), rewards, terminated, truncated, info
 
 
 def encode_observations(env: Any, encoder: Any) -> Any:
     """Wrap an environment so that its observations are an encoder's latents.
+
+    An encoder with memory gets a state for each environment, which is cleared at every reset.
 
     Args:
         env: A single environment, or a vector environment of Gymnasium or Stable-Baselines3.

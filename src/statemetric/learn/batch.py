@@ -17,8 +17,9 @@ class Batch:
 
     Attributes:
         inputs: The distinct observations, as `encoder.network` reads them: a tensor, or a dict by
-            trunk name if the encoder has several trunks.
-        targets: The same without augmentation, as a decoder should reconstruct them.
+            trunk name if the encoder has several trunks. With memory it is always a dict, of
+            subsequences end to end, which also holds the "previous" actions and the "resets".
+        targets: The observations without augmentation, as a decoder should reconstruct them.
         index: (members, size). Each member's position in `inputs`.
         offsets: (members, size). The number of steps from the first member.
         valid: (members, size). False where the sampler masked a member as padding.

@@ -77,8 +77,16 @@ class Batches:
 
     def __getitem__(self, update: int) -> Batch:
         rng = np.random.default_rng([self._seed, update])
+        sampled = self._sampled(rng, self._method.batch or 0, update)
+        batch = self.of(sampled, self._progress(update), int(rng.integers(2**63)))
+        return batch if self._augment is None else augmented(batch, self._augment)
+
+    def _progress(self, update: int) -> float:
+        return min(1.0, update / max(self._method.steps, 1))
+
+    def _sampled(self, rng: np.random.Generator, size: int, update: int) -> Rows:
         with seeded(update + (self._seed << 32)) if has_user_code(self._method) else nullcontext():
-            sampled = np.atleast_2d(self._sample(rng, size := self._method.batch or 0))
+            sampled = np.atleast_2d(self._sample(rng, size))
         rows = np.ma.getdata(sampled)
         whole = rows.ndim == 2 and rows.size and rows.dtype.kind in "iu"
         whole = whole and not rows.shape[0] == size != rows.shape[1]  # transposed
@@ -87,13 +95,15 @@ class Batches:
                 f"The sampler of {self._method.name} gave {rows!r:.80}. It must give whole numbers "
                 f"from 0 to {len(self._buffer) - 1}, in an array of shape (members, {size})."
             )
-        progress = min(1.0, update / max(self._method.steps, 1))
-        batch = self.of(sampled.astype(np.int64), progress, int(rng.integers(2**63)))
-        return batch if self._augment is None else _augmented(batch, self._augment)
+        return sampled.astype(np.int64)
 
-    def of(self, rows: Rows, progress: float = 1.0, seed: int = 0) -> Batch:
+    def of(
+        self, rows: Rows, progress: float = 1.0, seed: int = 0, frames: Rows | None = None
+    ) -> Batch:
+        """`inputs` and `index` are those of `frames`, if it is given."""
         rows, valid = np.ma.getdata(rows), ~np.ma.getmaskarray(rows)
-        distinct, index = np.unique(self._buffer.first_alike[rows], return_inverse=True)
+        frames = rows if frames is None else frames
+        distinct, index = np.unique(self._buffer.first_alike[frames], return_inverse=True)
         if self._cached is None:
             inputs = targets = self._inputs(columns := self._fetch(distinct))
             inputs = self._preprocess(columns) if self._preprocess else inputs
@@ -104,7 +114,7 @@ class Batches:
         arrays: dict[str, NDArray[Any]] = dict.fromkeys(
             ("actions", "rewards", "ends", "absorbing", "distances"), nothing
         )
-        arrays |= {"index": index.reshape(rows.shape), "offsets": rows - rows[0], "valid": valid}
+        arrays |= {"index": index.reshape(frames.shape), "offsets": rows - rows[0], "valid": valid}
         if self._steps is not None:
             arrays |= _steps_at(self._steps, rows, seed)
         if self._distances is not None:
@@ -122,7 +132,7 @@ class Batches:
         return torch.from_numpy(single).to(self._device)
 
 
-def _augmented(batch: Batch, augment: Augment) -> Batch:
+def augmented(batch: Batch, augment: Augment) -> Batch:
     """Each member gets a copy of its own, so that equal observations are altered independently."""
     inputs, index = map_tensors(batch.spread, batch.inputs), batch.index
     with seeded(batch.generator.initial_seed() + 2):

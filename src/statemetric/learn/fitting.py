@@ -14,6 +14,7 @@ from statemetric.buffers.observations import chunks, describe, row_bytes, take
 from statemetric.buffers.steps import Steps, steps_of
 from statemetric.encoders.encoder import Encoder
 from statemetric.encoders.inputs import OBSERVATION, Inputs, to_tensors
+from statemetric.encoders.memory import action_parts
 from statemetric.encoders.networks import check_network, seeded
 from statemetric.encoders.points import PointInputs
 from statemetric.errors import InputError
@@ -22,6 +23,7 @@ from statemetric.learn.checkpoints import Checkpoint
 from statemetric.learn.dictionary import fit_points, frames_in
 from statemetric.learn.method import Method, recorded
 from statemetric.learn.objective import Objective, Setup
+from statemetric.learn.sequences import SequenceBatches, frames_per_update
 from statemetric.learn.trainer import Diverged, Trainer
 from statemetric.learn.whitening import fold_whitening, whiten
 from statemetric.limits import check_memory
@@ -94,10 +96,15 @@ def new_encoder(
     images = [part for part in parts if part.layout and method.network == "points"]
     frames = tuple(frames_in(buffer, part) for part in images)
     architecture = replace(method.architecture(), flat=flat, frames=frames)
-    encoder = Encoder(parts, architecture, generator, make_network=make)
+    if method.memory:
+        buffer.steps_left  # noqa: B018
+    reads_actions = architecture.memory or (architecture.stack and "actions" in method.needs)
+    actions = action_parts(buffer) if reads_actions else ()
+    encoder = Encoder(parts, architecture, generator, None, make, actions)
     columns = encoder.inputs.checked(usual_sample(buffer, encoder.inputs))
     if method.standardise:
         encoder.inputs.standardise(columns)
+        encoder.previous.standardise(buffer)
     if isinstance(encoder.inputs, PointInputs):
         fit_points(encoder.inputs, buffer, generator)
     if method.standardise == "whiten" and make is None:
@@ -105,7 +112,8 @@ def new_encoder(
     if make is not None:
         two = encoder.inputs({key: column[:2] for key, column in columns.items()})
         with seeded(generator.initial_seed()):  # a lazy layer draws its weights now
-            check_network(encoder.trunks[OBSERVATION], two, encoder.architecture.outputs)
+            trunk = encoder.network.named_trunks()[OBSERVATION]
+            check_network(trunk, two, trunk.width)
     return encoder
 
 
@@ -141,14 +149,17 @@ def fitting_of(
     method, generator = method.resolved(buffer), torch.Generator().manual_seed(seed % 2**63)
     steps, encoder = steps_for(buffer, method), new_encoder(buffer, method, generator, flat)
     # At least this: three members' inputs or hidden layers, and all pairs where a loss takes them.
-    size = method.batch or 0
+    size = frames_per_update(method) if method.memory else method.batch or 0
     widest = max(sum(map(math.prod, encoder.inputs.shapes.values())), method.width)
-    needed = 12 * size * max(widest, method.latents, size if steps else 0)
-    check_memory(needed, f"A batch of {size:,}", "Use a smaller batch.")
+    needed = 12 * size * max(widest, method.latents, (method.batch or 0) if steps else 0)
+    needed += 60 * size * encoder.architecture.memory
+    cure = "Use a smaller batch" + " or sequence_length" * method.memory
+    check_memory(needed, f"A batch of {size:,}", f"{cure}.")
     encoder.to(device)
     if not callable(method.network):  # a user's `view` would fail on this layout
         encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-    batches = Batches(buffer, method, encoder.inputs, steps, distances, seed)
+    given = buffer, method, encoder.inputs, steps, distances, seed
+    batches = SequenceBatches(encoder.previous, *given) if method.memory else Batches(*given)
     return Fitting(buffer, batches, new_trainer(method, encoder, steps, generator))
 
 

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import Field, dataclass, field, fields, replace
 from functools import partial
-from typing import Any, ClassVar, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import numpy as np
 import torch
@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from statemetric.buffers import sampling
 from statemetric.buffers.buffer import Buffer
+from statemetric.encoders.encoder import Encoder
 from statemetric.encoders.inputs import Tensors
 from statemetric.encoders.networks import CUSTOM, HEADLESS, Architecture, MakeNetwork
 from statemetric.encoders.trunks import TRUNKS
@@ -25,7 +26,8 @@ from statemetric.learn.trainer import Optimisation
 METRIC_NEEDS = ("metric", "metric if any", "exact metric")
 NEEDS = ("time", "factors", "actions", "rewards", *METRIC_NEEDS)
 NETWORKS = tuple(name for name in TRUNKS if name not in HEADLESS)
-MOST_UNITS, MOST_BATCH = 100_000, 1_000_000
+MOST_UNITS, MOST_BATCH, MOST_MEMORY = 100_000, 1_000_000, 10_000
+MEMORY_SETTINGS = ("memory", "memory_size", "sequence_length")
 Rows = NDArray[np.int64]
 Augment = Callable[[Tensors, torch.Generator], Tensors]
 T = TypeVar("T")
@@ -35,6 +37,12 @@ M = TypeVar("M", bound="Method")
 def unless_set(default: T) -> T:
     """Declares an open setting: None until the user, a caller's budget or `completed` sets it."""
     return field(default=None, metadata={"default": default})  # type: ignore[return-value]
+
+
+class Trained(NamedTuple):
+    objective: Objective
+    buffer: Buffer
+    batch_of: Callable[[Rows], Batch]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,10 +68,15 @@ class Method:
             also decorrelates vectors, and subtracts the mean frame from images.
         shift: Each sampled image is shifted at random by up to this many pixels.
         layout: An image's axes, such as "CHW", or "flat". None infers them.
-        name: A class attribute, as are the next three: its name in `compare`.
+        memory: Whether a GRU carries a state through each episode, from the observations and the
+            actions so far. It is trained on subsequences.
+        memory_size: The GRU's units.
+        sequence_length: The most steps in a subsequence, and so the longest delay that is learned.
+        name: A class attribute, as are the next four: its name in `compare`.
         target: The reference distance that it is trained to match, if any.
         distance: Its loss's distance between latents: "l2", "l1" or "angle".
         normalised: Whether the latents go through a LayerNorm.
+        memory_obstacle: Why its loss does not allow memory, if it does not.
     """
 
     steps: int = unless_set(1500)
@@ -78,6 +91,9 @@ class Method:
     standardise: bool | str = unless_set(True)
     shift: int = 0
     layout: str | None = None
+    memory: bool = False
+    memory_size: int = 64
+    sequence_length: int = 64
 
     name: ClassVar[str] = "Method"
     target: ClassVar[str | None] = None
@@ -86,6 +102,7 @@ class Method:
     normalised: ClassVar[bool] = False
     networks: ClassVar[tuple[str, ...]] = NETWORKS
     heads_use_width: ClassVar[bool] = True  # so `width` has an effect under any network
+    memory_obstacle: ClassVar[str] = ""
 
     def __init_subclass__(cls) -> None:
         cls.name = vars(cls).get("name", cls.__name__)
@@ -108,6 +125,7 @@ class Method:
                 check_count(name, getattr(self, name))
                 if getattr(self, name) > most:
                     raise InputError(f"{name} is {getattr(self, name):,}; the limit is {most:,}.")
+        self._check_memory()
         check_number("rate", self.rate, zero=False)
         check_number("weight_decay", self.weight_decay)
         check_choice("anneal", self.anneal, (True, False))
@@ -121,9 +139,11 @@ class Method:
             check_call(self.network, 2, "network must take two arguments: input_shape and outputs.")
         else:
             check_choice("network", self.network, self.networks)
-        if not self.heads_use_width and self.architecture().network in ("paper", *HEADLESS):
+        a = self.architecture()
+        sets_features = a.memory and a.network == CUSTOM
+        if not (self.heads_use_width or sets_features) and a.network in ("paper", *HEADLESS):
             self._refuse("with this network", "width")
-        if self.network == "points" and (self.variational or self.architecture().decodes):
+        if self.network == "points" and (self.variational or a.decodes):
             raise InputError('The network "points" has no decoder. Use "conv" or "small".')
         if not isinstance(self.layout, str | None):
             raise InputError(f'layout must be text such as "CHW", not {self.layout!r}.')
@@ -132,6 +152,20 @@ class Method:
         for need in self.needs:
             check_choice("need", need, NEEDS)
         check_choice("distance", self.distance, ("l2", "l1", "angle"))
+
+    def _check_memory(self) -> None:
+        check_choice("memory", self.memory, (True, False))
+        for name, least in (("memory_size", 1), ("sequence_length", 2)):
+            check_count(name, value := getattr(self, name), least)
+            if value > MOST_MEMORY:
+                raise InputError(f"{name} is {value:,}; the limit is {MOST_MEMORY:,}.")
+        if not self.memory:
+            self._refuse("without memory", *MEMORY_SETTINGS)
+        elif self.memory_obstacle:
+            raise InputError(
+                f"{self.name} cannot have memory: {self.memory_obstacle}. Leave memory out, or "
+                "use another method, such as the default."
+            )
 
     def _refuse(self, when: str, *names: str) -> None:
         """Refuse a change to settings that the others leave without effect."""
@@ -211,11 +245,25 @@ class Method:
         done = completed(self)
         return done if done.batch else replace(done, batch=sampling.usual_batch(buffer))
 
+    def with_memory(self) -> "Method":
+        """The method that stands for this one where memory is asked for."""
+        return self
+
+    def check_training_data(self, buffer: Buffer) -> None:
+        """Refuse a whole buffer from which it could learn nothing."""
+
+    def fit_directly(self, encoder: Encoder, buffer: Buffer, generator: torch.Generator) -> None:
+        """Set the weights in closed form, if the method makes no updates."""
+
+    def after_updates(self, trained: Trained, generator: torch.Generator) -> None:
+        """Complete the encoder."""
+
     def architecture(self) -> Architecture:
         return Architecture(
             CUSTOM if callable(self.network) else self.network,
             *(self.latents, self.width, self.largest_side, self.variational, self.normalised),
             centred=self.standardise == "whiten",
+            memory=self.memory_size * self.memory,
         )
 
     def optimisation(self) -> Optimisation:
@@ -272,7 +320,8 @@ def recorded(method: Method) -> dict[str, Any]:
             return value
         return getattr(value, "__name__", type(value).__name__) if callable(value) else repr(value)
 
-    return {name: plain(value) for name, value in method.options().items()}
+    unused = () if method.memory else MEMORY_SETTINGS
+    return {name: plain(value) for name, value in method.options().items() if name not in unused}
 
 
 def summary(method: Method) -> str:

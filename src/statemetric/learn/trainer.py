@@ -78,6 +78,10 @@ class Trainer:
             if empty := [f"batch.{name}" for name in fields if not getattr(batch, name).numel()]:
                 error.add_note(f"Empty, since the method's needs omit them: {', '.join(empty)}.")
             raise
+        except (TypeError, AttributeError, KeyError) as error:
+            if self.objective.encoder.memory is not None:
+                error.add_note("With memory, batch.inputs is a dict that encoder.network reads.")
+            raise
 
     def _checked(self, terms: object) -> Terms:
         terms = {"loss": terms} if isinstance(terms, Tensor) else terms

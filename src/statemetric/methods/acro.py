@@ -25,6 +25,7 @@ class ACRO(Method):
     """
 
     name = "acro"
+    memory_obstacle = "it would simply remember the action that it is to infer"
     latents: int = unless_set(16)
     batch: int | None = unless_set(256)
     weight_decay: float = unless_set(0.3)

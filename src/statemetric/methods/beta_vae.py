@@ -50,7 +50,7 @@ class ELBO(Objective):
         outputs = run(self.encoder.network, batch.inputs)
         means = batch.spread(outputs[:, : self.method.latents])
         mean, log_variance = outputs.chunk(2, -1)
-        weights = batch.index.flatten().bincount() / batch.index.numel()
+        weights = batch.index.flatten().bincount(minlength=len(outputs)) / batch.index.numel()
         own = self.terms(mean, log_variance, batch.targets, weights, batch.generator)
         return own | self.method.loss(means, batch)
 

@@ -82,6 +82,7 @@ class Controllable(Method):
     """
 
     name = "controllable"
+    memory_obstacle = "it would simply remember the action that it is to infer"
     latents: int = unless_set(32)
     rate: float = unless_set(RATE)
     weight_decay: float = unless_set(WEIGHT_DECAY)

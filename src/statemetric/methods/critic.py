@@ -9,7 +9,7 @@ from torch import Tensor
 from statemetric.buffers import sampling
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.steps import steps_of
-from statemetric.errors import check_number
+from statemetric.errors import InputError, check_number
 from statemetric.learn.batch import Batch
 from statemetric.learn.method import Method, unless_set
 from statemetric.learn.objective import Objective, Setup, TargetNetwork, Terms, head
@@ -51,6 +51,20 @@ class ValueBased(Method):
 
     def objective(self, setup: Setup) -> Objective:
         return Critic(setup, self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RewardDistances(ValueBased):
+    """A method whose distances grow from differences in reward alone."""
+
+    target = "bisimulation"
+
+    def check_training_data(self, buffer: Buffer) -> None:
+        if not steps_of(buffer).n_informative_rewards:
+            raise InputError(
+                f"{self.name} tells states apart by their rewards, and no reward in the buffer "
+                "differs from the others. Collect more steps, or use the default method."
+            )
 
 
 class Critic(Objective):

@@ -11,7 +11,7 @@ from statemetric.errors import check_choice
 from statemetric.learn.batch import Batch
 from statemetric.learn.method import unless_set
 from statemetric.learn.objective import Objective, Setup, Terms
-from statemetric.methods.critic import LatentModel, ValueBased
+from statemetric.methods.critic import LatentModel, RewardDistances
 
 SMALLEST_DEVIATION, LARGEST_DEVIATION = 1e-2, 10.0
 
@@ -30,7 +30,7 @@ def dbc_loss(
 
 
 @dataclass(frozen=True, kw_only=True)
-class DBC(ValueBased):
+class DBC(RewardDistances):
     """A network whose distances follow rewards and a learned model of its own latents.
 
     Attributes:
@@ -38,7 +38,6 @@ class DBC(ValueBased):
     """
 
     name = "dbc"
-    target = "bisimulation"
     distance = "l1"
     heads_use_width = True
     normalised = True  # without it, the latent model shrinks the latents to a point

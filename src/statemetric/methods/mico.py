@@ -8,7 +8,7 @@ from torch.nn.functional import huber_loss, normalize
 from statemetric.learn.batch import Batch
 from statemetric.learn.method import unless_set
 from statemetric.learn.objective import Objective, Setup, Terms
-from statemetric.methods.critic import Critic, ValueBased
+from statemetric.methods.critic import Critic, RewardDistances
 
 ANGLE_WEIGHT = 0.1  # the paper's β
 
@@ -21,11 +21,10 @@ def mico_distances(first: Tensor, second: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True, kw_only=True)
-class MICo(ValueBased):
+class MICo(RewardDistances):
     """A network whose angles follow the MICo distance."""
 
     name = "mico"
-    target = "bisimulation"
     distance = "angle"
     value_weight: float = unless_set(10.0)
 

@@ -22,22 +22,22 @@ class PCA(Random):
     """The observations' leading principal components."""
 
     name = "pca"
+    memory_obstacle = "it has no loss to train one by"
     networks = ("linear",)
     network: str | MakeNetwork = field(default="linear", init=False)
     latents: int = unless_set(80)
     width: int = field(default=1, init=False)
 
-
-@torch.no_grad()
-def fit_components(encoder: Encoder, buffer: Buffer, generator: torch.Generator) -> None:
-    rows, inputs = thinned(buffer, MOST_ROWS).observations, encoder.inputs
-    parts = chunks(rows, most_rows=max(1, (1 << 23) // inputs.size))
-    mean, axes, _ = principal_axes(
-        lambda: (inputs(inputs.checked(take(rows, part))).flatten(1) for part in parts),
-        encoder.n_latents,
-        generator,
-    )
-    layer = encoder.trunks[OBSERVATION].get_submodule("linear")
-    weight = layer.get_parameter("weight").zero_()
-    weight[: axes.shape[1]] = axes.T
-    layer.get_parameter("bias").copy_(-weight @ mean)
+    @torch.no_grad()
+    def fit_directly(self, encoder: Encoder, buffer: Buffer, generator: torch.Generator) -> None:
+        rows, inputs = thinned(buffer, MOST_ROWS).observations, encoder.inputs
+        parts = chunks(rows, most_rows=max(1, (1 << 23) // inputs.size))
+        mean, axes, _ = principal_axes(
+            lambda: (inputs(inputs.checked(take(rows, part))).flatten(1) for part in parts),
+            encoder.n_latents,
+            generator,
+        )
+        layer = encoder.trunks[OBSERVATION].get_submodule("linear")
+        weight = layer.get_parameter("weight").zero_()
+        weight[: axes.shape[1]] = axes.T
+        layer.get_parameter("bias").copy_(-weight @ mean)

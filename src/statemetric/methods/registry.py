@@ -21,18 +21,19 @@ from statemetric.methods.learned_bisim import LearnedBisim
 from statemetric.methods.mico import MICo
 from statemetric.methods.mrq import MRQ
 from statemetric.methods.pca import PCA
+from statemetric.methods.predictive import Predictive
 from statemetric.methods.salient import Salient
 from statemetric.methods.self_predictive import SelfPredictive
 from statemetric.methods.simsr import SimSR
 from statemetric.methods.st_dim import STDIM
-from statemetric.methods.untrained import Random, Raw
+from statemetric.methods.untrained import FrameStack, Random, Raw
 
 _USUAL = (
     *(Raw, Random, PCA, BetaVAE, AdaGVAE, BetaTVAE, AdaTVAE, DQN, DQNBisim),
     *(MICo, DBC, SelfPredictive, LearnedBisim, BisimTriplet, Controllable, Salient),
 )
 METHODS: dict[str, type[Method]] = {
-    kind.name: kind for kind in (*_USUAL, ACRO, ACDF, SimSR, MRQ, STDIM)
+    kind.name: kind for kind in (*_USUAL, ACRO, ACDF, SimSR, MRQ, STDIM, Predictive, FrameStack)
 }
 DEFAULTS = tuple(kind.name for kind in _USUAL)  # what `compare` runs unless told
 OUR_NAMES = {"learning_rate": "rate", "lr": "rate", "batch_size": "batch", "latent_dim": "latents"}
@@ -66,6 +67,8 @@ def method(name: str | Method, /, **settings: Any) -> Method:
     if isinstance(name, str):
         check_choice("method", name, METHODS)
     base = METHODS[name]() if isinstance(name, str) else name
+    if settings.get("memory"):
+        base = base.with_memory()
     for key in settings:
         if key not in setting_names(base):
             raise _unknown_setting(base, key)

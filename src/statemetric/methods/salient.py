@@ -22,10 +22,17 @@ from statemetric.encoders.inputs import OBSERVATION, VECTORS
 from statemetric.encoders.networks import Architecture, MakeNetwork
 from statemetric.encoders.points import FRAME_FEATURES, PointInputs
 from statemetric.errors import InputError, check_count, check_number, notice
-from statemetric.learn.fitting import Fitting
-from statemetric.learn.method import unless_set, with_defaults
+from statemetric.learn.method import (
+    Method,
+    Trained,
+    changed,
+    setting_names,
+    unless_set,
+    with_defaults,
+)
 from statemetric.learn.subspaces import state_directions
 from statemetric.methods.controllable import Controllable
+from statemetric.methods.predictive import Predictive
 
 LINEAR_SHARE = 3 / 5  # of the latents, at most
 MOST_NUMBERS = 1 << 25  # of the vectors in which linear directions are sought
@@ -77,43 +84,51 @@ class Salient(Controllable):
         kept = firsts[~held_out(buffer)[firsts]]
         return multi_step_triples(buffer, kept if kept.size else firsts, self.horizon)
 
+    def with_memory(self) -> Method:
+        """With memory an inverse model has nothing to learn, so the loss is another."""
+        if type(self) is not Salient or changed(self).keys() - setting_names(Predictive):
+            return self
+        return Predictive(**changed(self))
 
-def _gain(fitting: Fitting, method: Salient, among: NDArray[np.bool_]) -> float:
+    def after_updates(self, trained: Trained, generator: torch.Generator) -> None:
+        if self.linear:
+            _add_linear_latents(trained, self, generator)
+
+
+def _gain(trained: Trained, method: Salient, among: NDArray[np.bool_]) -> float:
     """How much better the heads predict those rows' own actions and rewards than other rows'."""
-    firsts = np.flatnonzero(among & (fitting.buffer.steps_left > 0))
-    sample = multi_step_triples(fitting.buffer, firsts, method.horizon)
-    batch = fitting.batches.of(sample(np.random.default_rng(0), SAMPLED_ROWS))
+    firsts = np.flatnonzero(among & (trained.buffer.steps_left > 0))
+    sample = multi_step_triples(trained.buffer, firsts, method.horizon)
+    batch = trained.batch_of(sample(np.random.default_rng(0), SAMPLED_ROWS))
     shuffled = replace(batch, actions=batch.actions.roll(1, 1), rewards=batch.rewards.roll(1, 1))
-    own, other = (fitting.trainer.objective(one) for one in (batch, shuffled))
+    own, other = (trained.objective(one) for one in (batch, shuffled))
     return sum((other[name] - own[name]).item() for name in ("action", "value") if name in own)
 
 
-def _generalises(fitting: Fitting, method: Salient) -> bool:
-    held = held_out(fitting.buffer)
+def _generalises(trained: Trained, method: Salient) -> bool:
+    held = held_out(trained.buffer)
     judged = method.action_weight or method.value_weight
-    if not judged or not (held & (fitting.buffer.steps_left > 0)).any():
+    if not judged or not (held & (trained.buffer.steps_left > 0)).any():
         return True
-    trained_on, unseen = _gain(fitting, method, ~held), _gain(fitting, method, held)
-    fitting.encoder.info["gain"] = {"training": trained_on, "held_out": unseen}
+    trained_on, unseen = _gain(trained, method, ~held), _gain(trained, method, held)
+    trained.objective.encoder.info["gain"] = {"training": trained_on, "held_out": unseen}
     by_chance = min(held.sum(), SAMPLED_ROWS) ** -0.5
     return unseen > max(by_chance, LEAST_KEPT_GAIN * trained_on)
 
 
 @torch.no_grad()
-def add_linear_latents(fitting: Fitting, method: Salient, generator: torch.Generator) -> None:
+def _add_linear_latents(trained: Trained, method: Salient, generator: torch.Generator) -> None:
     """Learned latents that found nothing, or memorised their episodes, are shrunk instead."""
-    if not method.linear:
-        return
-    encoder, share = fitting.encoder, method.shrink
-    if not _generalises(fitting, method):
+    encoder, share = trained.objective.encoder, method.shrink
+    if not _generalises(trained, method):
         notice(
             "On held-out episodes the learned latents predict neither actions nor rewards, so "
             "distances follow the linear latents. More episodes or more steps may change that."
         )
         share = max(share, 1 / share)
-    weight = _linear_features(encoder, fitting.buffer, method.linear, generator)
-    rows = np.unique(np.linspace(0, len(fitting.buffer) - 1, SAMPLED_ROWS).astype(np.int64))
-    inputs = fitting.batches.of(rows[None]).inputs
+    weight = _linear_features(encoder, trained.buffer, method.linear or 0, generator)
+    rows = np.unique(np.linspace(0, len(trained.buffer) - 1, SAMPLED_ROWS).astype(np.int64))
+    inputs = trained.batch_of(rows[None]).inputs
     learned, linear = (
         latents.var(0, correction=0).sum().sqrt() + 1e-6
         for latents in (encoder.network(inputs), encoder.network.vectors(inputs) @ weight)

@@ -8,7 +8,7 @@ from torch.nn.functional import gaussian_nll_loss, huber_loss, normalize
 
 from statemetric.learn.batch import Batch
 from statemetric.learn.objective import Objective, Setup, Terms
-from statemetric.methods.critic import LatentModel, ValueBased
+from statemetric.methods.critic import LatentModel, RewardDistances
 
 SMALLEST_DEVIATION = 1e-2
 
@@ -20,11 +20,10 @@ def cosine_distances(latents: Tensor) -> Tensor:
 
 
 @dataclass(frozen=True, kw_only=True)
-class SimSR(ValueBased):
+class SimSR(RewardDistances):
     """A network whose cosines follow rewards and the cosines of predicted next latents."""
 
     name = "simsr"
-    target = "bisimulation"
     distance = "angle"
     heads_use_width = True
     normalised = True  # so all latents have one length

@@ -28,6 +28,7 @@ class STDIM(Method):
     """A network whose latents and patches pick out the patches of the next frame."""
 
     name = "st-dim"
+    memory_obstacle = "it tells frames of different episodes apart, and a subsequence has one"
     target = "temporal"
     heads_use_width = False
     latents: int = unless_set(32)

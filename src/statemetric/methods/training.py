@@ -23,13 +23,19 @@ from statemetric.identity import digest
 from statemetric.learn.batches import Distances
 from statemetric.learn.checkpoints import NETWORK_METRIC, Checkpoint
 from statemetric.learn.fitting import finished, fitting_of, new_encoder, usual_sample
-from statemetric.learn.method import METRIC_NEEDS, Method, Rows, completed, has_user_code, recorded
+from statemetric.learn.method import (
+    METRIC_NEEDS,
+    Method,
+    Rows,
+    Trained,
+    completed,
+    has_user_code,
+    recorded,
+)
 from statemetric.methods import registry
-from statemetric.methods.dbc import DBC
-from statemetric.methods.mico import MICo
-from statemetric.methods.pca import PCA, fit_components
-from statemetric.methods.salient import Salient, add_linear_latents
-from statemetric.methods.simsr import SimSR
+from statemetric.methods.pca import PCA
+from statemetric.methods.predictive import Predictive
+from statemetric.methods.salient import Salient
 from statemetric.metrics.metric import Metric
 from statemetric.scores.inputs import buffer_states, state_numbers
 from statemetric.scores.learned import LearnedMetric
@@ -46,6 +52,7 @@ def train_encoder(
     method: str | Method | None = None,
     seed: int = 0,
     *,
+    memory: bool | None = None,
     device: str = "cpu",
     checkpoint: PathLike | None = None,
     resume: bool = False,
@@ -59,6 +66,8 @@ def train_encoder(
         method: A name such as "beta-tvae", or a `Method`. The default is "salient", or "pca"
             for a buffer without episodes.
         seed: Seeds the initial weights and the batches.
+        memory: Give the encoder a state that follows each episode's observations and actions. The
+            default method is then "predictive". None leaves it to the method.
         device: "cpu", "cuda" or "cuda:N".
         checkpoint: A file for the run's state. Repeating a killed run resumes from it, and ends
             with the same weights. The checkpoint of other data or settings is refused.
@@ -78,15 +87,17 @@ def train_encoder(
     where = pick_device(device)
     if resume and path is None:
         raise InputError("resume=True continues from a checkpoint. Give its path as checkpoint=.")
-    chosen = registry.method(default_method(buffer) if method is None else method, **settings)
+    if memory is not None:
+        settings["memory"] = memory
+    method = default_method(buffer, bool(memory)) if method is None else method
+    chosen = registry.method(method, **settings)
     _check_metric(chosen, metric)
     seed = int(seed)
     generator = torch.Generator().manual_seed(seed % 2**63)
     if chosen.steps == 0:
         chosen = completed(chosen)
         encoder = new_encoder(buffer, chosen, generator).to(where)
-        if isinstance(chosen, PCA):
-            fit_components(encoder, buffer, generator)
+        chosen.fit_directly(encoder, buffer, generator)
         return finished(encoder, chosen, seed, [])
     parts = describe(buffer.observations, buffer.categories, chosen.layout)
     if chosen.network == "points" and any(part.layout for part in parts):
@@ -94,11 +105,7 @@ def train_encoder(
     if isinstance(metric, LearnedMetric) and metric.estimator == "table":
         buffer = _known_to(metric, buffer)
     chosen = chosen.resolved(buffer)
-    if isinstance(chosen, DBC | MICo | SimSR) and not steps_of(buffer).n_informative_rewards:
-        raise InputError(
-            f"{chosen.name} tells states apart by their rewards, and no reward in the buffer "
-            "differs from the others. Collect more steps, or use the default method."
-        )
+    chosen.check_training_data(buffer)
     learns_metric = metric is None and _learns_metric(buffer, chosen)
     if learns_metric:  # meet every refusal before the long part
         fitting_of(buffer, chosen, seed, torch.device("cpu"))
@@ -120,15 +127,16 @@ def train_encoder(
         distances = None if metric is None else _row_distances(buffer, metric)
         fitting = fitting_of(buffer, chosen, seed, where, distances, kept.flat)
         fitting.advance(checkpoint=kept, report=lambda done: report(learns_metric + done))
-    if isinstance(chosen, Salient):
-        add_linear_latents(fitting, chosen, generator)
+    chosen.after_updates(Trained(fitting.trainer.objective, buffer, fitting.batches.of), generator)
     encoder = finished(fitting.encoder, chosen, seed, fitting.trainer.curve)
     if isinstance(metric, LearnedMetric):
         encoder.info["metric"] = metric.facts()
     return encoder
 
 
-def default_method(buffer: Buffer) -> Method:
+def default_method(buffer: Buffer, memory: bool = False) -> Method:
+    if memory:
+        return Predictive(memory=True)
     return PCA() if buffer.episode_starts is None else Salient()
 
 
