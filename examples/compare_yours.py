@@ -14,6 +14,6 @@ def fit(buffer, seed):
 
 methods = {"narrow": sm.method("beta-tvae", latents=2), "pca": fit}
 encoders = {"pole only": lambda observations: observations[:, 2:]}
-quick = {"steps": 200, "agents": 2, "workers": 1}
+quick = {"steps": 200, "seeds": 3, "agents": 2, "workers": 1}
 result = sm.compare("CartPole-v1", methods, encoders, **quick)
 print(result, result.table()[0], sep="\n")

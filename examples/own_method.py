@@ -20,5 +20,5 @@ class Slow(sm.Method):
 
 buffer = sm.collect("CartPole-v1", steps=1000)
 print(sm.train_encoder(buffer, Slow(steps=50), checkpoint="slow.checkpoint").info["curve"][-1])
-# Drop the last three arguments for a full-length comparison, on every core.
-print(sm.compare("CartPole-v1", ["raw", Slow(margin=2.0)], steps=200, agents=2, workers=1))
+quick = {"steps": 200, "seeds": 2, "agents": 2, "workers": 1}  # drop for a full-length comparison
+print(sm.compare("CartPole-v1", ["raw", Slow(margin=2.0)], **quick))

@@ -9,7 +9,8 @@ import statemetric as sm
 
 env = sm.Noisy(gym.make("statemetric/Beacon-v0"))
 methods = ["raw", "beta-vae", "controllable"]
-result = sm.compare(env, methods, agents=4, agent_steps=5000, train_steps=600, out="tutorial")
+budget = {"seeds": 3, "agents": 4, "agent_steps": 5000, "train_steps": 600}
+result = sm.compare(env, methods, **budget, out="tutorial")
 print(result.verdict)
 
 winner = next(name for name in result.methods if name in result.encoders)

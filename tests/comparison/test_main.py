@@ -19,6 +19,7 @@ def test_a_users_encoders_are_ranked_by_exact_return():
     options = {
         "env_args": {"is_slippery": False},
         "steps": 300,
+        "seeds": 3,
         "agent_steps": 40_000,
         "agents": 2,
         "workers": 1,
@@ -28,13 +29,14 @@ def test_a_users_encoders_are_ranked_by_exact_return():
     assert [result.methods[name]["return"] for name in ("raw", "blind")] == [1, 0]
     assert "blind (collapsed)" in str(result)
     assert result.verdict.startswith("Use raw")
+    assert all(0 <= end <= 1 for m in result.methods.values() for end in m["learning_interval"])
     assert {"bisimulation", "reward", "q_star", "temporal"} < set(result.methods["cell"])
 
 
 def test_processes_give_the_numbers_that_one_process_gives():
     here, away = (sm.compare("CartPole-v1", **TINY | {"workers": n}) for n in (1, 2))
     assert json.dumps(here.to_dict()) == json.dumps(away.to_dict())
-    assert set(here.methods) == set(DEFAULTS) - {"dqn-bisim"}
+    assert set(here.methods) == {*DEFAULTS, "raw-replay"} - {"dqn-bisim"}
     assert "no tabular MDP" in here.skipped["dqn-bisim"]
 
 

@@ -9,9 +9,10 @@ from scipy import stats
 
 from statemetric.agents.evaluation import Baselines
 from statemetric.comparison.ranking import RISK, Ranking
+from statemetric.comparison.request import SEEDS
 from statemetric.comparison.statistics import Estimate, MethodResult
 from statemetric.comparison.verdict import Verdict
-from statemetric.scores.intervals import SeedStatistics
+from statemetric.scores.intervals import INTERVAL, SeedStatistics
 
 RUNS = 400
 # A way to draw returns, and their mean.
@@ -24,7 +25,7 @@ SHAPES = {
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("source", ["encoders", "agents"])
-@pytest.mark.parametrize(("methods", "seeds"), [(2, 3), (8, 2), (5, 3), (13, 3), (4, 10), (4, 1)])
+@pytest.mark.parametrize(("methods", "seeds"), [(2, 3), (8, 2), (13, 3), (4, SEEDS), (4, 1)])
 def test_intervals_cover_and_equal_methods_stay_tied(shape, source, methods, seeds):
     """With one seed the encoder is given, so only its agents vary."""
     (draw, mean), rng = SHAPES[shape], np.random.default_rng(0)
@@ -36,6 +37,38 @@ def test_intervals_cover_and_equal_methods_stay_tied(shape, source, methods, see
         differ += ranking.ahead.any()
     assert covered / RUNS >= 0.93
     assert stats.binomtest(int(differ), RUNS, 0.05, alternative="greater").pvalue > 0.05
+
+
+def unsteady_coverage(seeds, noise):
+    """Half of one method's encoders fail, while three other methods are steady."""
+    rng, covered = np.random.default_rng(0), 0
+    for _ in range(1000):
+        runs = 0.5 + noise * rng.normal(size=(4, seeds, 1))
+        runs[0] += rng.choice([-0.4, 0.4], (seeds, 1))
+        low, high = SeedStatistics.of(runs).intervals()[0]
+        covered += low <= 0.5 <= high
+    return covered / 1000
+
+
+def test_the_default_seeds_are_the_fewest_that_cover_an_unsteady_method_among_steady_ones():
+    assert unsteady_coverage(3, 0.02) < unsteady_coverage(SEEDS - 1, 0.02) < 0.95
+    assert unsteady_coverage(SEEDS, 0.02) >= 0.95
+
+
+def test_equal_seeds_get_the_exact_binomial_bound_and_never_a_point():
+    exact = stats.binomtest(5, 5).proportion_ci(0.99)
+    ones = np.ones((5, 1))
+    assert SeedStatistics.of([ones, 0 * ones]).intervals()[0] == pytest.approx(exact)
+    assert SeedStatistics.of([ones]).intervals((0, 1))[0] == pytest.approx(exact)
+    assert SeedStatistics.of([0.1 * ones]).intervals() == [None]
+
+
+def test_an_interval_is_students_at_the_level_that_it_is_named_for_and_within_bounds():
+    returns = np.array([20.0, 290, 500])
+    statistics = SeedStatistics.of([returns[:, None]])
+    wanted = stats.ttest_1samp(returns, 0).confidence_interval(float(INTERVAL[:2]) / 100)
+    assert statistics.intervals()[0] == pytest.approx(wanted)
+    assert statistics.intervals((0, 500)) == [[0, 500]]
 
 
 @pytest.mark.parametrize("lead", [2, 4, 8])
@@ -77,7 +110,7 @@ def test_unseen_orders_methods_whose_learning_ties_and_no_others():
     assert ranking.ranks == {"b": 1, "a": 2, "c": 3}
 
 
-def verdict(learning, roles=(None, None, None), unseen=None, chance=-10.0):
+def verdict(learning, roles=(None, None, None), unseen=None, chance=-10.0, lacks_replay=False):
     ranking = Ranking.of(learning, unseen)
     methods = []
     for name in ranking.ranks:
@@ -85,7 +118,7 @@ def verdict(learning, roles=(None, None, None), unseen=None, chance=-10.0):
         scored = MethodResult(name, "", role, {}, None, "none", "l2", False, [])
         own = {"curves": learning[name].repeat(2, 1), "ahead_of": ranking.beaten_by(name)}
         methods.append(replace(scored, learning=mean, final=mean, **own))
-    return str(Verdict(methods, ranking, Baselines(chance, [chance, chance])))
+    return str(Verdict(methods, ranking, Baselines(chance, [chance, chance]), lacks_replay))
 
 
 @pytest.mark.parametrize(
@@ -93,7 +126,20 @@ def verdict(learning, roles=(None, None, None), unseen=None, chance=-10.0):
     [
         (
             lambda: verdict(around(5, 2, 0), (None, "raw", None)),
-            "^Use a.*b and c in area .* curve, by 3.00 or more.*raw observation by 3.00",
+            r"\. It beats the raw observation by 3.00 in area under the learning curve\. "
+            r"It is also clearly ahead of c by 5.00\. With",
+        ),
+        (
+            lambda: verdict(around(5, 2, 0), (None, "raw", "raw")),
+            r"beats the raw observation \(b and c\) by 3.00 or more in area [a-z ]+\. With",
+        ),
+        (
+            lambda: verdict(around(5, 4.9, 0), (None, "raw", "raw")),
+            r"ahead of c by .* from b, so it does not clearly beat the raw observation\. If the",
+        ),
+        (
+            lambda: verdict(around(5, 2), (None, "raw"), lacks_replay=True),
+            r"ahead of b by 3.00 [a-z ]+\. Add raw-replay to see whether it beats",
         ),
         (
             lambda: verdict(around(5, 4.9, 0), (None, "raw", None)),
@@ -102,18 +148,22 @@ def verdict(learning, roles=(None, None, None), unseen=None, chance=-10.0):
         (lambda: verdict(around(5, 2, 0), ("raw", None, None)), "No encoder beats the raw"),
         (
             lambda: verdict(around(5, 4.9, 4.8), (None, None, "untrained")),
-            r"^These cannot.*untrained.*from c is not significant.*about \d+ seeds",
+            r"^These cannot.*no gain from training.*gap to c is real, about \d+ seeds",
         ),
         (lambda: verdict(around(5, 5, 5)), "too small for any practical"),
-        (lambda: verdict(around(9, 5, 0), ("oracle", None, None)), "^Use b"),
+        (
+            lambda: verdict(around(9, 5, 0), ("oracle", None, None)),
+            "^Use b.*true state average 4.00 more while they learn, and end at 9.00",
+        ),
+        (lambda: verdict(around(5, 4.9), (None, "oracle")), r"0.10 less \(not significant\)"),
         (
             lambda: verdict(around(5, 5), unseen=around(1, 8)),
-            "^Use b.*ahead of a on unseen states, by 7.00",
+            "^Use b.*ahead of a by 7.00 on unseen states",
         ),
         (lambda: verdict(around(5, 5.1), unseen=around(1.1, 1)), "a comes first, on unseen states"),
         (lambda: verdict(around(5, 2, 0), chance=6.0), "^No method learned"),
     ],
-    ids=range(9),
+    ids=range(13),
 )
 def test_the_verdict(said, words):
     assert re.search(words, said())

@@ -4,11 +4,13 @@ import csv
 import json
 from xml.etree import ElementTree
 
+import numpy as np
 import pandas
 import pytest
 
 import statemetric as sm
 from statemetric.comparison import methods
+from statemetric.report.words import amount
 
 TINY = {"steps": 150, "seeds": 2, "workers": 1, "agent_steps": 120, "train_steps": 3, "agents": 2}
 NAME = "=1+1 & <b>50%_../$x"
@@ -46,6 +48,18 @@ def test_a_method_says_what_it_learned_from_and_in_which_distance_it_is_scored(r
     wanted = sm.score(latents, mdp, norm="l1")["bisimulation"]["spearman"]
     assert alone.methods["beta-tvae"]["bisimulation"]["spearman"] == pytest.approx(wanted)
     assert "With one seed" in alone.verdict or "No method learned" in alone.verdict
+
+
+def test_every_output_names_the_interval_and_has_the_seeds_own_values(result):
+    own, out = result.methods["dqn"], result.report.parent
+    assert own["learning_by_seed"] == pytest.approx(np.mean(own["curves"], 1))
+    row = pandas.read_csv(out / "table.csv").set_index("method").loc["dqn"]
+    assert row.interval == "99% t interval over seeds"
+    assert [row.return_seed_0, row.return_seed_1] == pytest.approx(own["returns"], rel=1e-5)
+    shown = " ".join(map(amount, own["learning_by_seed"]))
+    for text in (str(result), result.report.read_text(), result._repr_html_(), result.to_latex()):
+        assert "99% t interval" in text.replace("\\%", "%")
+        assert shown in text.replace("$-$", "-")
 
 
 def test_a_name_stays_text_in_every_format(result):

@@ -38,7 +38,9 @@ def command(
     ] = None,
     methods: Annotated[
         str | None,
-        typer.Option(metavar="A,B", help="Which methods. [default: all that apply]"),
+        typer.Option(
+            metavar="A,B", help="Which methods. [default: all that apply; a few for large images]"
+        ),
     ] = None,
     encoder: Annotated[
         list[str] | None, typer.Option(help="A saved encoder, or hf:NAME; repeatable.")
@@ -51,7 +53,9 @@ def command(
     ] = None,
     train_steps: Annotated[int | None, typer.Option(help="Gradient updates per encoder.")] = None,
     agent_steps: Annotated[int | None, typer.Option(help="Environment steps per agent.")] = None,
-    seeds: Annotated[int, typer.Option(help="Encoders per method.")] = 3,
+    seeds: Annotated[
+        int | None, typer.Option(help="Encoders per method. [default: 6; 3 for large images]")
+    ] = None,
     agents: Annotated[
         int | None,
         typer.Option(
@@ -99,12 +103,18 @@ def command(
     """
     from statemetric.comparison.main import compare
     from statemetric.comparison.methods import CONTROLS
+    from statemetric.comparison.request import Usual
     from statemetric.encoders.pretrained import is_pretrained
     from statemetric.methods.registry import METHODS
     from statemetric.runs.jobs import keep_freed_memory
 
     keep_freed_memory()
     for_agent, setting = agent_settings(setting)
+    if methods is None:
+        named = [key.partition(".")[0].replace("_", "-") for key in options.key_values(setting)]
+        chosen: dict[str, Any] = Usual(method_rows(",".join(named), setting))
+    else:
+        chosen = method_rows(methods, setting)
     paths = encoder or []
     short = [path if is_pretrained(path) else Path(path).absolute().name for path in paths]
     taken = [*short, *METHODS, *CONTROLS]
@@ -122,7 +132,7 @@ def command(
     with options.working():
         result = compare(
             env,
-            method_rows(methods, setting),
+            chosen,
             saved,
             buffer,
             seeds,

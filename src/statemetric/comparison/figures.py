@@ -37,6 +37,8 @@ def learning(
                 labels.append(label)
     panel.set(xscale="log", xlabel="environment steps", ylabel="return" if known else "score")
     panel.xaxis.set_minor_formatter("")
+    over = "seeds" if len(curves) > 1 else "agents"
+    panel.set_title(f"mean ± standard error over {len(units)} {over}", fontsize=8)
     figure.legend(handles, labels, loc="outside right upper", frameon=False, fontsize=8)
     return figure
 

@@ -6,35 +6,27 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from statemetric import sources
-from statemetric.agents.protocol import Agent, geometric_steps
-from statemetric.agents.user import AgentFunction, Evaluate, EvaluateAgent, UserAgent
-from statemetric.buffers.contents import contents
+from statemetric.agents.protocol import Agent
+from statemetric.agents.user import AgentFunction, Evaluate
 from statemetric.comparison import tuning
-from statemetric.comparison.environment import open_task
-from statemetric.comparison.methods import (
-    ORACLE,
-    Acting,
-    ComparedMethod,
-    Fixed,
-    Methods,
-    Oracle,
-    all_compared,
-    by_name,
-)
+from statemetric.comparison.duration import announce
+from statemetric.comparison.methods import ORACLE, ComparedMethod, Fixed, Methods, Oracle
 from statemetric.comparison.outputs import outputs
 from statemetric.comparison.page import comparison_page, python_call
-from statemetric.comparison.plan import DEFAULT_STEPS, Plan, make_plan
+from statemetric.comparison.plan import Plan, make_plan
+from statemetric.comparison.request import Request
 from statemetric.comparison.result import Comparison, concluded
 from statemetric.comparison.store import Store
 from statemetric.comparison.trial import run_trials
-from statemetric.encoders.networks import pick_device, seeded
-from statemetric.errors import InputError, check_call, check_count, check_number, check_unused
+from statemetric.encoders.networks import seeded
 from statemetric.files.atomic import PathLike
-from statemetric.identity import digest, stable_repr
-from statemetric.runs.jobs import worker_count
 
-MOST_SEEDS = MOST_AGENTS = 1000
+# The arguments that decide a result, besides the environment, the methods and the seeds.
+DECIDING = (
+    *("buffer", "encoders", "evaluate", "agent", "agents", "steps", "train_steps", "agent_steps"),
+    *("agent_settings", "replay", "exploring_starts", "env_args", "pixels", "frame_stack"),
+    *("action_repeat", "format", "c_t", "gamma", "seed"),
+)
 
 
 def compare(
@@ -42,7 +34,7 @@ def compare(
     methods: Methods | None = None,
     encoders: Mapping[str, Any] | None = None,
     buffer: Any = None,
-    seeds: int = 3,
+    seeds: int | None = None,
     evaluate: Evaluate | None = None,
     *,
     agent: AgentFunction | None = None,
@@ -75,10 +67,12 @@ def compare(
         env: A Gymnasium id, an environment, an `MDP` or its file. Without one, methods are scored
             on the `buffer` but not ranked.
         methods: A list, or a dict by name, of our methods' names, `Method`s, and functions
-            `fit(buffer, seed)` that return an encoder. By default, our usual methods.
+            `fit(buffer, seed)` that return an encoder. By default our usual methods, or only a
+            few for large images.
         encoders: Fixed encoders by name: functions on batches, torch modules, or saved encoders.
         buffer: The data to train on, or its path, in place of random steps in `env`.
-        seeds: The number of encoders per method.
+        seeds: The number of encoders per method: by default 6, and 3 for large images or without
+            an environment.
         evaluate: A function `(encode, seed)` that returns your agent's final return.
         agent: A generator function that trains your agent in place of ours. It takes a `trial`
             with `make_env()`, `encode`, `method`, `seed` and `eval_steps`, and at each of those
@@ -109,103 +103,38 @@ def compare(
     Returns:
         The ranking, a verdict, each method's scores, and the encoders.
     """
-    counts = dict(agents=agents, steps=steps, train_steps=train_steps, agent_steps=agent_steps)  # noqa: C408
-    _check_numbers({"seeds": seeds, **counts}, seed, c_t, gamma)
-    worker_count(workers)
-    if cluster is None:
-        pick_device(device)
-    if env is None and buffer is None:
-        raise InputError("Name an environment, give a buffer, or both.")
-    seed, effort, named = int(seed), (steps or DEFAULT_STEPS) / DEFAULT_STEPS, by_name(methods)
-    here = "cpu" if cluster else device  # where this process computes
-    compared = all_compared(named, encoders, env is not None, here)
-    options = {"pixels": pixels, "frame_stack": frame_stack, "action_repeat": action_repeat}
-    acts = any(isinstance(method, Acting) for method in compared.values())
-    own_agent = _users_agent(agent, evaluate, tuning.budget(DEFAULT_STEPS, effort, agent_steps))
-    trains_agents = agent is not None or (env is not None and evaluate is None)
-    why = "with evaluate, which runs your agent" if evaluate else "without an environment"
-    built_in = env is not None and own_agent is None
-    unused = {
-        "agent_settings has no effect without the built-in agent": agent_settings and not built_in,
-        "replay has no effect without the built-in agent": replay and not built_in,
-        f"agents has no effect {why}": agents and not trains_agents,
-        f"agent_steps has no effect {why}": agent_steps and not (trains_agents or acts),
-        "format has no effect without a buffer": format and buffer is None,
-        "exploring_starts has no effect on a given buffer": exploring_starts and buffer is not None,
-        "resume has no effect without out": resume and out is None,
-        "force has no effect without out": force and out is None,
-    }
-    if cause := next(filter(unused.get, unused), None):
-        raise InputError(f"{cause}. Leave it out.")
-    if env is None:
-        check_unused("a buffer without an environment", env_args=env_args or None, **options)
+    return run(Request(**locals()))
 
-    with seeded(seed):
-        task = None if env is None else open_task(env, env_args, seed, **options)
-    wanted = tuning.Wanted(agent_steps, agent_settings or {})
-    if task is not None and own_agent is None:
-        tuning.check(task, wanted)
-    data = None if buffer is None else sources.load_buffer(buffer, format=format)
-    described: dict[str, Any] = {
-        "environment": task.name if task else "your buffer",
-        "env_args": {key: stable_repr(value) for key, value in (env_args or {}).items()},
-        **({"episode_steps": task.episode_steps} if task else {}),
-    }
-    with ExitStack() as stack, seeded(seed):
-        store, where = Store(), {"workers": workers, "cluster": cluster}
-        if out is not None:
-            trained = [name for name, m in compared.items() if not isinstance(m, Fixed | Oracle)]
-            digests = (task.digests if task else {}) | {"buffer": data and digest(contents(data))}
-            inputs = [env, buffer, *(encoders or {}).values()]
-            write = stack.enter_context(outputs(out, described | digests, trained, inputs, force))
-            store = Store(Path(out, "trials"), resume)
-        budget = {"c_t": c_t, "gamma": gamma, "effort": effort, "train_steps": train_steps}
-        plan = make_plan(task, data, steps, seed, exploring_starts, store, here, **budget)
-        if replay:
-            plan = plan.replayed()
-        chosen, dqn = tuning.agents_for(plan, own_agent, wanted, store, **where)
-        plan, chosen = replace(plan, dqn=dqn), replace(chosen, runs=int(agents or chosen.runs))
-        described["seeds"] = list(range(seed, seed + seeds))
-        compared, skipped = _applicable(compared, plan, chosen)
-        trials, failed = run_trials(
-            plan, chosen, compared, described["seeds"], device, store, **where
+
+def run(r: Request, announced: bool = False) -> Comparison:
+    with ExitStack() as stack, seeded(r.seed):
+        store, where = Store(), r.given("workers", "cluster")
+        if r.out is not None:
+            trained = [name for name, m in r.compared.items() if not isinstance(m, Fixed | Oracle)]
+            inputs = [r.env, r.buffer, *(r.encoders or {}).values()]
+            write = stack.enter_context(outputs(r.out, r.identify(), trained, inputs, r.force))
+            store = Store(Path(r.out, "trials"), r.resume)
+        if not announced:
+            announce([r])
+        budget = r.given("c_t", "gamma", "effort", "train_steps")
+        plan = make_plan(
+            r.task, r.data, r.steps, r.seed, r.exploring_starts, store, r.here, **budget
         )
-        result = concluded(plan, chosen, compared, trials, skipped | failed, described)
-        if out is not None:
-            call = {"buffer": buffer, "encoders": encoders, "evaluate": evaluate, "agent": agent}
-            call |= {"seeds": seeds, **counts, "exploring_starts": exploring_starts or None}
-            call |= {"agent_settings": agent_settings or None, "replay": replay or None}
-            call |= {"env_args": env_args, **options, "format": format}
-            call |= {"c_t": c_t, "gamma": gamma, "seed": seed}
-            result = replace(result, report=Path(out, "report.html"))
-            command = _command or python_call(env, named, call)
+        if r.replay:
+            plan = plan.replayed()
+        agent, dqn = tuning.agents_for(plan, r.own_agent, r.wanted, store, **where)
+        plan, agent = replace(plan, dqn=dqn), replace(agent, runs=int(r.agents or agent.runs))
+        seeds = list(range(r.seed, r.seed + r.n_seeds))
+        compared, skipped = _applicable(r.compared, plan, agent)
+        trials, failed = run_trials(plan, agent, compared, seeds, r.device, store, **where)
+        settings = r.describe() | {"seeds": seeds}
+        result = concluded(plan, agent, compared, trials, skipped | failed, settings)
+        if r.out is not None:
+            result = replace(result, report=Path(r.out, "report.html"))
+            call = {k: v for k, v in r.given(*DECIDING).items() if v is not False}
+            command = r._command or python_call(r.env, r.named, {"seeds": r.n_seeds} | call)
             write(result, comparison_page(result, plan, trials, command))
         return result
-
-
-def _check_numbers(counts: Mapping[str, Any], seed: int, c_t: float, gamma: float | None) -> None:
-    for name, count in counts.items():
-        check_count(name, 1 if count is None and name != "seeds" else count)
-    for name, most in (("seeds", MOST_SEEDS), ("agents", MOST_AGENTS)):
-        if (counts[name] or 0) > most:
-            raise InputError(f"{name} is {counts[name]:,}; the limit is {most:,}.")
-    check_count("seed", seed, 0)
-    check_number("c_t", c_t, below=1)
-    check_number("gamma", gamma or 0, below=1)
-
-
-def _users_agent(agent: Any, evaluate: Any, budget: int) -> Agent | None:
-    if agent is not None and evaluate is not None:
-        raise InputError("agent and evaluate each replace the built-in agent. Give one of them.")
-    if agent is not None:
-        check_call(
-            agent, 1, "agent must be a generator function of one argument: def agent(trial)."
-        )
-        return UserAgent(geometric_steps(budget), function=agent)
-    if evaluate is not None:
-        check_call(evaluate, 2, "evaluate must be a function of two arguments: (encode, seed).")
-        return EvaluateAgent(function=evaluate)
-    return None
 
 
 def _applicable(

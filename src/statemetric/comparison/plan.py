@@ -92,13 +92,17 @@ def _held_out_rows(observations: Rows, steps: int) -> int:
     )
 
 
+def steps_to_collect(sample: Rows, steps: int | None) -> int:
+    return steps or max(1000, min(DEFAULT_STEPS, MOST_BUFFER_BYTES // row_bytes(sample)))
+
+
 def collected(
     task: Task, steps: int | None, seed: int, exploring_starts: bool = False
 ) -> tuple[Buffer, Buffer]:
     """Episodes to train on, and others to score on."""
     env = exploring(task.make()) if exploring_starts else task.make()
     first = stack([env.reset(seed=seed)[0]])
-    steps = steps or max(1000, min(DEFAULT_STEPS, MOST_BUFFER_BYTES // row_bytes(first)))
+    steps = steps_to_collect(first, steps)
     training = collect_from(env, steps, seed)
     return training, collect_from(env, _held_out_rows(first, steps), seed + 2**31)
 
@@ -168,15 +172,19 @@ def make_plan(
     return replace(plan, estimate=estimate)
 
 
+def estimate_updates(train_steps: int | None, effort: float) -> int:
+    return 2 * train_steps if train_steps else max(1, round(DEFAULT_UPDATES * effort))
+
+
 def estimate_of(plan: Plan, seed: int, device: str) -> LearnedMetric | None:
     """A learned metric stands in for the exact one, where the buffer has rewards to learn from."""
     if plan.metric is not None or plan.training.rewards is None:
         return None
-    steps = 2 * plan.train_steps if plan.train_steps else round(DEFAULT_UPDATES * plan.effort)
+    steps = estimate_updates(plan.train_steps, plan.effort)
     try:
         with one_thread():
             estimate = learn_metric(
-                plan.training, c_t=plan.c_t, steps=max(steps, 1), seed=seed, device=device
+                plan.training, c_t=plan.c_t, steps=steps, seed=seed, device=device
             )
         points = estimate.geometry.points(plan.held_out.observations)
         if np.isnan(estimate.geometry.distance(points, points)).all():

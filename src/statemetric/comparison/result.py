@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,8 +16,9 @@ from statemetric.agents.protocol import Agent
 from statemetric.comparison import tables
 from statemetric.comparison.advice import advice
 from statemetric.comparison.figures import latent_spaces, learning
-from statemetric.comparison.methods import ComparedMethod
+from statemetric.comparison.methods import ComparedMethod, RawReplay
 from statemetric.comparison.plan import Plan
+from statemetric.comparison.ranges import ReturnRange, return_range
 from statemetric.comparison.statistics import MethodResult, ranked
 from statemetric.comparison.trial import Trials
 from statemetric.comparison.verdict import Verdict
@@ -28,6 +29,7 @@ from statemetric.report.exports import as_csv, as_latex
 from statemetric.report.figures import png
 from statemetric.report.page import render
 from statemetric.report.words import text_table
+from statemetric.scores.intervals import INTERVAL
 
 FORMAT_VERSION, KIND = 2, "comparison"
 
@@ -39,10 +41,12 @@ class Comparison:
     Attributes:
         verdict: Which method to use, in a few sentences.
         methods: By name, best first: `learning` (the area under the learning curve), `return`,
-            `unseen`, their intervals, `rank`, `ahead_of`, each seed's final `returns` and learning
-            `curves`, and the scores as means over seeds.
+            `unseen`, their 99% t intervals (`learning_interval`, ...), `rank`, `ahead_of`, and the
+            scores as means over seeds. Each seed's own values are `learning_by_seed`, `returns`,
+            `unseen_by_seed` and `curves`.
         skipped: Why each method that could not run was left out.
-        yardsticks: The returns of a `random_policy` and, in a tabular MDP, an `optimal_policy`.
+        yardsticks: The returns of a `random_policy`, with its 95% t interval over episodes, and in
+            a tabular MDP of an `optimal_policy`.
         settings: Everything that the run used, such as the `agent` and its `curve_steps`.
         encoders: The first seed's encoder of each method.
         report: The path of the HTML page, if there is an output folder.
@@ -73,7 +77,7 @@ class Comparison:
         Returns:
             One dict per method, best first, as `pandas.DataFrame` takes them.
         """
-        return tables.flat(self._results)
+        return tables.flat(self._results, self.settings["seeds"])
 
     def to_csv(self) -> str:
         """Format `table()` as CSV.
@@ -123,6 +127,19 @@ class Comparison:
         return render("notebook", result=self, table=tables.as_rows(self._columns()), figure=figure)
 
 
+def _baselines(plan: Plan, possible: ReturnRange, seed: int) -> Baselines:
+    task = plan.task
+    assert task is not None
+    if task.mdp is not None and task.table is None:
+        # A random policy ignores observations, while the best one depends on what they hide.
+        return replace(Baselines.exact(task.mdp, task.episode_steps), optimal_policy=None)
+    found = Baselines.of(task, plan.effort, seed)
+    bounds = possible.around(np.array(found.random_policy))
+    return replace(
+        found, random_policy_interval=np.clip(found.random_policy_interval, *bounds).tolist()
+    )
+
+
 def concluded(
     plan: Plan,
     agent: Agent,
@@ -134,9 +151,14 @@ def concluded(
     if not trials:
         reasons = (f"{name}: {why}" for name, why in skipped.items())
         raise InputError(" ".join(["No method is left to compare.", *reasons]))
-    (results, ranking), baselines = ranked(methods, trials), None
+    possible = return_range(plan.task) if plan.task else ReturnRange()
+    (results, ranking), baselines = ranked(methods, trials, possible), None
     if plan.task and not any(trial.own_scores for own in trials.values() for trial in own):
-        baselines = Baselines.of(plan.task, plan.effort, settings["seeds"][0])
+        baselines = _baselines(plan, possible, settings["seeds"][0])
+    if ranking:
+        settings = settings | {"intervals": f"{INTERVAL}: {tables.MEANINGS[INTERVAL]}"}
+    has_replay = plan.replay or any(isinstance(methods[name], RawReplay) for name in trials)
+    lacks_replay = not has_replay and not RawReplay().obstacle(plan, agent)
     roles = {name: method.role for name, method in methods.items()}
     firsts = {name: own[0].encoder(methods[name].network) for name, own in trials.items()}
     encoders = {name: encoder for name, encoder in firsts.items() if encoder is not None}
@@ -149,7 +171,9 @@ def concluded(
     figures["latents"] = partial(latent_spaces, spaces, plan.scored_rows.factors)
     code = {"version": statemetric.__version__, "code": code_version()}
     return Comparison(
-        str(Verdict(results, ranking, baselines)) if ranking else advice(trials, roles),
+        str(Verdict(results, ranking, baselines, lacks_replay))
+        if ranking
+        else advice(trials, roles),
         {m.name: m.to_dict() for m in results},
         skipped,
         {k: v for k, v in asdict(baselines).items() if v is not None} if baselines else {},

@@ -5,8 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from statemetric.comparison.methods import ComparedMethod
+from statemetric.comparison.ranges import ReturnRange
 from statemetric.comparison.ranking import Ranking
 from statemetric.comparison.trial import Trial, Trials
 from statemetric.errors import InputError
@@ -20,10 +22,11 @@ KEPT = ("estimate", "residual")  # the same for every seed
 
 class Estimate(NamedTuple):
     mean: float | None = None
-    interval: list[float] | None = None  # 95%; None where there is a single value
+    interval: list[float] | None = None  # as `SeedStatistics` gives it
+    by_seed: Sequence[float] = ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class MethodResult:
     name: str
     summary: str
@@ -53,9 +56,10 @@ class MethodResult:
 
     def to_dict(self) -> dict[str, Any]:
         found = self.scores | self.training() | {"notes": self.notes}
-        for key, (mean, interval) in self.estimates().items():
-            found |= {key: mean, f"{key}_interval": interval}
-        found |= {"returns": [curve[-1] for curve in self.curves], "curves": list(self.curves)}
+        for key, (mean, interval, by_seed) in self.estimates().items():
+            own = "returns" if key == "return" else f"{key}_by_seed"
+            found |= {key: mean, f"{key}_interval": interval, own: list(by_seed)}
+        found["curves"] = list(self.curves)
         return found | {"rank": self.rank, "ahead_of": list(self.ahead_of)}
 
 
@@ -93,14 +97,19 @@ def _scored(name: str, method: ComparedMethod, trials: Sequence[Trial]) -> Metho
     return MethodResult(name, method.summary, method.role, means, *training, collapsed, [*notes])
 
 
-def _estimate(statistics: SeedStatistics | None, index: int) -> Estimate:
-    if statistics is None:
-        return Estimate()
-    return Estimate(float(statistics.means[index]), statistics.intervals()[index])
+def _estimates(runs: Mapping[str, ArrayLike], possible: ReturnRange) -> dict[str, Estimate]:
+    """Each method's values are (seeds, runs for each seed)."""
+    if not (table := np.array([*runs.values()])).size:
+        return dict.fromkeys(runs, Estimate())
+    statistics, by_seed = SeedStatistics.of([*table]), table.mean(2)
+    bounds = possible.around(by_seed)
+    means = np.clip(statistics.means, *bounds).tolist()  # against rounding
+    found = map(Estimate, means, statistics.intervals(bounds), by_seed.tolist())
+    return dict(zip(runs, found, strict=True))
 
 
 def ranked(
-    methods: Mapping[str, ComparedMethod], trials: Trials
+    methods: Mapping[str, ComparedMethod], trials: Trials, possible: ReturnRange
 ) -> tuple[list[MethodResult], Ranking | None]:
     """Best first. There is no ranking if no agent ran."""
     found = {name: _scored(name, methods[name], own) for name, own in trials.items()}
@@ -116,14 +125,16 @@ def ranked(
     learning = {name: [t.curves.mean(1) for t in own] for name, own in trials.items()}
     unseen = {name: [t.unseen for t in own] for name, own in trials.items()}
     ranking = Ranking.of(learning, unseen if first.unseen.size else None)
-    finals = SeedStatistics.of([[t.curves[:, -1] for t in own] for own in trials.values()])
-    for index, (name, own) in enumerate(trials.items()):
+    finals = {name: [t.curves[:, -1] for t in own] for name, own in trials.items()}
+    areas, ends = _estimates(learning, possible), _estimates(finals, possible)
+    elsewhere = _estimates(unseen, possible._replace(best=None))  # it starts in any state
+    for name, own in trials.items():
         found[name] = replace(
             found[name],
             curves=[trial.curves.mean(0).tolist() for trial in own],
-            learning=_estimate(ranking.learning, index),
-            unseen=_estimate(ranking.unseen, index),
-            final=_estimate(finals, index),
+            learning=areas[name],
+            unseen=elsewhere[name],
+            final=ends[name],
             rank=ranking.ranks[name],
             ahead_of=ranking.beaten_by(name),
         )

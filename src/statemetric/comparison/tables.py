@@ -5,15 +5,22 @@ from typing import Any
 
 from statemetric.comparison.statistics import MethodResult
 from statemetric.report.readings import TITLES, flat_readings
-from statemetric.report.words import amount, label, number
+from statemetric.report.words import amount, label, number, span
+from statemetric.scores.intervals import INTERVAL
 from statemetric.scores.scoring import REFERENCES
 
 Results = Sequence[MethodResult]
+MOST_SEEDS_SHOWN = 10
 DISTANCES = {"l1": "L1", "l2": "L2", "angle": "angle"}
 MEANINGS = {
     "rank": "ranks differ only where all methods above are significantly ahead of all below",
     "beats": "how many methods it is significantly ahead of",
     "learning": "the area under the learning curve, as the mean return over log-spaced evaluations",
+    INTERVAL: (
+        "Student's, over the seeds (or one seed's agents), with no variance below the table's "
+        "mean; cut to the possible returns, and Clopper and Pearson's where all seeds are equal"
+    ),
+    "seeds": "each seed's own learning",
     "unseen": "the greedy return after fitting Q* on half of the states; it breaks ties",
     "return": "the return at the end of training",
     "distance": "the distance between latents that it was trained in, and is scored in",
@@ -34,13 +41,16 @@ def references(results: Results) -> list[str]:
     return [name for name in REFERENCES if any(_spearman(m, name) is not None for m in results)]
 
 
-def flat(results: Results) -> list[dict[str, Any]]:
+def flat(results: Results, seeds: Sequence[int]) -> list[dict[str, Any]]:
     rows = []
     for m in results:
         row: dict[str, Any] = {"method": m.name, "rank": m.rank}
-        for key, (mean, interval) in m.estimates().items():
+        for key, (mean, interval, by_seed) in m.estimates().items():
             low, high = interval or (None, None)
             row |= {key: mean, f"{key}_low": low, f"{key}_high": high}
+            row |= {f"{key}_seed_{n}": value for n, value in zip(seeds, by_seed, strict=False)}
+        if any(own.interval for own in m.estimates().values()):
+            row["interval"] = f"{INTERVAL} over {'seeds' if len(seeds) > 1 else 'agents'}"
         row |= {name: _spearman(m, name) for name in references(results)}
         row["mig"] = m.scores.get("mig")
         row |= {f"dci_{key}": value for key, value in m.scores.get("dci", {}).items()}
@@ -57,15 +67,21 @@ def _columns(results: Results, columns: Mapping[str, list[str]]) -> dict[str, li
     return rank | {"method": [m.name + " (collapsed)" * m.collapsed for m in results]} | kept
 
 
+def _each(values: Sequence[float]) -> str:
+    shown = " ".join(map(amount, values[:MOST_SEEDS_SHOWN])) + " ..." * bool(
+        values[MOST_SEEDS_SHOWN:]
+    )
+    return shown if len(values) > 1 else amount(None)
+
+
 def standings(results: Results) -> dict[str, list[str]]:
     """Columns of text: how well the agents learned."""
     columns = {
         "rank": [number(m.rank) for m in results],
         "beats": [str(len(m.ahead_of)) for m in results],
         "learning": [amount(m.learning.mean) for m in results],
-        "95% interval": [
-            " to ".join(map(amount, m.learning.interval or ())) or amount(None) for m in results
-        ],
+        INTERVAL: [span(m.learning.interval) for m in results],
+        "seeds": [_each(m.learning.by_seed) for m in results],
         "unseen": [amount(m.unseen.mean) for m in results],
         "return": [amount(m.final.mean if m.has_curve else None) for m in results],
     }

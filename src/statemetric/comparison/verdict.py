@@ -1,15 +1,17 @@
 """The result in words. Agents decide it; no score is ever given as a reason."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from statemetric.agents.evaluation import Baselines
 from statemetric.comparison.ranking import RISK, Ranking
 from statemetric.comparison.statistics import MethodResult
-from statemetric.report.words import amount
+from statemetric.report.words import amount, joined
 
 LEARNED_SHARE = 0.1  # of the way from a random policy to an optimal one
+FEW_SEEDS = 4  # up to here, over a tenth of runs miss a failure that strikes half of the seeds
 AUC, UNSEEN = "in area under the learning curve", "on unseen states"
+Results = Sequence[MethodResult]
 
 
 def has_learned(final: float, baselines: Baselines) -> bool:
@@ -18,94 +20,130 @@ def has_learned(final: float, baselines: Baselines) -> bool:
     return final > max(bar, baselines.random_policy_interval[1])
 
 
-def _listed(methods: Sequence[MethodResult]) -> str:
-    *first, last = (method.name for method in methods)
-    return f"{', '.join(first)} and {last}" if first else last
+def _names(methods: Results) -> str:
+    return joined([method.name for method in methods])
 
 
 @dataclass(frozen=True)
 class Verdict:
-    methods: Sequence[MethodResult]  # best first
+    results: Results  # best first
     ranking: Ranking
     baselines: Baselines | None
+    lacks_replay: bool = False  # `raw-replay` could have run, and did not
+
+    @property
+    def methods(self) -> Results:
+        return [m for m in self.results if m.role != "oracle"] or self.results
+
+    @property
+    def best(self) -> MethodResult:
+        return self.methods[0]
 
     def __str__(self) -> str:
-        methods = [m for m in self.methods if m.role != "oracle"] or self.methods
+        return " ".join(self._sentences())
+
+    def _sentences(self) -> Iterator[str]:
+        best, *others = methods = self.methods
+        oracle = next((m for m in self.results if m not in methods), None)
         context, highest = "", max(m.final.mean or 0.0 for m in methods)
         if known := self.baselines:
             best_possible = f"; an optimal one gets {amount(known.optimal_policy)}"
             context = f" (a random policy gets {amount(known.random_policy)}"
             context += best_possible * (known.optimal_policy is not None) + ")"
             if not has_learned(highest, known):
-                return (
-                    f"No method learned the task: the best return is {amount(highest)}{context}. "
-                    "Give the agents more steps before you choose."
-                )
-        best, *others = methods
-        beaten = [m for m in others if m.name in best.ahead_of]
+                yield f"No method learned the task: the best return is {amount(highest)}{context}."
+                if oracle:
+                    yield f"Agents on the true state end at {amount(oracle.final.mean)}."
+                yield "Give the agents more steps before you choose."
+                return
         tied = [m for m in others if m.name not in best.ahead_of]
         learning, final = amount(best.learning.mean), amount(best.final.mean)
         gets = f"average a return of {learning} while they learn, and end at {final}"
         gets = f"its agents {gets if best.has_curve else f'get {final}'}{context}."
         if tied and not any(m.name in other.ahead_of for m in methods for other in methods):
-            behind = any(self._lead(best, m)[1] < 0 for m in others)
+            behind = any(self._lead(m)[1] < 0 for m in others)
             first = f"comes first, {UNSEEN} only" if behind else "comes first"
-            parts = [f"These cannot be told apart. {best.name} {first}: {gets}"]
+            yield f"These cannot be told apart{self._meaning(tied)}. {best.name} {first}: {gets}"
         else:
-            parts = [f"Use {best.name}: {gets}", *self._leads(best, beaten)]
-            parts += [f"It cannot be told apart from {_listed(tied)}."] if tied else []
-        parts += ["But its latents have collapsed."] if best.collapsed else []
-        parts += [self._against_controls(methods), self._seeds(best, tied)]
-        return " ".join(filter(None, parts))
+            yield f"Use {best.name}: {gets}"
+            yield from self._leads([m for m in others if m not in tied])
+            if tied:
+                yield f"It cannot be told apart from {_names(tied)}{self._meaning(tied)}."
+        if best.collapsed:
+            yield "But its latents have collapsed."
+        if oracle:
+            yield self._against(oracle)
+        yield from self._on_raw()
+        yield from self._on_seeds(tied)
 
-    def _lead(self, best: MethodResult, other: MethodResult) -> tuple[str, float]:
+    def _lead(self, other: MethodResult) -> tuple[str, float]:
         """The measure in which they differ significantly, or else AUC, and the lead in it."""
-        r = self.ranking
-        i, j = map(r.names.index, (best.name, other.name))
+        r, usual = self.ranking, AUC if self.best.has_curve else "in return"
+        i, j = map(r.names.index, (self.best.name, other.name))
         if r.unseen is not None and r.ahead[i, j] and not r.sooner[i, j]:
             return UNSEEN, r.unseen.means[i] - r.unseen.means[j]
-        return AUC if best.has_curve else "in return", r.learning.means[i] - r.learning.means[j]
+        return usual, r.learning.means[i] - r.learning.means[j]
 
-    def _leads(self, best: MethodResult, beaten: Sequence[MethodResult]) -> list[str]:
-        leads, sentences = [(m, *self._lead(best, m)) for m in beaten], []
-        for measure in sorted({own for _, own, _ in leads}):
-            behind, gaps = zip(*((m, gap) for m, own, gap in leads if own == measure), strict=True)
-            least = amount(min(gaps)) + " or more" * (len(gaps) > 1)
-            sentences.append(f"It is clearly ahead of {_listed(behind)} {measure}, by {least}.")
-        return sentences
+    def _leads(self, beaten: Results) -> Iterator[str]:
+        """To beat the raw observation is to be ahead of it with and without the buffer."""
+        raws = [m for m in self.methods if m.role == "raw"]
+        beats_raw = not self.lacks_replay and all(m in beaten for m in raws)
+        groups: dict[tuple[bool, str], list[MethodResult]] = {}
+        for m in beaten:
+            groups.setdefault((not (beats_raw and m in raws), self._lead(m)[0]), []).append(m)
+        said = None
+        for (is_other, measure), group in sorted(groups.items()):
+            least = amount(min(self._lead(m)[1] for m in group)) + " or more" * (len(group) > 1)
+            whom = f"is {'also ' * bool(said)}clearly ahead of {_names(group)}"
+            if not is_other:
+                whom = "beats the raw observation" + f" ({_names(group)})" * (len(raws) > 1)
+            yield f"It {whom} by {least}{f' {measure}' * (measure != said)}."
+            said = measure
 
-    def _against_controls(self, methods: Sequence[MethodResult]) -> str:
-        best, first = methods[0], {m.role: m for m in reversed(methods)}
-        raw, untrained = first.get("raw"), first.get("untrained")
-        if raw is None:
-            text = "Add the method raw to see whether it beats the raw observation."
-        elif raw is best:
-            text = "No encoder beats the raw observation." * (len(methods) > 1)
-        elif raw.name in best.ahead_of:
-            measure, gap = self._lead(best, raw)
-            text = f"It beats the raw observation by {amount(gap)} {measure}."
-        else:
-            text = "It does not clearly beat the raw observation."
-        if untrained and untrained.name not in best.ahead_of and None in first:
-            text += " An untrained network does as well, so this task shows no gain from training."
-        return text
+    def _meaning(self, tied: Results) -> str:
+        """What a tie with a control implies."""
+        roles, parts = {m.role for m in (self.best, *tied)}, []
+        if "raw" in roles and self.best.role != "raw":
+            none = len(tied) + 1 == len(self.methods)
+            claim = "no encoder clearly beats" if none else "it does not clearly beat"
+            parts.append(f"{claim} the raw observation")
+        if "untrained" in roles and any(m.role is None for m in self.methods):
+            parts.append("this task shows no gain from training")
+        return f", so {', and '.join(parts)}" if parts else ""
 
-    def _seeds(self, best: MethodResult, tied: Sequence[MethodResult]) -> str:
-        if len(best.curves) == 1:
-            covered = "the intervals cover the agents only, not the encoders' training"
-            return (
-                f"With one seed, {covered if best.learning.interval else 'there are no intervals'}."
-            )
-        if not tied:
-            return "Two seeds can both miss a failure; confirm it with more." * (
-                len(best.curves) == 2
-            )
-        # The nearest rival may be its equal, so ask about the furthest.
-        rival = max(tied, key=lambda m: abs(self._lead(best, m)[1]))
-        first, second = map(self.ranking.names.index, (best.name, rival.name))
-        if (needed := self.ranking.learning.seeds_needed(first, second, RISK)) is None:
-            return "The remaining differences are too small for any practical number of seeds."
+    def _against(self, oracle: MethodResult) -> str:
+        r = self.ranking
+        i, j = map(r.names.index, (self.best.name, oracle.name))
+        gap = r.learning.means[i] - r.learning.means[j]
+        where = f"{amount(abs(gap))} {'more' if gap <= 0 else 'less'}"
+        where += " (not significant)" * (not (r.sooner[i, j] or r.sooner[j, i]))
         return (
-            f"The difference from {rival.name} is not significant; if it is real, about {needed} "
-            "seeds would be needed."
+            f"Agents on the true state average {where} while they learn, and end at "
+            f"{amount(oracle.final.mean)}."
         )
+
+    def _on_raw(self) -> Iterator[str]:
+        raws = [m for m in self.methods if m.role == "raw"]
+        missing = ["raw"] * (not raws) + ["raw-replay"] * self.lacks_replay
+        if self.best in raws:
+            if len(raws) < len(self.methods):
+                yield "No encoder beats the raw observation."
+        elif missing and all(m.name in self.best.ahead_of for m in raws):
+            yield f"Add {joined(missing)} to see whether it beats the raw observation."
+
+    def _on_seeds(self, tied: Results) -> Iterator[str]:
+        if (seeds := len(self.best.curves)) == 1:
+            covered = "the intervals cover the agents only, not the encoders' training"
+            has_one = self.best.learning.interval
+            yield f"With one seed, {covered if has_one else 'there are no intervals'}."
+        elif tied:
+            # The nearest rival may be its equal, so ask about the furthest.
+            rival = max(tied, key=lambda m: abs(self._lead(m)[1]))
+            first, second = map(self.ranking.names.index, (self.best.name, rival.name))
+            if needed := self.ranking.learning.seeds_needed(first, second, RISK):
+                gap = "the gap" + f" to {rival.name}" * (len(tied) > 1)
+                yield f"If {gap} is real, about {needed} seeds would make it significant."
+            else:
+                yield "The remaining differences are too small for any practical number of seeds."
+        elif seeds <= FEW_SEEDS:
+            yield f"With {seeds} seeds a failure can go unseen; confirm it with more."

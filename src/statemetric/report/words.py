@@ -33,6 +33,15 @@ def amount(value: float | None) -> str:
     return f"{value:.2g}" if value and 1e-12 < abs(value) < 0.01 else number(value)
 
 
+def span(interval: Sequence[float] | None) -> str:
+    return " to ".join(map(amount, interval or ())) or amount(None)
+
+
+def joined(names: Sequence[str]) -> str:
+    *first, last = names
+    return f"{', '.join(first)} and {last}" if first else last
+
+
 def text_table(rows: Sequence[Sequence[str]], left: Container[int] = (0,)) -> str:
     """Plain aligned columns: never wrapped or cut, and with no markup for a name to set off."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]

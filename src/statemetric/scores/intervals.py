@@ -16,6 +16,7 @@ from scipy.special import stdtrit
 Values = NDArray[np.float64]
 # Student's 95% interval covers the mean of a few exponential values 88% of the time; his 99%, 95%.
 LEVEL_FOR_SKEW = 0.99
+INTERVAL = f"{LEVEL_FOR_SKEW:.0%} t interval"
 ROUNDING, MOST_SEEDS_ADVISED = 1e-9, 1000
 
 
@@ -45,6 +46,7 @@ class SeedStatistics:
     means: Values
     variances: Values  # of one seed's value
     seeds: int  # with a single seed, its runs
+    span: tuple[float, float]  # the lowest and the highest run of all
 
     @staticmethod
     def of(runs: Sequence[ArrayLike]) -> "SeedStatistics":
@@ -54,7 +56,8 @@ class SeedStatistics:
         _, seeds, each = table.shape
         between = table.mean(2).var(1, ddof=1) if seeds > 1 else np.zeros(len(table))
         within = table.var(2, ddof=1).mean(1) / each if each > 1 else 0.0
-        return SeedStatistics(table.mean((1, 2)), np.maximum(between, within), seeds)
+        span = float(table.min()), float(table.max())
+        return SeedStatistics(table.mean((1, 2)), np.maximum(between, within), seeds, span)
 
     def _freedom(self, seeds: int) -> int:
         """Satterthwaite's, without its bias: it falls where few methods hold most variance."""
@@ -62,14 +65,26 @@ class SeedStatistics:
         found = (own + 2) / (np.square(shares).sum() or 1.0) - 2
         return int(np.clip(found + ROUNDING, own, own * len(shares)))
 
-    def intervals(self) -> list[list[float] | None]:
-        """95% intervals, also for skewed and two-humped values. One value gives none."""
+    def intervals(
+        self, bounds: tuple[float, float] = (-math.inf, math.inf)
+    ) -> list[list[float] | None]:
+        """Student's at 99%, within the `bounds`. None where nothing says how far off a mean is.
+
+        Seeds that are all equal only bound the share of other outcomes (Clopper and Pearson).
+        Those may lie anywhere in the span of all runs or, if that is a point, within the bounds.
+        """
         if self.seeds < 2:
             return [None] * len(self.means)
         own = _student(LEVEL_FOR_SKEW, self.seeds - 1) * np.sqrt(self.variances)
         shared = _student(LEVEL_FOR_SKEW, self._freedom(self.seeds)) * self.variances.mean() ** 0.5
-        halves = np.maximum(own, shared) / math.sqrt(self.seeds)
-        return np.column_stack([self.means - halves, self.means + halves]).tolist()
+        halves = np.maximum(own, shared)[:, None] / math.sqrt(self.seeds)
+        tiny = ROUNDING * np.abs(self.span).max()
+        span = self.span if np.ptp(self.span) > tiny else bounds
+        unseen = 1 - ((1 - LEVEL_FOR_SKEW) / 2) ** (1 / self.seeds)
+        reach = unseen * np.abs(span - self.means[:, None])
+        halves = np.maximum(halves, np.where(np.sqrt(self.variances)[:, None] > tiny, 0, reach))
+        ends = np.clip(self.means[:, None] + halves * [-1, 1], *bounds)
+        return [own.tolist() if np.isfinite(own).all() else None for own in ends]
 
     def margins(self, risk: float, seeds: int | None = None) -> Values:
         """(methods, methods): the gap that any two equal methods exceed at this risk."""
