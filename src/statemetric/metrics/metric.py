@@ -41,6 +41,28 @@ class SamplingError(NamedTuple):
     mean: float  # over all pairs of states
 
 
+def state_indices(names: tuple[str, ...], states: Any) -> Any:
+    """An index into `names`, for states given by name or by index."""
+    if isinstance(states, tuple) and np.ndim(states) == 1:  # perhaps an observation
+        name = str(tuple(np.asarray(states).tolist()))
+        states = name if names[0].startswith("(") else states
+    given = np.asarray(states)
+    if isinstance(states, slice) or given.dtype.kind == "b":
+        return states
+    if given.dtype.kind in "iu":
+        rows, known = given, (-len(names) <= given) & (given < len(names))
+    else:
+        numbers = {name: row for row, name in enumerate(names)}
+        rows = np.vectorize(lambda name: numbers.get(str(name), -1), [np.int64])(given)
+        known = rows >= 0
+    if not known.all():
+        raise InputError(
+            f"The metric has no state {given[~known].tolist()[0]!r}. Its {len(names):,} "
+            f'states run from "{names[0]}" at index 0 to "{names[-1]}".'
+        )
+    return rows
+
+
 @dataclass(frozen=True, eq=False)
 class Metric:
     """Distances between an MDP's states, from `bisimulation_metric` or `load_metric`.
@@ -84,28 +106,9 @@ class Metric:
         Returns:
             A distance for each pair.
         """
-        own, first, second = self.distances.diagonal(), self._indices(first), self._indices(second)
+        first, second = state_indices(self.states, first), state_indices(self.states, second)
+        own = self.distances.diagonal()
         return self.distances[first, second] - (own[first] + own[second]) / 2
-
-    def _indices(self, states: Any) -> Any:
-        if isinstance(states, tuple) and np.ndim(states) == 1:  # perhaps an observation
-            name = str(tuple(np.asarray(states).tolist()))
-            states = name if self.states[0].startswith("(") else states
-        given = np.asarray(states)
-        if isinstance(states, slice) or given.dtype.kind == "b":
-            return states
-        if given.dtype.kind in "iu":
-            rows, known = given, (-len(self.states) <= given) & (given < len(self.states))
-        else:
-            numbers = {name: row for row, name in enumerate(self.states)}
-            rows = np.vectorize(lambda name: numbers.get(str(name), -1), [np.int64])(given)
-            known = rows >= 0
-        if not known.all():
-            raise InputError(
-                f"The metric has no state {given[~known].tolist()[0]!r}. Its {len(self.states):,} "
-                f'states run from "{self.states[0]}" at index 0 to "{self.states[-1]}".'
-            )
-        return rows
 
     def aggregate(self, epsilon: float, *, gamma: float | None = None) -> Aggregation:
         """Merge nearby states into the states of a smaller MDP.

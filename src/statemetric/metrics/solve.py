@@ -20,6 +20,30 @@ def _default_tol(mdp: MDP, c_t: float, c_r: float) -> float:
     return max(DEFAULT_TOL * reward_unit(mdp) * min(weight, 1), floor)
 
 
+def checked_settings(
+    mdp: MDP, c_t: float, c_r: float | None, tol: float | None, kind: str, policy: Any, gamma: Any
+) -> tuple[float, float, float, Any]:
+    """`c_t`, `c_r`, `tol` and the policy's probabilities, with their defaults filled in."""
+    if not isinstance(mdp, MDP):
+        raise InputError(f"Expected an MDP, not a {type(mdp).__name__}. Call load_mdp on it first.")
+    check_choice("kind", kind, KINDS)
+    check_number("c_t", c_t, below=1)
+    c_t, c_r = float(c_t), 1 - float(c_t) if c_r is None else c_r
+    check_number("c_r", c_r, zero=False)
+    tol = _default_tol(mdp, c_t, c_r) if tol is None else tol
+    check_number("tol", tol, zero=False)
+    if gamma is not None and not (isinstance(policy, str) and policy == "optimal"):
+        raise InputError('gamma only defines policy="optimal". The metric\'s own discount is c_t.')
+    if kind in ("on-policy", "mico"):
+        chosen = "uniform" if policy is None else policy
+        policy = resolve_policy(mdp, chosen, c_t if gamma is None else gamma)
+    elif policy is not None:
+        raise InputError(f"The {kind} kind takes no policy. Use the on-policy or mico kind.")
+    elif kind == "standard":
+        mdp.require_all_actions("the standard metric")
+    return c_t, float(c_r), tol, policy
+
+
 def bisimulation_metric(
     mdp: MDP,
     c_t: float = 0.9,
@@ -47,22 +71,6 @@ def bisimulation_metric(
     Returns:
         The distances, their error bound, and the classes of bisimilar states.
     """
-    if not isinstance(mdp, MDP):
-        raise InputError(f"Expected an MDP, not a {type(mdp).__name__}. Call load_mdp on it first.")
-    check_choice("kind", kind, KINDS)
-    check_number("c_t", c_t, below=1)
-    c_t, c_r = float(c_t), 1 - float(c_t) if c_r is None else c_r
-    check_number("c_r", c_r, zero=False)
-    tol = _default_tol(mdp, c_t, c_r) if tol is None else tol
-    check_number("tol", tol, zero=False)
-    if gamma is not None and not (isinstance(policy, str) and policy == "optimal"):
-        raise InputError('gamma only defines policy="optimal". The metric\'s own discount is c_t.')
-    if kind in ("on-policy", "mico"):
-        chosen = "uniform" if policy is None else policy
-        policy = resolve_policy(mdp, chosen, c_t if gamma is None else gamma)
-    elif policy is not None:
-        raise InputError(f"The {kind} kind takes no policy. Use the on-policy or mico kind.")
-    elif kind == "standard":
-        mdp.require_all_actions("the standard metric")
-    solved = all_distances(mdp, c_t, float(c_r), tol, kind, policy)
-    return Metric(*solved, kind, policy, c_t, float(c_r), mdp)
+    c_t, c_r, tol, policy = checked_settings(mdp, c_t, c_r, tol, kind, policy, gamma)
+    solved = all_distances(mdp, c_t, c_r, tol, kind, policy)
+    return Metric(*solved, kind, policy, c_t, c_r, mdp)
