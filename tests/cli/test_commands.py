@@ -163,6 +163,7 @@ def test_help_metric_and_score_stay_light(tmp_path):
 import contextlib, sys
 from statemetric.cli import main
 score, metric = ["score", "z.npy", "--mdp", "FrozenLake-v1"], ["metric", "FrozenLake-v1"]
+score += ["--report", "page.html"]
 for arguments, heavy in (["--help"], "scipy"), (score, "torch"), (metric, "torch"):
     with contextlib.suppress(SystemExit):
         main(arguments)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from statemetric.agents.evaluation import Baselines
 from statemetric.report.figures import COLOURS, as_text, grid, no_ticks
-from statemetric.report.latents import MOST_POINTS, principal_plane
+from statemetric.report.latents import MOST_POINTS, principal_components
 
 MOST_COLUMNS = 5
 
@@ -52,7 +52,7 @@ def latent_spaces(spaces: Mapping[str, NDArray[Any]], factors: NDArray[Any] | No
         panel.spines[:].set(visible=False, color="#cccccc")
     for panel, (name, latents) in zip(axes.flat, spaces.items(), strict=False):
         shown = slice(None, None, -(-len(latents) // MOST_POINTS))
-        points = principal_plane(latents[shown])
+        points = principal_components(latents[shown])
         size = 14 if len(points) < 200 else 3
         panel.scatter(*points.T, c=_colours(factors, shown, len(points)), s=size, linewidths=0)
         panel.set_title(as_text(name), fontsize=10)

@@ -133,7 +133,7 @@ def run(r: Request, announced: bool = False) -> Comparison:
             result = replace(result, report=Path(r.out, "report.html"))
             call = {k: v for k, v in r.given(*DECIDING).items() if v is not False}
             command = r._command or python_call(r.env, r.named, {"seeds": r.n_seeds} | call)
-            write(result, comparison_page(result, plan, trials, command))
+            write(result, comparison_page(result, plan, trials, compared, command))
         return result
 
 

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from statemetric.agents.observations import Representation
 from statemetric.buffers.observations import take
 from statemetric.comparison import tables
-from statemetric.comparison.methods import MethodLike
+from statemetric.comparison.methods import Fixed, MethodLike
 from statemetric.comparison.plan import Plan
 from statemetric.comparison.result import Comparison
 from statemetric.comparison.statistics import MethodResult
@@ -18,8 +19,10 @@ from statemetric.encoders.encoder import Encoder
 from statemetric.learn.method import Method, changed
 from statemetric.methods.registry import METHODS
 from statemetric.report import latents as pictures
+from statemetric.report.explorer import Explorer
 from statemetric.report.figures import png
 from statemetric.report.page import render
+from statemetric.scores.truth import ground_truth
 
 SHOWN_FRAMES, TRAVERSED_LATENTS = 6, 4
 
@@ -71,7 +74,27 @@ def _section(
     }
 
 
-def comparison_page(result: Comparison, plan: Plan, trials: Trials, command: str | None) -> str:
+def _explorer(
+    result: Comparison, plan: Plan, trials: Trials, methods: Mapping[str, Any], picture: Any
+) -> Explorer:
+    rows, visits = plan.scored_rows, plan.held_out.states
+    metric = plan.metric if plan.table else None
+    truth = ground_truth(len(rows), metric=metric, buffer=rows, gamma=plan.gamma)
+    in_table = plan.table and visits is not None and np.isin(visits, truth.states).all()
+    explorer = Explorer(truth, plan.held_out if in_table else None, picture)
+    for name in result.methods:
+        first, method, encoder = trials[name][0], methods[name], result.encoders.get(name)
+        made = (
+            method.made if isinstance(method, Fixed) else encoder and Representation(encoder.encode)
+        )
+        whole = first.latents.shape[1] == first.scores["health"]["units"]
+        explorer.add(name, first.latents, first.distance, made.latents if made else None, whole)
+    return explorer
+
+
+def comparison_page(
+    result: Comparison, plan: Plan, trials: Trials, methods: Mapping[str, Any], command: str | None
+) -> str:
     results, picture = result._results, None
     if plan.task and plan.table and (env := plan.task.make()).has_wrapper_attr("picture"):
         picture = env.get_wrapper_attr("picture")
@@ -88,6 +111,7 @@ def comparison_page(result: Comparison, plan: Plan, trials: Trials, command: str
         ],
         references=tables.references(results),
         figures={name: png(result.figure(name)) for name in result._figures},
+        explorer=_explorer(result, plan, trials, methods, picture),
         coloured=plan.scored_rows.factors is not None,
         sections=[_section(result, m, plan, trials[m.name], picture) for m in results],
         command=command,

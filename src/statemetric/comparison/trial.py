@@ -20,12 +20,12 @@ from statemetric.comparison.store import Store, read_record, write_record
 from statemetric.encoders.encoder import Encoder, from_description
 from statemetric.encoders.networks import MakeNetwork, seeded
 from statemetric.errors import Notice, notice
-from statemetric.report.latents import principal_plane
+from statemetric.report.latents import principal_components
 from statemetric.runs.jobs import Job, finishing
 from statemetric.scores.remarks import NO_EPISODES
 from statemetric.scores.scoring import Scored, scored
 
-MOST_LATENTS_FOR_DCI, LATENTS_KEPT = 64, 256
+MOST_LATENTS_FOR_DCI, LATENTS_KEPT, COMPONENTS_KEPT = 64, 256, 24
 ARRAYS, GROUPS = ("latents", "curves", "unseen"), ("weights", "samples")
 Arrays = dict[str, NDArray[Any]]
 
@@ -41,7 +41,7 @@ class Trial:
     description: dict[str, Any] | None  # of its encoder, where that is of our kind
     weights: Arrays
     samples: Arrays  # per reference, (2, pairs): its distances and the latent ones
-    latents: NDArray[Any]  # of the scored rows; their principal plane if they are very wide
+    latents: NDArray[Any]  # of the scored rows; their principal components if they are very wide
     curves: NDArray[np.float64]  # (runs, eval_steps), or empty
     unseen: NDArray[np.float64]  # per split, or empty
     notices: list[str] = field(default_factory=list)
@@ -131,7 +131,9 @@ def _trial(
         made.encoder.description() if made.encoder else None,
         made.encoder.weights() if made.encoder else {},
         {name: np.array(pair) for name, pair in result.samples.items()},
-        principal_plane(latents) if latents.shape[1] > LATENTS_KEPT else latents,
+        principal_components(latents, COMPONENTS_KEPT)
+        if latents.shape[1] > LATENTS_KEPT
+        else latents,
         curves.returns,
         agent.unseen(problem, plan.effort),
         own_scores=curves.own_scores,

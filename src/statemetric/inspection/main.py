@@ -15,6 +15,7 @@ from statemetric.inspection.result import Inspection
 from statemetric.inspection.subjects import check_layers, open_subject
 from statemetric.mdp.model import MDP
 from statemetric.metrics.metric import Metric
+from statemetric.report.explorer import Explorer
 from statemetric.scores.learned import LearnedMetric
 
 KIND = "inspection report"
@@ -71,10 +72,11 @@ def inspect(
     opened = [open_subject(name, given[name], buffer, device) for name in in_order(list(given))]
     layers = check_layers(layers, opened)
     opened, truth = shared_truth(opened, buffer, mdp, metric, rows)
-    found = measure(opened, layers, truth, seed)
+    explorer = None if report is None else Explorer(truth)
+    found = measure(opened, layers, truth, seed, explorer)
     result = Inspection(findings(found), found.similarity, found.measurements)
-    if report is not None:
+    if report is not None and explorer is not None:
         from statemetric.inspection.page import inspection_page
 
-        write_html(report, inspection_page(result, len(truth.states), _command), KIND)
+        write_html(report, inspection_page(result, explorer, _command), KIND)
     return result

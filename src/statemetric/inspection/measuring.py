@@ -15,6 +15,7 @@ from statemetric.inspection.names import checkpoints
 from statemetric.inspection.subjects import Subject
 from statemetric.mdp.model import MDP
 from statemetric.metrics.metric import Metric
+from statemetric.report.explorer import Explorer
 from statemetric.scores.agreement import MEASURES, agreement
 from statemetric.scores.inputs import NotFiniteError, changing, moderated, state_numbers
 from statemetric.scores.pairing import Table, pair_rows
@@ -71,7 +72,11 @@ def _scores(sample: Sample, references: dict[str, Reference]) -> tuple[dict[str,
 
 
 def measure(
-    subjects: list[Subject], layers: Sequence[str] | str, truth: GroundTruth, seed: int
+    subjects: list[Subject],
+    layers: Sequence[str] | str,
+    truth: GroundTruth,
+    seed: int,
+    explorer: Explorer | None = None,
 ) -> Measured:
     steps = checkpoints([subject.name for subject in subjects])
     order = np.random.default_rng(seed).permutation(len(truth.states))
@@ -88,13 +93,15 @@ def measure(
             done(count, subject.name)
             run, step = steps.get(subject.name, (None, None))
             try:
-                for layer, raw in subject.read(layers, truth):
+                for layer, raw, read in subject.read(layers, truth):
                     latents = moderated(raw)[0]
                     distinct = order[first_alike_of(truth, latents)[order] == order]
                     references = references_on(tuple(distinct[:PAIRED_ROWS]))
                     scores, notes = _scores(Sample(latents, latents, truth, seed=seed), references)
                     found.append(Measurement(subject.name, layer, run, step, scores, notes))
                     signatures.append(signature(latents[compared]))
+                    if explorer is not None:
+                        explorer.add(found[-1].name, latents, encode=read)
             except NotFiniteError:
                 diverged.append(subject.name)
     if not found:

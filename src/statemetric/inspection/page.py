@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from statemetric.inspection.measurement import Series, latest, over_training, series_by
 from statemetric.inspection.result import HEADLINE, Inspection, defined, score_rows
+from statemetric.report.explorer import Explorer
 from statemetric.report.figures import COLOURS, as_text, grid, png
 from statemetric.report.page import render
 from statemetric.report.readings import probe_rows
@@ -108,7 +109,7 @@ def similarities(rows: Series, similarity: Any) -> Figure | None:
     return _heat(similarity, labels, numbers) if rows[1:] else None
 
 
-def inspection_page(result: Inspection, observations: int, command: str | None) -> str:
+def inspection_page(result: Inspection, explorer: Explorer, command: str | None) -> str:
     found = result.measurements
     in_depth, layers = depth(found) or (None, [])
     drawn = {
@@ -120,7 +121,8 @@ def inspection_page(result: Inspection, observations: int, command: str | None) 
     return render(
         "inspection",
         result=result,
-        observations=observations,
+        observations=len(explorer.truth.states),
+        explorer=explorer,
         table=score_rows(found, {"effective_rank": "", "srank": "srank"} | HEADLINE),
         figures={name: png(figure) for name, figure in drawn.items() if figure},
         layers=layers,

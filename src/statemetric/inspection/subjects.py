@@ -20,7 +20,7 @@ from statemetric.encoders.pretrained import is_pretrained
 from statemetric.envs.groups import is_sb3
 from statemetric.errors import InputError, listed, notice
 from statemetric.files.matrices import Matrix, read_matrix
-from statemetric.inspection.activations import activated
+from statemetric.inspection.activations import Read, activated
 from statemetric.scores.inputs import as_array, as_table
 from statemetric.scores.pairing import table_of
 from statemetric.scores.probing import check_room
@@ -59,12 +59,12 @@ class Subject:
 
     def _latents(
         self, layer: str | None, buffer: Buffer, after: nn.Module | None = None
-    ) -> Latents:
+    ) -> tuple[Latents, Read]:
         try:
             read = self._reader(layer)
             read = read if after is None else activated(read, after, buffer.subset(slice(2)))
             check_room(len(buffer), read(buffer.subset(slice(2))).shape[1])
-            return as_table("latents", read(buffer), len(buffer))
+            return as_table("latents", read(buffer), len(buffer)), read
         except InputError as error:
             raise type(error)(f"{self.name}: {error}") from error
         except RuntimeError as error:  # as torch refuses a shape
@@ -75,11 +75,11 @@ class Subject:
 
     def read(
         self, layers: Sequence[str] | str, truth: GroundTruth
-    ) -> Iterator[tuple[str | None, Latents]]:
-        """Those of the layers that it has, one at a time; failing that, its output."""
+    ) -> Iterator[tuple[str | None, Latents, Read | None]]:
+        """Those of the layers that it has, or else its output, each with what computes it."""
         if self.is_table or (buffer := truth.buffer) is None:
             check_room(len(truth.states), self.source.shape[1])
-            yield None, as_table("latents", self.source[: len(truth.states)])
+            yield None, as_table("latents", self.source[: len(truth.states)]), None
             return
         own = {} if self.module is None else layer_names(self.module)
         chosen, read_any = [name for name in layers if name in own], False
@@ -94,11 +94,11 @@ class Subject:
                     raise
             else:
                 read_any = True
-                yield layer, latents
+                yield layer, *latents
         if not read_any:
             if layers and self.module is not None:
                 notice(f"{self.name} has none of those layers, so its output is shown.")
-            yield None, self._latents(None, buffer)
+            yield None, *self._latents(None, buffer)
 
 
 def _from_disk(source: Any, rows: int | None, device: str) -> Any:

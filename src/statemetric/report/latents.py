@@ -1,38 +1,26 @@
-"""Pictures of one encoder: its latent space, its distances, and the pairs it confuses."""
+"""Pictures of one encoder: its distances, its curves, and the pairs it confuses."""
 
-import io
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from statemetric.buffers.buffer import Buffer
-from statemetric.buffers.observations import columns_of, describe, take
+from statemetric.buffers.observations import columns_of, take
 from statemetric.report.figures import as_text, grid, png
+from statemetric.report.frames import Frames, compressed, thumbnail
 
-MOST_POINTS = 2000
+MOST_POINTS, FRAME_BYTES, SHEET_BYTES = 2000, 4000, 40_000
 
 
-def principal_plane(latents: NDArray[Any]) -> NDArray[np.float64]:
+def principal_components(latents: NDArray[Any], count: int = 2) -> NDArray[Any]:
+    """(samples, count), with zeros where there are fewer."""
     from sklearn.utils.extmath import randomized_svd
 
-    centred = np.pad(latents - latents.mean(0, dtype=np.float64), ((0, 0), (0, 1)))
-    left, sizes, _ = randomized_svd(centred, 2, random_state=0)
-    return left * sizes
-
-
-def latent_space(latents: NDArray[Any], colours: NDArray[Any] | None) -> bytes:
-    shown = slice(None, None, -(-len(latents) // MOST_POINTS))
-    figure, [[panel]] = grid(1, 1)
-    points = principal_plane(latents[shown])
-    panel.scatter(
-        *points.T, c=None if colours is None else colours[shown], s=18 if len(points) < 200 else 5
-    )
-    panel.set(xlabel="first principal component", ylabel="second principal component")
-    panel.set_aspect("equal", "datalim")
-    return png(figure, 90)
+    centred = latents - latents.mean(0, dtype=np.float64).astype(np.result_type(latents, "f4"))
+    left, sizes, _ = randomized_svd(centred, count, n_iter=4, random_state=0)
+    return np.pad(left * sizes, ((0, 0), (0, count - len(sizes))))
 
 
 def distance_figures(samples: Mapping[str, Any]) -> dict[str, bytes]:
@@ -63,19 +51,13 @@ def curves(
     return png(figure, 90, kind)
 
 
-def planes_png(planes: NDArray[Any]) -> bytes:
-    """(planes, height, width) in [0, 1]: three planes as colour, otherwise the newest."""
-    pixels = planes.transpose(1, 2, 0) if len(planes) == 3 else planes[-1]
-    data = io.BytesIO()
-    Image.fromarray((255 * np.nan_to_num(pixels).clip(0, 1)).astype(np.uint8)).save(data, "PNG")
-    return data.getvalue()
-
-
 def contact_sheet(images: NDArray[Any]) -> bytes:
     """(rows, columns, planes, height, width) as one picture."""
     framed = np.pad(images, [(0, 0)] * 3 + [(1, 1)] * 2, constant_values=0.6)
     rows, _, planes, height, _ = framed.shape
-    return planes_png(framed.transpose(2, 0, 3, 1, 4).reshape(planes, rows * height, -1))
+    sheet = framed.transpose(0, 3, 1, 4, 2).reshape(rows * height, -1, planes)
+    sheet = sheet if planes == 3 else sheet[..., [-1] * 3]
+    return compressed((255 * np.nan_to_num(sheet).clip(0, 1)).astype(np.uint8), SHEET_BYTES)
 
 
 def worst_pairs(
@@ -83,17 +65,16 @@ def worst_pairs(
 ) -> list[dict[str, Any]]:
     """The scores' worst pairs, each end with a label and, where there is one, a picture."""
 
+    frames = Frames.of(buffer)
+
     def end(row: int, label: str) -> dict[str, Any]:
-        if picture is not None:
-            return {"label": label, "picture": planes_png(picture(row).transpose(2, 0, 1) / 255)}
-        if buffer is not None:
-            columns = columns_of(take(buffer.observations, np.array([row])))
-            for part in describe(buffer.observations, buffer.categories):
-                if part.layout:
-                    planes = part.as_planes(columns[part.key])[0] / part.divisor
-                    return {"label": label, "picture": planes_png(planes / max(planes.max(), 1))}
-                if 0 < columns[part.key].size <= 8 and not part.categories:
-                    label += f": {np.round(columns[part.key][0].astype(float), 2).tolist()}"
+        shown = picture(row) if picture else frames.pictures([row])[0] if frames else None
+        if shown is not None:
+            return {"label": label, "picture": compressed(thumbnail(shown, 128), FRAME_BYTES)}
+        columns = columns_of(take(buffer.observations, np.array([row]))) if buffer else {}
+        for column in columns.values():
+            if 0 < column.size <= 8 and column.ndim > 1:
+                label += f": {np.round(column[0].astype(float), 2).tolist()}"
         return {"label": label, "picture": None}
 
     pairs = []

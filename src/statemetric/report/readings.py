@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from statemetric.report.words import number
+from statemetric.report.words import MEANINGS, label, number
 from statemetric.scores.probes import defined, factor_mean
 
 MEASURES = {"r2": "R²", "f1": "macro F1"}
@@ -46,4 +46,14 @@ def probe_rows(probes: Mapping[str, Any]) -> list[list[str]]:
     return [["probe", *keys, "measure"]] + [
         [name, *map(number, map(own.get, keys)), MEASURES[own["measure"]]]
         for name, own in defined(probes).items()
+    ]
+
+
+def reference_rows(scores: Mapping[str, Any]) -> list[list[str]]:
+    """With a header. References whose scores are undefined are left to the notes."""
+    keys = ("spearman", "spearman_cap", "pearson", "stress")
+    return [["reference", "Spearman", "its maximum", "Pearson", "stress"]] + [
+        [label(name, scores[name]), *map(number, map(scores[name].get, keys))]
+        for name in MEANINGS
+        if scores.get(name, {}).get("spearman") is not None
     ]

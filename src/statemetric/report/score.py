@@ -32,16 +32,35 @@ def score_text(scores: Mapping[str, Any]) -> str:
     return "\n".join([*lines, *scores["notes"]])
 
 
+def _verdict(scores: Mapping[str, Any]) -> str | None:
+    if scores["collapsed"]:
+        return "Nothing: the encoder is collapsed, and gives every sample the same latent."
+    defined = [name for name in MEANINGS if scores.get(name, {}).get("spearman") is not None]
+    if best := max(defined, key=lambda name: scores[name]["spearman"], default=None):
+        return (
+            f"The closest reference is {label(best, scores[best])}: {MEANINGS[best]}. Its rank "
+            f"correlation with latent distance is {number(scores[best]['spearman'])}."
+        )
+    return None
+
+
 def score_page(name: str, scored: Scored, command: str) -> str:
     # Matplotlib is slow to import, and the text needs none of it.
-    from statemetric.report.latents import distance_figures, latent_space, worst_pairs
+    from statemetric.report.explorer import Explorer
+    from statemetric.report.latents import distance_figures, worst_pairs
     from statemetric.report.page import render
 
-    scores, truth = scored.scores, scored.sample.truth
-    colours = truth.factors[0].values if truth.factors else None
-    caption = "The latent space" + ("" if colours is None else ", coloured by the first factor")
-    figures = {caption: latent_space(scored.sample.latents, colours)}
+    scores, sample = scored.scores, scored.sample
+    explorer = Explorer(sample.truth)
+    explorer.add(name, sample.points, f"l{sample.norm}")
     defined = {name: own for name, own in scored.samples.items() if "reason" not in scores[name]}
-    figures |= distance_figures(defined)
-    pairs = worst_pairs(scores, truth.buffer)
-    return render("score", name=name, scores=scores, figures=figures, pairs=pairs, command=command)
+    return render(
+        "score",
+        name=name,
+        verdict=_verdict(scores),
+        scores=scores,
+        explorer=explorer,
+        figures=distance_figures(defined),
+        pairs=worst_pairs(scores, sample.truth.buffer),
+        command=command,
+    )

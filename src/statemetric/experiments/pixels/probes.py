@@ -4,7 +4,6 @@ import json
 from typing import Any
 
 import numpy as np
-import torch
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
@@ -14,7 +13,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from statemetric.buffers.buffer import Buffer
-from statemetric.buffers.observations import take
 from statemetric.encoders.encoder import Encoder
 from statemetric.experiments.base import Claim, Request, Row, Runs, claim
 from statemetric.experiments.pixels.tasks import IDS, LATER_IDS, MAZES, NOISY, TASKS, buffers_of
@@ -22,6 +20,8 @@ from statemetric.learn.method import Method, with_defaults
 from statemetric.methods import registry
 from statemetric.methods.training import train_encoder
 from statemetric.report.figures import grid, no_ticks
+from statemetric.report.frames import Frames
+from statemetric.report.saliency import highlighted, occlusion_saliency
 from statemetric.runs.jobs import Job
 
 SOURCE = "statemetric"
@@ -62,15 +62,11 @@ def _nearest(latents: NDArray[Any], buffer: Buffer) -> float:
 
 
 def _saliency(encoder: Encoder, buffer: Buffer) -> list[Any]:
-    """A grey frame, and the size of the latents' gradient at each of its pixels."""
-    [part], middle = encoder.inputs.parts, len(buffer) // 2 + 5
-    observation = take(buffer.observations, slice(middle, middle + 1))
-    pixels = torch.tensor(observation, dtype=torch.float32, device=encoder.device)
-    jacobian = torch.autograd.functional.jacobian(lambda x: encoder(x)[0], pixels)
-    frames = part.shape[0] if part.layout.startswith("S") or part.layout == "CHW" else 1
-    newest = (part.as_planes(x)[0] for x in (observation, jacobian.norm(dim=0).cpu().numpy()))
-    frame, gradient = (x[-len(x) // frames :].mean(0) for x in newest)
-    return [frame.round().tolist(), (gradient / (gradient.max() + 1e-30)).round(2).tolist()]
+    """A grey frame, and how much the latents depend on each of its pixels."""
+    frames, row = Frames.of(buffer), len(buffer) // 2 + 5
+    assert frames is not None
+    heat = occlusion_saliency(lambda rows: encoder.encode(rows.observations), frames, row)
+    return [frames.pictures([row])[0].mean(2).round().tolist(), heat.round(2).tolist()]
 
 
 def _usual(name: str) -> Method:
@@ -120,9 +116,8 @@ def figure(runs: Runs) -> Figure:
         panel.spines[:].set_visible(False)
     for task, panel in zip(tasks, axes.flat, strict=False):
         for row in (ours := runs.where(task=task, method=OURS))[:1]:
-            frame, gradient = map(np.array, row["_picture"])
-            panel.imshow(frame, cmap="gray")
-            panel.imshow(gradient, cmap="autumn", alpha=np.minimum(1, 2 * gradient))
+            frame, heat = map(np.array, row["_picture"])
+            panel.imshow(highlighted(frame[..., None], heat))
             panel.set_title(f"{task}\nR² {ours.column('r2').mean():.2f}", fontsize=9)
     result.supxlabel(f"the pixels on which the latents of {OURS} depend most", fontsize=10)
     return result
