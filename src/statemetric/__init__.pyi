@@ -33,5 +33,6 @@ from .sources import load_buffer as load_buffer
 from .sources import load_mdp as load_mdp
 from .sources import load_metric as load_metric
 from .sources import make_env as make_env
+from .suite.main import benchmark as benchmark
 
 __version__: str

@@ -40,11 +40,7 @@ def test_a_worker_that_dies_is_one_message():
         run_jobs([Job(os._exit, {"status": 1})] * 2, "", workers=2)
 
 
-def test_a_job_that_holds_a_users_function_is_reused_only_when_asked(tmp_path):
+def test_a_job_that_holds_a_users_function_is_never_reused(tmp_path):
     calls = []
     jobs = [Job(lambda f: f() or len(calls), {"f": lambda: calls.append(1)})]
-    assert [run_jobs(jobs, "", store=tmp_path, resume=r) for r in (False, False, True)] == [
-        [1],
-        [2],
-        [2],
-    ]
+    assert [run_jobs(jobs, "", store=tmp_path) for _ in range(2)] == [[1], [2]]

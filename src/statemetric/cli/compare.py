@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -6,6 +7,7 @@ import typer
 
 from statemetric.cli import options
 from statemetric.cli.formats import Format
+from statemetric.errors import check_unused
 
 MethodSettings = Annotated[
     list[str] | None,
@@ -34,7 +36,8 @@ def agent_settings(settings: list[str] | None) -> tuple[dict[str, Any], list[str
 def command(
     context: typer.Context,
     env: Annotated[
-        str | None, typer.Argument(metavar="[ENV]", help="A Gymnasium id or an MDP's file.")
+        list[str] | None,
+        typer.Argument(metavar="[ENV]...", help="Gymnasium ids, or files of MDPs."),
     ] = None,
     methods: Annotated[
         str | None,
@@ -73,6 +76,12 @@ def command(
     replay: Annotated[
         bool, typer.Option("--replay", help="Every method's agents start with the buffer.")
     ] = False,
+    measure: Annotated[
+        str | None,
+        typer.Option(
+            help="What several environments aggregate: learning or return. [default: learning]"
+        ),
+    ] = None,
     out: Annotated[Path | None, typer.Option(help="A folder. [default: out/ENV]")] = None,
     resume: Annotated[
         bool,
@@ -98,6 +107,9 @@ def command(
 ) -> None:
     """Which representation should I use here? Trains, scores and ranks them.
 
+    Several environments also get normalised scores, their interquartile mean, probabilities of
+    improvement and performance profiles.
+
     A killed run resumes when the command is repeated; with an environment of your own, only
     with --resume.
     """
@@ -107,7 +119,14 @@ def command(
     from statemetric.encoders.pretrained import is_pretrained
     from statemetric.methods.registry import METHODS
     from statemetric.runs.jobs import keep_freed_memory
+    from statemetric.suite.main import benchmark
 
+    envs = env or []
+    if len(envs) > 1:
+        run: Any = partial(benchmark, envs, measure=measure or "learning")
+    else:
+        check_unused("a single environment", measure=measure)
+        run = partial(compare, next(iter(envs), None))
     keep_freed_memory()
     for_agent, setting = agent_settings(setting)
     if methods is None:
@@ -127,15 +146,14 @@ def command(
         "frame_stack": frame_stack,
         "action_repeat": action_repeat,
     }
-    stem = options.file_stem(env or "buffer")
+    stem = "+".join(map(options.file_stem, envs or ["buffer"]))[:160]
     stem += "".join(f"-{key}-{value}" for key, value in preprocessing.items() if value)
     with options.working():
-        result = compare(
-            env,
+        result = run(
             chosen,
-            saved,
-            buffer,
-            seeds,
+            encoders=saved,
+            buffer=buffer,
+            seeds=seeds,
             agents=agents,
             steps=steps,
             train_steps=train_steps,

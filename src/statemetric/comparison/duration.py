@@ -8,7 +8,7 @@ import numpy as np
 from statemetric.agents.evaluation import checked_step, episode_counts
 from statemetric.agents.task import Env
 from statemetric.buffers.collecting import collect_from
-from statemetric.buffers.observations import columns_of
+from statemetric.buffers.observations import columns_of, take
 from statemetric.comparison import tuning
 from statemetric.comparison.methods import Acting, Offline
 from statemetric.comparison.plan import estimate_updates, steps_to_collect
@@ -41,7 +41,8 @@ def _seconds(r: Request) -> tuple[float, float]:
     assert r.task is not None
     task, env = r.task, r.task.make()
     sample, step = collect_from(env, TIMED_STEPS, r.seed), _step_seconds(env)
-    size = sum(column[0].size for column in columns_of(sample.observations).values())
+    first = take(sample.observations, slice(1))
+    size = sum(column.size for column in columns_of(first).values())
 
     def cost(unit: tuple[float, float], inputs: int = size) -> float:
         return unit[0] + unit[1] * inputs

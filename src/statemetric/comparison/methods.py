@@ -257,6 +257,8 @@ def by_name(methods: Methods | None) -> dict[str, MethodLike]:
 
 
 def compared_method(name: str, given: MethodLike, can_act: bool = False) -> ComparedMethod:
+    if isinstance(given, ComparedMethod):
+        return given
     if isinstance(given, str):
         check_choice("method", given, [*registry.METHODS, *CONTROLS])
         if given in CONTROLS:

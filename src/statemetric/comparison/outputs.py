@@ -26,7 +26,7 @@ FIGURES = [f"{name}.{suffix}" for name in ("learning", "latents") for suffix in 
 RESULTS = ("report.html", "results.json", "table.csv", "table.tex", *FIGURES)
 
 
-def _folders(names: Iterable[str]) -> dict[str, str]:
+def folder_names(names: Iterable[str]) -> dict[str, str]:
     """A method's name is any text, and some file systems take upper and lower case for one."""
     folders: dict[str, str] = {}
     for name in names:
@@ -46,7 +46,7 @@ def outputs(
     for name in (*RESULTS, TASK):
         check_output(folder / name, KIND, force=force, inputs=inputs)
     check_output(folder / "trials", folder=True)
-    encoders = {name: folder / "encoders" / stem for name, stem in _folders(trained).items()}
+    encoders = {name: folder / "encoders" / stem for name, stem in folder_names(trained).items()}
     check_encoder = partial(
         check_replaceable, members={DESCRIPTION, WEIGHTS}, kind="encoder", inputs=inputs
     )

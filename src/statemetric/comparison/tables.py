@@ -67,7 +67,7 @@ def _columns(results: Results, columns: Mapping[str, list[str]]) -> dict[str, li
     return rank | {"method": [m.name + " (collapsed)" * m.collapsed for m in results]} | kept
 
 
-def _each(values: Sequence[float]) -> str:
+def each_seed(values: Sequence[float]) -> str:
     shown = " ".join(map(amount, values[:MOST_SEEDS_SHOWN])) + " ..." * bool(
         values[MOST_SEEDS_SHOWN:]
     )
@@ -81,7 +81,7 @@ def standings(results: Results) -> dict[str, list[str]]:
         "beats": [str(len(m.ahead_of)) for m in results],
         "learning": [amount(m.learning.mean) for m in results],
         INTERVAL: [span(m.learning.interval) for m in results],
-        "seeds": [_each(m.learning.by_seed) for m in results],
+        "seeds": [each_seed(m.learning.by_seed) for m in results],
         "unseen": [amount(m.unseen.mean) for m in results],
         "return": [amount(m.final.mean if m.has_curve else None) for m in results],
     }

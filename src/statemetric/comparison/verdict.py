@@ -11,6 +11,7 @@ from statemetric.report.words import amount, joined
 LEARNED_SHARE = 0.1  # of the way from a random policy to an optimal one
 FEW_SEEDS = 4  # up to here, over a tenth of runs miss a failure that strikes half of the seeds
 AUC, UNSEEN = "in area under the learning curve", "on unseen states"
+UNLEARNED = "No method learned the task"
 Results = Sequence[MethodResult]
 
 
@@ -51,7 +52,7 @@ class Verdict:
             context = f" (a random policy gets {amount(known.random_policy)}"
             context += best_possible * (known.optimal_policy is not None) + ")"
             if not has_learned(highest, known):
-                yield f"No method learned the task: the best return is {amount(highest)}{context}."
+                yield f"{UNLEARNED}: the best return is {amount(highest)}{context}."
                 if oracle:
                     yield f"Agents on the true state end at {amount(oracle.final.mean)}."
                 yield "Give the agents more steps before you choose."

@@ -64,7 +64,6 @@ def reproduce(
     workers: int | None = None,
     cluster: str | None = None,
     force: bool = False,
-    resume: bool = False,
     command: str = "",
 ) -> tuple[Runs, list[Claim]]:
     """Runs that `out` already holds are not repeated."""
@@ -77,9 +76,7 @@ def reproduce(
     check_output(out / "runs", folder=True)
     task = {"experiment": SHARED_RUNS.get(name, name), "env": request.env}
     with claimed(out, KIND, task, "runs/*.json", force):
-        results = run_jobs(
-            jobs, name, store=out / "runs", workers=workers, cluster=cluster, resume=resume
-        )
+        results = run_jobs(jobs, name, store=out / "runs", workers=workers, cluster=cluster)
         runs = Runs(row for rows in results for row in rows)
         claims = [entry | {"format_version": FORMAT_VERSION} for entry in experiment.claims(runs)]
         figure = png(experiment.figure(runs))

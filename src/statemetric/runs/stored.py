@@ -32,11 +32,10 @@ def run_jobs(
     store: Path | None = None,
     workers: int | None = None,
     cluster: str | None = None,
-    resume: bool = False,
 ) -> list[Any]:
     """The results, in the jobs' order. A `store` keeps each as JSON, under the code's version.
 
-    A job whose arguments hold a user's code is run again, unless `resume` is set.
+    A job whose arguments hold a user's code is run again.
     """
     paths, results, code = [], [None] * len(jobs), code_version()
     if store:
@@ -45,7 +44,7 @@ def run_jobs(
         shared = code, library_versions()
         keys = ((shared, j.function.__module__, j.function.__name__, j.arguments) for j in jobs)
         paths = [store / f"{digest(key)}.json" for key in keys]
-        reusable = (resume or is_hashed_whole(job.arguments) for job in jobs)
+        reusable = (is_hashed_whole(job.arguments) for job in jobs)
         records = (_record(path) if ok else {} for path, ok in zip(paths, reusable, strict=True))
         results = [record["result"] if record.get("code") == code else None for record in records]
     pending = [number for number, result in enumerate(results) if result is None]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from typing import Any
 
 import gymnasium as gym
 
@@ -85,25 +86,33 @@ SPARE_ENVS = {
 ALL_ENVS = ENVS | TUNING_ENVS | SPARE_ENVS
 
 
-@lru_cache(len(ALL_ENVS))
-def task_of(name: str) -> tuple[Task, Metric | None]:
+def source_of(name: str) -> dict[str, Any]:
+    """The `env` and the `env_args` that `compare` takes."""
     spec = ALL_ENVS[name]
     if isinstance(spec.source, str):
-        return open_task(spec.source, {"max_episode_steps": GAME_EPISODE}, 0), None
+        return {"env": spec.source, "env_args": {"max_episode_steps": GAME_EPISODE}}
     mdp = starting_anywhere(spec.source())  # or the agents' luck in exploring would decide
     if spec.distractors is None:
-        task = open_task(mdp, {"max_episode_steps": CLEAN_EPISODE}, 0)
-    else:
-        task = open_task(
-            spec.distractors(gym.wrappers.TimeLimit(FiniteEnv(mdp), NOISY_EPISODE)), None, 0
-        )
+        return {"env": mdp, "env_args": {"max_episode_steps": CLEAN_EPISODE}}
+    limited = gym.wrappers.TimeLimit(FiniteEnv(mdp), NOISY_EPISODE)
+    return {"env": spec.distractors(limited), "env_args": None}
+
+
+def agent_steps(name: str, effort: float) -> int:
+    return max(100, round(effort * ALL_ENVS[name].agent_steps))
+
+
+@lru_cache(len(ALL_ENVS))
+def task_of(name: str) -> tuple[Task, Metric | None]:
+    source = source_of(name)
+    task = open_task(source["env"], source["env_args"], 0)
     return task, planning.metric_of(task, Plan.c_t)
 
 
 @lru_cache(len(ALL_ENVS))
 def agent_of(name: str, effort: float, agents: int) -> OffPolicyAgent:
-    steps = max(100, round(effort * ALL_ENVS[name].agent_steps))
-    return replace(tuned_agent(task_of(name)[0], effort, Wanted(steps), workers=1), runs=agents)
+    wanted = Wanted(agent_steps(name, effort))
+    return replace(tuned_agent(task_of(name)[0], effort, wanted, workers=1), runs=agents)
 
 
 @lru_cache(1)

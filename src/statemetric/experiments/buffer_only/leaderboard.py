@@ -1,10 +1,7 @@
 """Methods in seven environments, from a buffer of random steps, with one budget."""
 
 import shlex
-import tempfile
-from collections.abc import Iterator
-from itertools import starmap
-from pathlib import Path
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +9,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from statemetric.comparison.methods import (
-    CONTROLS,
+    ORACLE,
     ComparedMethod,
     MethodLike,
     Methods,
@@ -23,17 +20,18 @@ from statemetric.comparison.methods import (
 )
 from statemetric.comparison.ranking import Ranking
 from statemetric.comparison.verdict import LEARNED_SHARE
-from statemetric.errors import InputError, notice
-from statemetric.experiments.base import Claim, Request, Row, Runs, claim, verdict
+from statemetric.errors import InputError, check_choice, notice
+from statemetric.experiments.base import SCALES, Claim, Request, Row, Runs, claim, verdict
 from statemetric.experiments.buffer_only import entry
-from statemetric.experiments.buffer_only.environments import ALL_ENVS, ENVS
+from statemetric.experiments.buffer_only.environments import ALL_ENVS, ENVS, agent_steps, source_of
 from statemetric.experiments.buffer_only.tuning import CHOSEN, OURS, TUNED
-from statemetric.experiments.reproduce import reproduce
 from statemetric.files.atomic import PathLike
 from statemetric.learn.method import changed
 from statemetric.methods import registry
 from statemetric.report.figures import COLOURS, as_text, grid
 from statemetric.runs.jobs import Job
+from statemetric.scores.intervals import INTERVAL, mean_interval
+from statemetric.suite.main import benchmark
 
 SOURCE = "statemetric"
 QUESTION = "Which method makes the best encoder from a buffer alone?"
@@ -47,7 +45,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "no-spacing": {"spacing": "none"},
 }
 NOISY = [name for name, spec in ENVS.items() if spec.distractors]
-CLEAN, UNCONTROLLABLE = ("frozenlake", "xysquares"), "beacon"
+CLEAN, UNCONTROLLABLE, GAME = ("frozenlake", "xysquares"), "beacon", "breakout"
 LEAST_NEAREST, LEAST_RANK, MOST_BELOW_RAW = 0.9, 0.8, 0.05
 
 
@@ -76,7 +74,7 @@ def leaderboard(
     resume: bool = False,
     force: bool = False,
 ) -> dict[str, dict[str, dict[str, Any]]]:
-    """Compare methods in each of the leaderboard's environments.
+    """Run `benchmark` in the leaderboard's environments, with its budgets and tuned settings.
 
     Args:
         methods: As `compare` takes them. By default, the published ones.
@@ -85,27 +83,45 @@ def leaderboard(
         device: Where encoders train: "cpu", "cuda" or "cuda:N".
         workers: The number of local processes. By default, one per core.
         cluster: The address of a Dask scheduler to run on.
-        out: A folder for the report and for finished runs.
-        resume: Also reuse stored runs that involve your own code, which is taken to be unchanged.
-        force: Replace another experiment's results in `out`, and files there that are not ours.
+        out: A folder for the benchmark's report and for finished trials.
+        resume: Also reuse stored trials that involve your own code, which is taken to be unchanged.
+        force: Replace another task's results in `out`, and files there that are not ours.
 
     Returns:
         Per environment and method, best first: the `mean` area under the learning curve, from a
-        random policy's (0) to an optimal one's (1), its `interval`, the `rank`, and the methods
-        that it is significantly `ahead_of` and `behind`.
+        random policy's (0) to an optimal one's (1), its 99% t `interval`, the `rank`, and the
+        methods that it is significantly `ahead_of` and `behind`.
     """
-    request = Request(scale, seed, None, device, None if methods is None else by_name(methods))
-    with tempfile.TemporaryDirectory() as scratch:
-        how: dict[str, Any] = {"workers": workers, "cluster": cluster, "resume": resume}
-        runs, _ = reproduce("leaderboard", request, Path(out or scratch), force=force, **how)
-    return {w: {name: s._asdict() for name, s in standings(runs, w).items()} for w in ENVS}
+    check_choice("scale", scale, SCALES)
+    request = Request(scale, methods=None if methods is None else by_name(methods))
+    steps, updates, effort, agents = entry.BUDGETS[scale]
+    envs = {
+        env: source_of(env)
+        | {"methods": {n: _tuned(n, given) for n, given in _table(request, env).items()}}
+        | {"agent_steps": agent_steps(env, effort), "exploring_starts": env != GAME}
+        for env in ENVS
+    }
+    how: dict[str, Any] = {"device": device, "workers": workers, "cluster": cluster, "out": out}
+    how |= {"steps": steps, "train_steps": updates, "agents": agents, "seed": seed}
+    suite = benchmark(envs, seeds=len(_seeds(request)), resume=resume, force=force, **how)
+    tables = {}
+    for env, comparison in suite.comparisons.items():
+        low, high = suite.settings["score_ranges"][env]
+        own = {name: m for name, m in comparison.methods.items() if name != ORACLE}
+        shares = {
+            n: np.subtract(m["learning_by_seed"], low) / (env == GAME or high - low)
+            for n, m in own.items()
+        }
+        unseen = {name: m["unseen_by_seed"] for name, m in own.items() if m["unseen_by_seed"]}
+        tables[env] = {name: s._asdict() for name, s in _ranked(shares, unseen).items()}
+    return tables
 
 
 def run(
     world: str,
     method: str,
     compared: ComparedMethod,
-    flags: str | None,
+    flags: str,
     scale: str,
     seed: int,
     device: str,
@@ -115,21 +131,28 @@ def run(
         f"--only seed={seed} --only world={world} {flags}"
     )
     [row] = entry.run(world, method, compared, scale, seed, device)
-    return [row | {"command": flags and command}]
+    return [row | {"command": command}]
 
 
-def _arguments(name: str, given: MethodLike) -> dict[str, Any]:
-    """Ours start from their tuned settings, and can be named on a command line."""
-    compared, flags = compared_method(name, given), None
+def _tuned(name: str, given: MethodLike) -> ComparedMethod:
+    """Ours start from their tuned settings."""
+    compared = compared_method(name, given)
     if isinstance(compared, Oracle):
         raise InputError("The leaderboard ranks encoders of observations. Leave factors out.")
-    if isinstance(given, str) and given in CONTROLS:
-        flags = f"--methods {given}"
-    elif type(compared) is Offline and type(own := compared.method) in registry.METHODS.values():
-        settings = [f"--set={own.name}.{key}={v}" for key, v in sorted(changed(own).items())]
-        flags = None if compared.network else shlex.join(["--methods", own.name, *settings])
-        compared = entry.with_tuning(name, given, CHOSEN.get(own.name, {}))
-    return {"method": name, "compared": compared, "flags": flags}
+    if type(compared) is Offline and type(own := compared.method) in registry.METHODS.values():
+        return entry.with_tuning(name, given, CHOSEN.get(own.name, {}))
+    return compared
+
+
+def _flags(given: Any) -> str:
+    if isinstance(given, str):
+        return f"--methods {given}"
+    settings = [f"--set={given.name}.{key}={v}" for key, v in sorted(changed(given).items())]
+    return shlex.join(["--methods", given.name, *settings])
+
+
+def _seeds(request: Request) -> range:
+    return request.seeds(5, 10)[: request.pick(1, None, None)]
 
 
 def _table(request: Request, env: str) -> dict[str, MethodLike]:
@@ -143,16 +166,18 @@ def _table(request: Request, env: str) -> dict[str, MethodLike]:
 
 
 def jobs(request: Request) -> list[Job]:
+    """Each seed has a buffer of its own, and each run the scores that `predictors` tests."""
     return [
         Job(
             run,
-            request.compute | row | {"world": env, "seed": seed},
-            row["compared"].local,
-            f"{row['method']} in {env}",
+            request.compute
+            | {"method": name, "compared": _tuned(name, given), "flags": _flags(given)}
+            | {"world": env, "seed": seed},
+            label=f"{name} in {env}",
         )
-        for seed in request.seeds(5, 10)[: request.pick(1, None, None)]
+        for seed in _seeds(request)
         for env in request.choose("world", ENVS, ALL_ENVS)
-        for row in starmap(_arguments, _table(request, env).items())
+        for name, given in _table(request, env).items()
     ]
 
 
@@ -167,12 +192,16 @@ def standings(runs: Runs, env: str) -> dict[str, Standing]:
     own = {name: seeds for name, seeds in own.items() if not any(r.get("skipped") for r in seeds)}
     if not own:
         return {}
-    shares = {name: _learning(seeds)[:, None] for name, seeds in own.items()}
     with_unseen = all(row["unseen"] is not None for seeds in own.values() for row in seeds)
-    unseen = {name: seeds.column("unseen")[:, None] for name, seeds in own.items() if with_unseen}
-    ranking = Ranking.of(shares, unseen)
-    means = dict(zip(own, ranking.learning.means.tolist(), strict=True))
-    intervals = dict(zip(own, ranking.learning.intervals(), strict=True))
+    unseen = {name: seeds.column("unseen") for name, seeds in own.items() if with_unseen}
+    return _ranked({name: _learning(seeds) for name, seeds in own.items()}, unseen)
+
+
+def _ranked(shares: Mapping[str, Any], unseen: Mapping[str, Any]) -> dict[str, Standing]:
+    """From one value for each seed."""
+    ranking = Ranking.of(*({n: np.c_[v] for n, v in own.items()} for own in (shares, unseen)))
+    means = dict(zip(shares, ranking.learning.means.tolist(), strict=True))
+    intervals = dict(zip(shares, ranking.learning.intervals(), strict=True))
     ahead = {name: ranking.beaten_by(name) for name in ranking.ranks}
     behind = {name: [other for other in ahead if name in ahead[other]] for name in ahead}
     return {
@@ -181,10 +210,10 @@ def standings(runs: Runs, env: str) -> dict[str, Standing]:
     }
 
 
-def _claim(text: str, standing: Standing, holds: bool) -> Claim:
-    interval = standing.interval and [round(end, 6) for end in standing.interval]
-    found = {"measured": round(standing.mean, 6), "interval": interval, "holds": holds}
-    return verdict(text, None, "ours", found)
+def _claim(text: str, seeds: Runs, holds: bool) -> Claim:
+    """The ranking decides it. The figure beside it is the method's own, as in any claim."""
+    mean, *interval = (round(value, 6) for value in mean_interval(_learning(seeds)))
+    return verdict(text, None, "ours", {"measured": mean, "interval": interval, "holds": holds})
 
 
 def decides(table: dict[str, Standing]) -> bool:
@@ -200,12 +229,12 @@ def _goals(runs: Runs, name: str, env: str) -> Iterator[Claim]:
     rivals = {*table} - {name, *ABLATIONS}
     if env in NOISY or name not in OURS:
         level = own.mean > LEARNED_SHARE and not rivals & {*own.behind}
-        yield _claim(f"{env}: {name} is above or level with every other method", own, level)
+        yield _claim(f"{env}: {name} is above or level with every other method", seeds, level)
     if env in NOISY and {*RAW} <= rivals:
         text = f"{env}: {name} is clearly above both raw baselines"
-        yield _claim(text, own, {*RAW} <= {*own.ahead_of})
+        yield _claim(text, seeds, {*RAW} <= {*own.ahead_of})
     if env == UNCONTROLLABLE and "acro" in rivals:
-        yield _claim(f"{env}: {name} is clearly above acro", own, "acro" in own.ahead_of)
+        yield _claim(f"{env}: {name} is clearly above acro", seeds, "acro" in own.ahead_of)
     if env in NOISY:
         text = f"{env}: {name}'s nearest latent is right over {LEAST_NEAREST:.0%} of the time"
         yield claim(text, None, seeds.column("nearest"), above=LEAST_NEAREST)
@@ -225,9 +254,9 @@ def claims(runs: Runs) -> list[Claim]:
     tested = [n for n in runs.distinct("method") if n in OURS or n not in (*ROWS, *ABLATIONS)]
     found = [goal for name in tested for env in ENVS for goal in _goals(runs, name, env)]
     for env in ENVS:
-        if untrained := (table := standings(runs, env)).get("random"):
+        if "random" in (table := standings(runs, env)):
             text = f"{env} is informative: an untrained network is clearly behind"
-            found.append(_claim(text, untrained, decides(table)))
+            found.append(_claim(text, runs.where(world=env, method="random"), decides(table)))
     return found
 
 
@@ -240,6 +269,8 @@ def figure(runs: Runs) -> Figure:
             colour, row = colours[name], names.index(name)
             panel.plot(own.interval or [own.mean] * 2, [row] * 2, color=colour)
             panel.plot(own.mean, row, "o", color=colour, markersize=4)
+            seeds = _learning(runs.where(world=env, method=name))
+            panel.plot(seeds, [row] * len(seeds), "k|", markersize=3, markeredgewidth=0.5)
         unit = " (points)" if isinstance(ENVS[env].source, str) else ""
         panel.set_title(env + unit + ("" if decides(table) else ": uninformative"), fontsize=10)
     for row, name in enumerate(names):
@@ -249,6 +280,8 @@ def figure(runs: Runs) -> Figure:
     axes[0, 0].set_yticks(range(len(names)), map(as_text, names))
     axes[0, 0].invert_yaxis()
     result.supxlabel(
-        "area under the learning curve, from a random policy (0) to an optimal one (1)", fontsize=10
+        "area under the learning curve, from a random policy (0) to an optimal one (1), with its "
+        f"{INTERVAL} and each seed's value",
+        fontsize=10,
     )
     return result

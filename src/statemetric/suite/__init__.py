@@ -1,0 +1,1 @@
+"""`benchmark`: a comparison in each of several environments, and their aggregate."""
