@@ -14,7 +14,7 @@ from statemetric.report.readings import health_in_words, probe_rows, reference_r
 from statemetric.report.words import MEANINGS, label, number
 
 PAGE_EMS, WRAPPED_LETTERS = 66, 16
-TEXT_COLUMNS = ("method", "experience", "subject", "probe", "measure", "reference")
+TEXT_COLUMNS = ("method", "environment", "experience", "subject", "probe", "measure", "reference")
 Rows = Sequence[Sequence[str]]
 
 
