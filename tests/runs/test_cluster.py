@@ -86,7 +86,8 @@ def test_results_equal_the_local_ones(dask, cli, tmp_path, monkeypatch):
     assert at_home == ["at home: False", "at home: False", "at home: True"]
     assert found[0] == found[1] == found[2]
     options = {"agent": sys.modules["my_lab"].agent, "methods": ["raw"], "steps": 200, "seeds": 2}
-    found = [sm.compare("FrozenLake-v1", **place, **options).methods["raw"] for place in places]
+    suites = [sm.benchmark({"lake": "FrozenLake-v1"}, **place, **options) for place in places]
+    found = [suite.comparisons["lake"].methods["raw"] for suite in suites]
     assert found[0] == found[1]
     assert found[2]["learning"] == pytest.approx(found[0]["learning"] + 100)
 

@@ -77,13 +77,13 @@ def verdict(aggregate: Aggregate, comparisons: Comparisons) -> str:
     has = f"{joined([best, *level])} share" if level else f"{best} has"
     parts = [f"{has} the highest interquartile mean, {number(iqm.value)}{interval}."]
     raws = [name for name in others if roles[name] == "raw"]
-    for rival in dict.fromkeys([*others[:1], *raws]):
-        ahead = sum(rival in own.methods[best]["ahead_of"] for own in comparisons.values())
-        chance = number(aggregate.improvement[best, rival].value)
-        parts.append(
-            f"Against {rival}, {best} has a probability of improvement of {chance}, and learns "
-            f"significantly better in {ahead} of {count} environments."
-        )
+    if rivals := list(dict.fromkeys([*others[:1], *raws])):
+        chances = [f"{number(aggregate.improvement[best, n].value)} over {n}" for n in rivals]
+        whose = f"{best}'s" if level else "Its"
+        parts.append(f"{whose} probability of improvement is {joined(chances)}.")
+        beaten = [name for own in comparisons.values() for name in own.methods[best]["ahead_of"]]
+        wins = joined([f"of {name} in {beaten.count(name)}" for name in rivals])
+        parts.append(f"It is clearly ahead {wins} of the {count} environments.")
     for oracle in (name for name in aggregate.iqm if name not in names):
         parts.append(f"Agents on the true state get {number(aggregate.iqm[oracle].value)}.")
     if failed := [env for env, own in comparisons.items() if own.verdict.startswith(UNLEARNED)]:
