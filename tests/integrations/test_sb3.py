@@ -58,7 +58,7 @@ def test_the_default_is_the_last_hidden_layer_and_a_wrong_name_lists_them(cartpo
     with pytest.raises(sm.InputError, match=layer):
         agent.learn(10, ScoreCallback("hidden"))
     agent.policy.memory = torch.nn.LSTM(2, 2)
-    with pytest.raises(sm.InputError, match="Policy is recurrent"):
+    with pytest.raises(sm.InputError, match="Policy is recurrent, but not"):
         agent_encoder(agent)
 
 

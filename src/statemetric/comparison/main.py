@@ -10,6 +10,7 @@ from statemetric.agents.protocol import Agent
 from statemetric.agents.user import AgentFunction, Evaluate
 from statemetric.comparison import tuning
 from statemetric.comparison.duration import announce
+from statemetric.comparison.history import WITH_MEMORY, with_memory_if_missing
 from statemetric.comparison.methods import ORACLE, ComparedMethod, Fixed, Methods, Oracle
 from statemetric.comparison.outputs import outputs
 from statemetric.comparison.page import comparison_page, python_call
@@ -111,6 +112,7 @@ def run(r: Request, announced: bool = False) -> Comparison:
         store, where = Store(), r.given("workers", "cluster")
         if r.out is not None:
             trained = [name for name, m in r.compared.items() if not isinstance(m, Fixed | Oracle)]
+            trained += [name for name in WITH_MEMORY if name not in r.compared]
             inputs = [r.env, r.buffer, *(r.encoders or {}).values()]
             write = stack.enter_context(outputs(r.out, r.identify(), trained, inputs, r.force))
             store = Store(Path(r.out, "trials"), r.resume)
@@ -125,10 +127,12 @@ def run(r: Request, announced: bool = False) -> Comparison:
         agent, dqn = tuning.agents_for(plan, r.own_agent, r.wanted, store, **where)
         plan, agent = replace(plan, dqn=dqn), replace(agent, runs=int(r.agents or agent.runs))
         seeds = list(range(r.seed, r.seed + r.n_seeds))
-        compared, skipped = _applicable(r.compared, plan, agent)
+        compared, said = with_memory_if_missing(r, plan)
+        compared, skipped = _applicable(compared, plan, agent)
         trials, failed = run_trials(plan, agent, compared, seeds, r.device, store, **where)
         settings = r.describe() | {"seeds": seeds}
         result = concluded(plan, agent, compared, trials, skipped | failed, settings)
+        result = replace(result, verdict=f"{result.verdict} {said}".rstrip())
         if r.out is not None:
             result = replace(result, report=Path(r.out, "report.html"))
             call = {k: v for k, v in r.given(*DECIDING).items() if v is not False}

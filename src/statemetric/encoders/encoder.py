@@ -354,13 +354,21 @@ def as_function(encoder: Any, name: str = "the encoder") -> Callable[[Any], NDAr
         batch = take(as_batch(observations), slice(None))
         columns: dict[str, Any] = columns_of(batch)
         if isinstance(encoder, nn.Module):
-            weight = next(encoder.parameters(), torch.empty(0))
-            columns = {k: _as_tensor(column, weight) for k, column in columns.items()}
-        with undisturbed(encoder) if isinstance(encoder, nn.Module) else torch.no_grad():
-            latents = call(columns.get("", columns))
+            with undisturbed(encoder):
+                latents = call(as_inputs(encoder, batch))
+        else:
+            with torch.no_grad():
+                latents = call(columns.get("", columns))
         return as_table(f"latents of {name}", latents, len(batch))
 
     return encode
+
+
+def as_inputs(module: nn.Module, batch: NDArray[Any]) -> Any:
+    """A tensor for somebody's module, or for a Dict one by key."""
+    weight = next(module.parameters(), torch.empty(0))
+    columns = {key: _as_tensor(column, weight) for key, column in columns_of(batch).items()}
+    return columns.get("", columns)
 
 
 def _as_tensor(column: NDArray[Any], weight: Tensor) -> Tensor:

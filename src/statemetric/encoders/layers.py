@@ -4,20 +4,23 @@ import contextlib
 import inspect
 import sys
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 from torch.jit import ScriptModule
 
-from statemetric.encoders.encoder import as_function, has_forward
+from statemetric.buffers.buffer import Buffer
+from statemetric.buffers.observations import as_batch, take
+from statemetric.encoders import stepping
+from statemetric.encoders.encoder import as_function, as_inputs, has_forward
 from statemetric.encoders.networks import undisturbed
+from statemetric.encoders.recurrent import along_episodes
 from statemetric.errors import InputError
-
-# What agents without a `forward` are called by. CleanRL's scale their frames inside these.
-ENTRIES = ("get_action_and_value", "get_action", "act", "get_value")
 
 
 class DidNotRunError(InputError):
@@ -28,7 +31,7 @@ def layer_names(module: nn.Module) -> dict[str, nn.Module]:
     return {key: part for key, part in module.named_modules(remove_duplicate=False) if key}
 
 
-def hidden_layers(module: nn.Module) -> list[str]:
+def hidden_layers(module: nn.Module, also: tuple[type, ...] = ()) -> list[str]:
     """Its activations; where those are functions and not modules, its layers with weights."""
     parts = [(name, part) for name, part in module.named_modules() if name]
     activations = [
@@ -37,7 +40,8 @@ def hidden_layers(module: nn.Module) -> list[str]:
         if type(part).__module__ == nn.ReLU.__module__
         and not isinstance(part, nn.MultiheadAttention)
     ]
-    return activations or [name for name, part in parts if isinstance(part, nn.Linear | nn.Conv2d)]
+    found = activations or [name for name, part in parts if isinstance(part, nn.Linear | nn.Conv2d)]
+    return [name for name, part in parts if name in found or isinstance(part, also)]
 
 
 def find_layer(module: nn.Module, name: str) -> nn.Module:
@@ -86,17 +90,29 @@ def layer_output(module: nn.Module, layer: str | None, run: Callable[[], object]
     """What `layer` gives while `run` runs. Without a name: what the last linear layer is given."""
     with Tap(module, layer) as tap, undisturbed(module):
         run()
-    if tap.value is None:
+    return single_tensor(tap.value, layer).reshape(len(tap.value), -1)
+
+
+def single_tensor(value: Any, layer: str | None) -> Tensor:
+    if value is None:
         problem = f"The layer {layer!r} did not run" if layer else "No linear layer ran"
         raise DidNotRunError(f"{problem} on these observations. Name another layer.")
-    if not isinstance(tap.value, Tensor):
+    if not isinstance(value, Tensor):
         raise InputError(f"The layer {layer!r} gives no single tensor. Name another layer.")
-    return tap.value.reshape(len(tap.value), -1)
+    return value
+
+
+def _watched(module: nn.Module, layer: str | None) -> nn.Module:
+    """The default layer of an agent without `forward` is its actor's."""
+    actors = (
+        p for name, p in module.named_children() if name.startswith(("actor", "pi", "policy"))
+    )
+    return module if layer or has_forward(module) else next(actors, module)
 
 
 def _entry_points(module: nn.Module) -> Iterator[Any]:
     """The methods that run a module without `forward` on observations alone."""
-    for name in ENTRIES:
+    for name in stepping.ENTRIES:
         with contextlib.suppress(AttributeError, TypeError):
             inspect.signature(getattr(module, name)).bind("observations")
             yield getattr(module, name)
@@ -120,16 +136,51 @@ class _Tapped(nn.Module):
 
     def _without_forward(self, observations: Any) -> Tensor:
         module, layer, parts = self.module, self.layer, dict(self.module.named_children())
-        actor = next((name for name in parts if name.startswith(("actor", "pi", "policy"))), "")
-        watched = parts[actor] if layer is None and actor else module
+        watched, entries = _watched(module, layer), ", ".join(stepping.ENTRIES)
         for call in _entry_points(module):
             with contextlib.suppress(DidNotRunError):
                 return layer_output(watched, layer, partial(call, observations))
         raise DidNotRunError(
-            f"{type(module).__name__} has no forward, and none of {', '.join(ENTRIES)} runs this "
+            f"{type(module).__name__} has no forward, and none of {entries} runs this "
             "layer on observations alone, so its input is not known. Give a module whose forward "
             f"does, such as one of its parts: {', '.join(parts)}."
         )
+
+
+def step_of(module: nn.Module, observations: Any) -> stepping.Step | None:
+    """How a module is advanced, if it carries a state from one observation to the next."""
+    if not stepping.may_recur(module):
+        return None
+    rows = observations.observations if isinstance(observations, Buffer) else as_batch(observations)
+    few = take(rows, np.arange(stepping.TRIED) % len(rows))
+    with undisturbed(module):
+        return stepping.find_step(module, as_inputs(module, few))
+
+
+@dataclass(frozen=True)
+class RecurrentLayer:
+    """A layer, or the `output`, of a module that may carry a state through an episode."""
+
+    module: nn.Module
+    layer: str | None
+    output: bool = False
+
+    def __call__(self, observations: Any) -> NDArray[Any]:
+        module, layer = self.module, self.layer
+        if (advance := step_of(module, observations)) is None:
+            rows = observations.observations if isinstance(observations, Buffer) else observations
+            return as_function(_Tapped(module, layer), layer or "the last hidden layer")(rows)
+
+        def step(batch: NDArray[Any], state: Any) -> tuple[Tensor, Any]:
+            result, state = advance(as_inputs(module, batch), state)
+            whole = layer is None and (self.output or tap.value is None)
+            return single_tensor(
+                stepping.first_tensor(result if whole else tap.value), layer
+            ), state
+
+        tap = Tap(_watched(module, layer), layer)
+        with tap, undisturbed(module), stepping.attributes_kept(module):
+            return along_episodes(observations, step)
 
 
 def layer_encoder(module: nn.Module, layer: str | None = None) -> Callable[[Any], NDArray[Any]]:
@@ -139,11 +190,12 @@ def layer_encoder(module: nn.Module, layer: str | None = None) -> Callable[[Any]
     module without `forward` is run by a method such as `get_action_and_value`.
 
     Args:
-        module: A torch module that takes a batch of observations.
+        module: A torch module that takes a batch of observations, and any state that it carries.
         layer: A name from `module.named_modules()`.
 
     Returns:
         A function from a batch of n observations to that layer's output, of shape (n, k).
+        For a recurrent module give it a `Buffer`: the state starts afresh in each episode.
     """
     if not isinstance(module, nn.Module) or isinstance(module, ScriptModule):
         raise InputError(
@@ -152,4 +204,6 @@ def layer_encoder(module: nn.Module, layer: str | None = None) -> Callable[[Any]
         )
     if layer is not None:
         find_layer(module, layer)
+    if stepping.may_recur(module):
+        return RecurrentLayer(module, layer)
     return as_function(_Tapped(module, layer), layer or "the last hidden layer")

@@ -1,12 +1,14 @@
 """What stands out in the measurements. The sentences describe, and predict no agent's return."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import combinations
+from itertools import combinations, product
 
 from statemetric.errors import listed
 from statemetric.inspection.measurement import Measurement, Series, latest, over_training, series_by
 from statemetric.inspection.measuring import Measured
 from statemetric.report.words import number
+from statemetric.scores.controls import against_untrained
+from statemetric.scores.markov import missing_memory
 from statemetric.scores.probes import NEAR_CHANCE, PREDICTED, at_chance, skill
 
 LOST, HELD = 2 / 3, 0.9  # shares of the largest effective rank
@@ -100,16 +102,35 @@ def _probes(found: Series) -> Iterator[str]:
         yield f"Every probe of {_targets(nowhere)} is near chance. There may be too few samples."
 
 
+def _memory(measured: Measured) -> Iterator[str]:
+    found = measured.measurements
+    lacking = {one.name: one.hidden for one in found if one.hidden}
+    if measured.hidden:
+        yield f"{missing_memory(measured.hidden)} Use a recurrent network, or a frame stack."
+        if lacking:
+            yield f"The past adds to the latents of {listed(lacking, 6)} too, so they lack it."
+    elif lacking:
+        gain = next(iter(lacking.values()))
+        yield (
+            f"Part of the observed state is lost in {listed(lacking, 6)}: "
+            f"{gain.in_words('latent')}{' in the first' * (len(lacking) > 1)}."
+        )
+    for control, one in product(found, repeat=2):
+        if (control.control_of, control.layer) == (one.subject, one.layer):
+            yield from filter(None, [against_untrained(one.name, one.scores, control.scores)])
+
+
 def findings(measured: Measured) -> list[str]:
-    found, final = measured.measurements, set(latest(measured.measurements))
+    found = [one for one in measured.measurements if one.control_of is None]
+    final = set(latest(found))
     sentences = [
         f"The latents of {name} hold NaN or infinity, as when training diverges."
         for name in measured.diverged
     ]
-    sentences += [*_health(found), *_probes(found)]
+    sentences += [*_memory(measured), *_health(found), *_probes(found)]
     if alike := {
         f"{a.name} and {b.name}": value
-        for (i, a), (j, b) in combinations(enumerate(found), 2)
+        for (i, a), (j, b) in combinations(enumerate(measured.measurements), 2)
         if {a, b} <= final and a.subject != b.subject
         if (value := measured.similarity[i][j]) is not None and value >= ALIKE
     }:

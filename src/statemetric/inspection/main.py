@@ -12,7 +12,7 @@ from statemetric.inspection.findings import findings
 from statemetric.inspection.measuring import measure, shared_truth
 from statemetric.inspection.names import in_order, named
 from statemetric.inspection.result import Inspection
-from statemetric.inspection.subjects import check_layers, open_subject
+from statemetric.inspection.subjects import check_layers, open_subject, with_controls
 from statemetric.mdp.model import MDP
 from statemetric.metrics.metric import Metric
 from statemetric.report.explorer import Explorer
@@ -41,6 +41,7 @@ def inspect(
         subjects: A dict, a list or one of: an encoder, its path, `hf:NAME`, a torch module, a
             Stable-Baselines3 agent or policy, a function on batches, or latents or their file.
             Names that are numbers, or differ only in a count of steps, are checkpoints of one run.
+            A recurrent one follows the buffer's episodes, beside an untrained copy of itself.
         buffer: The observations: what `load_buffer` takes, or an array. Optional if every subject
             is a table of latents.
         layers: Names of submodules, or "all" for every activation. By default, each output.
@@ -73,7 +74,7 @@ def inspect(
     layers = check_layers(layers, opened)
     opened, truth = shared_truth(opened, buffer, mdp, metric, rows)
     explorer = None if report is None else Explorer(truth)
-    found = measure(opened, layers, truth, seed, explorer)
+    found = measure(with_controls(opened, seed), layers, truth, seed, explorer)
     result = Inspection(findings(found), found.similarity, found.measurements)
     if report is not None and explorer is not None:
         from statemetric.inspection.page import inspection_page

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from statemetric.report.readings import flat_readings
+from statemetric.scores.markov import Gain
 from statemetric.scores.probes import defined
 from statemetric.scores.probing import Probe
 from statemetric.scores.scoring import REFERENCES
@@ -19,6 +20,8 @@ class Measurement:
     step: int | None
     scores: dict[str, Any]  # as `score` returns them
     notes: list[str]
+    control_of: str | None = None  # the subject whose untrained copy this is
+    hidden: Gain | None = None  # what the past adds to these latents, if it shows hidden state
 
     def _with_layer(self, name: str | None) -> str:
         layer = f"layer {self.layer}" if (self.layer or "").isdecimal() else self.layer

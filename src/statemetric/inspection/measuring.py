@@ -11,13 +11,14 @@ from statemetric import progress
 from statemetric.buffers.buffer import Buffer
 from statemetric.errors import InputError, listed
 from statemetric.inspection.measurement import Measurement
-from statemetric.inspection.names import checkpoints
+from statemetric.inspection.names import checkpoints, followed
 from statemetric.inspection.subjects import Subject
 from statemetric.mdp.model import MDP
 from statemetric.metrics.metric import Metric
 from statemetric.report.explorer import Explorer
 from statemetric.scores.agreement import MEASURES, agreement
 from statemetric.scores.inputs import NotFiniteError, changing, moderated, state_numbers
+from statemetric.scores.markov import Gain, hidden_state
 from statemetric.scores.pairing import Table, pair_rows
 from statemetric.scores.references import TEMPORAL_WINDOW, Reference, pair_distances
 from statemetric.scores.scoring import first_alike_of, measured
@@ -31,6 +32,7 @@ class Measured(NamedTuple):
     measurements: list[Measurement]
     similarity: list[list[float | None]]
     diverged: list[str]  # the subjects whose latents are not finite
+    hidden: Gain | None  # what the past adds to the observations, if it shows hidden state
 
 
 def shared_truth(
@@ -78,7 +80,8 @@ def measure(
     seed: int,
     explorer: Explorer | None = None,
 ) -> Measured:
-    steps = checkpoints([subject.name for subject in subjects])
+    names = [subject.name for subject in subjects if subject.control_of is None]
+    steps, earlier, buffer = checkpoints(names), followed(names), truth.buffer
     order = np.random.default_rng(seed).permutation(len(truth.states))
     compared = np.sort(order[: most_compared(len(subjects))])
 
@@ -98,7 +101,10 @@ def measure(
                     distinct = order[first_alike_of(truth, latents)[order] == order]
                     references = references_on(tuple(distinct[:PAIRED_ROWS]))
                     scores, notes = _scores(Sample(latents, latents, truth, seed=seed), references)
-                    found.append(Measurement(subject.name, layer, run, step, scores, notes))
+                    tested = subject.name not in earlier and subject.control_of is None
+                    hidden = hidden_state(buffer, latents, seed) if buffer and tested else None
+                    facts = scores, notes, subject.control_of, hidden
+                    found.append(Measurement(subject.name, layer, run, step, *facts))
                     signatures.append(signature(latents[compared]))
                     if explorer is not None:
                         explorer.add(found[-1].name, latents, encode=read)
@@ -108,4 +114,5 @@ def measure(
         raise NotFiniteError(
             f"The latents of {diverged[0]} hold NaN or infinity. Give an earlier checkpoint."
         )
-    return Measured(found, similarities(signatures), diverged)
+    hidden = hidden_state(buffer, seed=seed) if buffer else None
+    return Measured(found, similarities(signatures), diverged, hidden)

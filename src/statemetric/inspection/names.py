@@ -59,6 +59,13 @@ def checkpoints(names: list[str]) -> dict[str, tuple[str, int]]:
     return {name: own for name, own in found.items() if places[own] == 1 and runs[own[0]] > 1}
 
 
+def followed(names: list[str]) -> set[str]:
+    """The checkpoints that have a later one in their run."""
+    steps = checkpoints(names)
+    last = dict(sorted(steps.values()))
+    return {name for name, (run, step) in steps.items() if step < last[run]}
+
+
 def in_order(names: list[str]) -> list[str]:
     """As given, but a run's checkpoints together and by step: a shell puts 1000 before 200."""
     steps, groups = checkpoints(names), dict[object, list[str]]()

@@ -63,6 +63,7 @@ class Inspection:
     def advice(self) -> str | None:
         """Which subject to give an agent. A run is represented by its last checkpoint."""
         found = [one for one in latest(self.measurements) if not one.scores["collapsed"]]
+        found = [one for one in found if one.control_of is None]
         several = len({one.subject for one in found}) > 1
         return by_rule({one.name: [one.scores] for one in found}) if several else None
 

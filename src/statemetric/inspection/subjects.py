@@ -14,13 +14,29 @@ from torch import nn
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import chunks, take
 from statemetric.datasets.arrays import PICKLES
-from statemetric.encoders.encoder import as_function, has_forward, load_encoder
-from statemetric.encoders.layers import DidNotRunError, hidden_layers, layer_encoder, layer_names
+from statemetric.encoders.encoder import (
+    Encoder,
+    as_function,
+    has_forward,
+    load_encoder,
+    with_memory,
+)
+from statemetric.encoders.layers import (
+    DidNotRunError,
+    RecurrentLayer,
+    hidden_layers,
+    layer_encoder,
+    layer_names,
+    step_of,
+)
 from statemetric.encoders.pretrained import is_pretrained
+from statemetric.encoders.recurrent import untrained, untrained_twin
+from statemetric.encoders.stepping import RECURRENT, recurrent_layers
 from statemetric.envs.groups import is_sb3
 from statemetric.errors import InputError, listed, notice
 from statemetric.files.matrices import Matrix, read_matrix
 from statemetric.inspection.activations import Read, activated
+from statemetric.inspection.names import followed
 from statemetric.scores.inputs import as_array, as_table
 from statemetric.scores.pairing import table_of
 from statemetric.scores.probing import check_room
@@ -41,6 +57,8 @@ class Subject:
     source: Any  # latents, an agent, a module or a function
     module: nn.Module | None = None  # whose layers can be named
     states: Any = None  # of the rows of latents, where their file names them
+    recurrent: bool = False
+    control_of: str | None = None  # the subject whose untrained copy this is
 
     @property
     def is_table(self) -> bool:
@@ -53,6 +71,12 @@ class Subject:
 
             bare = source is self.module
             return AgentLayer(source, layer, []) if bare else agent_encoder(source, layer)
+        if encoder := with_memory(source):
+            return encoder.encode
+        if self.recurrent and isinstance(source, nn.Module):
+            return RecurrentLayer(source, layer, output=has_forward(source))
+        if self.recurrent:
+            return source
         if layer is None and (not isinstance(source, nn.Module) or has_forward(source)):
             return partial(_in_chunks, as_function(source))
         return partial(_in_chunks, layer_encoder(source, layer))
@@ -81,10 +105,11 @@ class Subject:
             check_room(len(truth.states), self.source.shape[1])
             yield None, as_table("latents", self.source[: len(truth.states)]), None
             return
-        own = {} if self.module is None else layer_names(self.module)
+        module = None if with_memory(self.source) else self.module  # ours runs as a whole
+        own = {} if module is None else layer_names(module)
         chosen, read_any = [name for name in layers if name in own], False
         if layers == ALL:
-            chosen = [] if self.module is None else hidden_layers(self.module)
+            chosen = [] if module is None else hidden_layers(module, RECURRENT * self.recurrent)
         for layer in chosen:
             try:
                 bare = layers == ALL and isinstance(own[layer], nn.Linear | nn.Conv2d)
@@ -99,6 +124,44 @@ class Subject:
             if layers and self.module is not None:
                 notice(f"{self.name} has none of those layers, so its output is shown.")
             yield None, *self._latents(None, buffer)
+
+
+def _is_recurrent(source: Any, module: Any, buffer: Buffer) -> bool:
+    if encoder := with_memory(source):
+        return bool(recurrent_layers(encoder))
+    if is_sb3(module, "BasePolicy"):
+        return bool(recurrent_layers(module))
+    module = source.module if isinstance(source, RecurrentLayer) else module
+    if isinstance(module, nn.Module) and not isinstance(module, Encoder):
+        return step_of(module, buffer) is not None
+    return getattr(source, "recurrent", False) is True  # from agent_encoder
+
+
+def _control(subject: Subject, name: str, seed: int) -> Subject:
+    source = with_memory(subject.source) or subject.source
+    if isinstance(source, nn.Module):
+        source = module = untrained(source, seed)
+    elif subject.module is None:
+        source, module = untrained_twin(source, seed), None
+    else:
+        source = untrained_twin(source, seed, "policy")
+        module = source.policy
+    return Subject(name, source, module, recurrent=True, control_of=subject.name)
+
+
+def with_controls(subjects: list[Subject], seed: int) -> list[Subject]:
+    """After each recurrent subject, or the last checkpoint of its run, an untrained copy."""
+    names, found = [subject.name for subject in subjects], []
+    earlier = followed(names)
+    for subject in subjects:
+        found.append(subject)
+        name = f"{subject.name} (untrained)"
+        if subject.recurrent and subject.name not in earlier and name not in names:
+            try:
+                found.append(_control(subject, name, seed))
+            except InputError as error:
+                notice(f"{error} So {subject.name} has no untrained control.")
+    return found
 
 
 def _from_disk(source: Any, rows: int | None, device: str) -> Any:
@@ -130,7 +193,11 @@ def open_subject(name: str, source: Any, buffer: Buffer | None, device: str) -> 
         )
     if buffer is None:
         raise InputError(f"{name} needs observations to encode. Give a buffer.")
-    return Subject(name, source, module if isinstance(module, nn.Module) else None)
+    try:
+        recurrent = _is_recurrent(source, module, buffer)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from error
+    return Subject(name, source, module if isinstance(module, nn.Module) else None, None, recurrent)
 
 
 def check_layers(layers: Any, subjects: Sequence[Subject]) -> Sequence[str] | str:

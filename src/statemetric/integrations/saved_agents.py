@@ -4,6 +4,7 @@ import json
 import pickle
 import re
 import zipfile
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from statemetric.files.archives import existing_file
 ALGORITHMS = {
     f"stable_baselines3.{module}.policies": name
     for module, name in (("common", "PPO"), ("dqn", "DQN"), ("sac", "SAC"), ("td3", "TD3"))
-}
+} | {"sb3_contrib.common.recurrent.policies": "RecurrentPPO"}
 # The replay buffer is not needed, and HER's cannot be made without an environment.
 NO_REPLAY: Any = {"buffer_size": 1, "replay_buffer_class": None, "replay_buffer_kwargs": {}}
 
@@ -54,7 +55,7 @@ def unpickle_agent(path: Path, device: str) -> Any:
             module = json.loads(archive.read("data"))["policy_class"]["__module__"]
         if module not in ALGORITHMS:
             raise TypeError(f"its policy is from {module}")
-        algorithm = getattr(library, ALGORITHMS[module])
+        algorithm = getattr(import_module(module.partition(".")[0]), ALGORITHMS[module])
         agent = algorithm.load(path, device=device, custom_objects=NO_REPLAY)
         if agent.num_timesteps and agent._last_original_obs is None:
             return agent  # it learned without VecNormalize, so any statistics are another's
@@ -62,8 +63,8 @@ def unpickle_agent(path: Path, device: str) -> Any:
             _give_normaliser(agent, statistics, library.common.vec_env)
     except Exception as error:  # a pickle fails with any kind of error
         raise InputError(
-            f"{path} does not load as an agent of Stable-Baselines3 itself ({error!s:.200}). "
-            "Load it in Python, and pass it to statemetric.inspect."
+            f"{path} does not load as an agent of Stable-Baselines3 itself or as RecurrentPPO "
+            f"({error!s:.200}). Load it in Python, and pass it to statemetric.inspect."
         ) from error
     if statistics:
         notice(f"{path} was loaded with the VecNormalize statistics in {statistics}.")

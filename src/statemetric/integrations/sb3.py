@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -28,9 +29,11 @@ from statemetric.buffers.observations import (
     take,
 )
 from statemetric.encoders.encoder import Encoder, from_description, load_encoder
-from statemetric.encoders.layers import find_layer, layer_output
-from statemetric.encoders.networks import MakeNetwork
+from statemetric.encoders.layers import Tap, find_layer, layer_output, single_tensor
+from statemetric.encoders.networks import MakeNetwork, undisturbed
 from statemetric.encoders.pretrained import Pretrained
+from statemetric.encoders.recurrent import along_episodes
+from statemetric.encoders.stepping import first_tensor, recurrent_layers
 from statemetric.errors import InputError
 from statemetric.integrations.encoding import Encoding, channel_move, discrete_parts
 from statemetric.integrations.mismatches import check_raw, check_scale, replayable_wrappers
@@ -43,38 +46,58 @@ class AgentLayer:
     def __init__(
         self, policy: Any, layer: str | None, wrappers: Sequence[Any], agent: Any = None
     ) -> None:
-        if any(isinstance(part, torch.nn.RNNBase) for part in policy.modules()):
+        self.recurrent = hasattr(policy, "lstm_hidden_state_shape")  # sb3-contrib's
+        if recurrent_layers(policy) and not self.recurrent:
             raise InputError(
-                f"{type(policy).__name__} is recurrent, so its layers depend on more than one "
-                "observation. Record its latents along episodes, and pass them to score."
+                f"{type(policy).__name__} is recurrent, but not in the way of RecurrentPPO. Give "
+                "its recurrent part to layer_encoder, or record its latents and pass them to score."
             )
         if layer is not None:
             find_layer(policy, layer)
-        self._policy, self._layer, self._wrappers = policy, layer, wrappers
+        self.module, self._layer, self._wrappers = policy, layer, wrappers
         self._agent = agent
 
     def _run(self, batch: NDArray[Any]) -> None:
         columns = columns_of(batch)
-        tensor = self._policy.obs_to_tensor(columns.get("", columns))[0]
-        if self._layer is not None and hasattr(self._policy, "predict_values"):
-            self._policy.predict_values(tensor)
-        self._policy._predict(tensor, deterministic=True)
+        tensor = self.module.obs_to_tensor(columns.get("", columns))[0]
+        if self._layer is not None and hasattr(self.module, "predict_values"):
+            self.module.predict_values(tensor)
+        self.module._predict(tensor, deterministic=True)
+
+    def _along(self, buffer: Any, pipeline: Pipeline) -> NDArray[np.float32]:
+        policy = self.module
+        depth, _, width = policy.lstm_hidden_state_shape
+
+        def step(batch: NDArray[Any], states: Any) -> tuple[Tensor, Any]:
+            starts = np.full(len(batch), states is None)
+            if states is None:
+                zeros = (torch.zeros(depth, len(batch), width, device=policy.device),) * 2
+                states = SimpleNamespace(pi=zeros, vf=zeros)
+            tensor = policy.obs_to_tensor(pipeline(columns_of(batch), starts))[0]
+            going_on = torch.zeros(len(batch), device=policy.device)
+            states = policy(tensor, states, going_on, deterministic=True)[-1]
+            return single_tensor(first_tensor(tap.value), self._layer), states
+
+        with Tap(policy, self._layer) as tap, undisturbed(policy):
+            return along_episodes(buffer, step)
 
     def pipeline(self, batch: Any) -> Pipeline:
         shapes = {key: c.shape[1:] for key, c in columns_of(take(batch, slice(1))).items()}
-        return Pipeline(self._wrappers, shapes, self._policy.observation_space)
+        return Pipeline(self._wrappers, shapes, self.module.observation_space)
 
     def __call__(self, observations: Any) -> NDArray[np.float32]:
-        starts = None
+        given, starts = observations, None
         if isinstance(observations, Buffer):
             observations, starts = observations.observations, observations.episode_starts
         pipeline = self.pipeline(batch := as_batch(observations))
         if self._agent is not None:
             check_scale(self._agent, batch)
+        if self.recurrent:
+            return self._along(given, pipeline)
         outputs = []
         for rows in chunks(batch, most_rows=1024):
             inputs = pipeline.along(take(batch, rows), None if starts is None else starts[rows])
-            outputs.append(layer_output(self._policy, self._layer, partial(self._run, inputs)))
+            outputs.append(layer_output(self.module, self._layer, partial(self._run, inputs)))
         return torch.cat(outputs).cpu().numpy()
 
 
@@ -88,7 +111,8 @@ def agent_encoder(model: Any, layer: str | None = None) -> Callable[[Any], NDArr
 
     Returns:
         A function from a batch of the environment's observations to that layer's activations.
-        For an agent under `VecFrameStack`, give it stacks, or a `Buffer` of single frames.
+        For an agent under `VecFrameStack`, give it stacks, or a `Buffer` of single frames. For
+        `RecurrentPPO`, give it a `Buffer`: the state starts afresh in each episode.
     """
     if not isinstance(model, BaseAlgorithm):
         raise InputError(

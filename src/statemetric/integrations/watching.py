@@ -17,6 +17,7 @@ from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.collecting import collect_from, labelled
 from statemetric.buffers.observations import categories_of, leaves, stack
 from statemetric.encoders.networks import seeded
+from statemetric.encoders.recurrent import untrained_twin
 from statemetric.envs.finite import current_state, env_name, mdp_of, state_in, wrappers_of
 from statemetric.errors import InputError, check_count, notice
 from statemetric.integrations.mismatches import replayable_wrappers
@@ -26,6 +27,7 @@ from statemetric.mdp.model import MDP
 from statemetric.metrics.metric import Metric
 from statemetric.metrics.solve import bisimulation_metric
 from statemetric.scores.agreement import MEASURES
+from statemetric.scores.controls import against_untrained
 from statemetric.scores.matching import check_same_model, differs
 from statemetric.scores.probes import by_name
 from statemetric.scores.scoring import REFERENCES, score
@@ -69,7 +71,7 @@ class ScoreCallback(BaseCallback):
 
     The layer is scored on `buffer`, or else on every state of the tabular MDP, or else on seeded
     random steps in a copy of the environment. Several layers or callbacks log under
-    `statemetric/LAYER/`.
+    `statemetric/LAYER/`. Of `RecurrentPPO`, an untrained copy is scored too, under `untrained/`.
 
     Args:
         layer: A module's name under the agent's policy, or a list of names. By default, the last
@@ -81,6 +83,7 @@ class ScoreCallback(BaseCallback):
 
     Attributes:
         history: Pairs of a step and its scores, which are by layer if `layer` is a list.
+        untrained: For a recurrent agent, the scores of an untrained copy, in the same form.
     """
 
     def __init__(
@@ -108,6 +111,8 @@ class ScoreCallback(BaseCallback):
         self._every, self._buffer = every, buffer
         self._rows: Any = buffer  # or each state's observation; None while they are being recorded
         self._given, self._metric = mdp or (metric.mdp if metric else None), metric
+        self.untrained: dict[str, Any] | None = None
+        self._controls: list[dict[str, Any]] = []  # by layer
         self._recorded: list[Any] = []  # each step's observation, episode start and labels
 
     def _init_callback(self) -> None:
@@ -185,7 +190,7 @@ class ScoreCallback(BaseCallback):
 
     def _every_state(self) -> NDArray[Any] | None:
         """Each state's observation, if a single observation is all that the agent reads."""
-        if self._mdp is None:
+        if self._mdp is None or self._encoders[0].recurrent:
             return None
         table, n = self._mdp.observations, self._mdp.n_states
         given = self._mdp is self._given and self._mdp.emissions is None
@@ -228,6 +233,16 @@ class ScoreCallback(BaseCallback):
                 output.max_length = max(output.max_length, len(key))
         self.logger.record(key, value)
 
+    def _by_layer(self, found: list[dict[str, Any]]) -> dict[str, Any]:
+        return dict(zip(map(str, self._layers), found, strict=True)) if self._several else found[0]
+
+    def _on_training_end(self) -> None:
+        for layer, control in zip(self._layers, self._controls, strict=False):
+            last = self.history[-1][1]
+            own = last[str(layer)] if self._several else last
+            if said := against_untrained(layer or "The last hidden layer", own, control):
+                notice(said)
+
     def _on_step(self) -> bool:
         if self._rows is None:
             self._record()
@@ -235,9 +250,12 @@ class ScoreCallback(BaseCallback):
             return True
         self._due = self.num_timesteps + self._every
         found = list(map(self._score, self._encoders))
-        by_layer = dict(zip(map(str, self._layers), found, strict=True))
-        self.history.append((self.num_timesteps, by_layer if self._several else found[0]))
-        for tag, scores in zip(self._tags, found, strict=True):
+        self.history.append((self.num_timesteps, self._by_layer(found)))
+        if self._encoders[0].recurrent and not self._controls:
+            self._controls = [self._score(untrained_twin(one, 0)) for one in self._encoders]
+            self.untrained = self._by_layer(self._controls)
+        tags = [*self._tags, *(f"{tag}/untrained" for tag in self._tags)]
+        for tag, scores in zip(tags, found + self._controls, strict=False):
             for name, value in _logged(scores).items():
                 self._record_whole(f"{tag}/{name}", value)
         self.logger.dump(self.num_timesteps)
