@@ -154,13 +154,6 @@ def test_a_shift_moves_a_whole_stack_and_repeats_the_border():
     assert len(seen) > 12
 
 
-def test_it_exports_with_any_batch_size(game, encoder):
-    frames = torch.from_numpy(game[0].observations[:9])
-    batch = ({0: torch.export.Dim.AUTO},)
-    program = torch.export.export(encoder, (frames[:4],), dynamic_shapes=batch).module()
-    assert np.allclose(program(frames).detach(), encoder.encode(frames), atol=1e-3)
-
-
 @pytest.mark.parametrize("method", ["dbc", "mico", "simsr"])
 def test_methods_that_go_by_rewards_refuse_a_buffer_without_any(game, method):
     with pytest.raises(sm.InputError, match="no reward in the buffer differs"):

@@ -13,8 +13,8 @@ from statemetric.errors import InputError, Notice
 from statemetric.files.atomic import WriteError
 
 COMMANDS = (
-    *("compare", "metric", "score", "inspect", "collect", "train", "encode", "overlap"),
-    *("learn_metric", "reproduce"),
+    *("compare", "metric", "score", "inspect", "collect", "train", "encode", "export"),
+    *("overlap", "learn_metric", "reproduce"),
 )
 app = typer.Typer(
     no_args_is_help=True,

@@ -15,6 +15,7 @@ from torch import Tensor, nn
 
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import Part, as_batch, chunks, columns_of, take
+from statemetric.encoders.export import export
 from statemetric.encoders.inputs import OBSERVATION, Columns, Inputs
 from statemetric.encoders.memory import PreviousAction
 from statemetric.encoders.migration import upgraded
@@ -233,6 +234,18 @@ class Encoder(nn.Module):
             WEIGHTS: safetensors.numpy.save(self.weights()),
         }
         write_folder(path, files, "encoder", force=force)
+
+    def export(self, path: PathLike, *, force: bool = False) -> None:
+        """Write one file that runs without statemetric, on unscaled batches of any size.
+
+        It maps `observation` to `latents`; with memory, `observation`, `action` and `state` to
+        `latents` and `next_state`, as `step` does.
+
+        Args:
+            path: It ends in `.onnx`, which needs the extra `onnx`, or `.pt2` for `torch.export`.
+            force: Replace a file that is not an exported encoder, instead of renaming it.
+        """
+        export(self, path, force)
 
 
 def _columns(tensors: Any) -> Columns:

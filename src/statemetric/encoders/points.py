@@ -41,6 +41,7 @@ class SalientPoints(nn.Module):
     corners: Tensor
     offsets: Tensor
     moments: Tensor
+    precedence: Tensor  # breaks ties of contrast, which each device and runtime would do its way
     hashing: Tensor  # two different frames agree in their product with it once in 1e12
 
     def __init__(self, shape: Shape, frames: int) -> None:
@@ -66,6 +67,7 @@ class SalientPoints(nn.Module):
             "corners": padded[:height, :width].flatten(),
             "offsets": padded[:PATCH, :PATCH].flatten(),
             "moments": torch.stack([y**i * x**j for i, j in MOMENTS], 1),
+            "precedence": 1 - torch.linspace(0, 2**-25, height * width, dtype=torch.float64),
             "hashing": torch.from_numpy(np.random.default_rng(0).random(channels * height * width)),
         }
         for name, constant in constants.items():
@@ -82,7 +84,8 @@ class SalientPoints(nn.Module):
         count = min(POINTS, contrasts.shape[1] // 2)
         if not torch.compiler.is_exporting():  # a point without contrast has no weight
             count = min(count, max(1, int(contrasts.count_nonzero(1).max())))
-        contrasts, pixels = contrasts.topk(count, sorted=False)
+        pixels = (contrasts.double() * self.precedence).topk(count, sorted=False).indices
+        contrasts = contrasts.gather(1, pixels)
         table = image.permute(0, 2, 3, 1).flatten(0, 2)
         firsts = image[0, 0].numel() * torch.arange(frames.shape[0], device=frames.device)
         at = (self.corners[pixels] + firsts[:, None])[..., None] + self.offsets

@@ -15,6 +15,7 @@ _PLACES = {
     "PNG": rb"\x89PNG.{0,200}?tEXtSoftware\0%s",
     "SVG": rb"<\?xml.{0,1000}?<dc:title>%s",
     "PDF": rb"%%PDF.*/Creator \(%s\)",
+    "ONNX": rb"\x08.\x12.%s",  # the producer, after the version
     "safetensors": rb'.{8}\{"__metadata__":\{(?:"[^"]*":"(?:[^"\\]|\\.)*+",)*"written_by":"%s"',
 }
 
@@ -29,7 +30,7 @@ def kind_of(path: Path) -> str | None:
     if not path.is_file() or not path.stat().st_size:
         return None
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
-        if content[:2] == b"PK":  # an .npz, whose zip comment follows the last record
+        if content[:2] == b"PK":  # an .npz or .pt2, whose zip comment follows the last record
             found = re.search(rb"PK\x05\x06.{18}%s\Z" % _STAMP, content[-100:], re.DOTALL)
             return found["kind"].decode() if found else None
         matches = (re.match(place % _STAMP, content, re.DOTALL) for place in _PLACES.values())
