@@ -5,23 +5,63 @@ children, and change the thread count that torch shares. Kernels release the GIL
 threads of our own.
 """
 
+import gc
 import zlib
 from collections.abc import Callable
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from llvmlite import ir
-from numba import njit, types
+from numba import njit, types, version_info
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import intrinsic, register_jitable
 
 CACHE_LINE = 64  # bytes
+NEWEST_KNOWN_NUMBA = (0, 68)  # `_LinkedOnly` overrides private methods, so later ones go without
 
 Decorator = Callable[[Callable[..., Any]], Any]
 
 
+class _LinkedOnly(JITCodeLibrary):
+    """A helper's code, which is optimised and made machine code only as a part of its kernel.
+
+    Numba would do both for each helper, and again for every caller on the way up.
+    """
+
+    codegen = SimpleNamespace(set_env=lambda *_: None)  # nothing is loaded that could hold one
+
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._final_module.data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalize_dynamic_globals()
+        self._finalized = True
+
+
+class _Compiler(Compiler):
+    def compile_extra(self, function: Callable[..., Any]) -> Any:
+        if self.state.flags.no_cpython_wrapper and version_info.short <= NEWEST_KNOWN_NUMBA:
+            self.state.library = _LinkedOnly(self.state.targetctx.codegen(), function.__name__)
+        collecting = gc.isenabled()
+        gc.disable()  # compiling makes millions of objects, and frees few of them
+        try:
+            return super().compile_extra(function)
+        finally:
+            if collecting:
+                gc.enable()
+
+
+OPTIONS = {"error_model": "numpy", "no_cfunc_wrapper": True, "pipeline_class": _Compiler}
+
+
 def kernel(**options: Any) -> Decorator:
     """`njit` without the GIL or checks of division, cached on disk if any folder is writable."""
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
+    options = OPTIONS | {"nogil": True} | options
 
     def decorate(function: Callable[..., Any]) -> Any:
         # Numba unpickles a cache before it sees that it is stale, and fails on a renamed class.
@@ -41,7 +81,7 @@ def helper(**options: Any) -> Decorator:
     It counts no references and gets no entry from Python, which takes longer to compile than most
     functions do. Called from Python, it runs as Python.
     """
-    return register_jitable(_nrt=False, no_cfunc_wrapper=True, error_model="numpy", **options)
+    return register_jitable(_nrt=False, **OPTIONS, **options)
 
 
 @intrinsic
@@ -57,3 +97,29 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
         builder.call(function, [address, *flags])
 
     return types.void(array, index), emit
+
+
+@intrinsic
+def transpose_tile(_: Any, matrix: Any, source: Any, target: Any) -> Any:
+    """Copy a square, one cache line wide, to its transpose. Both are flat indices of corners."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        array = context.make_array(matrix)(context, builder, arguments[0])
+        side = 8 * CACHE_LINE // matrix.dtype.bitwidth
+        line = ir.VectorType(context.get_data_type(matrix.dtype), side).as_pointer()
+        width, half = builder.extract_value(array.shape, 1), side // 2
+
+        def row(corner: Any, k: int) -> Any:
+            at = builder.add(corner, builder.mul(width, width.type(k)))
+            return builder.bitcast(builder.gep(array.data, [at]), line)
+
+        mask = ir.VectorType(ir.IntType(32), side)
+        halves = [mask([h + k // 2 + k % 2 * side for k in range(side)]) for h in (0, half)]
+        rows = [builder.load(row(arguments[1], k), align=1) for k in range(side)]
+        for _ in range(half.bit_length()):  # so many perfect shuffles of the rows transpose them
+            pairs = zip(rows[:half], rows[half:], strict=True)
+            rows = [builder.shuffle_vector(*pair, part) for pair in pairs for part in halves]
+        for k, values in enumerate(rows):
+            builder.store(values, row(arguments[2], k), align=1)
+
+    return types.void(matrix, types.intp, types.intp), emit
