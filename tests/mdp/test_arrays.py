@@ -100,3 +100,15 @@ def test_only_rounding_is_renormalised_in_arrays_and_policies():
         sm.MDP.from_arrays(0.999 * P, np.arange(9))
     with pytest.raises(sm.InputError, match="sum to 1"):
         sm.bisimulation_metric(mdp, kind="on-policy", policy=np.tile([0.98, 0], (9, 1)))
+
+
+@pytest.mark.parametrize("form", [lambda p: p, lambda p: p.toarray(), sparse.csc_matrix])
+def test_transitions_and_rewards_give_the_mdp_back(form):
+    for mdp in (sm.load_mdp("FrozenLake-v1"), sm.MDP.from_arrays(P[:, :1], R[:, :1])):
+        again = sm.MDP.from_arrays(form(mdp.transitions), mdp.rewards)
+        assert_allclose(again.transitions.toarray(), mdp.transitions.toarray())
+        assert_allclose(again.rewards, mdp.rewards)
+    endless = sm.MDP.from_arrays(form(sparse.csr_array(P.reshape(15, 5))), R)
+    assert_allclose(endless.transitions.toarray(), np.pad(P.reshape(15, 5), ((0, 0), (0, 1))))
+    with pytest.raises(sm.InputError, match=r"\(S·A, S \+ 1\)"):
+        sm.MDP.from_arrays(form(endless.transitions), R[:4])

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from statemetric.errors import InputError, check_choice
+from statemetric.errors import InputError, check_choice, check_unused
 from statemetric.mdp.outcomes import Outcomes
 
 ACTION_AXIS = {"SAS": 1, "ASS": 0, "SSA": 2}  # of the other two, the next state comes last
@@ -18,7 +18,10 @@ def outcomes_from_arrays(P: Any, R: Any, layout: str | None) -> tuple[Outcomes, 
         layout = "".join(filter(str.isalpha, str(layout))).upper()
         check_choice("layout", layout, ACTION_AXIS)
     if not _is_matrix_list(P):
-        P = _dense("P", P)
+        P = P if sparse.issparse(P) and P.ndim == 2 else _dense("P", P)
+        if P.ndim == 2:
+            check_unused("a P with a row for each state and action", layout=layout)
+            return _from_rows(sparse.coo_array(P), _dense("R", R))
         layout = _layout(P.shape, layout)
     matrices = [sparse.coo_array(matrix) for matrix in _per_action("P", P, layout)]
     n, n_actions = matrices[0].shape[0], len(matrices)
@@ -32,6 +35,21 @@ def outcomes_from_arrays(P: Any, R: Any, layout: str | None) -> tuple[Outcomes, 
         np.concatenate(rewards),
     )
     return outcomes, n, n_actions
+
+
+def _from_rows(P: sparse.coo_array, R: NDArray[np.float64]) -> tuple[Outcomes, int, int]:
+    """As in `MDP.transitions`. R says whether the last column is a state or the episode's end."""
+    n = len(R) if R.ndim in (1, 2) and R.size else 0
+    n_actions = P.shape[0] // max(n, 1)
+    fits = n and P.shape in ((n * n_actions, n), (n * n_actions, n + 1))
+    if not (fits and n_actions and R.shape in ((n,), (n, n_actions))):
+        raise InputError(
+            f"P has shape {P.shape} and R {R.shape}. With two axes, P must be (S·A, S), or "
+            "(S·A, S + 1) where the last column ends the episode, and R must be (S, A) or (S,)."
+        )
+    rewards, ends = np.broadcast_to(R.reshape(n, -1), (n, n_actions)).ravel(), P.col == n
+    next_state = np.where(ends, P.row // n_actions, P.col)
+    return Outcomes.of(P.row, next_state, _dense("P", P.data), rewards[P.row], ends), n, n_actions
 
 
 def _is_matrix_list(value: Any) -> bool:

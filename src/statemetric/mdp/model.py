@@ -58,8 +58,10 @@ class MDP:
 
         Args:
             P: Transition probabilities: (S, A, S), (A, S, S), (S, S, A), or a list with one (S, S)
-                matrix per action. A row of zeros is an action that the state lacks.
-            R: Rewards: (S, A), (S,), or laid out like `P`.
+                matrix per action. Or one matrix with a row for each state and action, as
+                `transitions` is; its last column is optional. A row of zeros is an action that the
+                state lacks.
+            R: Rewards: (S, A), (S,), or laid out like a `P` of three axes.
             layout: "SAS", "ASS" or "SSA". Needed when there are as many actions as states.
             unseen: What an action that a state lacks does, as for `load_mdp`.
 
