@@ -29,9 +29,9 @@ def solved(successors=5):
     return sm.bisimulation_metric(mdp).distances
 
 
-@given(st.lists(st.integers(0, 10**9), min_size=1, max_size=80))
-def test_blocks_cover_each_row_once_and_their_copies_never_overlap(work):
-    cut, n = lanes.Lanes.of(np.array(work)), len(work)
+@given(st.lists(st.integers(0, 10**9), min_size=1, max_size=80), st.booleans())
+def test_blocks_cover_each_row_once_and_their_copies_never_overlap(work, in_order):
+    cut, n = lanes.Lanes.of(np.array(work), 0, in_order), len(work)
     rows = [row for stage in cut.stages for b in stage for row in range(b.first, b.last)]
     assert sorted(rows) == list(range(n))
     for stage in cut.stages:
@@ -77,3 +77,14 @@ def test_a_kernel_compiles_where_no_folder_is_writable(monkeypatch):
     with pytest.raises(RuntimeError, match="no locator"):
         numba.njit(cache=True)(lambda x: x + 1)
     assert kernel()(lambda x: x + 1)(1) == 2
+
+
+@pytest.mark.parametrize("precision", [np.float32, np.float64])
+@pytest.mark.parametrize(("first", "last"), [(0, 70), (5, 40), (16, 32), (37, 70), (67, 70)])
+def test_a_block_is_stored_with_its_mirror_image_and_nothing_else(precision, first, last):
+    d = np.random.default_rng(0).random((140, 70)).astype(precision)
+    expected = d.copy()
+    for i in range(first, last):
+        expected[i, :i] = expected[:i, i] = d[70 + i - first, :i]
+    lanes._commit(d, lanes.Block(first, last, 70 - first, 0))
+    assert_array_equal(d, expected)

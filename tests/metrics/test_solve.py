@@ -9,7 +9,7 @@ from scipy import sparse
 
 import statemetric as sm
 from statemetric import limits
-from statemetric.metrics import deterministic, lanes
+from statemetric.metrics import deterministic, lanes, ordering
 
 KINDS = ["standard", "lax", "on-policy", "mico"]
 
@@ -148,6 +148,7 @@ def test_deterministic_models_are_fixed_points_in_numpy(in_lanes, seed, c_t, sin
     R = rng.normal(size=ahead.shape) * (rng.random(ahead.shape) < (0.1 if sparse_pay else 1))
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(deterministic, "LARGE_STATES", 0 if single else 100)
+        patch.setattr(ordering, "MANY_STATES", 0 if single else 100)
         metric = metric_of(np.eye(40)[ahead], R, c_t=c_t, tol=1e-8)
     d = metric.distances
     swept = ((1 - c_t) * np.abs(R[:, None] - R) + c_t * d[ahead[:, None], ahead]).max(2)
@@ -173,6 +174,14 @@ def test_a_large_model_that_drains_into_a_loop_needs_few_sweeps(in_lanes, monkey
     ahead = np.append([0, 1], rng.integers(np.arange(2, 40)))
     metric_of(np.eye(40)[ahead, None], rng.random(40), c_t=0.99)
     assert len(calls) < 40
+
+
+def test_states_with_rewards_of_their_own_are_swept_after_their_successors(monkeypatch):
+    monkeypatch.setattr(ordering, "MANY_STATES", 0)
+    rng = np.random.default_rng(0)
+    path = rng.permutation(40)
+    chain = sparse.csr_array((np.ones(40), (path, np.append(path[0], path[:-1]))), (40, 40))
+    assert_array_equal(ordering.sweep_order(chain, rng.random((40, 1))), path)
 
 
 def test_a_huge_sparse_model_loads_and_its_metric_is_refused_with_the_size():

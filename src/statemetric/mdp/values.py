@@ -24,7 +24,7 @@ def reward_unit(mdp: MDP) -> float:
     return min(float(np.median(sizes)), 10 * spread) if sizes.size else 1.0
 
 
-def _backup(mdp: MDP, values: NDArray[np.float64], gamma: float) -> NDArray[np.float64]:
+def backup(mdp: MDP, values: NDArray[np.float64], gamma: float) -> NDArray[np.float64]:
     future = mdp.transitions @ np.append(values, 0.0)
     return mdp.rewards + gamma * future.reshape(mdp.rewards.shape)
 
@@ -41,7 +41,7 @@ def optimal_q(mdp: MDP, gamma: float, horizon: int | None = None) -> NDArray[np.
     check_count("horizon", horizon)
     q = mdp.rewards
     for _ in range(horizon - 1):
-        previous, q = q, _backup(mdp, _best(mdp, q), gamma)
+        previous, q = q, backup(mdp, _best(mdp, q), gamma)
         if np.array_equal(q, previous):
             break
     return q
@@ -53,7 +53,7 @@ def optimal_values(mdp: MDP, gamma: float) -> NDArray[np.float64]:
 
 def greedy(mdp: MDP, values: NDArray[np.float64], gamma: float) -> NDArray[np.int64]:
     """Each state's best action, looking one step ahead to these values."""
-    return np.where(mdp.available, _backup(mdp, values, gamma), -np.inf).argmax(1)
+    return np.where(mdp.available, backup(mdp, values, gamma), -np.inf).argmax(1)
 
 
 def optimal_actions(mdp: MDP, gamma: float) -> NDArray[np.bool_]:

@@ -1,6 +1,7 @@
 """The standard metric where every choice has one successor: a best path in the graph of pairs."""
 
 import math
+from collections.abc import Iterable
 from functools import partial
 from itertools import count
 from typing import Any, NamedTuple
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from statemetric import progress
 from statemetric.compiling import CACHE_LINE, helper, kernel, prefetch
 from statemetric.metrics.fixed_point import Operator, share_done
-from statemetric.metrics.lanes import Block, Lanes
+from statemetric.metrics.lanes import Block, Lanes, first_pair
 from statemetric.metrics.partition import Quotient
 from statemetric.metrics.transport import EPSILON
 
@@ -19,74 +20,80 @@ LARGE_STATES = 2000  # a larger matrix does not stay in the processor's cache
 LONGEST_WALK = 2**16
 SETTLING_SWEEPS = 4
 RUN = np.uint64(64)
+COLUMN_BITS = 2**24 - 1
+
+Row = NDArray[Any]
 
 
 class Graph(NamedTuple):
     successors: NDArray[np.uint32]  # (actions, states)
     rewards: NDArray[Any]  # (actions, states), times c_r, in the matrix's precision
     decay: Any  # 1 - c_t, which single precision holds far more closely than c_t
+    base: Any  # what the matrix holds is each distance less this, which saves it digits
     next_reader: NDArray[np.int64]  # of each state, the first later state that leads to it
-    changes: NDArray[np.float64]  # of each row, the largest in the last sweep
+    worst: NDArray[np.int64]  # of each row, the column that moved most in the last sweep
+    columns: int  # as in `Quotient`: row i is state `columns + i`
 
 
-@helper()
-def _gather(
-    row: NDArray[Any],
-    columns: NDArray[np.uint32],
-    out: NDArray[Any],
-    count: int,
-    then: NDArray[Any],
+@helper(forceinline=True)
+def _try_action(
+    graph: Graph, a: int, reward: Any, row: Row, gathered: Row, new: Row, at: Any, count: Any
 ) -> None:
-    """`out = row[columns[:count]]`, while the row that is read next comes from memory."""
-    step, parts = np.uint64(CACHE_LINE // row.itemsize), np.uint64(count) // RUN
-    lines = np.uint64(len(row)) // step // (parts + np.uint64(1)) + np.uint64(1)
-    for part in range(parts):
-        for k in range(lines if 16 * count > len(row) else np.uint64(0)):
-            prefetch(then, (part * lines + k) * step)
-        for k in range(RUN):
-            out[part * RUN + k] = row[columns[part * RUN + k]]
-    for k in range(parts * RUN, np.uint64(count)):
-        out[k] = row[columns[k]]
+    """Raise `count` entries of `new`, from `at`, to what action `a` gives by leading to `row`."""
+    successors, paid, out = graph.successors[a, at:], graph.rewards[a, at:], new[at:]
+    for k in range(count):
+        gathered[k] = row[successors[k]]
+    # Apart from the gathering, so that it vectorises. Adding `zero` changes no value, but keeps
+    # LLVM from storing under a mask, which takes several times as long on AMD.
+    decay, base, zero = graph.decay, graph.base, graph.base - graph.base
+    for k in range(count):
+        value = abs(reward - paid[k]) - decay * (gathered[k] + base) + gathered[k]
+        out[k] = max(out[k], value) + zero
 
 
 @kernel(_nrt=False)
 def _sweep_block(graph: Graph, gathered: NDArray[Any], d: NDArray[Any], block: Block) -> float:
     """Apply the operator to a block, in the precision of the arrays."""
-    successors, rewards, decay, next_reader, changes = graph
-    first, last, shift = block
-    n, n_actions, largest = d.shape[1], len(rewards), 0.0
+    successors, rewards, _, base, next_reader, worst, columns = graph
+    first, last, shift, _ = block
+    n_actions, largest, step = len(rewards), np.int64(0), np.uint64(CACHE_LINE // d.itemsize)
     for i in range(first, last):
-        new, old, width = d[i + shift], d[i], np.uint64(i)
+        new, old, width, state = d[i + shift], d[i], np.uint64(columns or i), columns + i
+        runs, following = width // RUN, state + (i + 1 < last)
+        lines = np.uint64(len(old) // (CACHE_LINE // d.itemsize) // (np.int64(runs) + 1) + 1)
+        lines *= np.uint64(16 * (columns or i) > len(old))  # not where few of them are needed
         for j in range(width):
-            new[j] = 0
+            new[j] = -base
         for a in range(n_actions):
-            x, paid, reward = successors[a, i], rewards[a], rewards[a, i]
-            then = successors[a + 1, i] if a + 1 < n_actions else successors[0, min(i + 1, n - 1)]
-            _gather(d[x + shift if first <= x < i else x], successors[a], gathered, i, d[then])
-            # Apart from the gathering, so that it vectorises. The outer `abs` changes no value,
-            # but keeps LLVM from storing under a mask, which takes several times as long on AMD.
-            for j in range(width):
-                value = abs(reward - paid[j]) - decay * gathered[j] + gathered[j]
-                new[j] = abs(max(new[j], value))
+            x, reward = successors[a, state], rewards[a, state]
+            row = d[x + shift if first <= x < i else x]
+            then = d[successors[a + 1, state] if a + 1 < n_actions else successors[0, following]]
+            for run in range(runs):  # meanwhile, the row that is read next comes from memory
+                for line in range(run * lines, run * lines + lines):
+                    prefetch(then, line * step)
+                _try_action(graph, a, reward, row, gathered, new, run * RUN, RUN)
+            _try_action(graph, a, reward, row, gathered, new, runs * RUN, width % RUN)
         # Floats from 0 up are ordered as their bits are, and an integer maximum vectorises.
+        # The lowest bits carry the column, and are rounded up in the result.
         bits = np.int64(0)
         for j in range(width):
-            bits = max(bits, np.float64(abs(new[j] - old[j])).view(np.int64))
-        changes[i] = np.int64(bits).view(np.float64)
+            change = np.float64(abs(new[j] - old[j])).view(np.int64)
+            bits = max(bits, change & ~COLUMN_BITS | np.int64(j))
+        worst[i], largest = bits & COLUMN_BITS, max(largest, bits)
         if next_reader[i] < last:  # the copy's other half is filled only where it will be read
-            for j in range(width, np.uint64(n)):
+            for j in range(width, np.uint64(len(old))):
                 new[j] = old[j]
-        largest = max(largest, changes[i])
-    return largest
+    return np.int64(largest | COLUMN_BITS).view(np.float64)
 
 
 @helper()
 def _best_step(graph: Graph, d: NDArray[Any], i: int, j: int) -> tuple[Any, Any, Any]:
     """The best action's gap in reward, and the pair that it leads to."""
-    best, step = -1.0, (np.float64(0), np.int64(0), np.int64(0))
+    best, step = -np.inf, (np.float64(0), np.int64(0), np.int64(0))
     for a in range(len(graph.rewards)):
-        x, y = np.int64(graph.successors[a, i]), np.int64(graph.successors[a, j])
-        gap = np.float64(abs(graph.rewards[a, i] - graph.rewards[a, j]))
+        x, y = np.int64(graph.successors[a, graph.columns + i]), np.int64(graph.successors[a, j])
+        gap = np.float64(abs(graph.rewards[a, graph.columns + i] - graph.rewards[a, j]))
+        gap -= np.float64(graph.decay) * graph.base
         value = gap - graph.decay * d[x, y] + d[x, y]
         if value > best:
             best, step = value, (gap, x, y)
@@ -94,23 +101,25 @@ def _best_step(graph: Graph, d: NDArray[Any], i: int, j: int) -> tuple[Any, Any,
 
 
 @kernel(_nrt=False)
-def _evaluate_row(
+def _evaluate_paths(
     graph: Graph,
     d: NDArray[Any],
     seen: NDArray[np.bool_],
     path: NDArray[np.int64],
     gaps: NDArray[np.float64],
-    start: int,
+    rows: NDArray[np.int64],
+    columns: NDArray[np.int64],
 ) -> None:
-    """Follow the best actions from each pair of one row, and value the path from its far end.
+    """Follow the best actions from each of these pairs, and value the path from its far end.
 
     A path that closes on itself is a geometric series, which sweeps would sum term by term.
     """
-    c_t = 1 - np.float64(graph.decay)
-    for other in range(d.shape[1]):
-        i, j, length = start, other, 0
-        while i != j and length < len(gaps):
-            pair = max(i, j) * (max(i, j) - 1) // 2 + min(i, j)
+    c_t, mirrored = 1 - np.float64(graph.decay), not graph.columns
+    for start in range(len(rows)):
+        i, j, length = rows[start], columns[start], 0
+        while not (mirrored and i == j) and length < len(gaps):
+            i, j = (j, i) if mirrored and i < j else (i, j)
+            pair = first_pair(i, graph.columns) + j
             if seen[pair]:
                 break
             seen[pair], path[length, 0], path[length, 1] = True, i, j
@@ -119,12 +128,14 @@ def _evaluate_row(
         value, lap, discount = np.float64(d[i, j]), 0.0, 1.0
         for k in range(length - 1, -1, -1):
             lap, discount = gaps[k] + c_t * lap, discount * c_t
-            if min(i, j) == min(path[k, 0], path[k, 1]) and i + j == path[k, 0] + path[k, 1]:
+            if i == path[k, 0] and j == path[k, 1]:
                 value = lap / (1 - discount)
         for k in range(length - 1, -1, -1):
             i, j = path[k, 0], path[k, 1]
-            d[i, j] = d[j, i] = gaps[k] + c_t * value
+            d[i, j] = gaps[k] + c_t * value
             value = d[i, j]  # rounded, as a sweep would find it
+            if mirrored:
+                d[j, i] = value
 
 
 def _graph(q: Quotient, c_t: float, c_r: float, precision: Any) -> Graph:
@@ -133,35 +144,48 @@ def _graph(q: Quotient, c_t: float, c_r: float, precision: Any) -> Graph:
     next_reader = np.full(n, n)
     np.minimum.at(next_reader, successors, np.where(successors < np.arange(n), np.arange(n), n))
     rewards = np.ascontiguousarray(c_r * q.rewards.T, precision)
-    return Graph(successors, rewards, precision(1 - c_t), next_reader, np.zeros(n))
+    return Graph(
+        successors,
+        rewards,
+        precision(1 - c_t),
+        precision(0),
+        next_reader,
+        np.zeros(q.rows, np.int64),
+        q.columns,
+    )
 
 
 def _sweep(graph: Graph, lanes: Lanes, d: NDArray[Any]) -> float:
-    return lanes.sweep(lambda d, b: _sweep_block(graph, np.empty_like(d[0]), d, b), d)
+    return lanes.sweep(lambda d, b: _sweep_block(graph, np.empty(RUN, d.dtype), d, b), d)
 
 
-def _evaluate(graph: Graph, rows: NDArray[np.int64], d: NDArray[Any]) -> None:
-    seen = np.zeros(d.shape[1] ** 2 // 2, bool)
+def _evaluate(graph: Graph, starts: Iterable[tuple[Any, Any]], d: NDArray[Any]) -> None:
+    seen = np.zeros(first_pair(len(graph.worst), graph.columns), bool)
     path, gaps = np.empty((LONGEST_WALK, 2), np.int64), np.empty(LONGEST_WALK)
-    for row in rows:
-        _evaluate_row(graph, d, seen, path, gaps, row)
+    for rows, columns in starts:
+        _evaluate_paths(graph, d, seen, path, gaps, rows, columns)
 
 
 def best_paths(q: Quotient, c_t: float, c_r: float, spare_bytes: float) -> Operator:
     """Sweeps, and now and then an evaluation of the best actions, as in policy iteration."""
-    n, n_actions = q.rewards.shape
-    graph, lanes = _graph(q, c_t, c_r, np.float64), Lanes.of(np.arange(n) * n_actions)
+    n, m = q.rows, q.columns or q.rows
+    large, widths = n * m > LARGE_STATES**2, q.over_pairs(np.ones(len(q.rewards), np.int64))
+    graph, lanes = (
+        _graph(q, c_t, c_r, np.float64),
+        Lanes.of(widths * q.rewards.shape[1], q.columns, large),
+    )
     # Every cycle that is worth anything passes a state with an unusual reward. Evaluating from
     # those waits on memory at each step, so it comes only after sweeps that took about as long.
-    rows, sweeps = np.flatnonzero((q.rewards != np.median(q.rewards, 0)).any(1)), count(1)
-    period = SETTLING_SWEEPS + (150 if n > LARGE_STATES else 4) * len(rows) // n
+    unusual = np.flatnonzero((q.rewards != np.median(q.rewards, 0)).any(1))
+    rows, sweeps = np.arange(n) if q.columns else unusual, count(1)
+    period = SETTLING_SWEEPS + (150 if large else 4) * len(rows) // n
 
     def shortcut(d: NDArray[Any], change: float, goal: float, graph: Graph = graph) -> None:
         if (done := next(sweeps)) % period == 0:
-            _evaluate(graph, rows, d)
-        elif n > LARGE_STATES and done % SETTLING_SWEEPS == 0:
-            # Best paths merge into few, so valuing those of the row that moved most helps all.
-            _evaluate(graph, graph.changes.argmax(0, keepdims=True), d)
+            _evaluate(graph, ((np.full(m, row), np.arange(m)) for row in rows), d)
+        elif large and done % 2 == 0:
+            # Best paths merge into few, and the pairs that moved most lead to the slowest loops.
+            _evaluate(graph, [(np.arange(n), graph.worst)], d)
 
     def guess(d: NDArray[np.float64], goal: float) -> None:
         """A large matrix is bound by memory, so most sweeps run on one of half the size."""
@@ -170,15 +194,18 @@ def best_paths(q: Quotient, c_t: float, c_r: float, spare_bytes: float) -> Opera
         change, noise = first, resolution * first / (1 - c_t)
         with progress.task("Solving the metric roughly", 1.0) as report:
             for _ in range(math.ceil(math.log(resolution) / math.log(c_t))):
+                if change < 1000 * noise and not single.base:
+                    single = single._replace(base=np.median(rough[:n:31, ::29]))
+                    rough -= single.base
                 before, change = change, _sweep(single, lanes, rough)
                 if change <= goal or before <= change <= noise:
                     break
                 shortcut(rough, change, goal, single)
                 report(share_done(first, change, goal))
-        d[:n] = rough[:n]
+        np.add(rough[:n], single.base, out=d[:n], dtype=np.float64)
 
     fits_single = 1e-20 < np.abs(graph.rewards).max() < 1e20 and 0.1 < c_t < 1 - 1e-5
     # The rough matrix has the room of the result's triangle, but `seen` needs its own.
-    halved = n > LARGE_STATES and fits_single and spare_bytes > n * n / 2
+    halved = large and fits_single and spare_bytes > widths.sum()
     exact = partial(_sweep, graph, lanes)
     return Operator(lanes.shape, exact, 3 * EPSILON, shortcut, guess if halved else None)

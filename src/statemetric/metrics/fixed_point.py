@@ -36,15 +36,15 @@ def share_done(first: float, change: float, goal: float) -> float:
 
 
 def iterate(
-    operator: Operator, c_t: float, tol: float, defects: tuple[float, float]
+    operator: Operator, rows: int, c_t: float, tol: float, defects: tuple[float, float]
 ) -> tuple[Matrix, float]:
-    """Distances within `tol` of the fixed point, and the proven bound.
+    """`rows` rows of distances within `tol` of the fixed point, and the proven bound.
 
     `defects` are the MDP's own errors per sweep: absolute, and relative to the largest distance.
     """
     absolute, relative = defects[0], defects[1] + operator.rounding
     d, goal = np.zeros(operator.shape), tol * (1 - c_t)
-    distances = d[: d.shape[1]]
+    distances = d[:rows]
     if operator.guess:
         operator.guess(d, goal)
     with progress.task("Solving the metric", 1.0) as report:

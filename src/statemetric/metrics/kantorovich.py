@@ -55,23 +55,26 @@ def _twins(q: Quotient) -> NDArray[np.uint64]:
     return twins
 
 
-def _sizes(supports: NDArray[np.int64], twins: NDArray[np.uint64]) -> tuple[NDArray[np.int64], ...]:
+def _sizes(
+    q: Quotient, supports: NDArray[np.int64], twins: NDArray[np.uint64]
+) -> NDArray[np.int64]:
     """Per row, the nodes and the arcs of all its distinct transport problems."""
-    nodes, arcs = np.zeros((2, len(supports)), np.int64)
+    sizes = np.zeros((2, q.rows), np.int64)
     for own, masks in zip(supports.T, twins.T, strict=True):
         for mask in np.unique(masks):
-            distinct, rows = (masks & mask) == 0, masks == mask
-            count, theirs = (np.cumsum(x) - x for x in (distinct, own * distinct))
-            nodes[rows] += (own * count + theirs)[rows]
-            arcs[rows] += (own * theirs)[rows]
-    return nodes, arcs
+            distinct, rows = (masks & mask) == 0, masks[q.columns :] == mask
+            count, theirs = q.over_pairs(distinct), q.over_pairs(own * distinct)
+            sizes += rows * np.array([own[q.columns :] * count + theirs, own[q.columns :] * theirs])
+    return sizes
 
 
-def _plan(supports: NDArray[np.int64], entries: int, spare_bytes: float) -> sweeps.Plan:
+def _plan(
+    q: Quotient, supports: NDArray[np.int64], entries: int, spare_bytes: float
+) -> sweeps.Plan:
     """Room for every pair's coupling, or for none if that would not fit."""
-    n = len(supports)
-    terms = np.arange(n) * (supports - 1) + np.cumsum(supports) - supports
-    starts, pairs, total = np.cumsum(terms) - terms, n * (n - 1) // 2, int(terms.sum())
+    widths = q.over_pairs(np.ones_like(supports))
+    terms = widths * (supports[q.columns :] - 1) + q.over_pairs(supports)
+    starts, pairs, total = np.cumsum(terms) - terms, int(widths.sum()), int(terms.sum())
     if 8 * total + 11 * pairs > spare_bytes or entries >= 2**32:
         starts, pairs, total = starts[:0], 0, 0
     return sweeps.Plan(
@@ -94,23 +97,26 @@ def kantorovich(q: Quotient, c_t: float, c_r: float, lax: bool, spare_bytes: flo
     p, (n, n_actions), twins = q.transitions, q.rewards.shape, _twins(q)
     supports = np.diff(p.indptr).reshape(n, n_actions).astype(np.int64)
     support = int(supports.max())
-    nodes, arcs = _sizes(supports, twins)
-    lanes = Lanes.of((4 * nodes + arcs) * (n_actions if lax else 1))
+    nodes, arcs = _sizes(q, supports, twins)
+    lanes = Lanes.of((4 * nodes + arcs) * (n_actions if lax else 1), q.columns)
     spare_bytes *= support <= MOST_KEPT_SUPPORT
-    plan = _plan(supports.max(1), math.prod(lanes.shape), spare_bytes)
+    plan = _plan(q, supports.max(1), math.prod(lanes.shape), spare_bytes)
     spare_bytes -= sum(array.nbytes for array in plan)
     resumed = not lax and support > sweeps.SMALL_SUPPORT
     bases = None if all_closed_form(p) else _bases(nodes, spare_bytes if resumed else 0)
+    closed = bases is None or bool(np.median(supports[supports > 0]) <= sweeps.SMALL_SUPPORT)
     offsets, successors = p.indptr.astype(np.uint64), p.indices.astype(np.uint64)
-    rewards = c_r * q.rewards.ravel()
-    model = sweeps.Model(offsets, successors, p.data, rewards, twins.ravel(), n_actions, n, c_t)
+    rewards, width = c_r * q.rewards.ravel(), lanes.shape[1]
+    model = sweeps.Model(offsets, successors, p.data, rewards, twins.ravel(), n_actions, width, c_t)
 
     def exact(d: Matrix, block: Block, model: sweeps.Model = model) -> float:
         w, slots = workspace(support), np.zeros(n_actions + 1, np.int64)
-        return sweeps.exact_block(model, plan, bases, lax or None, w, slots, d.ravel(), block)
+        return sweeps.exact_block(
+            model, plan, bases, closed or None, lax or None, w, slots, d.ravel(), block
+        )
 
     def planned(d: Matrix, block: Block) -> float:
-        return sweeps.planned_block(plan, n, d.ravel(), block)
+        return sweeps.planned_block(plan, width, d.ravel(), block)
 
     shortcut = _Planned(partial(lanes.sweep, planned)) if len(plan.starts) else None
 

@@ -235,21 +235,26 @@ def stored_metric(stored: Mapping[str, Any], path: PathLike) -> Metric:
     require_keys(path, stored, "distances", "format_version")
     check_version(path, stored["format_version"].tolist(), FORMAT_VERSION)
     mdp, read = from_stored(stored, path), partial(stored_array, stored, path)
-    n, positive = mdp.n_states, (0, 1e308)
-    distances = read("distances", "finite numbers", (n, n), positive)
+    n = mdp.n_states
+    distances = read("distances", "finite numbers", (n, n), (0, 1e308))
     bands = (slice(first, first + 256) for first in range(0, n, 256))
     if not all(np.array_equal(distances[band], distances[:, band].T) for band in bands):
         raise damaged(path, "distances is not symmetric")
+    error_bound, kind, c_t, c_r = stored_settings(stored, path)
+    by_policy = kind in ("on-policy", "mico")
+    policy = read("policy", "finite numbers", mdp.rewards.shape, (0, 1)) if by_policy else None
+    classes = read("classes", "whole numbers", (n,), (0, n - 1))
+    return Metric(distances, error_bound, classes, kind, policy, c_t, c_r, mdp)
+
+
+def stored_settings(stored: Mapping[str, Any], path: PathLike) -> tuple[float, str, float, float]:
+    """The error bound, the kind, `c_t` and `c_r`."""
+    read = partial(stored_array, stored, path)
     if (kind := str(read("kind", "text", ()))) not in KINDS:
         raise damaged(path, f"kind is {kind!r:.40}")
-    by_policy = kind in ("on-policy", "mico")
-    return Metric(
-        distances,
-        float(read("error_bound", "finite numbers", (), positive)),
-        read("classes", "whole numbers", (n,), (0, n - 1)),
+    return (
+        float(read("error_bound", "finite numbers", (), (0, 1e308))),
         kind,
-        read("policy", "finite numbers", mdp.rewards.shape, (0, 1)) if by_policy else None,
         float(read("c_t", "finite numbers", (), (0, np.nextafter(1, 0)))),
         float(read("c_r", "finite numbers", (), (np.nextafter(0, 1), 1e308))),
-        mdp,
     )

@@ -1,6 +1,7 @@
 """The bisimulation partition, by refinement, and the quotient MDP that metrics are solved on."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,18 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from statemetric.mdp.model import MDP
+from statemetric.metrics.ordering import sweep_order
 
 ROUNDING = 1e-12  # relative
 
 
 @dataclass(frozen=True)
 class Quotient:
-    """One state per class. Ending is an ordinary absorbing state here."""
+    """One state per class. Ending is an ordinary absorbing state here.
+
+    Of two MDPs, the classes of the matrix's `columns` come first, and then those of its rows. Each
+    side numbers its successors from its own first class.
+    """
 
     transitions: sparse.csr_array  # (classes * actions, classes); a lacking action has no entries
     rewards: NDArray[np.float64]  # (classes, actions)
@@ -22,6 +28,17 @@ class Quotient:
     # How far any state is from its class's representative: rounding, not quite zero.
     reward_defect: float
     mass_defect: float
+    columns: int = 0  # 0 for one MDP, whose classes are both the rows and the columns
+
+    @property
+    def rows(self) -> int:
+        return len(self.rewards) - self.columns
+
+    def over_pairs(self, counts: NDArray[Any]) -> NDArray[np.int64]:
+        """For each row, the sum of the `counts` of the classes that a sweep pairs it with."""
+        if self.columns:
+            return np.full(self.rows, counts[: self.columns].sum())
+        return np.cumsum(counts) - counts
 
 
 def by_first_appearance(labels: NDArray[Any]) -> NDArray[np.int64]:
@@ -100,13 +117,15 @@ def _signatures(choices: NDArray[np.uint64], lax: bool) -> NDArray[np.uint64]:
 
 
 def _refine(
-    transitions: sparse.csr_array, reward_levels: NDArray[np.int64], lax: bool
+    transitions: sparse.csr_array, reward_levels: NDArray[np.int64], lax: bool, most_rounds: float
 ) -> NDArray[np.int64]:
     n, n_actions = reward_levels.shape
     predecessors = transitions.T.tocsr()
     labels, dirty, blocks = np.zeros(n, np.int64), np.arange(n), 1
     # Only a state with a successor that has just moved can differ from the rest of its block.
     while dirty.size and blocks < n:
+        if (most_rounds := most_rounds - 1) < 0:
+            return np.arange(n)
         signatures = _signatures(_hashes_of_states(transitions, dirty, labels, reward_levels), lax)
         _, first, group, size = np.unique(_hash(labels[dirty], signatures), True, True, True)
         block = labels[dirty[first]]
@@ -123,28 +142,11 @@ def _refine(
     return labels
 
 
-def _nearest_reward_first(
-    transitions: sparse.csr_array, rewards: NDArray[np.float64]
-) -> NDArray[np.int64]:
-    """States by their number of steps from an unusual reward, which is how distance spreads."""
-    n, n_actions = rewards.shape
-    predecessors = transitions.T.tocsr()
-    starts, owners = predecessors.indptr.tolist(), (predecessors.indices // n_actions).tolist()
-    owner = np.repeat(np.arange(n), np.diff(transitions.indptr[::n_actions]))
-    absorbing = np.bincount(owner, transitions.indices != owner, n) == 0
-    unusual = (rewards != np.median(rewards, axis=0)).any(1) & ~absorbing
-    order, seen = np.flatnonzero(unusual).tolist(), (unusual | absorbing).tolist()
-    for state in order:
-        for other in owners[starts[state] : starts[state + 1]]:
-            if not seen[other]:
-                seen[other] = True
-                order.append(other)
-    parts = np.flatnonzero(absorbing), np.array(order, np.int64), np.flatnonzero(~np.array(seen))
-    return np.concatenate(parts)
+def quotient(mdp: MDP, lax: bool, most_rounds: float = math.inf) -> Quotient:
+    """Merge bisimilar states. With `lax`, actions are matched by effect, not by name.
 
-
-def quotient(mdp: MDP, lax: bool) -> Quotient:
-    """Merge bisimilar states. With `lax`, actions are matched by effect, not by name."""
+    If refinement does not end within `most_rounds`, no states are merged.
+    """
     n, n_actions = mdp.rewards.shape
     end = sparse.csr_array(
         (np.ones(n_actions), np.full(n_actions, n), np.arange(n_actions + 1)), (n_actions, n + 1)
@@ -152,7 +154,8 @@ def quotient(mdp: MDP, lax: bool) -> Quotient:
     transitions = sparse.vstack([mdp.transitions, end], format="csr")
     rewards = np.vstack([mdp.rewards, np.zeros(n_actions)])
     levels = _levels(rewards.ravel()).reshape(rewards.shape)
-    labels = by_first_appearance(_refine(transitions, levels, lax))  # neighbours stay together
+    # Neighbours stay together.
+    labels = by_first_appearance(_refine(transitions, levels, lax, most_rounds))
     leaders = np.unique(labels, return_index=True)[1]
     lumped = _lumped(transitions, labels)
 
@@ -167,7 +170,7 @@ def quotient(mdp: MDP, lax: bool) -> Quotient:
     mass_defect = abs(lumped - lumped[twin]).sum(1).max()
 
     merged = lumped[_choices(leaders, n_actions)][:, : len(leaders)]
-    order = _nearest_reward_first(merged, rewards[leaders])
+    order = sweep_order(merged, rewards[leaders])
     rank = np.argsort(order)
     return Quotient(
         _lumped(merged[_choices(order, n_actions)], rank),
@@ -175,4 +178,25 @@ def quotient(mdp: MDP, lax: bool) -> Quotient:
         rank[labels[:n]],
         float(reward_defect),
         float(mass_defect),
+    )
+
+
+def cross_block(union: Quotient, first: int) -> Quotient:
+    """From the quotient of two MDPs side by side: the `first` states as rows, the rest as columns.
+
+    A class that both MDPs reach, such as the absorbing one, stands on both sides.
+    """
+    n_actions, sides = union.rewards.shape[1], []
+    for labels in np.split(union.labels, [first]):
+        kept = np.union1d(labels, union.transitions[_choices(labels, n_actions)].indices)
+        moves = union.transitions[_choices(kept, n_actions)][:, kept]
+        moves.resize(moves.shape[0], len(union.rewards))
+        sides.append((moves.sorted_indices(), union.rewards[kept], np.searchsorted(kept, labels)))
+    transitions, rewards, places = zip(*sides, strict=True)
+    return replace(
+        union,
+        transitions=sparse.vstack(transitions[::-1], format="csr"),
+        rewards=np.vstack(rewards[::-1]),
+        labels=np.concatenate(places),
+        columns=len(rewards[1]),
     )

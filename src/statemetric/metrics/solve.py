@@ -1,11 +1,13 @@
-"""From a tabular MDP to its metric."""
+"""From a tabular MDP to its metric, and from two to the metric between them."""
 
 from typing import Any
 
-from statemetric.errors import InputError, check_choice, check_number
+from statemetric.errors import InputError, check_choice, check_number, listed
 from statemetric.mdp.model import MDP
-from statemetric.mdp.values import resolve_policy, reward_unit
-from statemetric.metrics.distances import all_distances
+from statemetric.mdp.union import policy_by_name, side_by_side
+from statemetric.mdp.values import resolve_policy, reward_unit, under_policy
+from statemetric.metrics.cross import CrossMetric
+from statemetric.metrics.distances import all_distances, cross_distances
 from statemetric.metrics.metric import KINDS, Metric
 
 DEFAULT_TOL = 1e-6  # of the reward unit
@@ -74,3 +76,57 @@ def bisimulation_metric(
     c_t, c_r, tol, policy = checked_settings(mdp, c_t, c_r, tol, kind, policy, gamma)
     solved = all_distances(mdp, c_t, c_r, tol, kind, policy)
     return Metric(*solved, kind, policy, c_t, c_r, mdp)
+
+
+def cross_metric(
+    old: MDP,
+    new: MDP,
+    c_t: float = 0.9,
+    c_r: float | None = None,
+    tol: float | None = None,
+    kind: str = "standard",
+    policy: Any = None,
+    *,
+    new_policy: Any = None,
+    gamma: float | None = None,
+) -> CrossMetric:
+    """Compute the distance from each state of one MDP to each of another, with a proven bound.
+
+    It is the metric of the two MDPs side by side, of which only this block is solved.
+
+    Args:
+        old: The MDP of the rows, from `load_mdp` or `MDP.from_arrays`.
+        new: The MDP of the columns. Actions are matched by name.
+        c_t: The weight on the distance between next-state distributions, from 0 to below 1.
+        c_r: The weight on the difference between rewards; by default `1 - c_t`.
+        tol: The largest error allowed in any distance; by default 1e-6 of a typical reward.
+        kind: As for `bisimulation_metric`. Only "standard" needs the same actions in both MDPs.
+        policy: For "on-policy" and "mico": the old MDP's policy, as for `bisimulation_metric`.
+        new_policy: The new MDP's. By default `policy`, with states and actions matched by name;
+            "optimal" is each MDP's own optimal policy.
+        gamma: The discount under which "optimal" is optimal; by default `c_t`.
+
+    Returns:
+        The (old states, new states) distances and their error bound.
+    """
+    optimal = [isinstance(each, str) and each == "optimal" for each in (policy, new_policy)]
+    own_gamma = None if optimal == [False, True] else gamma
+    c_t, c_r, _, first = checked_settings(old, c_t, c_r, tol, kind, policy, own_gamma)
+    if new_policy is None and isinstance(policy, str | None):
+        new_policy, optimal[1] = policy, optimal[0]
+    elif new_policy is None and isinstance(new, MDP):
+        new_policy = policy_by_name(old, new, first)
+    *_, second = checked_settings(
+        new, c_t, c_r, tol, kind, new_policy, gamma if optimal[1] else None
+    )
+    if kind == "standard" and (odd := sorted({*old.actions} ^ {*new.actions})):
+        raise InputError(
+            f"Only one of the two MDPs has these actions: {listed(odd, 8)}. The standard metric "
+            "matches actions by name. Rename them, or use the lax kind, which matches by effect."
+        )
+    union, policies = side_by_side(old, new), None if first is None else (first, second)
+    tol = _default_tol(union, c_t, c_r) if tol is None else tol
+    if policies:
+        union = side_by_side(under_policy(old, first), under_policy(new, second))
+    solved = cross_distances(union, old.n_states, c_t, c_r, tol, kind)
+    return CrossMetric(*solved, kind, policies, c_t, c_r, old, new)

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statemetric.compiling import helper, kernel
-from statemetric.metrics.lanes import Block
+from statemetric.metrics.lanes import Block, first_pair
 from statemetric.metrics.simplex import simplex
 from statemetric.metrics.transport import Workspace, closed_form, has_closed_form
 
@@ -21,7 +21,7 @@ class Model(NamedTuple):
     rewards: NDArray[np.float64]  # per choice, times c_r
     twins: NDArray[np.uint64]  # per choice, a bit for each earlier action that does the same
     n_actions: int
-    n_states: int
+    width: int  # of the matrix
     c_t: float
     rough: bool = False  # take greedy couplings for the best, which proves nothing
 
@@ -56,7 +56,7 @@ def _support(model: Model, choice: int) -> int:
 def _row_start(model: Model, block: Block, state: np.uint64) -> np.uint64:
     """In the flat matrix. A block reads its own rows from their copies."""
     row = np.int64(state)
-    return np.uint64((row + block.shift * (block.first <= row < block.last)) * model.n_states)
+    return np.uint64((row + block.shift * (block.first <= row < block.last)) * model.width)
 
 
 @helper()
@@ -64,11 +64,11 @@ def _pose_difference(model: Model, w: Workspace, block: Block, p: int, q: int) -
     """Under a metric, mass that both choices put on a state stays there for nothing.
 
     Iterates need not be metrics. But with this mass left out the operator still contracts by c_t,
-    and the metric is still its fixed point, so the bound holds.
+    and the metric is still its fixed point, so the bound holds. Two MDPs share no state.
     """
     x, x_end = np.int64(model.offsets[p]), np.int64(model.offsets[p + 1])
     y, y_end = np.int64(model.offsets[q]), np.int64(model.offsets[q + 1])
-    m, n, beyond = 0, 0, np.uint64(model.n_states)
+    m, n, beyond = 0, 0, np.uint64(model.width)
     while x < x_end or y < y_end:
         mine = model.successors[x] if x < x_end else beyond
         theirs = model.successors[y] if y < y_end else beyond
@@ -120,33 +120,40 @@ def _delta(
     q: int,
     floor: float,
     bases: Bases | None,
+    closed: bool | None,
     slot: tuple[int, int],
 ) -> tuple[float, int]:
     """δ between two choices with its coupling's length, or `floor` if δ is no more."""
     gap = abs(model.rewards[p] - model.rewards[q])
     m, n = _support(model, p), _support(model, q)
-    thirds = bases is None and m == 3 and n == 3
-    if (
-        thirds
-        and floor >= 0
-        and gap + model.c_t * _best_matching(model, flat, block, p, q) <= floor
-    ):
-        return floor, 0  # most actions lose, and need no coupling
-    if bases is not None and min(m, n) > SMALL_SUPPORT:
+    if closed is not None:
+        thirds = bases is None and m == 3 and n == 3 and floor >= 0
+        if thirds and gap + model.c_t * _best_matching(model, flat, block, p, q) <= floor:
+            return floor, 0  # most actions lose, and need no coupling
+    if bases is not None and min(m, n) > SMALL_SUPPORT and not block.columns:
         m, n = _pose_difference(model, w, block, p, q)
     else:
         _pose(model, w, block, p, q)
-    if bases is not None and not has_closed_form(w, m, n):
+    if closed is not None and (bases is None or has_closed_form(w, m, n)):
+        cost, length = closed_form(w, flat, m, n)
+        return max(floor, gap + model.c_t * cost), length
+    if bases is not None and m > 0 and n > 0:
         enough = (floor - gap) / model.c_t
         cost, length = simplex(w, flat, m, n, enough, bases.trees[slot[0] : slot[1]], model.rough)
         return (floor if cost <= enough else gap + model.c_t * cost), length
-    cost, length = closed_form(w, flat, m, n)
-    return max(floor, gap + model.c_t * cost), length
+    return max(floor, gap), 0  # no mass has to move
 
 
 @helper()
 def _hausdorff_choices(
-    model: Model, w: Workspace, flat: Matrix, block: Block, i: int, j: int, bases: Bases | None
+    model: Model,
+    w: Workspace,
+    flat: Matrix,
+    block: Block,
+    i: int,
+    j: int,
+    bases: Bases | None,
+    closed: bool | None,
 ) -> tuple[int, int]:
     """The two choices that attain the lax distance between i and j."""
     n_actions = model.n_actions
@@ -164,7 +171,7 @@ def _hausdorff_choices(
                     or abs(model.rewards[p] - model.rewards[q]) >= nearest
                 ):
                     continue
-                value, _ = _delta(model, w, flat, block, p, q, best, bases, (0, 0))
+                value, _ = _delta(model, w, flat, block, p, q, best, bases, closed, (0, 0))
                 if value < nearest:
                     nearest, partner = value, (p, q)
                 if nearest <= best:
@@ -208,7 +215,7 @@ def _store(flat: Matrix, n: int, block: Block, i: int, j: int, value: float) -> 
     """Write a distance into the block's copy, and return its change."""
     at = np.uint64((i + block.shift) * n + j)
     change, flat[at] = abs(value - flat[at]), value
-    if j >= block.first:
+    if j >= block.first and not block.columns:
         flat[(j + block.shift) * n + i] = value
     return change
 
@@ -218,6 +225,7 @@ def exact_block(
     model: Model,
     plan: Plan,
     bases: Bases | None,
+    closed: bool | None,
     lax: bool | None,
     w: Workspace,
     slots: NDArray[np.int64],
@@ -226,33 +234,34 @@ def exact_block(
 ) -> float:
     """Apply the operator itself, and note the plan.
 
-    What is None is not compiled: `lax`, and `bases` if every problem has a closed form.
+    What is None is not compiled: `lax`, `bases` if every problem has a closed form, and `closed`
+    if too few have one to repay it.
     """
     n_actions, keep, change = model.n_actions, len(plan.starts) > 0, 0.0
-    _copy_rows(flat, model.n_states, block)
+    _copy_rows(flat, model.width, block)
     for i in range(block.first, block.last):
-        at = plan.starts[i] if keep else 0
+        at, state = plan.starts[i] if keep else 0, i + block.columns
         if bases is not None and len(bases.starts):
             slots[n_actions] = bases.starts[i]
-        for j in range(i):
+        for j in range(block.columns or i):
             if bases is not None and len(bases.starts):
-                _find_slots(model, slots, i, j)
-            pair = i * (i - 1) // 2 + j
+                _find_slots(model, slots, state, j)
+            pair = first_pair(i, block.columns) + j
             # The last winner mostly wins again, and then the others need only an upper bound.
             a = np.int64(plan.winners[pair]) if keep else 0
             best, winner, kept, linear = -1.0, a, 0, 0.0
             for _ in range(n_actions if lax is None else 1):
-                p, q = i * n_actions + a, j * n_actions + a
+                p, q = state * n_actions + a, j * n_actions + a
                 if lax is not None:
-                    p, q = _hausdorff_choices(model, w, flat, block, i, j, bases)
+                    p, q = _hausdorff_choices(model, w, flat, block, state, j, bases, closed)
                 if not model.twins[p] & model.twins[q]:
                     slot = slots[a], slots[a + 1]
-                    value, length = _delta(model, w, flat, block, p, q, best, bases, slot)
+                    value, length = _delta(model, w, flat, block, p, q, best, bases, closed, slot)
                     if value > best:
                         best, winner, kept = value, a, length if keep else 0
                         linear = _record(w, flat, plan, model.c_t, kept, at)
                 a = a + 1 if a + 1 < n_actions else 0
-            change = max(change, _store(flat, model.n_states, block, i, j, best))
+            change = max(change, _store(flat, model.width, block, i, j, best))
             if keep:
                 plan.winners[pair], plan.lengths[pair] = winner, kept
                 plan.constants[pair] = best - linear
@@ -266,8 +275,8 @@ def planned_block(plan: Plan, n: int, flat: Matrix, block: Block) -> float:
     _copy_rows(flat, n, block)
     change = 0.0
     for i in range(block.first, block.last):
-        at, first = np.uint64(plan.starts[i]), i * (i - 1) // 2
-        for j in range(i):
+        at, first = np.uint64(plan.starts[i]), first_pair(i, block.columns)
+        for j in range(block.columns or i):
             pair = np.uint64(first + j)
             total, end = plan.constants[pair], at + np.uint64(plan.lengths[pair])
             if end - at >= 3:  # a loop this short would spend its time on guessing where it ends

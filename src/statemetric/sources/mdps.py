@@ -13,7 +13,8 @@ from statemetric.files.atomic import PathLike
 from statemetric.integrations.minigrid import Level, is_level
 from statemetric.mdp.archive import holds_mdp
 from statemetric.mdp.model import MDP
-from statemetric.metrics.metric import Metric, stored_metric
+from statemetric.metrics.cross import stored_cross_metric
+from statemetric.metrics.metric import stored_metric
 from statemetric.scores import learned
 from statemetric.sources.environments import collect
 from statemetric.sources.estimated import estimated_mdp
@@ -77,16 +78,18 @@ def load_mdp(
     return mdp
 
 
-def load_metric(path: PathLike) -> Metric | learned.LearnedMetric:
+def load_metric(path: PathLike) -> Any:
     """Read a saved metric.
 
     Args:
         path: An `.npz` file from `save`, `statemetric metric` or `statemetric learn-metric`.
 
     Returns:
-        The exact or learned metric that it holds.
+        The `Metric`, `CrossMetric` or `LearnedMetric` that it holds.
     """
     arrays = read_npz(path)
+    if "old_states" in arrays:
+        return stored_cross_metric(arrays, path)
     if "estimator" not in arrays:
         if "distances" not in arrays and holds_mdp(arrays):
             raise InputError(f"{path} holds an MDP, not a metric. Open it with load_mdp.")
