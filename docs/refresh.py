@@ -32,10 +32,11 @@ MEMBERS = {
     "Metric": ("states", "between", "aggregate", "value_lost", "embed", "sampling_error", "save"),
     "LearnedMetric": ("distances", "save"),
     "Buffer": ("subset", "save"),
-    "Encoder": ("n_latents", "encode", "decode", "save"),
+    "Encoder": ("n_latents", "encode", "decode", "save", "export"),
     "Method": ("sampler", "augmentation", "loss", "objective", "options"),
     "Objective": ("latents", "update_targets"),
     "Auxiliary": ("observe", "update", "curve"),
+    "Event": ("flat",),
 }
 CONSTRUCTED = {"Buffer", "Auxiliary"}  # of the classes in MEMBERS, those that users call
 

@@ -13,6 +13,7 @@ from .experiments.buffer_only.leaderboard import leaderboard as leaderboard
 from .inspection.main import inspect as inspect
 from .integrations.atari import AtariFactors as AtariFactors
 from .integrations.auxiliary import Auxiliary as Auxiliary
+from .integrations.tensorboard import TensorBoard as TensorBoard
 from .integrations.wrappers import encode_observations as encode_observations
 from .learn.batch import Batch as Batch
 from .learn.method import Method as Method
@@ -24,6 +25,7 @@ from .methods.training import train_encoder as train_encoder
 from .metrics.beliefs import belief_distances as belief_distances
 from .metrics.metric import Metric as Metric
 from .metrics.solve import bisimulation_metric as bisimulation_metric
+from .progress import Event as Event
 from .progress import show_progress as show_progress
 from .scores.histories import beliefs as beliefs
 from .scores.learned import LearnedMetric as LearnedMetric

@@ -1,13 +1,16 @@
-"""Progress of long jobs: silent in the library, drawn on stderr inside `show_progress()`."""
+"""Progress of long jobs: bars on stderr inside `show_progress()`, and events for a callback."""
 
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from dataclasses import dataclass
 
 from rich.console import Console
 from rich.markup import escape
 from rich.progress import Progress, TimeElapsedColumn
+
+from statemetric.errors import check_call
 
 SECONDS_BETWEEN_LOG_LINES = 10.0
 
@@ -60,3 +63,42 @@ def task(description: str, total: float) -> Iterator[Callable[..., None]]:
         yield update
     finally:
         bars.remove_task(bar)
+
+
+@dataclass(frozen=True)
+class Event:
+    """What the `callback` of `train_encoder`, `compare` or `benchmark` is called with.
+
+    Attributes:
+        kind: "losses" of an encoder, a point on its agents' learning "curve", or its "scores".
+        step: The encoder's updates so far, the agents' environment steps, or 0 for scores.
+        values: Numbers by name: the loss's terms, the `return`, or the columns of `table()`.
+        method: The method's name.
+        seed: The encoder's seed.
+        environment: The environment's name, or None if there is none.
+    """
+
+    kind: str
+    step: int
+    values: dict[str, float]
+    method: str
+    seed: int
+    environment: str | None = None
+
+    def flat(self) -> dict[str, float]:
+        """Flatten the event, for a logger that takes one dict.
+
+        Returns:
+            The values as `ENVIRONMENT/METHOD/seed-N/KIND/NAME`, and the step as `KIND/step`.
+        """
+        run = "/".join(filter(None, (self.environment, self.method, f"seed-{self.seed}")))
+        named = {f"{run}/{self.kind}/{name}": value for name, value in self.values.items()}
+        return {f"{self.kind}/step": self.step} | named
+
+
+Callback = Callable[[Event], object]
+
+
+def check_callback(callback: Callback | None) -> None:
+    if callback is not None:
+        check_call(callback, 1, "callback must be a function of one argument, an sm.Event.")

@@ -81,7 +81,14 @@ def test_results_equal_the_local_ones(dask, cli, tmp_path, monkeypatch):
     mine = importlib.import_module("my_lab").mine
     options = {"methods": ["ada-tvae", mine], "steps": 200, "seeds": 2, "agents": 2}
     places = {"cluster": dask[0]}, {"workers": 2}, {"workers": 1}
-    found = [sm.compare("FrozenLake-v1", **place, **options).methods for place in places]
+    heard = [], [], []
+    found = [
+        sm.compare("FrozenLake-v1", **place, **options, callback=events.append).methods
+        for place, events in zip(places, heard, strict=True)
+    ]
+    assert {event.kind for event in heard[0]} == {"losses", "curve", "scores"}
+    away, workers, here = (sorted(events, key=lambda e: (e.method, e.seed)) for events in heard)
+    assert away == workers == here
     at_home = [methods["Mine"].pop("notes")[0] for methods in found]
     assert at_home == ["at home: False", "at home: False", "at home: True"]
     assert found[0] == found[1] == found[2]

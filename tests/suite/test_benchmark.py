@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import numpy as np
 import pandas
@@ -74,10 +75,11 @@ def test_it_writes_its_tables_resumes_and_keeps_its_folder_for_these_environment
 
 def test_the_command_takes_several_environments(cli, monkeypatch):
     monkeypatch.setattr("statemetric.suite.main.DRAWINGS", [])
-    tiny = "--methods raw --steps 100 --seeds 1 --agents 1 --workers 1"
+    tiny = "--methods raw --steps 100 --seeds 1 --agents 1 --workers 1 --tensorboard logs"
     found = cli.json("compare", "FrozenLake-v1", "CliffWalking-v1", *tiny.split())
     assert found["report"] == "out/FrozenLake-v1+CliffWalking-v1/report.html"
     assert np.shape(found["scores"]["raw"]) == (1, 2)
+    assert len(list(Path("logs").glob("*-v1/raw/seed-0/events.*"))) == 2
     assert "single environment" in cli.error("compare", "Taxi-v4", "--measure", "return")
 
 

@@ -99,6 +99,7 @@ def command(
     pixels: options.Pixels = None,
     frame_stack: options.FrameStack = None,
     action_repeat: options.ActionRepeat = None,
+    tensorboard: options.TensorBoard = None,
     seed: options.Seed = 0,
     device: options.Device = "cpu",
     workers: options.Workers = None,
@@ -117,6 +118,7 @@ def command(
     from statemetric.comparison.methods import CONTROLS
     from statemetric.comparison.request import Usual
     from statemetric.encoders.pretrained import is_pretrained
+    from statemetric.integrations.tensorboard import TensorBoard
     from statemetric.methods.registry import METHODS
     from statemetric.runs.jobs import keep_freed_memory
     from statemetric.suite.main import benchmark
@@ -173,6 +175,7 @@ def command(
             out=out or Path("out", stem),
             resume=resume,
             force=force,
+            callback=tensorboard and TensorBoard(tensorboard),
             _command=options.command_line(context),
         )
     options.emit(as_json, result.to_dict(), f"{result}\nThe report is {result.report}")

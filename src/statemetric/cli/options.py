@@ -7,6 +7,7 @@ import re
 import shlex
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Annotated, Any, TextIO
 
 import typer
@@ -59,6 +60,9 @@ ExploringStarts = Annotated[
 Workers = Annotated[int | None, typer.Option(help="Local processes. [default: one per core]")]
 Cluster = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+]
+TensorBoard = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="Also log to this folder, for TensorBoard.")
 ]
 BufferPath = Annotated[
     str,

@@ -49,6 +49,7 @@ def command(
     env_arg: options.EnvArgs = None,
     layout: options.ImageLayout = None,
     format: Format = None,
+    tensorboard: options.TensorBoard = None,
     seed: options.Seed = 0,
     device: options.Device = "cpu",
     force: options.Force = False,
@@ -78,6 +79,9 @@ def command(
         )
     checkpoint = out.resolve().with_name(f"{out.resolve().name}.checkpoint")
     check_output(checkpoint, "checkpoint", force=True, inputs=[buffer, mdp, metric_file])
+    if tensorboard and tensorboard.resolve().is_relative_to(out.resolve()):
+        raise sm.InputError(f"{out} is to hold the encoder alone. Put --tensorboard beside it.")
+    callback = sm.TensorBoard(tensorboard) if tensorboard else None
     with options.working():
         if mdp is not None and metric_file is not None:
             raise sm.InputError("--mdp and --metric each give a metric. Drop one.")
@@ -91,7 +95,13 @@ def command(
                 0.9 if c_t is None else c_t,
             )
         encoder = sm.train_encoder(
-            data, chosen, seed, device=device, checkpoint=checkpoint, metric=metric
+            data,
+            chosen,
+            seed,
+            device=device,
+            checkpoint=checkpoint,
+            metric=metric,
+            callback=callback,
         )
         encoder.save(out, force=force)
         checkpoint.unlink(missing_ok=True)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from statemetric.agents.protocol import Agent
 from statemetric.agents.user import AgentFunction, Evaluate
 from statemetric.comparison import tuning
 from statemetric.comparison.duration import announce
+from statemetric.comparison.events import send_trial
 from statemetric.comparison.history import WITH_MEMORY, with_memory_if_missing
 from statemetric.comparison.methods import ORACLE, ComparedMethod, Fixed, Methods, Oracle
 from statemetric.comparison.outputs import outputs
@@ -21,6 +23,7 @@ from statemetric.comparison.store import Store
 from statemetric.comparison.trial import run_trials
 from statemetric.encoders.networks import seeded
 from statemetric.files.atomic import PathLike
+from statemetric.progress import Callback
 
 # The arguments that decide a result, besides the environment, the methods and the seeds.
 DECIDING = (
@@ -60,6 +63,7 @@ def compare(
     out: PathLike | None = None,
     resume: bool = False,
     force: bool = False,
+    callback: Callback | None = None,
     _command: str | None = None,
 ) -> Comparison:
     """Rank representations by the area under the learning curve of agents that see only them.
@@ -100,6 +104,8 @@ def compare(
         out: A folder for the report, the results, the first seed's encoders, and finished trials.
         resume: Also reuse stored trials that involve your own code, which is taken to be unchanged.
         force: Replace another task's results in `out`, and files there that are not ours.
+        callback: Is called in this process, as each trial ends, with each `Event` of its losses,
+            learning curve and scores.
 
     Returns:
         The ranking, a verdict, each method's scores, and the encoders.
@@ -107,7 +113,7 @@ def compare(
     return run(Request(**locals()))
 
 
-def run(r: Request, announced: bool = False) -> Comparison:
+def run(r: Request, announced: bool = False, name: str | None = None) -> Comparison:
     with ExitStack() as stack, seeded(r.seed):
         store, where = Store(), r.given("workers", "cluster")
         if r.out is not None:
@@ -129,7 +135,9 @@ def run(r: Request, announced: bool = False) -> Comparison:
         seeds = list(range(r.seed, r.seed + r.n_seeds))
         compared, said = with_memory_if_missing(r, plan)
         compared, skipped = _applicable(compared, plan, agent)
-        trials, failed = run_trials(plan, agent, compared, seeds, r.device, store, **where)
+        name = name or (r.task.name if r.task else None)
+        ended = partial(send_trial, r.callback, name, agent.eval_steps)
+        trials, failed = run_trials(plan, agent, compared, seeds, r.device, store, ended, **where)
         settings = r.describe() | {"seeds": seeds}
         result = concluded(plan, agent, compared, trials, skipped | failed, settings)
         result = replace(result, verdict=f"{result.verdict} {said}".rstrip())

@@ -18,6 +18,7 @@ from statemetric.errors import InputError, check_call, check_count, check_number
 from statemetric.files.atomic import PathLike
 from statemetric.identity import digest, stable_repr
 from statemetric.methods.registry import DEFAULTS
+from statemetric.progress import Callback, check_callback
 from statemetric.runs.jobs import worker_count
 
 MOST_SEEDS = MOST_AGENTS = 1000
@@ -64,10 +65,12 @@ class Request:
     out: PathLike | None = None
     resume: bool = False
     force: bool = False
+    callback: Callback | None = None
     _command: str | None = None
 
     def __post_init__(self) -> None:
         self._check_numbers()
+        check_callback(self.callback)
         if self.env is None and self.buffer is None:
             raise InputError("Name an environment, give a buffer, or both.")
         if isinstance(self.env, Mapping | list | tuple):

@@ -1,7 +1,7 @@
 """A trial is one method with one seed: its representation, scores and learning curves."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import product, starmap
 from pathlib import Path
@@ -172,6 +172,7 @@ def run_trials(
     seeds: Sequence[int],
     device: str,
     store: Store,
+    ended: Callable[[str, int, Trial], None],
     **where: Any,
 ) -> tuple[Trials, dict[str, str]]:
     """Each method's trials, and the reason for each method that one seed could not train."""
@@ -189,6 +190,7 @@ def run_trials(
     skipped: dict[str, str] = {}
     for name, seed in product(methods, seeds):
         if stored := store.read("trial", (keys[name], seed), read_trial):
+            ended(name, seed, stored)
             done[name, seed] = stored if seed == seeds[0] else stored.light()
     pending = [pair for pair in product(methods, seeds) if pair not in done]
     paths = [store.path("trial", (keys[name], seed)) for name, seed in pending]
@@ -214,6 +216,7 @@ def run_trials(
             trial = _with_curves(trial, jobs[number], agent)
         if path := paths[number]:
             trial.save(path)
+        ended(name, seed, trial)
         done[name, seed] = trial if seed == seeds[0] else trial.light()
     trials = {name: [done[name, s] for s in seeds] for name in methods if name not in skipped}
     for name, own in trials.items():

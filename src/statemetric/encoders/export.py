@@ -81,7 +81,8 @@ def named_inputs(encoder: Any) -> dict[str, Tensor]:
 
 def _traced(encoder: Any) -> ExportedProgram:
     arguments = tuple(examples(encoder).values())
-    shapes, batch = torch.export.ShapesCollection(), Dim("batch")
+    shapes: Any = torch.export.ShapesCollection()
+    batch = Dim("batch")
     for tensor in (tensor for own in arguments for tensor in by_trunk(own).values()):
         shapes[tensor] = {0: batch}
     program = torch.export.export(_Deployed(encoder), arguments, dynamic_shapes=shapes)
@@ -107,7 +108,7 @@ def _as_onnx(program: ExportedProgram, facts: dict[str, str], encoder: Any) -> b
         program, dynamo=True, opset_version=ONNX_OPSET, verbose=False, **names
     )
     assert converted is not None
-    model = converted.model
+    model: Any = converted.model
     model.producer_name = stamp(KIND)
     model.metadata_props.update(facts)
     for node in model.graph:

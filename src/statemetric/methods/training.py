@@ -57,6 +57,7 @@ def train_encoder(
     checkpoint: PathLike | None = None,
     resume: bool = False,
     metric: AnyMetric | None = None,
+    callback: progress.Callback | None = None,
     **settings: Any,
 ) -> Encoder:
     """Train an encoder on a buffer.
@@ -74,6 +75,7 @@ def train_encoder(
         resume: Resume even if the method or network is your own, whose changes we cannot detect.
         metric: For a method that trains on one. "dqn-bisim" needs the exact metric between the
             buffer's states; the others learn one from the buffer unless it is given.
+        callback: Is called with an `Event` of the losses at about 50 of the updates, as they run.
         **settings: Those of `Method`, such as `steps`, `batch`, `rate`, `latents` and `network`,
             and the method's own. Any other is an error.
 
@@ -82,6 +84,7 @@ def train_encoder(
     """
     check_buffer(buffer)
     check_count("seed", seed, 0)
+    progress.check_callback(callback)
     # `Checkpoint` itself refuses any file that is not of this run.
     path = None if checkpoint is None else check_output(checkpoint, "checkpoint", force=True)
     where = pick_device(device)
@@ -126,7 +129,16 @@ def train_encoder(
             )
         distances = None if metric is None else _row_distances(buffer, metric)
         fitting = fitting_of(buffer, chosen, seed, where, distances, kept.flat)
-        fitting.advance(checkpoint=kept, report=lambda done: report(learns_metric + done))
+        sent = 0
+
+        def advanced(done: float) -> None:
+            nonlocal sent
+            report(learns_metric + done)
+            while callback is not None and sent < len(fitting.trainer.curve):
+                terms, sent = dict(fitting.trainer.curve[sent]), sent + 1
+                callback(progress.Event("losses", int(terms.pop("step")), terms, chosen.name, seed))
+
+        fitting.advance(checkpoint=kept, report=advanced)
     chosen.after_updates(Trained(fitting.trainer.objective, buffer, fitting.batches.of), generator)
     encoder = finished(fitting.encoder, chosen, seed, fitting.trainer.curve)
     if isinstance(metric, LearnedMetric):

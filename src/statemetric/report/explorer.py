@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -105,7 +105,8 @@ class Explorer:
         with suppress(InputError):  # a user's encoder may refuse frames that it has not seen
             heats = [occlusion_saliency(encode, frames, row) for row in rows] if encode else []
         by_occlusion = bool(heats)
-        heats = heats or [shared_with(frames, self.rows[i], self.rows[near[i]]) for i in chosen]
+        others = (self.rows[near[i]] for i in chosen)
+        heats = heats or list(map(partial(shared_with, frames), rows, others))
         strip = [thumbnail(own, 128) for own in map(highlighted, frames.pictures(rows), heats)]
         apart = np.pad(strip, [(0, 0), (0, 0), (0, 1), (0, 0)], constant_values=255)
         return compressed(tiled(apart, len(strip)), STRIP_BYTES), by_occlusion

@@ -58,7 +58,7 @@ def _overlapping(side: int) -> list[slice]:
     return [slice(start, start + 2 * step) for start in range(0, max(side - step, 1), step)]
 
 
-def shared_with(frames: Frames, row: int | np.intp, neighbours: NDArray[np.intp]) -> Heat:
+def shared_with(frames: Frames, row: int, neighbours: NDArray[np.intp]) -> Heat:
     """Where the frame is more like its neighbours in latent space than like the background."""
     planes = frames.part.as_planes(frames[[row, *neighbours]]).astype(np.float32)
     planes -= frames.part.as_planes(frames.background[None])

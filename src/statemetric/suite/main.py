@@ -61,7 +61,7 @@ def benchmark(
             random policy's and the best possible or, where that is unknown, the best seed's.
         out: A folder for the report, the tables, and each environment's comparison.
         force: Replace another task's results in `out`, and files there that are not ours.
-        **arguments: Any others of `compare`, such as `pixels`, `cluster` or `resume`.
+        **arguments: Any others of `compare`, such as `pixels`, `cluster` or `callback`.
 
     Returns:
         Each environment's comparison, the normalised scores, and their aggregate.
@@ -93,7 +93,7 @@ def benchmark(
         with progress.task("Environments:", len(requests)) as report:
             for done, (name, request) in enumerate(requests.items()):
                 report(done, name)
-                comparisons[name] = run(request, announced=True)
+                comparisons[name] = run(request, announced=True, name=name)
         ranges = {
             n: ranges.get(n) or _range(r, comparisons[n], measure) for n, r in requests.items()
         }
