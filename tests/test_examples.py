@@ -24,6 +24,8 @@ def test_the_example_is_short_and_right(path, tmp_path, monkeypatch, capsys, car
     assert len(list(filter(None, code))) <= (15 if path.stem.startswith("inspect") else 20)
     if path.stem == "inspect_pong":  # in full it takes minutes
         hub("facebook/dinov2-small")
+        monkeypatch.setattr("statemetric.report.saliency.STEPS_ACROSS", 1)
+        monkeypatch.setattr("statemetric.report.explorer.SALIENT_FRAMES", 1)
         collect, train = sm.collect, sm.train_encoder
         monkeypatch.setattr(sm, "collect", lambda env, _, **more: collect(env, 15, **more))
         monkeypatch.setattr(
