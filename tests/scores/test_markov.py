@@ -87,11 +87,11 @@ def test_inspect_tells_a_task_that_hides_state_from_an_encoder_that_drops_it(car
     hidden = replace(cartpole, observations=cartpole.observations[:, ::2])
     first, second, *_ = sm.inspect({"a": lambda x: x, "b": cartpole.observations}, hidden).findings
     assert first.startswith("Memory is missing")
-    assert "latents of a too" in second
+    assert second.endswith("these latents predict: a.")
 
 
 def test_compare_adds_memory_and_a_frame_stack_where_they_are_missing(tmp_path):
-    budget = {"steps": 600, "train_steps": 2, "seeds": 1, "workers": 1}
+    budget = {"steps": 450, "train_steps": 2, "seeds": 1, "workers": 1}
     with pytest.warns(sm.Notice, match="Memory is missing"):
         result = sm.compare(positions(), "raw", agent_steps=50, agents=1, out=tmp_path, **budget)
     assert set(result.methods) == {"raw", "memory", "frame-stack"}

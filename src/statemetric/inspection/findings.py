@@ -108,7 +108,7 @@ def _memory(measured: Measured) -> Iterator[str]:
     if measured.hidden:
         yield f"{missing_memory(measured.hidden)} Use a recurrent network, or a frame stack."
         if lacking:
-            yield f"The past adds to the latents of {listed(lacking, 6)} too, so they lack it."
+            yield f"The past also adds to what these latents predict: {listed(lacking, 6)}."
     elif lacking:
         gain = next(iter(lacking.values()))
         yield (

@@ -15,10 +15,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import eigh
+from scipy.linalg import LinAlgError, eigh
 
 from statemetric.buffers.buffer import Buffer
-from statemetric.buffers.observations import describe
+from statemetric.buffers.observations import describe, row_bytes
 from statemetric.buffers.rows import Stacks
 from statemetric.buffers.steps import steps_of
 from statemetric.errors import InputError
@@ -27,7 +27,7 @@ from statemetric.scores.features import WIDTH, Matrix, components, observation_f
 from statemetric.scores.references import Indices
 from statemetric.scores.splits import Groups
 
-FEWEST_STEPS, MOST_ROWS = 300, 10_000
+FEWEST_STEPS, MOST_ROWS, MOST_BYTES = 300, 10_000, 1 << 30
 LAGS, MOST_PRODUCTS, RANDOM_FEATURES, NARROW = 4, 400, 200, 32
 BLOCKS, STANDARD_ERRORS = 16, 3.5
 REPEATING = 0.8  # the share of held-out latents, with their actions, that a table must have seen
@@ -182,7 +182,8 @@ class _Test:
 def gains(buffer: Buffer, latents: NDArray[Any] | None = None, seed: int = 0) -> list[Gain]:
     """Of the latents, or else of the observations. Empty if the buffer is too small or lacks
     actions or episodes, or if nothing varies."""
-    buffer = buffer.subset(slice(MOST_ROWS))
+    affordable = MOST_BYTES // row_bytes(buffer.observations) if latents is None else MOST_ROWS
+    buffer = buffer.subset(slice(np.clip(affordable, 2 * FEWEST_STEPS, MOST_ROWS)))
     if buffer.actions is None or buffer.episode_starts is None:
         return []
     if np.count_nonzero(buffer.steps_left) < FEWEST_STEPS:
@@ -193,7 +194,7 @@ def gains(buffer: Buffer, latents: NDArray[Any] | None = None, seed: int = 0) ->
             return []
         labels = (buffer if latents is None else Buffer(x)).first_alike
         return list(_Test(components(x), labels, buffer, seed).gains(_shows_motion(buffer)))
-    except InputError:  # such as rewards that are no numbers, which the probes report
+    except (InputError, LinAlgError):  # rewards or frames hold NaN, which the scores report
         return []
 
 
