@@ -77,6 +77,11 @@ class Masked(nn.Module):
         return 2 * (rnn_hxs := self.cell(inputs, rnn_hxs * masks)), rnn_hxs
 
 
+class Unnamed(Masked):
+    def forward(self, x, s=None):
+        return (s := self.cell(x, s)), s
+
+
 class Sequences(nn.Module):
     def __init__(self, after=lambda x: x):
         super().__init__()
@@ -120,6 +125,7 @@ MODULES = {
     ),
     "own cell": (Cell, lambda m, e: stepwise(m, m.first[None])(e)),
     "masks": (Masked, lambda m, e: stepwise(lambda x, s: m(x, s, 1), torch.zeros(1, 3))(e)),
+    "odd name": (Unnamed, lambda m, e: stepwise(m, None)(e)),
     "sequences": (Sequences, lambda m, e: m(e[None])[0]),
     "kept inside": (Keeping, keeping),
 }

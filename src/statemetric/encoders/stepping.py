@@ -46,13 +46,17 @@ def _entry(module: nn.Module) -> Any:
     return module if has_forward(module) else next(methods, None)
 
 
-def _parameters(module: nn.Module) -> tuple[str | None, list[str]]:
-    """The names of its entry's state, and of the flags that it needs about episodes."""
+def _after_observations(module: nn.Module) -> list[inspect.Parameter]:
     try:
         entry = module.forward if has_forward(module) else _entry(module)
-        _, *others = inspect.signature(entry).parameters.values()
+        return list(inspect.signature(entry).parameters.values())[1:]
     except (TypeError, ValueError):
-        return None, []
+        return []
+
+
+def _parameters(module: nn.Module) -> tuple[str | None, list[str]]:
+    """The names of its entry's state, and of the flags that it needs about episodes."""
+    others = _after_observations(module)
     flags = [p.name for p in others if FLAGS.search(p.name) and p.default is p.empty]
     open_ones = (p.name for p in others if p.default is None or p.default is p.empty)
     return next((n for n in open_ones if STATE.search(n) and not FLAGS.search(n)), None), flags
@@ -118,7 +122,7 @@ class _Passed:
 
 @dataclass(frozen=True)
 class _Hooked:
-    """The module takes no state, so hooks hand each recurrent layer what it last gave."""
+    """The module takes no state that we know of, so hooks hand each recurrent layer what it last gave."""
 
     module: nn.Module
     time_axis: int | None
@@ -177,7 +181,8 @@ def _hooked(module: nn.Module, time_axis: int | None, x: Any) -> Step | None:
     every = _Hooked(module, time_axis, recurrent_layers(module), forgets=True)
     with attributes_kept(module) as keeps_state:
         layers, forgets = _stepping_layers(module, lambda: every(x, None)), keeps_state()
-    if not layers or (time_axis is None and not forgets):
+    # An argument that we do not know by its name may still be the state.
+    if not layers or (time_axis is None and not forgets and not _after_observations(module)):
         return None
     step = _Hooked(module, time_axis, layers, forgets)
     if time_axis is not None and not forgets:  # it takes sequences, so two steps can be checked
