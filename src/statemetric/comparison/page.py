@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,7 @@ from statemetric.report.figures import png
 from statemetric.report.page import render
 from statemetric.scores.truth import ground_truth
 
-SHOWN_FRAMES, TRAVERSED_LATENTS = 6, 4
+SHOWN_FRAMES, TRAVERSED_LATENTS, MOST_BYTES = 6, 4, 9_900_000
 
 
 def _decoder_figures(encoder: Encoder, latents: NDArray[Any], plan: Plan) -> dict[str, bytes]:
@@ -99,7 +100,9 @@ def comparison_page(
     if plan.task and plan.table and (env := plan.task.make()).has_wrapper_attr("picture"):
         picture = env.get_wrapper_attr("picture")
     standings, scores = tables.standings(results), tables.scores(results)
-    return render(
+    sections = [_section(result, m, plan, trials[m.name], picture) for m in results]
+    rendered = partial(
+        render,
         "comparison",
         result=result,
         standings=tables.as_rows(standings),
@@ -113,9 +116,17 @@ def comparison_page(
         figures={name: png(result.figure(name)) for name in result._figures},
         explorer=_explorer(result, plan, trials, methods, picture),
         coloured=plan.scored_rows.factors is not None,
-        sections=[_section(result, m, plan, trials[m.name], picture) for m in results],
+        sections=sections,
         command=command,
     )
+    excess = len((page := rendered()).encode()) - MOST_BYTES
+    if excess <= 0:
+        return page
+    for section in reversed(sections):
+        if excess > 0:
+            excess -= sum(map(len, section["figures"].values())) * 4 // 3  # in base64
+            section |= {"figures": None}
+    return rendered()
 
 
 def _literal(value: Any) -> str:

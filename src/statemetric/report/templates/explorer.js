@@ -26,7 +26,8 @@ function paint(canvas, sample) {
 }
 
 function neighbourButton(sample) {
-  const button = make("button", { textContent: data.labels[sample], onclick: () => point(sample) });
+  const button = make("button", { title: data.labels[sample], onclick: () => point(sample) });
+  button.append(make("span", { textContent: data.labels[sample] }));
   if (sheet) button.prepend(paint(make("canvas"), sample));
   return button;
 }
