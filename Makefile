@@ -3,14 +3,14 @@ BIN := .venv/bin
 
 FLOORS := .venv-floors
 
-.PHONY: demo test lint browser renderer floors
+.PHONY: demo test lint docs browser renderer floors
 
 demo: .venv/.installed
 	$(BIN)/statemetric compare statemetric/Noisy-v0 --env-arg env=statemetric/Beacon-v0 \
 		--methods raw,random,beta-vae,acro,controllable --seeds 3 --agents 4 --agent-steps 5000 \
 		--train-steps 600 --out out/demo
 
-test: lint browser renderer
+test: lint docs browser renderer
 	$(BIN)/pytest -n 2 --dist worksteal -q
 
 lint: .venv/.installed-for-tests
@@ -18,6 +18,9 @@ lint: .venv/.installed-for-tests
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.installed-for-tests
+	$(BIN)/mkdocs build --strict
 
 # A part of the tests, on the lowest version of everything that pyproject.toml gives a floor.
 floors:

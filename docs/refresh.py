@@ -4,12 +4,8 @@ A block runs from `<!-- generated: NAME ARGUMENT -->` to `<!-- end -->`.
 """
 
 import csv
-import importlib
-import inspect
 import json
 import re
-import textwrap
-from dataclasses import is_dataclass
 from itertools import starmap
 from pathlib import Path
 
@@ -27,18 +23,6 @@ from statemetric.scores.rule import RULE, WITHOUT_METRIC
 
 DOCS = Path(__file__).parent
 BLOCK = re.compile(r"(<!-- generated: ([^>]*) -->\n).*?(<!-- end -->)", re.DOTALL)
-MEMBERS = {
-    "MDP": ("from_arrays", "n_states", "n_actions", "rewards", "transitions"),
-    "Metric": ("states", "between", "aggregate", "value_lost", "embed", "sampling_error", "save"),
-    "LearnedMetric": ("distances", "save"),
-    "Buffer": ("subset", "save"),
-    "Encoder": ("n_latents", "encode", "decode", "save", "export"),
-    "Method": ("sampler", "augmentation", "loss", "objective", "options"),
-    "Objective": ("latents", "update_targets"),
-    "Auxiliary": ("observe", "update", "curve"),
-    "Event": ("flat",),
-}
-CONSTRUCTED = {"Buffer", "Auxiliary"}  # of the classes in MEMBERS, those that users call
 
 
 def table(*rows):
@@ -119,63 +103,6 @@ def example(name):
     return f"```python\n{code}```"
 
 
-def signature(function):
-    kept = [
-        p.replace(annotation=p.empty)
-        for p in inspect.signature(function).parameters.values()
-        if p.name != "self" and not p.name.startswith("_")
-    ]
-    return str(inspect.Signature(kept))
-
-
-def sections(thing):
-    """A Google-style docstring's text by heading. What stands under none is under ""."""
-    found = {"": ""}
-    pattern = r"^([A-Z][a-z]+):\n((?:    .*\n|\n)*)"
-    text, *parts = re.split(pattern, f"{inspect.getdoc(thing) or ''}\n", flags=re.MULTILINE)
-    for heading, body in zip(parts[::3], parts[1::3], strict=True):
-        found[heading] = textwrap.dedent(body).strip()
-    return found | {"": "".join([text, *parts[2::3]]).strip()}
-
-
-def entries(section):
-    """The meaning of each name under `Args:` or `Attributes:`."""
-    found = re.findall(r"^([*\w][*\w, ]*): (.*(?:\n .*)*)", section, re.MULTILINE)
-    return {name: " ".join(text.split()) for name, text in found}
-
-
-def markdown(thing):
-    def render(heading, body):
-        if heading in ("Args", "Attributes"):
-            rows = ([f"`{name}`", text] for name, text in entries(body).items())
-            return table(["argument" if heading == "Args" else "attribute", "meaning"], *rows)
-        if heading.startswith("Example"):
-            return f"```python\n{body}\n```"
-        return f"**{heading}:** {' '.join(body.split())}" if heading else body
-
-    return "\n\n".join(starmap(render, sections(thing).items())).strip()
-
-
-def public(module):
-    """Each documented name, its object, and whether users call it."""
-    home = importlib.import_module(module)
-    for name in sorted(home.__all__, key=str.lower):
-        thing = getattr(home, name)
-        received = name in MEMBERS or is_dataclass(thing) or name in ("InputError", "Notice")
-        yield name, thing, name in CONSTRUCTED or not received
-        for member in MEMBERS.get(name, ()):
-            part = getattr(thing, member)
-            yield f"{name}.{member}", getattr(part, "func", part), callable(part)
-
-
-def api(module):
-    def entry(name, thing, called):
-        call = f"`{name.rpartition('.')[2]}{signature(thing)}`\n\n" if called else ""
-        return f"{'####' if '.' in name else '###'} {name}\n\n{call}{markdown(thing)}".rstrip()
-
-    return "\n\n".join(starmap(entry, public(module)))
-
-
 def commands():
     def row(p):
         flag = p.opts[0] if p.opts[0].startswith("-") else p.name.upper()
@@ -193,8 +120,7 @@ def refreshed(text):
     def fill(block):
         name, *arguments = block[2].split()
         maker = {
-            f.__name__: f
-            for f in (claims, leaderboard, settings, predictors, example, api, commands)
+            f.__name__: f for f in (claims, leaderboard, settings, predictors, example, commands)
         }[name]
         return f"{block[1]}{maker(*arguments)}\n{block[3]}"
 

@@ -1,55 +1,68 @@
+"""The manual agrees with the code. `make docs` checks its links and builds the API page."""
+
+import importlib
 import inspect
 import re
 import runpy
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 
+import griffe
 import pytest
 
 from statemetric.learn.method import setting_names
 from statemetric.methods.registry import METHODS
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-REFRESH = runpy.run_path(str(ROOT / "docs" / "refresh.py"))
+API = (ROOT / "docs" / "api.md").read_text()
 MODULES = ("statemetric", "statemetric.losses", "statemetric.sb3")
+CALLED_BY_THE_LIBRARY = {"MDP", "Metric", "LearnedMetric", "Encoder", "Method", "Objective"}
 INTERNAL_FIELDS = {"outcomes", "emissions", "origin", "reward_scale", "geometry"}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_a_page_is_current_and_its_links_lead_somewhere(page):
-    text = page.read_text()
-    assert REFRESH["refreshed"](text) == text
-    for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
-        target = page.parent / path if path else page
-        assert target.exists()
-        if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+def test_the_generated_blocks_are_current():
+    refreshed = runpy.run_path(str(ROOT / "docs" / "refresh.py"))["refreshed"]
+    pages = {page.name: page.read_text() for page in (ROOT / "docs").glob("*.md")}
+    assert not [name for name, text in pages.items() if refreshed(text) != text]
+
+
+def public(module):
+    """Each name that the API page must show, its object, and whether users call it."""
+    home = importlib.import_module(module)
+    for name in home.__all__:
+        thing = getattr(home, name)
+        entry = re.search(rf"^::: {module}\.{name}\n(?:.*\n *members: \[(.*)\])?", API, re.M)
+        assert entry, f"add `::: {module}.{name}` to docs/api.md"
+        received = name in CALLED_BY_THE_LIBRARY or name in ("InputError", "Notice")
+        yield name, thing, name == "Buffer" or not (received or is_dataclass(thing))
+        for member in re.findall(r"\w+", entry[1] or ""):
+            part = getattr(thing, member)
+            yield f"{name}.{member}", getattr(part, "func", part), callable(part)
 
 
 def undocumented(thing, called):
-    sections = REFRESH["sections"](thing)
-    listed = REFRESH["entries"](f"{sections.get('Args', '')}\n{sections.get('Attributes', '')}")
-    documented = {name.strip("* ") for names in listed for name in names.split(",")}
+    parsed = griffe.Docstring(inspect.getdoc(thing) or "").parse("google", warnings=False)
+    sections = {section.kind.value: section.value for section in parsed}
+    listed = [*sections.get("parameters", ()), *sections.get("attributes", ())]
+    documented = {name.strip("* ") for entry in listed for name in entry.name.split(",")}
     needed = set(inspect.signature(thing).parameters) - {"self"} if called else set()
     if is_dataclass(thing):
         needed |= {field.name for field in fields(thing)} - INTERNAL_FIELDS
     missing = sorted(name for name in needed - documented if not name.startswith("_"))
     if called and not inspect.isclass(thing):
         gives = inspect.signature(thing).return_annotation not in (None, "None")
-        if gives and not sections.keys() & {"Returns", "Yields"}:
+        if gives and not sections.keys() & {"returns", "yields"}:
             missing.append("its result")
-    return missing + ([] if sections[""] else ["its purpose"])
+    return missing + ([] if sections.get("text") else ["its purpose"])
 
 
 @pytest.mark.parametrize("module", MODULES)
 def test_everything_public_documents_each_parameter_and_its_result(module):
-    gaps = {name: undocumented(*rest) for name, *rest in REFRESH["public"](module)}
+    gaps = {name: undocumented(*rest) for name, *rest in public(module)}
     assert not {name: missing for name, missing in gaps.items() if missing}
 
 
-def test_a_docstring_becomes_a_table_and_its_gaps_are_found():
+def test_the_gaps_of_a_docstring_are_found():
     def scale(values, by, *, clip=False) -> list:
         """Multiply.
 
@@ -59,10 +72,6 @@ def test_a_docstring_becomes_a_table_and_its_gaps_are_found():
             by: The factor.
         """
 
-    assert REFRESH["markdown"](scale).splitlines() == [
-        *("Multiply.", "", "| argument | meaning |", "| --- | --- |"),
-        *("| `values` | Some numbers, such as: 1 and 2. |", "| `by` | The factor. |"),
-    ]
     assert undocumented(scale, called=True) == ["clip", "its result"]
 
 
