@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from statemetric.encoders.inputs import Tensors, map_tensors
+from statemetric.learn.batch import sent
 
 
 def random_shifts(pixels: int, inputs: Tensors, generator: torch.Generator) -> Tensors:
@@ -18,7 +19,7 @@ def random_shifts(pixels: int, inputs: Tensors, generator: torch.Generator) -> T
             by = torch.randint(
                 -pixels, pixels + 1, (*images.shape[:2], 1, 1, 1), generator=generator
             )
-            index = (torch.arange(side).view(shape) + by).clamp(0, side - 1).to(images.device)
+            index = sent((torch.arange(side).view(shape) + by).clamp(0, side - 1), images.device)
             images = images.gather(axis, index.expand_as(images))
         return images
 

@@ -7,6 +7,11 @@ import torch
 from torch import Tensor
 
 
+def sent(tensor: Tensor, device: torch.device) -> Tensor:
+    """From the host to the device, without waiting for the work that is queued there."""
+    return tensor.to(device, non_blocking=True)
+
+
 @dataclass(frozen=True)
 class Batch:
     """`size` samples as tensors. Each has `members` observations, such as `obs` and `next_obs`.

@@ -27,7 +27,7 @@ from statemetric.encoders.inputs import (
 from statemetric.encoders.networks import seeded
 from statemetric.encoders.points import PointInputs
 from statemetric.errors import InputError
-from statemetric.learn.batch import Batch
+from statemetric.learn.batch import Batch, sent
 from statemetric.learn.method import Augment, Method, Rows, has_user_code
 
 Distances = Callable[[Rows, Rows], NDArray[np.float64]]  # between rows, at most about 1
@@ -108,7 +108,7 @@ class Batches:
             inputs = targets = self._inputs(columns := self._fetch(distinct))
             inputs = self._preprocess(columns) if self._preprocess else inputs
         else:
-            places = torch.from_numpy(np.searchsorted(self._distinct, distinct))
+            places = self._tensor(np.searchsorted(self._distinct, distinct))
             inputs = targets = map_tensors(lambda x: x[places], self._cached)
         nothing = np.empty(0, np.float32)
         arrays: dict[str, NDArray[Any]] = dict.fromkeys(
@@ -129,7 +129,7 @@ class Batches:
 
     def _tensor(self, array: NDArray[Any]) -> torch.Tensor:
         single = array.astype(np.float32) if array.dtype == np.float64 else array
-        return torch.from_numpy(single).to(self._device)
+        return sent(torch.from_numpy(single), self._device)
 
 
 def augmented(batch: Batch, augment: Augment) -> Batch:
@@ -172,7 +172,9 @@ def _fetcher(buffer: Buffer, device: torch.device) -> Callable[[Rows], Columns]:
     observations = buffer.observations
     size = len(buffer) * sum(c.nbytes for c in to_tensors(take(observations, slice(1))).values())
     if device.type != "cuda" or size > torch.cuda.mem_get_info(device)[0] / 4:
-        return lambda rows: to_tensors(take(observations, rows), device)
+        return lambda rows: {
+            k: sent(c, device) for k, c in to_tensors(take(observations, rows)).items()
+        }
     pieces = [to_tensors(take(observations, rows), device) for rows in chunks(observations)]
     resident = {key: torch.cat([piece[key] for piece in pieces]) for key in pieces[0]}
-    return lambda rows: {key: c[torch.from_numpy(rows).to(device)] for key, c in resident.items()}
+    return lambda rows: {k: c[sent(torch.from_numpy(rows), device)] for k, c in resident.items()}

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, mse_loss
 
 from statemetric.errors import InputError, check_count
-from statemetric.learn.batch import Batch
+from statemetric.learn.batch import Batch, sent
 from statemetric.learn.objective import Setup, Terms, head
 
 FEATURES, HORIZON, GAMMA, RATE, WEIGHT_DECAY = 16, 4, 0.8, 5e-3, 0.3
@@ -51,7 +51,7 @@ def jittered(features: Tensor, batch: Batch) -> Tensor:
     """Without gradient, and blurred so that no faint trace of a distractor can be magnified."""
     features = features.detach()
     step = (features[1] - features[0]).square().mean().sqrt()
-    noise = torch.randn(features.shape, generator=batch.generator).to(features.device)
+    noise = sent(torch.randn(features.shape, generator=batch.generator), features.device)
     return features + JITTER * step * noise
 
 

@@ -54,11 +54,13 @@ class Fitting:
         if (state := checkpoint.get(phase)) is not None:
             with checkpoint.reading():
                 trainer.load_state_dict(state)
+        on_cpu = self.encoder.device.type == "cpu"
         while trainer.step < until:
             # Weights are saved only after they have given a finite loss.
             before = trainer.state_dict() if checkpoint.due() else None
+            wait = on_cpu or before is not None or trainer.step == until - 1
             try:
-                trainer.update(self.batches[trainer.step])
+                trainer.update(self.batches[trainer.step], wait)
             except Diverged as error:
                 raise Diverged(f"{error} {self._advice(checkpoint)}") from None
             if before is not None:

@@ -1,6 +1,5 @@
 """One update of any method, and all the state that the next one depends on."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -21,6 +20,12 @@ class Diverged(InputError):
     """A loss is not finite. The weights are as they were before that update."""
 
 
+def _first_divergence(losses: Mapping[int, Terms]) -> Diverged:
+    step = next(step for step, terms in losses.items() if not terms["total"].isfinite())
+    name, value = next((k, v.item()) for k, v in losses[step].items() if not v.isfinite())
+    return Diverged(f"Training stopped at step {step}: the {name} loss is {value}.")
+
+
 @dataclass(frozen=True)
 class Optimisation:
     steps: int
@@ -36,6 +41,7 @@ class Trainer:
     def __init__(self, name: str, optimisation: Optimisation, objective: Objective) -> None:
         self.name, self.optimisation, self.objective, self.step = name, optimisation, objective, 0
         self.curve: list[dict[str, float]] = []
+        self._unread: dict[int, Terms] = {}  # by step, the losses that nobody has waited for
         self._trained = [p for p in objective.parameters() if p.requires_grad]
         if not self._trained:
             raise InputError(f"The network has no weights that {name} could train.")
@@ -44,18 +50,24 @@ class Trainer:
         )
 
     @torch.enable_grad()
-    def update(self, batch: Batch) -> Terms:
+    def update(self, batch: Batch, wait: bool = True) -> Terms:
+        """Without `wait` the host runs ahead of a GPU, and a later update reports divergence."""
         # A user's dropout or noise draws from the global generators.
         with seeded(batch.generator.initial_seed() + 1):
             terms = self._checked(self._terms(batch))
         loss = torch.stack(list(terms.values())).sum()
-        if not loss.isfinite():
-            worst = ((name, term.item()) for name, term in terms.items() if not term.isfinite())
-            name, value = next(worst, ("total", math.inf))
-            raise Diverged(f"Training stopped at step {self.step}: the {name} loss is {value}.")
+        self._unread[self.step] = {k: v.detach() for k, v in (terms | {"total": loss}).items()}
+        # The fused optimiser skips its step while this flag is set, as it does for a GradScaler.
+        flags = vars(self._optimiser)
+        flags["found_inf"] = (flags.get("found_inf", 0) + ~loss.isfinite()).bool().float()
+        on_curve = self.step % max(1, self.optimisation.steps // CURVE_POINTS) == 0
+        if wait or on_curve:
+            unread, self._unread = self._unread, {}
+            if flags.pop("found_inf"):
+                raise _first_divergence(unread)
         if not loss.requires_grad:
             raise InputError(f"The loss of {self.name} does not depend on any weight.")
-        if self.step % max(1, self.optimisation.steps // CURVE_POINTS) == 0:
+        if on_curve:
             self.curve.append({"step": self.step} | {k: v.item() for k, v in terms.items()})
         self._optimiser.param_groups[0]["lr"] = self.optimisation.rate_at(batch.progress)
         # A live network's own gradients are put back, as its agent may not have applied them yet.

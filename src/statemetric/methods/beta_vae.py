@@ -7,7 +7,7 @@ from torch import Tensor
 
 from statemetric.encoders.inputs import Tensors
 from statemetric.errors import check_number
-from statemetric.learn.batch import Batch
+from statemetric.learn.batch import Batch, sent
 from statemetric.learn.losses import gaussian_kl
 from statemetric.learn.method import Method
 from statemetric.learn.objective import Objective, Setup, Terms, reconstruction_errors, run
@@ -50,7 +50,9 @@ class ELBO(Objective):
         outputs = run(self.encoder.network, batch.inputs)
         means = batch.spread(outputs[:, : self.method.latents])
         mean, log_variance = outputs.chunk(2, -1)
-        weights = batch.index.flatten().bincount(minlength=len(outputs)) / batch.index.numel()
+        index = batch.index.flatten()  # `bincount` would make the host wait for a GPU
+        counts = index.new_zeros(len(outputs)).index_add(0, index, torch.ones_like(index))
+        weights = counts / len(index)
         own = self.terms(mean, log_variance, batch.targets, weights, batch.generator)
         return own | self.method.loss(means, batch)
 
@@ -64,7 +66,7 @@ class ELBO(Objective):
     ) -> Terms:
         """Michlo et al. 2022, Eq. 2, with means over pixels and latents as in their code."""
         assert self.encoder.decoder is not None
-        noise = torch.randn(mean.shape, generator=generator).to(mean.device)
+        noise = sent(torch.randn(mean.shape, generator=generator), mean.device)
         decoded = run(self.encoder.decoder, mean + (log_variance / 2).exp() * noise)
         errors = reconstruction_errors(decoded, targets)
         divergences = gaussian_kl(mean, log_variance).mean(1)

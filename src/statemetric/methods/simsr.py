@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.nn.functional import gaussian_nll_loss, huber_loss, normalize
+from torch.nn.functional import huber_loss, normalize
 
-from statemetric.learn.batch import Batch
+from statemetric.learn.batch import Batch, sent
 from statemetric.learn.objective import Objective, Setup, Terms
 from statemetric.methods.critic import LatentModel, RewardDistances
 
@@ -37,10 +37,11 @@ class _Objective(LatentModel):
         latents, target, rewards = self.latents(batch), self.target_latents(batch), batch.rewards[0]
         mean, spread, _ = self.predict(target[0], batch.actions[0])
         deviation = SMALLEST_DEVIATION + spread.sigmoid()
-        noise = torch.randn(mean.shape, generator=batch.generator).to(mean.device)
+        variance = deviation.square()
+        noise = sent(torch.randn(mean.shape, generator=batch.generator), mean.device)
         future = cosine_distances((mean + deviation * noise).detach())
         wanted = (rewards[:, None] - rewards).abs() + self.method.gamma * future
         return self.temporal_difference(latents, target, batch) | {
             "simsr": huber_loss(cosine_distances(latents[0]), wanted),
-            "dynamics": gaussian_nll_loss(mean, target[1], deviation.square()),
+            "dynamics": (0.5 * (variance.log() + (mean - target[1]) ** 2 / variance)).mean(),
         }
