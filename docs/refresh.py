@@ -6,7 +6,7 @@ A block runs from `<!-- generated: NAME ARGUMENT -->` to `<!-- end -->`.
 import csv
 import json
 import re
-from itertools import starmap
+from itertools import groupby, starmap
 from pathlib import Path
 
 import typer
@@ -31,13 +31,28 @@ def table(*rows):
 
 
 def claims(name):
-    def shown(rows):
-        own = all(row[1] in ("", number(None)) for row in rows[1:])
-        rows = [[row[0].replace("*", r"\*"), *row[1 + own :]] for row in rows]
-        return table(*([*row[:-1], row[-1].replace("*", r"\*")] for row in rows))
+    """The figure, and a table for each group of claims with the same settings."""
 
-    found = tables(json.loads((DOCS / "results" / name / "claims.json").read_bytes()))
-    return "\n\n".join([f"![{name}](results/{name}/figure.png)", *map(shown, found)])
+    def shown(own):
+        [[header, *rows]] = tables(own)
+        if settings := [one["setting"] for one in own[0]["settings"]]:
+            header, size = [*header[:2], *settings], 1 + len(settings)
+            rows = [across(*rows[i : i + size]) for i in range(0, len(rows), size)]
+        unstated = all(row[1] == number(None) for row in rows)
+        rows = ([row[0], *row[1 + unstated :]] for row in (header, *rows))
+        return table(*([cell.replace("*", r"\*") for cell in row] for row in rows))
+
+    def across(claim, *settings):
+        cells = [": ".join(filter(None, (verdict, value))) for *_, value, verdict in settings]
+        untestable = "" if settings[0][-1] else f" ({claim[-1]})"
+        return [claim[0] + untestable, claim[1], *cells]
+
+    def kind(claim):
+        return claim["source"] != "paper", [one["setting"] for one in claim["settings"]]
+
+    stored = json.loads((DOCS / "results" / name / "claims.json").read_bytes())
+    groups = (list(own) for _, own in groupby(sorted(stored, key=kind), kind))
+    return "\n\n".join([f"![{name}](results/{name}/figure.png)", *map(shown, groups)])
 
 
 def published(name):

@@ -97,6 +97,21 @@ def test_a_claim_needs_its_whole_interval():
     assert claim("positive", None, values * 4, above=0)["holds"]
 
 
+def test_a_reversed_claim_is_told_apart_from_an_undecided_one():
+    samples = np.random.default_rng(0).normal(np.linspace(-2, 2, 40)[:, None], 1, (40, 6))
+    claims = [claim("it rises", "rises", sample, above=0) for sample in samples]
+    test = stats.ttest_1samp(samples, 0, axis=1)
+    expected = np.where(
+        test.pvalue > 0.05, "undecided", np.where(test.statistic > 0, "holds", "reversed")
+    ).tolist()
+    [table] = tables(claims)
+    assert [row[-1] for row in table[1:]] == expected
+    counts = [expected.count(word) for word in ("holds", "undecided", "reversed")]
+    assert summary(
+        claims, "standard", None
+    ) == "The paper's claims: {} of 40 hold, {} undecided, {} reversed.".format(*counts)
+
+
 def test_a_claim_says_under_which_settings_it_holds_and_counts_the_seeds_that_it_lost():
     up, down = [1.0, 1.1, 1.2], [-1.0, -1.1, np.nan]
     swept = claim("it rises", "rises", {"tanh": up, "relu": down}, above=0)
@@ -105,7 +120,7 @@ def test_a_claim_says_under_which_settings_it_holds_and_counts_the_seeds_that_it
     assert [c["holds"] for c in (swept, own, blank)] == [False] * 3
     theirs, ours = tables([swept, own, blank])
     assert [row[-1] for row in theirs[1:]] == [
-        *("holds under tanh", "yes", "no"),
+        *("holds in 1 and reversed in 1 of 2 settings", "holds", "reversed"),
         "cannot be tested: no seed gave a finite value",
     ]
     assert "without 1 non-finite" in theirs[3][2]

@@ -108,6 +108,8 @@ def verdict(text: str, paper: float | str | None, source: str, *findings: Row) -
     held = [own["holds"] for own in findings]
     status = "holds" if all(held) else "holds under" if any(held) else "does not hold"
     entry = {"claim": text, "paper": paper, "source": source, "status": status, "holds": all(held)}
+    if all("contradicted" in own for own in findings):
+        entry["contradicted"] = all(own["contradicted"] for own in findings)
     entry |= {key: findings[0].get(key) for key in ("measured", "interval")}
     entry["non_finite_seeds"] = sum(own.get("non_finite_seeds", 0) for own in findings)
     return entry | {"settings": [own for own in findings if "setting" in own], "reason": None}
@@ -121,10 +123,11 @@ def untestable(entry: Claim, reason: str) -> Claim:
 def _finding(by_seed: Any, above: float, below: float) -> Row:
     values = np.atleast_1d(np.asarray(by_seed, dtype=np.float64))
     finite = values[np.isfinite(values)]
-    found: Row = {"measured": None, "interval": None, "holds": False}
+    found: Row = {"measured": None, "interval": None, "holds": False, "contradicted": False}
     if finite.size:
         mean, low, high = (round(value, 6) for value in mean_interval(finite))
         found = {"measured": mean, "interval": [low, high], "holds": above < low and high < below}
+        found["contradicted"] = high <= above or below <= low
     return found | {"non_finite_seeds": values.size - finite.size}
 
 
@@ -138,6 +141,7 @@ def claim(
 ) -> Claim:
     """A claim holds when the whole 95% interval over seeds lies between `above` and `below`.
 
+    It is contradicted when the whole interval lies outside them, and undecided otherwise.
     `by_seed` may map the names of settings to their seeds' values. The papers state directions and
     no tolerances, so a claim with a bound other than 0 is ours.
     """

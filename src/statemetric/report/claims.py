@@ -17,10 +17,27 @@ def _measured(found: Claim) -> str:
     return number(found["measured"], 3) + spread + f", without {lost} non-finite" * bool(lost)
 
 
+def _outcome(found: Claim, source: str) -> str:
+    """Of a claim without settings, or of one setting. The papers claim directions, we ranges."""
+    if found["holds"]:
+        return "holds"
+    if not found.get("contradicted", True):  # a claim that a ranking decides has no such key
+        return "undecided"
+    return "reversed" if source == "paper" else "does not hold"
+
+
+def _outcomes(claim: Claim) -> Counter[str]:
+    return Counter(_outcome(own, claim["source"]) for own in claim["settings"] or [claim])
+
+
 def _status(claim: Claim) -> str:
-    if claim["status"] == "holds under":
-        return "holds under " + "; ".join(s["setting"] for s in claim["settings"] if s["holds"])
-    return ": ".join(filter(None, (claim["status"], claim["reason"])))
+    if claim["reason"]:
+        return f"cannot be tested: {claim['reason']}"
+    outcomes = _outcomes(claim)
+    if len(outcomes) == 1:
+        return next(iter(outcomes))
+    decided = [f"{word} in {n}" for word, n in sorted(outcomes.items()) if word != "undecided"]
+    return f"{' and '.join(decided)} of {outcomes.total()} settings"
 
 
 def _rows(claim: Claim) -> Iterator[list[str]]:
@@ -28,7 +45,7 @@ def _rows(claim: Claim) -> Iterator[list[str]]:
     ours = "" if sweep else _measured(claim)
     yield [claim["claim"], number(claim["paper"], 3), ours, _status(claim)]
     for own in sweep:
-        mark = "" if claim["reason"] else "yes" if own["holds"] else "no"
+        mark = "" if claim["reason"] else _outcome(own, claim["source"])
         yield [f"· {own['setting']}", "", _measured(own), mark]
 
 
@@ -39,10 +56,19 @@ def tables(claims: Sequence[Claim]) -> Iterator[list[list[str]]]:
             yield [[heading, "paper", "measured", "verdict"], *rows]
 
 
+def _group(claim: Claim) -> str:
+    """A claim that holds under no setting counts as reversed if any setting reverses it."""
+    if claim["status"] == "does not hold":
+        return min(_outcomes(claim), key=lambda word: word == "undecided")
+    return claim["status"]
+
+
 def _counted(claims: Sequence[Claim]) -> str:
-    counts = Counter(claim["status"] for claim in claims)
+    counts = Counter(map(_group, claims))
     others = {
         "holds under": "under some settings",
+        "undecided": "undecided",
+        "reversed": "reversed",
         "does not hold": "not",
         "cannot be tested": "untestable",
     }
