@@ -4,13 +4,16 @@ use_directory_urls: false  # so that the site opens from a folder
 
 nav:
   - Home: index.md
-  - Tutorial: tutorial.md
+  - Tutorial:
+      - Install: install.md
+      - From pixels to an exported encoder: tutorial.md
   - How to:
       - Set up an environment: environments.md
       - Load your data: data.md
+      - Train an encoder: train.md
       - Compare representations: compare.md
       - Compare on several environments: suite.md
-      - Score a representation: scores.md
+      - Score a representation: score-latents.md
       - Inspect checkpoints and layers: inspect.md
       - See what an encoder sees: maps.md
       - Ignore distractors: noise.md
@@ -19,19 +22,23 @@ nav:
       - Compute an exact metric: metrics.md
       - Estimate a metric from a buffer: buffer-only.md
       - Connect your agent: your-agent.md
-      - Write a method or a network: own.md
+      - Write a method, network or loss: own.md
       - Watch a run: watch.md
       - Export an encoder: export.md
-      - Run experiments on a cluster: cluster.md
+      - Run on a cluster: cluster.md
+      - Reproduce a result: reproduce.md
   - Results:
       - The default encoder: default.md
       - Leaderboard: leaderboard.md
       - Which score predicts learning: predictors.md
+      - Auxiliary losses: auxiliary.md
+      - Coverage of the intervals: coverage.md
       - Speed: benchmarks.md
       - Albers et al. 2021: albers.md
       - Michlo et al. 2022: michlo.md
   - Reference:
       - Methods and settings: encoders.md
+      - Scores: scores.md
       - Commands: commands.md
       - API: api.md
       - Files: files.md
@@ -51,6 +58,7 @@ validation:
 theme:
   name: readthedocs
   highlightjs: false  # Pygments highlights at build time
+extra_css: [style.css]
 
 markdown_extensions:
   - pymdownx.highlight:
