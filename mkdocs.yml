@@ -7,6 +7,7 @@ nav:
   - Tutorial:
       - Install: install.md
       - From pixels to an exported encoder: tutorial.md
+      - The bisimulation notebook: examples/bisimulation.ipynb
   - How to:
       - Set up an environment: environments.md
       - Load your data: data.md

@@ -8,7 +8,9 @@ from dataclasses import fields, is_dataclass
 from pathlib import Path
 
 import griffe
+import nbformat
 import pytest
+from nbclient import NotebookClient
 
 from statemetric.learn.method import setting_names
 from statemetric.methods.registry import METHODS
@@ -79,3 +81,15 @@ def test_the_manual_names_every_method_and_setting():
     text = (ROOT / "docs" / "encoders.md").read_text()
     settings = [name for kind in METHODS.values() for name in setting_names(kind)]
     assert not [n for n in (*METHODS, *settings) if f"`{n}`" not in text]
+
+
+def test_the_notebook_runs_and_prints_what_it_shows(tmp_path):
+    def printed():
+        outputs = (output for cell in notebook.cells for output in cell.get("outputs", ()))
+        return "".join(output.text for output in outputs if output.get("name") == "stdout")
+
+    notebook = nbformat.read(ROOT / "examples" / "bisimulation.ipynb", as_version=4)
+    shown = printed()
+    NotebookClient(notebook).execute(cwd=tmp_path)
+    assert "fitted to the metric" in shown
+    assert printed() == shown
