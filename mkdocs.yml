@@ -21,6 +21,7 @@ nav:
       - Find out whether memory is missing: partial-observability.md
       - Train an encoder with memory: memory.md
       - Compute an exact metric: metrics.md
+      - Bound distances in a large MDP: pairs.md
       - Estimate a metric from a buffer: buffer-only.md
       - Connect your agent: your-agent.md
       - Write a method, network or loss: own.md

@@ -24,6 +24,8 @@ from .methods.registry import method as method
 from .methods.training import train_encoder as train_encoder
 from .metrics.beliefs import belief_distances as belief_distances
 from .metrics.metric import Metric as Metric
+from .metrics.pairs.main import PairDistances as PairDistances
+from .metrics.pairs.main import pair_distances as pair_distances
 from .metrics.solve import bisimulation_metric as bisimulation_metric
 from .progress import Event as Event
 from .progress import show_progress as show_progress

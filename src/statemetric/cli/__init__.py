@@ -14,7 +14,7 @@ from statemetric.files.atomic import WriteError
 
 COMMANDS = (
     *("compare", "metric", "score", "inspect", "collect", "train", "encode", "export"),
-    *("overlap", "learn_metric", "reproduce"),
+    *("overlap", "pairs", "learn_metric", "reproduce"),
 )
 app = typer.Typer(
     no_args_is_help=True,

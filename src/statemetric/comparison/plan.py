@@ -22,6 +22,8 @@ from statemetric.estimates.learning import DEFAULT_UPDATES, learn_metric
 from statemetric.metrics.metric import Metric
 from statemetric.metrics.solve import bisimulation_metric
 from statemetric.runs.jobs import one_thread
+from statemetric.scores.bounded import BoundedMetric, bounded_metric
+from statemetric.scores.inputs import buffer_states, state_numbers
 from statemetric.scores.learned import LearnedMetric
 from statemetric.scores.references import TEMPORAL_WINDOW
 from statemetric.sources import load_metric
@@ -44,6 +46,7 @@ class Plan:
     dqn: DQNSettings | None = None  # for the methods that learn by acting
     dci: bool = True  # it takes seconds per factor
     replay: bool = False  # every method's agents start with `training` in their replay
+    bounds: BoundedMetric | None = None  # the reference where the exact metric does not fit
 
     @cached_property
     def table(self) -> Buffer | None:
@@ -76,7 +79,7 @@ class Plan:
         found["temporal_window"] = TEMPORAL_WINDOW
         if self.replay:
             found["replay"] = True
-        if metric := self.metric:
+        if metric := self.metric or self.bounds:
             gamma = metric.c_t if self.gamma is None else self.gamma
             found |= {"c_t": metric.c_t, "gamma": gamma, "error_bound": metric.error_bound}
         if self.estimate is not None:
@@ -141,7 +144,7 @@ def metric_of(task: Task | None, c_t: float) -> Metric | None:
     try:
         return bisimulation_metric(task.mdp, c_t)
     except InputError as error:
-        notice(f"{error} The comparison goes on without the metric.")
+        notice(f"{error} The comparison goes on without the whole metric.")
         return None
 
 
@@ -164,6 +167,7 @@ def make_plan(
     plan = Plan(task, *data, metric_of(task, settings["c_t"]), **settings)
     rows = [contents(own) for own in (*data, plan.scored_rows) if store.folder]
     store.depends_on((task and task.identity, rows, settings, plan.metric is None))
+    plan = replace(plan, bounds=bounds_of(plan, seed))
     if isinstance(stored := store.read("estimate", (seed, device), load_metric), LearnedMetric):
         return replace(plan, estimate=stored)
     estimate = estimate_of(plan, seed, device)
@@ -172,13 +176,25 @@ def make_plan(
     return replace(plan, estimate=estimate)
 
 
+def bounds_of(plan: Plan, seed: int) -> BoundedMetric | None:
+    """Where the metric does not fit, bounds on pairs of the scored states stand in for it."""
+    if plan.metric is not None or plan.task is None or (mdp := plan.task.mdp) is None:
+        return None
+    rows = plan.scored_rows
+    with suppress(InputError):  # the states are unknown, or the MDP has no metric at all
+        given = None if rows.states is None else buffer_states(rows.states, mdp)
+        if given is not None or plan.table is not None:
+            return bounded_metric(mdp, plan.c_t, state_numbers(given, len(rows), mdp), seed)
+    return None
+
+
 def estimate_updates(train_steps: int | None, effort: float) -> int:
     return 2 * train_steps if train_steps else max(1, round(DEFAULT_UPDATES * effort))
 
 
 def estimate_of(plan: Plan, seed: int, device: str) -> LearnedMetric | None:
     """A learned metric stands in for the exact one, where the buffer has rewards to learn from."""
-    if plan.metric is not None or plan.training.rewards is None:
+    if plan.metric or plan.bounds or plan.training.rewards is None:
         return None
     steps = estimate_updates(plan.train_steps, plan.effort)
     try:

@@ -17,7 +17,7 @@ from statemetric.scores.intervals import SeedStatistics
 from statemetric.scores.scoring import MEASURERS, REFERENCES
 
 AVERAGED = (*MEASURES, "spearman_cap", "within_between", "share_below_bound", "window")
-KEPT = ("estimate", "residual")  # the same for every seed
+KEPT = ("estimate", "residual", "bounds")  # the same for every seed
 
 
 class Estimate(NamedTuple):

@@ -87,7 +87,7 @@ def _scores(plan: Plan, made: Representation, latents: NDArray[Any], seed: int) 
     how: dict[str, Any] = {"seed": seed, "norm": "l1" if made.distance == "l1" else "l2"}
     dci = plan.dci and latents.shape[1] <= MOST_LATENTS_FOR_DCI
     against: dict[str, Any] = {
-        "metric": exact or plan.estimate,
+        "metric": exact or plan.bounds or plan.estimate,
         "buffer": rows,
         "gamma": plan.gamma,
     }

@@ -72,7 +72,7 @@ def inspect(
         buffer = Buffer(buffer) if hasattr(buffer, "shape") else sources.load_buffer(buffer)
     opened = [open_subject(name, given[name], buffer, device) for name in in_order(list(given))]
     layers = check_layers(layers, opened)
-    opened, truth = shared_truth(opened, buffer, mdp, metric, rows)
+    opened, truth = shared_truth(opened, buffer, mdp, metric, rows, seed)
     explorer = None if report is None else Explorer(truth)
     found = measure(with_controls(opened, seed), layers, truth, seed, explorer)
     result = Inspection(findings(found), found.similarity, found.measurements)

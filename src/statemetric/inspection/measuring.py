@@ -17,6 +17,7 @@ from statemetric.mdp.model import MDP
 from statemetric.metrics.metric import Metric
 from statemetric.report.explorer import Explorer
 from statemetric.scores.agreement import MEASURES, agreement
+from statemetric.scores.bounded import BoundedMetric
 from statemetric.scores.inputs import NotFiniteError, changing, moderated, state_numbers
 from statemetric.scores.markov import Gain, hidden_state
 from statemetric.scores.pairing import Table, pair_rows
@@ -36,7 +37,12 @@ class Measured(NamedTuple):
 
 
 def shared_truth(
-    subjects: list[Subject], buffer: Buffer | None, given: Any, metric: Any, most: int | None
+    subjects: list[Subject],
+    buffer: Buffer | None,
+    given: Any,
+    metric: Any,
+    most: int | None,
+    seed: int,
 ) -> tuple[list[Subject], GroundTruth]:
     """The subjects with their latents in one order, and what is known of the first `most` rows."""
     mdp = given if isinstance(given, MDP) else metric.mdp if isinstance(metric, Metric) else None
@@ -57,7 +63,9 @@ def shared_truth(
         states = np.array(mdp.states)[state_numbers(None, n, mdp)]
     n = min(n, most or n)
     states = None if states is None else np.ravel(states)[:n]
-    truth = ground_truth(n, given, metric, states, buffer=buffer and buffer.subset(slice(n)))
+    truth = ground_truth(
+        n, given, metric, states, buffer=buffer and buffer.subset(slice(n)), seed=seed
+    )
     return [replace(s, source=latents.get(s.name, s.source)) for s in subjects], truth
 
 
@@ -70,6 +78,8 @@ def _scores(sample: Sample, references: dict[str, Reference]) -> tuple[dict[str,
         scores[name] = {key: found[key] for key in MEASURES}
         if "reason" in found:
             notes.append(f"{name}: no score, as {found['reason']}.")
+    if isinstance(sample.truth.metric, BoundedMetric):
+        notes.append(sample.truth.metric.note())
     return scores, notes
 
 

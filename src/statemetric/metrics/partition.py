@@ -142,10 +142,13 @@ def _refine(
     return labels
 
 
-def quotient(mdp: MDP, lax: bool, most_rounds: float = math.inf) -> Quotient:
+def quotient(
+    mdp: MDP, lax: bool, most_rounds: float = math.inf, most_swept: float = math.inf
+) -> Quotient:
     """Merge bisimilar states. With `lax`, actions are matched by effect, not by name.
 
-    If refinement does not end within `most_rounds`, no states are merged.
+    If refinement does not end within `most_rounds`, no states are merged. More classes than
+    `most_swept` are not put in the order of a sweep.
     """
     n, n_actions = mdp.rewards.shape
     end = sparse.csr_array(
@@ -170,7 +173,8 @@ def quotient(mdp: MDP, lax: bool, most_rounds: float = math.inf) -> Quotient:
     mass_defect = abs(lumped - lumped[twin]).sum(1).max()
 
     merged = lumped[_choices(leaders, n_actions)][:, : len(leaders)]
-    order = sweep_order(merged, rewards[leaders])
+    swept = len(leaders) <= most_swept
+    order = sweep_order(merged, rewards[leaders]) if swept else np.arange(len(leaders))
     rank = np.argsort(order)
     return Quotient(
         _lumped(merged[_choices(order, n_actions)], rank),

@@ -6,6 +6,7 @@ from statemetric.buffers.buffer import Buffer
 from statemetric.errors import InputError, notice
 from statemetric.mdp.model import MDP
 from statemetric.metrics.metric import Metric
+from statemetric.scores.bounded import BoundedMetric
 from statemetric.scores.references import Indices
 
 ROUNDING = 1e-6  # an MDP may have passed through single precision, or through text
@@ -32,7 +33,7 @@ def differs(first: MDP, second: MDP) -> str | None:
     return None
 
 
-def check_same_model(mdp: MDP, metric: Metric) -> None:
+def check_same_model(mdp: MDP, metric: Metric | BoundedMetric) -> None:
     if difference := differs(mdp, metric.mdp):
         raise InputError(
             f"The metric was solved for another MDP than the one given: {difference}. "

@@ -6,6 +6,7 @@ import numpy as np
 
 from statemetric.mdp.model import MDP
 from statemetric.scores.agreement import Values, tied_ranks
+from statemetric.scores.bounded import BoundedMetric
 from statemetric.scores.jackknife import LARGEST_SHARE
 from statemetric.scores.references import Indices, Reference
 from statemetric.scores.truth import GroundTruth
@@ -37,6 +38,8 @@ def notes_on(scores: dict[str, Any], truth: GroundTruth) -> list[str]:
             f"{share:.0%} of the pairs are closer than the metric's error bound, and count as "
             "tied. Unless those states are bisimilar, a larger c_t tells them apart."
         )
+    if isinstance(truth.metric, BoundedMetric):
+        notes.append(truth.metric.note())
     for factor in truth.factors:
         if factor.words:
             some = ", ".join(factor.words[:WORDS_SHOWN]) + ", …" * (len(factor.words) > WORDS_SHOWN)

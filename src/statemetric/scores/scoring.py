@@ -14,6 +14,7 @@ from statemetric.mdp.model import MDP
 from statemetric.metrics.metric import Metric
 from statemetric.scores import denoising, disentanglement, health, jackknife, probes, remarks
 from statemetric.scores.agreement import Values, agreement
+from statemetric.scores.bounded import BoundedMetric
 from statemetric.scores.inputs import as_table, changing, moderated
 from statemetric.scores.learned import LearnedMetric
 from statemetric.scores.pairing import paired, table_of
@@ -68,7 +69,8 @@ def score(
         latents: An (n, k) array, tensor or data frame, with one row per sample. A data frame's
             `state` column, here or in `factors`, pairs its rows by state.
         mdp: A tabular MDP. Adds the references `bisimulation`, `reward` and `q_star`. A POMDP
-            with `buffer` adds `belief`, as a reference and a probe, even without `states`.
+            with `buffer` adds `belief`, as a reference and a probe, even without `states`. If the
+            metric does not fit in memory, `bisimulation` uses proven bounds on sampled pairs.
         metric: A solved metric, which stands in for its MDP. A learned one needs `buffer`, and
             adds an estimate of `bisimulation`.
         states: Each sample's state, by number or name. By default the buffer's, or else row i is
@@ -140,6 +142,7 @@ def scored(
     n, rng = len(latents), np.random.default_rng(seed)
     if n < 2:
         raise InputError("There is one row of latents. Distances need at least two.")
+    named["seed"] = seed
     truth = ground_truth(n, *known, **named)
     known_more = bool(truth.factors or truth.metric or truth.buffer)
     check_room(n, latents.shape[1], known_more, known_more * BYTES_PER_PAIR * pair_count(n))
@@ -205,6 +208,8 @@ def _groupings(truth: GroundTruth, first_alike: Indices | None) -> list[Indices]
 def _metric_details(truth: GroundTruth, reference: Reference, latent: Values) -> dict[str, Any]:
     if isinstance(truth.metric, LearnedMetric):
         return {"estimate": True, "share_unknown": reference.share_unknown} | truth.metric.facts()
+    if isinstance(truth.metric, BoundedMetric):
+        return truth.metric.facts()
     assert truth.metric is not None
     classes = truth.metric.classes[truth.states]
     same = classes[reference.pairs.first] == classes[reference.pairs.second]

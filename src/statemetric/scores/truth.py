@@ -8,11 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statemetric.buffers.buffer import Buffer
-from statemetric.errors import InputError
+from statemetric.errors import InputError, notice
 from statemetric.mdp.model import MDP
 from statemetric.mdp.values import optimal_q
 from statemetric.metrics.metric import Metric
 from statemetric.scores import references
+from statemetric.scores.bounded import BoundedMetric, whole_or_bounded
 from statemetric.scores.factors import Factors, as_factors, factor_reference
 from statemetric.scores.histories import Histories, beliefs, beliefs_if_any
 from statemetric.scores.inputs import buffer_states, state_numbers
@@ -28,13 +29,13 @@ class GroundTruth:
     states_given: bool
     factors: Factors
     buffer: Buffer | None
-    metric: Metric | LearnedMetric | None
+    metric: Metric | BoundedMetric | LearnedMetric | None
     gamma: float
     histories: Histories | None = None  # in a POMDP
 
     @property
     def mdp(self) -> MDP | None:
-        return self.metric.mdp if isinstance(self.metric, Metric) else None
+        return self.metric.mdp if isinstance(self.metric, Metric | BoundedMetric) else None
 
     @cached_property
     def q_star(self) -> NDArray[np.float64] | None:
@@ -61,11 +62,14 @@ class GroundTruth:
         """Each reference at hand, on the pairs of `rows`; `temporal` and `belief` pick theirs."""
         metric, buffer = self.metric, self.buffer
         pairs, found = references.pairs_among(rows, rng), {}
-        if isinstance(metric, Metric) and self.q_star is not None:
-            ends = Pairs(self.states[pairs.first], self.states[pairs.second], pairs.sampled)
+        ends = Pairs(self.states[pairs.first], self.states[pairs.second], pairs.sampled)
+        if isinstance(metric, Metric):
             bound = metric.error_bound * (2 if metric.kind == "mico" else 1)
             found["bisimulation"] = Reference(pairs, metric.between(ends.first, ends.second), bound)
-            rewards = optimal_q(metric.mdp, self.gamma, horizon)
+        elif isinstance(metric, BoundedMetric):
+            found["bisimulation"] = metric.reference(self.states, rng)
+        if self.mdp is not None and self.q_star is not None:
+            rewards = optimal_q(self.mdp, self.gamma, horizon)
             for name, values in (("reward", rewards), ("q_star", self.q_star)):
                 found[name] = Reference(pairs, pair_distances(values, ends, np.inf))
         if self.factors:
@@ -99,7 +103,7 @@ def _check_metric(metric: Any, mdp: Any, buffer: Buffer | None, c_t: float | Non
         raise InputError(f"mdp is a {type(mdp).__name__}, not an MDP. {cure}.")
     if metric is None:
         return
-    if not isinstance(metric, Metric | LearnedMetric):
+    if not isinstance(metric, Metric | BoundedMetric | LearnedMetric):
         raise InputError(f"metric is a {type(metric).__name__}, not a Metric. See load_metric.")
     if isinstance(metric, LearnedMetric) and buffer is None:
         raise InputError(
@@ -122,12 +126,13 @@ def holds_histories(mdp: MDP | None, buffer: Buffer | None) -> bool:
 def ground_truth(
     n: int,
     mdp: MDP | None = None,
-    metric: Metric | LearnedMetric | None = None,
+    metric: Metric | BoundedMetric | LearnedMetric | None = None,
     states: Any = None,
     factors: Any = None,
     buffer: Buffer | None = None,
     c_t: float | None = None,
     gamma: float | None = None,
+    seed: int = 0,
 ) -> GroundTruth:
     """Check `score`'s arguments against each other and `n` samples, and solve an MDP's metric."""
     if buffer is not None:
@@ -136,7 +141,8 @@ def ground_truth(
         factors = buffer if factors is None and buffer.factors is not None else factors
     factors = () if factors is None else as_factors(factors, n)
     _check_metric(metric, mdp, buffer, c_t)
-    if isinstance(metric, Metric):  # the MDP given may name its states, or start, otherwise
+    if isinstance(metric, Metric | BoundedMetric):
+        # The MDP given may name its states, or start, otherwise.
         metric = replace(metric, mdp=mdp) if mdp else metric
         mdp = metric.mdp
     if states is None and buffer is not None and buffer.states is not None:
@@ -148,12 +154,14 @@ def ground_truth(
     if mdp is not None and buffer is not None and states is not None:
         notice_impossible_steps(mdp, buffer, numbers)
     if mdp is not None and metric is None:
-        from statemetric.metrics.solve import bisimulation_metric
-
-        metric = bisimulation_metric(mdp, 0.9 if c_t is None else c_t)
+        metric = whole_or_bounded(
+            mdp, 0.9 if c_t is None else c_t, None if hidden else numbers, seed
+        )
     if gamma is None:
         gamma = 0.0 if metric is None else metric.c_t
     histories = None
     if filtered is not None and isinstance(metric, Metric):
         histories, metric = Histories(filtered, metric), None if hidden else metric
+    elif filtered is not None:
+        notice("The reference belief is left out: it needs the whole metric.")
     return GroundTruth(numbers, states is not None, factors, buffer, metric, gamma, histories)

@@ -1,0 +1,106 @@
+"""Share time, work and threads between the searches for many pairs.
+
+In each round, every open pair gets an equal share of the time that is left. A search starts afresh,
+so its result depends on no other pair, and it gets another turn only if that is much longer.
+"""
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statemetric import progress
+
+WORK_PER_STEP = 300  # for the Python around it
+
+
+class Search(Protocol):
+    @property
+    def growth(self) -> int:
+        """Of the work, from one step to the next."""
+
+    def narrow(self, x: int, y: int, tol: float) -> Iterator[tuple[float, float, int]]:
+        """Yield a lower bound, an upper bound and the work of each step."""
+
+
+class Budget(NamedTuple):
+    """Work is counted in pairs of successors looked at."""
+
+    deadline: float  # on the monotonic clock
+    work_per_pair: float
+    work: float
+
+
+class Turns:
+    """Narrows the (pairs, 2) `bounds` in place, until they are `goals` apart."""
+
+    def __init__(
+        self,
+        pairs: NDArray[np.int64],
+        bounds: NDArray[np.float64],
+        goals: NDArray[np.float64],
+        budget: Budget,
+    ) -> None:
+        self.pairs, self.bounds, self.goals, self.budget = pairs, bounds, goals, budget
+        # The seconds of each pair's last turn; infinite once no other turn could help.
+        self.shares = np.where(bounds[:, 1] - bounds[:, 0] > goals, 0.0, math.inf)
+        self.waiting, self.lock = deque[int](), threading.Lock()
+        self.work, self.stopped = 0, False
+
+    def take(self, searches: Sequence[Search]) -> None:
+        """Run each of the searches on a thread of its own."""
+        threads, total = len(searches), len(self.pairs)
+        with (
+            progress.task("Bounding distances", total) as report,
+            ThreadPoolExecutor(threads) as pool,
+        ):
+            try:
+                while self._next_round(threads):
+                    list(pool.map(lambda search: self._drain(search, threads, report), searches))
+            finally:
+                self.stopped = True
+
+    def _share(self, threads: int, pairs: int) -> float:
+        return (self.budget.deadline - time.monotonic()) * min(threads / max(pairs, 1), 1)
+
+    def _next_round(self, threads: int) -> bool:
+        share = self._share(threads, int((self.shares < math.inf).sum()))
+        self.waiting.extend(np.flatnonzero(2 * self.shares < share).tolist())
+        return bool(self.waiting) and not self.stopped
+
+    def _drain(self, search: Search, threads: int, report: Callable[[float], None]) -> None:
+        while not self.stopped:
+            with self.lock:
+                left = len(self.waiting)
+                if not left:
+                    return
+                k = self.waiting.popleft()
+            self.shares[k] = share = self._share(threads, left)
+            if share <= 0:
+                self.stopped = True
+            elif self._turn(search, k, time.monotonic() + share):
+                self.shares[k] = math.inf
+            report(len(self.pairs) - left + 1)
+
+    def _turn(self, search: Search, k: int, end: float) -> bool:
+        """Whether the search ended for another reason than time."""
+        (x, y), (lower, upper), goal = self.pairs[k].tolist(), self.bounds[k], self.goals[k]
+        spent, before = 0, time.monotonic()
+        for least, most, work in search.narrow(x, y, 0.99 * goal):  # lest rounding miss it
+            self.bounds[k] = lower, upper = max(lower, least), min(upper, most)
+            now, spent = time.monotonic(), spent + work
+            with self.lock:
+                self.work += work + WORK_PER_STEP
+                self.stopped |= self.work > self.budget.work
+            if upper - lower <= goal or spent + search.growth * work > self.budget.work_per_pair:
+                break
+            if self.stopped or now + search.growth * (now - before) > end:
+                return False
+            before = now
+        return True
