@@ -38,7 +38,7 @@ def compare(rows, units):
     search = GridSearchCV(Ridge(), {"alpha": rows * probing.PENALTIES}, cv=splits)
     ridge = ratio(
         lambda: search.fit(x, y).predict(x[:500]),
-        lambda: probing._tuned_ridge(x, 1.0 * y, groups, x[:500], rng),
+        lambda: probing.tuned_ridge(x, 1.0 * y, groups, x[:500], rng),
     )
     print(f"{rows:,} x {units:,}: mutual_info_score {information:.0f}, GridSearchCV {ridge:.1f}")
 

@@ -113,7 +113,7 @@ def test_a_drift_that_runs_on_across_episodes_predicts_nothing():
     walks = np.random.default_rng(0).normal(size=(600, 10)).cumsum(0)
     buffer = sm.Buffer(walks, np.arange(600) % 10 == 0, walks[:, 0], walks[:, 1])
     found = probes.by_name(probed(walks[:, 3:], walks[:, 2], buffer))
-    assert [probes.at_chance(own) for own in found.values()] == [True] * 3
+    assert [probes.at_chance(own) for own in found.values()] == [True] * 4
     assert probed(walks, walks[:, 2], buffer)["reward"]["linear"] > 0.99
 
 

@@ -15,6 +15,7 @@ LOST, HELD = 2 / 3, 0.9  # shares of the largest effective rank
 MANY_DORMANT, ALIKE = 0.25, 0.95
 WIDE, ONE_RANK, ONE_RATIO = 8, 2.0, 1.5  # a layer this wide is down to a line below these
 TARGETS = {"q_star": "Q*", "belief": "the belief", "reward": "the reward", "action": "the action"}
+TARGETS |= {"policy": "the policy"}
 
 
 def _rank(one: Measurement) -> float:
@@ -90,7 +91,7 @@ def _probes(found: Series) -> Iterator[str]:
         best = max(probes, key=lambda one: probes[one]["linear"] or 0)
         weak = [one for one, probe in probes.items() if skill(probe, "linear") < NEAR_CHANCE]
         if all(at_chance(one.probes[target]) for one in found if target in one.probes):
-            nowhere.append(target)
+            nowhere += [target] * (target != "policy")  # a random policy is no finding
         elif skill(probes[best], "linear") >= PREDICTED:
             source = _valued({best.name: probes[best]["linear"]})
             start = f"A linear probe predicts {_targets([target])} from {source}, but"

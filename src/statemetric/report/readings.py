@@ -17,6 +17,7 @@ TITLES = {
     "probe_belief": "belief probe",
     "probe_reward": "reward probe",
     "probe_action": "action probe",
+    "probe_policy": "policy probe",
     "denoising_factor": "denoising factor",
 }
 
@@ -42,8 +43,11 @@ def health_in_words(health: Mapping[str, Any]) -> str:
 
 def probe_rows(probes: Mapping[str, Any]) -> list[list[str]]:
     """With a header. Probes that are undefined are left to the notes."""
-    keys = ("linear", "nearest", "chance")
-    return [["probe", *keys, "measure"]] + [
+    keys = ["linear", "nearest", "mlp", "chance", "previous_action", "vectors"]
+    keys = [
+        key for key in keys if any(own.get(key) is not None for own in defined(probes).values())
+    ]
+    return [["probe", *(key.replace("_", " ") for key in keys), "measure"]] + [
         [name, *map(number, map(own.get, keys)), MEASURES[own["measure"]]]
         for name, own in defined(probes).items()
     ]

@@ -1,4 +1,4 @@
-"""What the latents predict: each factor, Q*, the reward and the action."""
+"""What the latents predict: each factor, Q*, the reward, the action and the policy."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statemetric.buffers.buffer import Buffer
-from statemetric.buffers.observations import columns_of
 from statemetric.buffers.steps import Steps, steps_of
 from statemetric.errors import InputError
-from statemetric.scores.inputs import changing, moderated
+from statemetric.scores import policy
+from statemetric.scores.episodes import Episodes, action_table
+from statemetric.scores.inputs import changing
 from statemetric.scores.probing import Probe, most_rows, probe
 from statemetric.scores.references import Indices
 from statemetric.scores.splits import Groups
@@ -18,7 +19,7 @@ from statemetric.scores.truth import Sample
 
 NEAR_CHANCE, PREDICTED = 0.2, 0.5  # of `skill`: about chance, and clearly predicted
 MOST_ONE_HOT = 256  # the rarer values of a discrete action share one unit
-TARGETS = ("q_star", "belief", "reward", "action")
+TARGETS = ("q_star", "belief", "reward", "action", "policy")
 Probes = Mapping[str, Any]  # a Probe for some of TARGETS, and under "factors" one for each factor
 
 
@@ -42,12 +43,12 @@ def factor_mean(probes: Probes) -> float | None:
 
 def skill(probe: Mapping[str, Any], *kinds: str) -> float:
     """The best of these kinds of model, on a scale from chance (0) to perfect (1)."""
-    best, chance = max(probe[kind] for kind in kinds), probe["chance"]
+    best, chance = max(probe[k] for k in kinds if probe.get(k) is not None), probe["chance"]
     return (best - chance) / (1 - chance) if chance < 0.999 else 0.0
 
 
 def at_chance(probe: Probe) -> bool:
-    return skill(probe, "linear", "nearest") < NEAR_CHANCE
+    return skill(probe, "linear", "nearest", "mlp") < NEAR_CHANCE
 
 
 def drawn(rows: Indices, width: int, seed: int) -> Indices:
@@ -66,20 +67,6 @@ def _of_states(sample: Sample) -> dict[str, Any]:
     factors = {factor.name: own for factor, own in zip(truth.factors, found, strict=False)}
     others = dict(zip(exact, found[len(truth.factors) :], strict=True))
     return {**({"factors": factors} if factors else {}), **others}
-
-
-def _actions(buffer: Buffer, steps: Steps) -> NDArray[Any]:
-    """(rows, entries): of integers if all entries are discrete, and of floats otherwise."""
-    if buffer.actions is None:
-        return steps.actions[:, None]
-    columns = columns_of(buffer.actions)
-    stated = buffer.action_categories
-    is_whole = all(column.dtype.kind != "f" for column in columns.values())
-    if steps.n_actions or (is_whole if stated is None else all(map(stated.get, columns))):
-        table = np.hstack([column.reshape(len(buffer), -1) for column in columns.values()])
-        real = np.where(buffer.steps_left[:, None], table, table[steps.taken[0]])  # no padding
-        return np.column_stack([np.unique(entry, return_inverse=True)[1] for entry in real.T])
-    return moderated(steps.actions.astype(float))[0]
 
 
 def _of_reward(sample: Sample, steps: Steps, actions: NDArray[Any], starts: Any) -> Probe:
@@ -124,8 +111,13 @@ def _of_transitions(sample: Sample, buffer: Buffer) -> dict[str, Probe]:
     if not held or buffer.episode_starts is None or not buffer.steps_left.any():
         return {}
     steps, fits = steps_of(buffer, held), {"reward": _of_reward, "action": _of_action}
-    known = sample, steps, _actions(buffer, steps), buffer.episode_starts
-    return {name: fit(*known) for name, fit in fits.items() if f"{name}s" in held}
+    known = sample, steps, action_table(buffer, steps), buffer.episode_starts
+    found = {name: fit(*known) for name, fit in fits.items() if f"{name}s" in held}
+    if "actions" in held:
+        episodes = Episodes(buffer, sample.seed)
+        cloned = policy.clone(sample.latents, episodes)
+        found["policy"] = policy.as_probe(cloned, episodes, policy.of_vectors(episodes))
+    return found
 
 
 def measure(sample: Sample) -> tuple[Probes, list[str]]:

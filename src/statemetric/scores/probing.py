@@ -1,4 +1,4 @@
-"""Fit linear and nearest-neighbour models, and score them on held-out groups."""
+"""Fit linear, nearest-neighbour and small neural models, and score them on held-out groups."""
 
 import warnings
 from collections.abc import Sequence
@@ -16,6 +16,8 @@ from statemetric.scores.splits import Groups
 
 FOLDS, TUNING_FOLDS, FEWEST_ROWS, NEIGHBOURS = 4, 8, 12, 5
 PENALTIES = np.r_[np.logspace(-12, -7, 6), np.logspace(-6, 3, 19)]  # per training sample
+WEIGHT_PENALTY = 0.3  # scikit-learn's alpha; without it, a wide input is memorised
+HIDDEN, RATE, BATCH, UPDATES_PER_ROUND, MOST_ROUNDS = (64, 64), 3e-3, 128, 40, 50
 BYTES_PROBED = 100  # for each number that a probe sees, with its copies
 Matrix = NDArray[np.float64]
 Target = NDArray[Any]  # (samples, columns) of numbers, or (samples,) of classes
@@ -58,7 +60,7 @@ def _ridge_path(x: Matrix, y: Matrix, x_test: Matrix) -> Matrix:
     return left @ axes @ (shrunk[..., None] * (axes.T @ right)) + level
 
 
-def _tuned_ridge(
+def tuned_ridge(
     x: Matrix, y: Matrix, groups: Groups, x_test: Matrix, rng: np.random.Generator
 ) -> Matrix:
     """Each column gets the penalty that does best on groups held out of the training samples."""
@@ -82,7 +84,34 @@ def _logistic(x: Matrix, y: Indices, x_test: Matrix) -> Indices:
         return model.fit(x.astype(np.float32), y).predict(x_test.astype(np.float32))
 
 
-def _predictions(
+def mlp(x: Matrix, y: Matrix, groups: Groups, x_test: Matrix, rng: np.random.Generator) -> Matrix:
+    """A running mean of the network's predictions, at its best on groups held out of training.
+
+    scikit-learn's own early stopping would hold out single samples, whose neighbours in time leak.
+    """
+    from sklearn.neural_network import MLPRegressor
+
+    train, valid = next(groups.splits(TUNING_FOLDS, rng))
+    seed, level, scale = int(rng.integers(2**31)), y.mean(0), np.sqrt(y.var(0).mean()) or 1.0
+    model = MLPRegressor(
+        hidden_layer_sizes=HIDDEN,
+        learning_rate_init=RATE,
+        alpha=WEIGHT_PENALTY,
+        batch_size=BATCH,
+        random_state=seed,
+    )
+    y, asked = (y - level) / scale, np.r_[x[valid], x_test].astype(np.float32)
+    means, errors = [np.zeros((len(asked), y.shape[1]))], [np.square(y[valid]).mean()]
+    while len(errors) <= min(MOST_ROUNDS, 1.5 * np.argmin(errors) + 4):
+        rows = rng.choice(train, BATCH * UPDATES_PER_ROUND)
+        model.partial_fit(x[rows].astype(np.float32), y[rows].squeeze().astype(np.float32))
+        change = model.predict(asked).reshape(len(asked), -1) - means[-1]
+        means.append(means[-1] + change * max(1 / len(errors), 0.3))
+        errors.append(np.square(means[-1][: len(valid)] - y[valid]).mean())
+    return level + scale * means[np.argmin(errors)][len(valid) :]
+
+
+def predictions(
     inputs: Matrix,
     targets: Sequence[Target],
     groups: Groups,
@@ -99,7 +128,7 @@ def _predictions(
     deviation = inputs.std(0)
     x, x_test = inputs[train] / deviation, inputs[test] / deviation
     if numbers := [target for target in targets if target.ndim == 2]:
-        together = _tuned_ridge(x, np.hstack(numbers)[train], groups[train], x_test, rng)
+        together = tuned_ridge(x, np.hstack(numbers)[train], groups[train], x_test, rng)
         linear = iter(np.split(together, np.cumsum([y.shape[1] for y in numbers]), 1))
     return [
         np.stack([next(linear), y[near].mean(1)])
@@ -109,22 +138,33 @@ def _predictions(
     ]
 
 
-def _undefined(target: Target, reason: str) -> Probe:
+def undefined(target: Target, reason: str) -> Probe:
     measure = "r2" if target.ndim == 2 else "f1"
     return Probe(linear=None, nearest=None, chance=None, measure=measure, reason=reason)
 
 
-def _scored(truth: Target, groups: Groups, *predicted: Target) -> Probe:
-    from sklearn.metrics import f1_score
+def obstacle(inputs: NDArray[Any], groups: Groups) -> str | None:
+    """Why nothing can be predicted from these units, which are those that change."""
+    if len(groups) < FOLDS or len(inputs) < FEWEST_ROWS:
+        return f"a probe needs {FEWEST_ROWS} samples, from {FOLDS} states or blocks of time"
+    return None if inputs.size else "the encoder is collapsed"
 
+
+def accuracy(truth: Target, groups: Groups, predicted: Target) -> float:
+    """R² of numbers, and macro F1 of the classes that occur."""
+    if truth.ndim == 2:
+        return groups.r_squared(truth, predicted)
+    actual, guessed = (own[:, None] == np.unique(truth) for own in (truth, predicted))
+    return float(np.mean(2 * (actual & guessed).sum(0) / (actual.sum(0) + guessed.sum(0))))
+
+
+def scored(truth: Target, groups: Groups, *predicted: Target) -> Probe:
     if not groups.varies(truth):
         where = "each held-out block" if np.ptp(truth, 0).any() else "the held-out samples"
-        return _undefined(truth, f"it is constant in {where}")
+        return undefined(truth, f"it is constant in {where}")
+    linear, nearest = (accuracy(truth, groups, own) for own in predicted)
     if truth.ndim == 2:
-        linear, nearest = (groups.r_squared(truth, own) for own in predicted)
         return Probe(linear=linear, nearest=nearest, chance=0.0, measure="r2")
-    f1 = [f1_score(truth, own, labels=np.unique(truth), average="macro") for own in predicted]
-    linear, nearest = map(float, f1)
     return Probe(linear=linear, nearest=nearest, chance=groups.chance_f1(truth), measure="f1")
 
 
@@ -133,20 +173,17 @@ def probe(
 ) -> list[Probe]:
     """How well the inputs predict each target, in groups of samples that the fit did not see."""
     inputs = inputs.compress(changing(inputs), 1)  # indexing would leave it in column order
-    if len(groups) < FOLDS or len(inputs) < FEWEST_ROWS:
-        reason = f"a probe needs {FEWEST_ROWS} samples, from {FOLDS} states or blocks of time"
-        return [_undefined(target, reason) for target in targets]
-    if not inputs.size:
-        return [_undefined(target, "the encoder is collapsed") for target in targets]
+    if reason := obstacle(inputs, groups):
+        return [undefined(target, reason) for target in targets]
     splits = list(groups.splits(FOLDS, rng := np.random.default_rng(seed)))
     tested = np.concatenate([test for _, test in splits])
     centred = inputs - inputs.mean(0, dtype=np.float64)
     targets = [moderated(y.astype(float))[0] if y.ndim == 2 else y for y in targets]
-    found = [_undefined(target, f"it has over {MOST_CLASSES} categories") for target in targets]
+    found = [undefined(target, f"it has over {MOST_CLASSES} categories") for target in targets]
     fitted = {i: y for i, y in enumerate(targets) if y.ndim == 2 or len(set(y)) <= MOST_CLASSES}
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The number of unique classes")
-        by_split = [_predictions(centred, [*fitted.values()], groups, own, rng) for own in splits]
+        by_split = [predictions(centred, [*fitted.values()], groups, own, rng) for own in splits]
         for i, *parts in zip(fitted, *by_split, strict=True):
-            found[i] = _scored(targets[i][tested], groups[tested], *np.concatenate(parts, 1))
+            found[i] = scored(targets[i][tested], groups[tested], *np.concatenate(parts, 1))
     return found
