@@ -1,14 +1,20 @@
 """Health and probes in a comparison, and the advice where no agent can run."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import statemetric as sm
+from statemetric.comparison.offline import by_episodes
+from statemetric.report.advice import advise
+from statemetric.scores.evidence import RELIABILITY, Evidence, Reliability
 from statemetric.scores.scoring import MEASURERS
 
 RNG = np.random.default_rng(0)
 PLACES, STARTS = RNG.normal(size=(600, 4)), np.arange(600) % 20 == 0
 BUFFER = sm.Buffer(PLACES, STARTS, factors={"x": PLACES[:, 0], "y": PLACES[:, 1]})
+DEMOS, KINDS = sm.Buffer(PLACES, STARTS, PLACES[:, :2]), ("linear", "mlp")
 ENCODERS = {
     "half": lambda rows: rows[:, :1],
     "blind": lambda rows: rows[:, 2:],
@@ -26,42 +32,67 @@ def _without_boosting(monkeypatch):
     monkeypatch.setattr("statemetric.comparison.trial.MOST_LATENTS_FOR_DCI", 0)
 
 
-def test_the_advice_names_what_keeps_the_factors_and_says_what_it_rests_on():
-    result = compared(BUFFER, ENCODERS)
-    assert "Start with whole (1.00): linear probes predict the factors" in result.verdict
-    assert "better than from half (0.50), blind (0.00)," in result.verdict
+@pytest.fixture
+def measured(monkeypatch):
+    """Only vectors with continuous actions count as tested."""
+    table = {("policy", "vectors and continuous actions"): Reliability(2, 0.87, 0.75)}
+    monkeypatch.setattr("statemetric.report.advice.RELIABILITY", table)
+
+
+def test_demonstrations_are_ranked_by_cloning_with_the_reliability_of_their_kind(measured):
+    result = compared(DEMOS, ENCODERS)
+    ranks = {name: own["rank"] for name, own in result.methods.items()}
+    assert [*ranks.items()] == [("whole", 1), ("half", 2), ("blind", 3), ("flat", None)]
+    half = result.methods["half"]
+    assert half["policy_interval"][0] < 0.5 < half["policy_interval"][1]
+    assert half["policy"] == pytest.approx(max(half["probes"]["policy"][k] for k in KINDS))
+    assert (half["ahead_of"], half["learning"]) == (["blind"], None)
+    assert result.verdict.startswith("Start with whole, then half, blind, by the policy probe")
+    assert "2 environments, this score had a rank correlation of 0.87" in result.verdict
     assert "to one latent: flat." in result.verdict
-    assert "has not been measured" in result.verdict
-    assert "factor probes" in str(result)
-    half = result.table()[0]
-    assert (half["effective_rank"], half["probe_x"]) == pytest.approx((1, 1))
-    assert result.methods["half"]["rank"] is None
+    assert "metric" not in result.verdict
+    assert "95% t interval" in str(result).splitlines()[0]
+    assert result.table()[1]["policy_low"] == half["policy_interval"][0]
 
 
-def test_equals_are_not_told_apart_and_the_blind_get_no_advice():
-    twice = {"a": ENCODERS["whole"], "b": lambda rows: 2 * rows[:, :3]}
-    assert "about equally well" in compared(BUFFER, twice).verdict
-    blind = {"a": ENCODERS["blind"], "b": lambda rows: rows[:, 3:]}
-    assert "there is no advice" in compared(BUFFER, blind).verdict
-    assert "needs something to probe" in compared(sm.Buffer(PLACES), twice).verdict
+def test_equals_are_not_told_apart(measured):
+    twice = {"a": ENCODERS["half"], "b": lambda rows: rows[:, 1:2]}
+    assert "cannot be told apart" in sm.inspect(twice, DEMOS).advice
 
 
-def test_with_actions_the_advice_is_the_measured_rule_and_inspect_gives_the_same():
-    actions = (np.diff(PLACES[:, 3], append=0) > 0).astype(int)
-    buffer = sm.Buffer(PLACES, STARTS, actions)
-    for words in (compared(buffer, ENCODERS).verdict, sm.inspect(ENCODERS, buffer).advice):
-        assert "Start with blind, then" in words
-        assert "rank correlation of 0.52" in words
-        assert "bisimulation" not in words
-    assert sm.inspect(ENCODERS, BUFFER).advice is None
+@pytest.mark.parametrize(
+    ("buffer", "cause"),
+    [
+        (BUFFER, "lacks actions or episode boundaries"),
+        (replace(DEMOS, actions=RNG.normal(size=(600, 1))), "in shuffled order"),
+        (replace(DEMOS, actions=1 * (PLACES[:, 0] > 0)), "tested on vectors and discrete"),
+    ],
+)
+def test_it_abstains_and_says_why(measured, buffer, cause):
+    rivals = {name: ENCODERS[name] for name in ("half", "blind")}
+    result, seen = compared(buffer, rivals), sm.inspect(rivals, buffer)
+    assert cause in result.verdict
+    assert {own["rank"] for own in result.methods.values()} == {None}
+    assert seen.advice is None
+    assert cause in seen.notes[-1]
 
 
-def test_with_a_learned_metric_the_whole_rule_is_used(cartpole):
-    rows, metric = cartpole.subset(slice(300)), sm.learn_metric(cartpole, steps=5)
-    own = {"itself": metric.geometry.points, "cart": lambda seen: seen[:, :1]}
-    advice = sm.inspect(own, rows, metric=metric).advice
-    assert "Start with itself, then cart" in advice
-    assert "rank correlation of 0.73" in advice
+def test_the_joints_alone_are_advised_where_no_encoder_clones_better(monkeypatch):
+    monkeypatch.setitem(RELIABILITY, ("policy", "images"), Reliability(1, 1, 1))
+    scores = {"policy": 0.5, "policy control": 0, "vectors": 0.7}
+    by_episode = {key: RNG.normal(mean, 0.01, 9) for key, mean in scores.items()}
+    probe = {"measure": "r2", "previous_action": 0.9}
+    text = advise({"vae": [Evidence(kind="images", policy=probe, by_episode=by_episode)]}).text
+    assert text.startswith("Start with the observation's vectors alone, then vae")
+    assert "Repeating the previous action scores 0.90" in text
+
+
+def test_whole_episodes_from_all_over_the_buffer_are_held_out():
+    numbered = sm.Buffer(np.arange(600.0) // 20, STARTS, PLACES)
+    training, held = (own.observations for own in by_episodes(numbered))
+    assert (len(training), len(held), np.intersect1d(training, held).size) == (480, 120, 0)
+    assert held.min() < 15 < held.max()
+    assert by_episodes(replace(numbered, episode_starts=np.arange(600) == 0)) is None
 
 
 def test_scores_are_means_over_seeds_and_a_new_one_needs_only_its_entry(monkeypatch):

@@ -122,6 +122,7 @@ def test_grey_frames_are_repeated_and_stacked_ones_stand_side_by_side(tiny):
         (FRAMES[[0, 1, 1, 0]].reshape(2, 2, 30, 20, 3), colour[[0, 1, 1, 0]].reshape(2, -1)),
         (np.concatenate(FRAMES, -1)[None], colour.reshape(1, -1)),
         ({"a": FRAMES, "b": grey}, np.hstack([colour, repeated])),
+        ({"a": FRAMES, "joints": np.eye(4)}, np.hstack([colour, np.eye(4)])),
         (grey, repeated),
         (grey[None], repeated.reshape(1, -1)),
         (grey.transpose(1, 2, 0)[None], repeated.reshape(1, -1)),

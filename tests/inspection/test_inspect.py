@@ -85,12 +85,11 @@ def test_latents_too_wide_for_memory_are_refused(monkeypatch):
         sm.inspect(PLACES)
 
 
-def test_noise_is_never_advised(cartpole):
-    rows = cartpole.subset(slice(600))
-    noise = np.random.default_rng(0).normal(size=(2, len(rows), 32))
-    advice = sm.inspect({"noise": noise[0], "state": rows.observations}, rows).advice
-    assert advice.startswith("Start with state, then noise")
-    assert sm.inspect(list(noise), rows).advice is None
+def test_a_random_policys_buffer_gives_no_advice(cartpole):
+    noise = np.random.default_rng(0).normal(size=(len(cartpole), 32))
+    result = sm.inspect({"noise": noise, "state": cartpole.observations}, cartpole)
+    assert result.advice is None
+    assert "in shuffled order" in result.notes[-1]
 
 
 def test_options_that_would_do_nothing_are_refused(cli):

@@ -69,8 +69,8 @@ def compare(
     """Rank representations by the area under the learning curve of agents that see only them.
 
     Args:
-        env: A Gymnasium id, an environment, an `MDP` or its file. Without one, methods are scored
-            on the `buffer` but not ranked.
+        env: A Gymnasium id, an environment, an `MDP` or its file. Without one, methods are ranked
+            by the policy probe if the `buffer` holds demonstrations, and otherwise only scored.
         methods: A list, or a dict by name, of our methods' names, `Method`s, and functions
             `fit(buffer, seed)` that return an encoder. By default our usual methods, or only a
             few for large images.

@@ -15,6 +15,7 @@ from statemetric.buffers.collecting import collect_from
 from statemetric.buffers.contents import contents
 from statemetric.buffers.observations import Rows, categories_of, columns_of, row_bytes, stack, take
 from statemetric.buffers.rows import Stacks
+from statemetric.comparison.offline import by_episodes
 from statemetric.comparison.store import Store
 from statemetric.envs.finite import exploring
 from statemetric.errors import InputError, notice
@@ -114,6 +115,8 @@ def split(buffer: Buffer, task: Task | None) -> tuple[Buffer, Buffer]:
     """Keep the end of the user's buffer for scoring, from an episode's start where one is near."""
     if len(buffer) < 30:
         raise InputError(f"The buffer has {len(buffer)} observations. Comparing takes at least 30.")
+    if task is None and (parts := by_episodes(buffer)):
+        return parts
     if task is not None:
         env = task.make()
         shapes = [

@@ -14,7 +14,7 @@ import statemetric
 from statemetric.agents.evaluation import Baselines
 from statemetric.agents.protocol import Agent
 from statemetric.comparison import tables
-from statemetric.comparison.advice import advice
+from statemetric.comparison.advice import advised
 from statemetric.comparison.figures import latent_spaces, learning
 from statemetric.comparison.methods import ComparedMethod, RawReplay
 from statemetric.comparison.plan import Plan
@@ -43,7 +43,8 @@ class Comparison:
         methods: By name, best first: `learning` (the area under the learning curve), `return`,
             `unseen`, their 99% t intervals (`learning_interval`, ...), `rank`, `ahead_of`, and the
             scores as means over seeds. Each seed's own values are `learning_by_seed`, `returns`,
-            `unseen_by_seed` and `curves`.
+            `unseen_by_seed` and `curves`. Ranked without an environment, they have `policy`, its
+            95% t `policy_interval` over episodes and seeds, and `policy_by_seed`.
         skipped: Why each method that could not run was left out.
         yardsticks: The returns of a `random_policy`, with its 95% t interval over episodes, and in
             a tabular MDP of an `optimal_policy`.
@@ -116,7 +117,7 @@ class Comparison:
     def __str__(self) -> str:
         columns = self._columns()
         table = text_table(tables.as_rows(columns), left=self._text_columns())
-        if self._results[0].rank is None:  # the advice rests on these
+        if not self._results[0].curves:  # no agent ran
             table += "\n\n" + text_table(tables.as_rows(tables.readings(self._results)))
         legend = f"{tables.legend(columns, self._results)} {tables.SCORES}".strip()
         left_out = [f"Left out {name}: {reason}" for name, reason in self.skipped.items()]
@@ -159,6 +160,10 @@ def concluded(
         settings = settings | {"intervals": f"{INTERVAL}: {tables.MEANINGS[INTERVAL]}"}
     has_replay = plan.replay or any(isinstance(methods[name], RawReplay) for name in trials)
     lacks_replay = not has_replay and not RawReplay().obstacle(plan, agent)
+    if ranking:
+        verdict = str(Verdict(results, ranking, baselines, lacks_replay))
+    else:
+        results, verdict = advised(results, trials)
     roles = {name: method.role for name, method in methods.items()}
     firsts = {name: own[0].encoder(methods[name].network) for name, own in trials.items()}
     encoders = {name: encoder for name, encoder in firsts.items() if encoder is not None}
@@ -171,9 +176,7 @@ def concluded(
     figures["latents"] = partial(latent_spaces, spaces, plan.scored_rows.factors)
     code = {"version": statemetric.__version__, "code": code_version()}
     return Comparison(
-        str(Verdict(results, ranking, baselines, lacks_replay))
-        if ranking
-        else advice(trials, roles),
+        verdict,
         {m.name: m.to_dict() for m in results},
         skipped,
         {k: v for k, v in asdict(baselines).items() if v is not None} if baselines else {},

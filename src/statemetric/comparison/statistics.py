@@ -1,7 +1,7 @@
 """From trials to each method's means, intervals and rank."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,13 +43,15 @@ class MethodResult:
     final: Estimate = Estimate()  # noqa: RUF009
     rank: int | None = None
     ahead_of: Sequence[str] = ()
+    offline: Mapping[str, Estimate] = field(default_factory=dict)  # what ranks it without agents
 
     @property
     def has_curve(self) -> bool:
         return any(len(curve) > 1 for curve in self.curves)
 
     def estimates(self) -> dict[str, Estimate]:
-        return {"learning": self.learning, "unseen": self.unseen, "return": self.final}
+        by_agents = {"learning": self.learning, "unseen": self.unseen, "return": self.final}
+        return {**by_agents, **self.offline}
 
     def training(self) -> dict[str, Any]:
         return {k: getattr(self, k) for k in ("trained_on", "experience", "distance", "collapsed")}

@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from statemetric.comparison.statistics import MethodResult
+from statemetric.comparison.statistics import Estimate, MethodResult
+from statemetric.report import advice
 from statemetric.report.readings import TITLES, flat_readings
 from statemetric.report.words import amount, label, number, span
 from statemetric.scores.intervals import INTERVAL
@@ -20,6 +21,8 @@ MEANINGS = {
         "Student's, over the seeds (or one seed's agents), with no variance below the table's "
         "mean; cut to the possible returns, and Clopper and Pearson's where all seeds are equal"
     ),
+    "policy": "the held-out R², or macro F1, of the better of a linear and an MLP policy",
+    advice.INTERVAL: "Student's, over held-out episodes and seeds",
     "seeds": "each seed's own learning",
     "unseen": "the greedy return after fitting Q* on half of the states; it breaks ties",
     "return": "the return at the end of training",
@@ -49,7 +52,9 @@ def flat(results: Results, seeds: Sequence[int]) -> list[dict[str, Any]]:
             low, high = interval or (None, None)
             row |= {key: mean, f"{key}_low": low, f"{key}_high": high}
             row |= {f"{key}_seed_{n}": value for n, value in zip(seeds, by_seed, strict=False)}
-        if any(own.interval for own in m.estimates().values()):
+        if m.offline:
+            row["interval"] = f"{advice.INTERVAL} over episodes and seeds"
+        elif any(own.interval for own in m.estimates().values()):
             row["interval"] = f"{INTERVAL} over {'seeds' if len(seeds) > 1 else 'agents'}"
         row |= {name: _spearman(m, name) for name in references(results)}
         row["mig"] = m.scores.get("mig")
@@ -85,6 +90,10 @@ def standings(results: Results) -> dict[str, list[str]]:
         "unseen": [amount(m.unseen.mean) for m in results],
         "return": [amount(m.final.mean if m.has_curve else None) for m in results],
     }
+    for score in results[0].offline:
+        each = [m.offline.get(score, Estimate()) for m in results]
+        columns[score] = [number(own.mean) for own in each]
+        columns[advice.INTERVAL] = [span(own.interval) for own in each]
     return _columns(results, columns)
 
 

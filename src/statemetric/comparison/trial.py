@@ -15,6 +15,7 @@ from statemetric.agents.observations import Representation
 from statemetric.agents.protocol import Agent, Problem
 from statemetric.buffers.buffer import Buffer
 from statemetric.comparison.methods import ComparedMethod, Skipped
+from statemetric.comparison.offline import evidence_of
 from statemetric.comparison.plan import Plan
 from statemetric.comparison.store import Store, read_record, write_record
 from statemetric.encoders.encoder import Encoder, from_description
@@ -22,6 +23,7 @@ from statemetric.encoders.networks import MakeNetwork, seeded
 from statemetric.errors import Notice, notice
 from statemetric.report.latents import principal_components
 from statemetric.runs.jobs import Job, finishing
+from statemetric.scores.evidence import Evidence
 from statemetric.scores.remarks import NO_EPISODES
 from statemetric.scores.scoring import Scored, scored
 
@@ -46,6 +48,7 @@ class Trial:
     unseen: NDArray[np.float64]  # per split, or empty
     notices: list[str] = field(default_factory=list)
     own_scores: bool = False  # the curves hold the user's numbers, which need not be returns
+    evidence: Evidence | str | None = None  # where no agent runs
 
     def encoder(self, network: MakeNetwork | None = None) -> Encoder | None:
         if self.description is None:
@@ -122,7 +125,11 @@ def _trial(
         _scores(plan, made, latents, seed),
         Problem(plan.task, made, latents, seed, name),
     )
-    curves = agent.learn(problem)
+    curves, found = agent.learn(problem), None
+    if plan.task is None and isinstance(
+        found := evidence_of(made, plan.training, plan.held_out, seed), dict
+    ):
+        result.scores["probes"]["policy"] = found["policy"]  # it was fitted on more episodes
     return Trial(
         made.experience,
         made.trained_on,
@@ -137,6 +144,7 @@ def _trial(
         curves.returns,
         agent.unseen(problem, plan.effort),
         own_scores=curves.own_scores,
+        evidence=found,
     )
 
 

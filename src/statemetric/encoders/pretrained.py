@@ -175,11 +175,17 @@ class Pretrained:
         features = np.concatenate([self._features(flat[part]) for part in parts])
         return features[index].reshape(len(frames), -1)
 
+    def _of_part(self, part: Part, column: NDArray[Any]) -> NDArray[np.float32]:
+        """A Dict's other parts, such as joint readings, are kept as the numbers that they are."""
+        if part.layout:
+            return self._of_rows(as_frames(part, column))
+        return column.reshape(len(column), -1).astype(np.float32)
+
     def encode(self, observations: Any) -> NDArray[np.float32]:
         is_buffer = isinstance(observations, Buffer)
         batch = as_batch(observations.observations if is_buffer else observations)
         parts = describe(batch, {})
-        if not all(part.layout for part in parts):
+        if not any(part.layout for part in parts):
             raise InputError(
                 f"{self.source} reads a batch of images, and each one is {in_words(parts)}. "
                 "Give it the frames alone."
@@ -188,7 +194,6 @@ class Pretrained:
         with progress.task("Encoding", len(batch)) as report:
             for rows in chunks(batch, most_rows=64):
                 columns = columns_of(take(batch, rows))
-                each = [self._of_rows(as_frames(part, columns[part.key])) for part in parts]
-                latents.append(np.hstack(each))
+                latents.append(np.hstack([self._of_part(p, columns[p.key]) for p in parts]))
                 report(rows.stop)
         return np.concatenate(latents)

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from statemetric.report.readings import flat_readings
+from statemetric.scores.evidence import Evidence
 from statemetric.scores.markov import Gain
 from statemetric.scores.probes import defined
 from statemetric.scores.probing import Probe
@@ -22,6 +23,7 @@ class Measurement:
     notes: list[str]
     control_of: str | None = None  # the subject whose untrained copy this is
     hidden: Gain | None = None  # what the past adds to these latents, if it shows hidden state
+    evidence: Evidence | str | None = None  # for advice, where it has rivals
 
     def _with_layer(self, name: str | None) -> str:
         layer = f"layer {self.layer}" if (self.layer or "").isdecimal() else self.layer

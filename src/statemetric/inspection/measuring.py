@@ -18,6 +18,8 @@ from statemetric.metrics.metric import Metric
 from statemetric.report.explorer import Explorer
 from statemetric.scores.agreement import MEASURES, agreement
 from statemetric.scores.bounded import BoundedMetric
+from statemetric.scores.episodes import Episodes
+from statemetric.scores.evidence import evidence, has_steps
 from statemetric.scores.inputs import NotFiniteError, changing, moderated, state_numbers
 from statemetric.scores.markov import Gain, hidden_state
 from statemetric.scores.pairing import Table, pair_rows
@@ -100,6 +102,8 @@ def measure(
         rng = np.random.default_rng(seed)
         return truth.references(np.sort(rows), 1, TEMPORAL_WINDOW, PAIRS_IN_TIME, rng)
 
+    rivals = sum(s.name not in earlier and s.control_of is None for s in subjects)
+    episodes = Episodes(truth.buffer, seed) if rivals > 1 and has_steps(truth.buffer) else None
     found, signatures, diverged = [], [], []
     with progress.task("Inspecting", len(subjects)) as done:
         for count, subject in enumerate(subjects):
@@ -113,7 +117,8 @@ def measure(
                     scores, notes = _scores(Sample(latents, latents, truth, seed=seed), references)
                     tested = subject.name not in earlier and subject.control_of is None
                     hidden = hidden_state(buffer, latents, seed) if buffer and tested else None
-                    facts = scores, notes, subject.control_of, hidden
+                    own = evidence(latents, episodes) if episodes and tested else None
+                    facts = scores, notes, subject.control_of, hidden, own
                     found.append(Measurement(subject.name, layer, run, step, *facts))
                     signatures.append(signature(latents[compared]))
                     if explorer is not None:

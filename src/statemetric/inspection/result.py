@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from statemetric.errors import listed
 from statemetric.inspection.measurement import Measurement, Series, latest
-from statemetric.report.advice import by_rule
+from statemetric.report.advice import Advice, advise
 from statemetric.report.readings import TITLES
 from statemetric.report.words import number, text_table
 from statemetric.scores.scoring import REFERENCES
@@ -43,13 +44,14 @@ class Inspection:
 
     @property
     def notes(self) -> list[str]:
-        """Which scores are undefined, and why."""
+        """Which scores are undefined, and why; and why there is no advice."""
         about: dict[str, list[str]] = {}
         for one in self.measurements:
             for note in one.notes:
                 about.setdefault(note, []).append(one.name)
         count = len(self.measurements)
-        return [n if len(own) == count else f"{listed(own, 3)}: {n}" for n, own in about.items()]
+        notes = [n if len(own) == count else f"{listed(own, 3)}: {n}" for n, own in about.items()]
+        return [*notes, self._advice.text] if self._advice and not self.advice else notes
 
     @property
     def scores(self) -> dict[str, dict[str | None, dict[str, Any]]]:
@@ -59,13 +61,17 @@ class Inspection:
             found.setdefault(one.subject, {})[one.layer] = one.scores
         return found
 
-    @property
-    def advice(self) -> str | None:
-        """Which subject to give an agent. A run is represented by its last checkpoint."""
+    @cached_property
+    def _advice(self) -> Advice | None:
         found = [one for one in latest(self.measurements) if not one.scores["collapsed"]]
         found = [one for one in found if one.control_of is None]
         several = len({one.subject for one in found}) > 1
-        return by_rule({one.name: [one.scores] for one in found}) if several else None
+        return advise({one.name: [one.evidence] for one in found}) if several else None
+
+    @property
+    def advice(self) -> str | None:
+        """Which subject to start with. A run is represented by its last checkpoint."""
+        return self._advice.text if self._advice and self._advice.score else None
 
     def table(self) -> list[dict[str, Any]]:
         """The scores as flat rows, as for a data frame.

@@ -1,52 +1,126 @@
-"""Which of some encoders to try first where no agent runs, and how far that has proved right."""
+"""Which of some representations to try first where no agent runs, or why the data cannot say."""
 
-from collections.abc import Mapping, Sequence
-from statistics import fmean
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
 
 from statemetric.errors import listed
-from statemetric.scores import rule
-from statemetric.scores.probes import at_chance, defined
+from statemetric.report.readings import MEASURES
+from statemetric.report.words import number, span
+from statemetric.scores.episodes import interval
+from statemetric.scores.evidence import RELIABILITY, Evidence
 
-Scores = Mapping[str, Any]
-WORDS = {
-    "action_linear": "a linear probe of the action",
-    "learned_metric": "agreement with the bisimulation metric",
-    "effective_rank": "the effective rank",
-}
+Values = NDArray[np.float64]  # (seeds, groups of episodes)
+RISK = 0.05  # of any false difference in one table
+LEAST_LEAD = 0.05  # over a control; less is no ground for advice, however significant
+INTERVAL = "95% t interval"
+NO_STEPS = (
+    "There is no advice, since the data lacks actions or episode boundaries. Add them: advice "
+    "rests on what the latents predict in held-out episodes."
+)
 
 
-def _mean(seeds: Sequence[Scores]) -> dict[str, float | None]:
-    each = [
-        rule.flat(s) | {"learned_metric": s.get("bisimulation", {}).get("spearman")} for s in seeds
+@dataclass(frozen=True)
+class Advice:
+    text: str
+    score: str | None = None  # by which it ranks; None where it abstains
+    values: Mapping[str, Values] = field(default_factory=dict)  # best first
+    ahead_of: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    @property
+    def ranks(self) -> dict[str, int]:
+        """A new rank begins where all above are significantly ahead of all below."""
+        names, ranks, rank = list(self.values), {}, 1
+        for place, name in enumerate(names):
+            if all({*names[place:]} <= {*self.ahead_of[above]} for above in names[:place]):
+                rank = place + 1
+            ranks[name] = rank
+        return ranks
+
+
+def bounded_interval(values: Values) -> list[float]:
+    return [min(end, 1.0) for end in interval(values)]
+
+
+def _is_ahead(first: Values, second: Values, tests: int) -> bool:
+    """Paired by episode, with Bonferroni's correction."""
+    return interval(first - second, 1 - RISK / max(tests, 1))[0] > 0
+
+
+def _values(seeds: Sequence[Evidence], key: str) -> Values:
+    return np.array([own["by_episode"][key] for own in seeds])
+
+
+def _beats_control(seeds: Sequence[Evidence], score: str, tests: int) -> bool:
+    own, control = _values(seeds, score), _values(seeds, f"{score} control")
+    return bool((own - control).mean() >= LEAST_LEAD) and _is_ahead(own, control, tests)
+
+
+def _baselines(seeds: Sequence[Evidence], name: str) -> list[str]:
+    own, sentences = _values(seeds, "policy"), []
+    if all("vectors" in one["by_episode"] for one in seeds):
+        vectors = _values(seeds, "vectors")
+        alone = f"the observation's vectors alone ({number(float(vectors.mean()))})"
+        sentences.append(
+            f"It is significantly ahead of {alone}."
+            if _is_ahead(own, vectors, 1)
+            else f"It is not significantly ahead of {alone}, so a policy may do without the images."
+        )
+    if (previous := seeds[0]["policy"]["previous_action"]) >= own.mean():
+        sentences.append(
+            f"Repeating the previous action scores {number(previous)}, so {name} may owe its score "
+            "to showing the last movement, which is no help in acting."
+        )
+    return sentences
+
+
+def _ranked(found: Mapping[str, Sequence[Evidence]], score: str, rivals: Sequence[str]) -> Advice:
+    each = {name: _values(seeds, score) for name, seeds in found.items()}
+    values = dict(sorted(each.items(), key=lambda item: -item[1].mean()))
+    pairs = len(values) * (len(values) - 1) // 2
+    ahead = {a: [b for b in values if _is_ahead(values[a], values[b], pairs)] for a in values}
+    best, *others = (name for name in values if name in rivals)
+    own, first = values[best], found[best][0]
+    start = f"Start with {best}" + f", then {listed(others, 3)}" * bool(others)
+    if "vectors" in first["by_episode"] and _values(found[best], "vectors").mean() > own.mean():
+        start = f"Start with the observation's vectors alone, then {listed([best, *others], 3)}"
+    sentences = [
+        f"{start}, by the policy probe: from {best}, a cloned policy predicts the actions of "
+        f"held-out episodes with {MEASURES[first['policy']['measure']]} {number(float(own.mean()))}"
+        f" ({INTERVAL} over episodes{' and seeds' * (len(own) > 1)}: "
+        f"{span(bounded_interval(own))})."
     ]
-    found = {name: [v for own in each if (v := own[name]) is not None] for name in rule.RULE}
-    return {name: fmean(values) if values else None for name, values in found.items()}
+    if tied := [name for name in others if name not in ahead[best]]:
+        sentences.append(f"It cannot be told apart from {listed(tied, 6)}.")
+    count, correlation, picks = RELIABILITY[score, first["kind"]]
+    sentences += _baselines(found[best], best)
+    sentences.append(
+        f"On scripted demonstrations with {first['kind']}, in {count} "
+        f"environment{'s' * (count > 1)}, this score had a rank correlation of {correlation:.2f} "
+        f"with the return of cloned policies, and its first choice tied with the best in "
+        f"{picks:.0%} of cases."
+    )
+    return Advice(" ".join(sentences), score, values, ahead)
 
 
-def by_rule(encoders: Mapping[str, Sequence[Scores]]) -> str | None:
-    """From each encoder's scores, by seed. The rule was measured only on buffers with actions."""
-    means = list(map(_mean, encoders.values()))
-    if len(means) < 2 or any(own["action_linear"] is None for own in means):
-        return None
-    whole = any(own["learned_metric"] is not None for own in means)
-    used = rule.RULE if whole else rule.WITHOUT_METRIC
-    correlation, picks = rule.RELIABILITY[tuple(used)]
-    merits = dict(zip(encoders, rule.merits(means, used), strict=True))
-    # Pure noise has the highest rank of all, so what predicts nothing goes last.
-    for name, seeds in encoders.items():
-        if all(at_chance(probe) for s in seeds for probe in defined(s["probes"]).values()):
-            merits[name] = -1.0
-    if max(merits.values()) < 0:
-        return None
-    order = sorted(merits, key=lambda name: -merits[name])
-    best = [name for name in order if merits[name] == merits[order[0]]]
-    first = f"one of {listed(best, 6)}" if best[1:] else best[0]
-    then = f", then {listed(order[len(best) :], 3)}" if order[len(best) :] else ""
-    scores = ", ".join(WORDS[name] for name in used)
-    return (
-        f"Start with {first}{then}, by the sum of their ranks in: {scores}. In four held-out "
-        f"environments, this rule had a rank correlation of {correlation} with the area under "
-        f"agents' learning curves, and its first choice tied with the best in {picks:.0%} of "
-        f"cases ({rule.BLIND_PICKS:.0%} by chance)."
-    ) + " With a learned metric it does better." * (not whole)
+def advise(
+    given: Mapping[str, Sequence[Evidence | str | None]], oracles: Collection[str] = ()
+) -> Advice:
+    """From each representation's evidence, by seed. Oracles are ranked, but never advised."""
+    found = {name: [e for e in seeds if isinstance(e, dict)] for name, seeds in given.items()}
+    found = {name: seeds for name, seeds in found.items() if len(seeds) == len(given[name])}
+    if not (rivals := [name for name in found if name not in oracles]):
+        reasons = [why for seeds in given.values() for why in seeds if isinstance(why, str)]
+        return Advice(f"There is no advice: {reasons[0]}." if reasons else NO_STEPS)
+    kind = found[rivals[0]][0]["kind"]
+    if not any(_beats_control(found[name], "policy", len(rivals)) for name in rivals):
+        return Advice(
+            "There is no advice: no representation predicts the actions of held-out episodes "
+            "significantly better than its own latents do in shuffled order. More episodes, or "
+            "those of a policy that is not random, may give one."
+        )
+    if ("policy", kind) not in RELIABILITY:
+        return Advice(f"There is no advice: the policy probe has not been tested on {kind}.")
+    return _ranked(found, "policy", rivals)

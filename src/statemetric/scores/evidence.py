@@ -1,0 +1,60 @@
+"""What a buffer alone says of a representation, and how far that has agreed with returns."""
+
+from typing import Any, NamedTuple, TypedDict, TypeGuard
+
+import numpy as np
+from numpy.typing import NDArray
+
+from statemetric.buffers.buffer import Buffer
+from statemetric.buffers.observations import describe
+from statemetric.errors import InputError
+from statemetric.scores import policy
+from statemetric.scores.episodes import Episodes
+from statemetric.scores.probing import Probe
+
+
+class Evidence(TypedDict):
+    """Plain data, so that a trial can store it."""
+
+    kind: str  # of data
+    policy: Any  # the `PolicyProbe`
+    # `Episodes.jackknifed` scores: "policy", with "policy control" for the same latents in shuffled
+    # order, and "vectors" for a Dict's vectors alone.
+    by_episode: dict[str, list[float]]
+
+
+class Reliability(NamedTuple):
+    environments: int
+    correlation: float  # Spearman's, between the score and the return, among representations
+    picks: float  # the share of first choices whose return tied with the best
+
+
+# By score and kind of data, from the experiment `cloning`. On other kinds there is no advice.
+RELIABILITY: dict[tuple[str, str], Reliability] = {}
+
+
+def kind_of(episodes: Episodes) -> str:
+    parts = describe(episodes.buffer.observations, episodes.buffer.categories)
+    seen = "images" if any(part.layout for part in parts) else "vectors"
+    return f"{seen} and {'discrete' if episodes.discrete else 'continuous'} actions"
+
+
+def has_steps(buffer: Buffer | None) -> TypeGuard[Buffer]:
+    return buffer is not None and buffer.actions is not None and buffer.episode_starts is not None
+
+
+def evidence(latents: NDArray[Any], episodes: Episodes) -> Evidence | str:
+    """Or why there is none."""
+    try:
+        cloned = policy.clone(latents, episodes)
+    except InputError as error:
+        return str(error).rstrip(".")
+    if isinstance(cloned, str):
+        return cloned
+    shuffled = np.random.default_rng(episodes.seed).permutation(latents)
+    control = policy.clone(shuffled, episodes) if "mlp" in cloned.predicted else cloned
+    fits = {"policy": cloned, "policy control": control, "vectors": policy.of_vectors(episodes)}
+    found = {name: fit.by_episode() for name, fit in fits.items() if isinstance(fit, policy.Cloned)}
+    found.setdefault("policy control", found["policy"])
+    probe: Probe = policy.as_probe(cloned, episodes, fits["vectors"])  # type: ignore[arg-type]
+    return Evidence(kind=kind_of(episodes), policy=probe, by_episode=found)
