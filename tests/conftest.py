@@ -45,6 +45,22 @@ def cartpole():
 
 
 @pytest.fixture(scope="session")
+def reaching():
+    """Demonstrations: a point, read as joints, moves to a goal that only a camera shows."""
+    import numpy as np
+
+    rng, episodes, steps = np.random.default_rng(0), 50, 8
+    goals, starts = rng.uniform(2, 13, (2, episodes, 1, 2))
+    places = (goals + (starts - goals) * 0.75 ** np.arange(steps)[:, None]).reshape(-1, 2)
+    goals, pixels = goals.repeat(steps, 1).reshape(-1, 2), np.indices((16, 16)).T
+    spots = [np.exp(-np.square(pixels - at[:, None, None]).sum(3) / 2) for at in (goals, places)]
+    camera = np.uint8(255 * np.stack([*spots, 0 * spots[0]], 3))
+    observations = {"camera": camera, "joints": np.float32(places)}
+    first = np.arange(len(places)) % steps == 0
+    return sm.Buffer(observations, first, np.float32(goals - places) / 4, factors=goals)
+
+
+@pytest.fixture(scope="session")
 def hub():
     """Call it with a pretrained model's name, to skip the test where that cannot be had."""
     from huggingface_hub import hf_hub_download

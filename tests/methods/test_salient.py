@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -165,3 +166,24 @@ def test_a_stored_encoder_gives_the_latents_that_it_gave():
     with np.load(folder / "salient.npz") as stored:
         latents = sm.load_encoder(folder / "salient").encode(stored["observations"])
         assert np.allclose(latents, stored["latents"], atol=0.02 * abs(stored["latents"]).max())
+
+
+def test_demonstrations_get_slow_features_and_a_policy_finds_the_goal(reaching):
+    encoder = sm.train_encoder(reaching, steps=2)
+    assert (encoder.info["settings"]["slow"], encoder.n_latents) == (True, 80)
+    latents = encoder.encode(reaching.observations)
+    assert probe_r2(latents, reaching.factors).min() > 0.9
+    # Even when each latent is standardised, the joints and the goal hold most of the variance.
+    standard = StandardScaler().fit_transform(latents)
+    known = np.c_[reaching.observations["joints"], reaching.factors]
+    assert Ridge().fit(known, standard).score(known, standard) > 0.4
+
+
+def test_a_random_policy_or_vectors_that_actions_do_not_move_are_no_demonstrations(reaching):
+    rng, resolved = np.random.default_rng(0), sm.method("salient").resolved
+    assert not resolved(replace(reaching, actions=rng.permutation(reaching.actions))).slow
+    other = {"camera": reaching.observations["camera"], "weather": rng.random((len(reaching), 2))}
+    assert not resolved(replace(reaching, observations=other)).slow
+    assert sm.method("salient", slow=False).resolved(reaching).linear == 48
+    with pytest.raises(sm.InputError, match="there is none"):
+        sm.train_encoder(replace(reaching, observations=reaching.factors), slow=True)

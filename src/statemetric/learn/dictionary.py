@@ -14,6 +14,7 @@ from statemetric.buffers.observations import Part, chunks, columns_of, take
 from statemetric.buffers.rows import Selected
 from statemetric.encoders import points
 from statemetric.encoders.points import PointInputs, SalientPoints
+from statemetric.learn.slow import slow_directions
 from statemetric.learn.subspaces import covariance, motion_directions, state_directions
 
 MOST_ROWS, SAMPLED_FRAMES, SAMPLED_PATCHES = 16_000, 400, 40_000
@@ -41,7 +42,7 @@ def frames_in(buffer: Buffer, part: Part) -> int:
 
 
 @torch.no_grad()
-def fit_points(inputs: PointInputs, buffer: Buffer, generator: torch.Generator) -> None:
+def fit_points(inputs: PointInputs, buffer: Buffer, generator: torch.Generator, slow: bool) -> None:
     buffer = training_part(buffer, MOST_ROWS)
     sample = torch.randperm(len(buffer), generator=generator)[:SAMPLED_FRAMES].sort()[0].numpy()
     for name, camera in inputs.cameras.items():
@@ -55,7 +56,7 @@ def fit_points(inputs: PointInputs, buffer: Buffer, generator: torch.Generator) 
         deviation = inputs.thumbnails(name, frames).square().mean().sqrt()
         inputs[name].get_buffer("thumbnail_deviation").fill_(deviation if deviation > 1e-6 else 1)
         _fit_dictionary(camera, frames, generator)
-        _fit_projections(camera, newest, buffer, generator)
+        _fit_projections(camera, newest, buffer, generator, slow)
 
 
 def _fit_dictionary(camera: SalientPoints, frames: Tensor, generator: torch.Generator) -> None:
@@ -95,12 +96,13 @@ def _fit_projections(
     newest: Callable[[NDArray[np.int64]], Tensor],
     buffer: Buffer,
     generator: torch.Generator,
+    slow: bool,
 ) -> None:
     distinct, index = np.unique(buffer.first_alike, return_inverse=True)
     parts = chunks(Selected(buffer.observations, distinct))
     described = torch.cat([camera.descriptors(newest(distinct[part])) for part in parts])[index]
     gains = _gains(described.var(0, correction=0))
-    mean, directions = state_directions(
+    mean, directions = (slow_directions if slow else state_directions)(
         described.mul_(gains), buffer, points.FRAME_FEATURES, generator
     )
     camera.centre.copy_(mean / gains)

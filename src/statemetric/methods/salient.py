@@ -21,7 +21,7 @@ from statemetric.encoders.encoder import Encoder
 from statemetric.encoders.inputs import OBSERVATION, VECTORS
 from statemetric.encoders.networks import Architecture, MakeNetwork
 from statemetric.encoders.points import FRAME_FEATURES, PointInputs
-from statemetric.errors import InputError, check_count, check_number, notice
+from statemetric.errors import InputError, check_choice, check_count, check_number, notice
 from statemetric.learn.method import (
     Method,
     Trained,
@@ -30,11 +30,13 @@ from statemetric.learn.method import (
     unless_set,
     with_defaults,
 )
+from statemetric.learn.slow import is_demonstration, mixed
 from statemetric.learn.subspaces import state_directions
 from statemetric.methods.controllable import Controllable
 from statemetric.methods.predictive import Predictive
 
-LINEAR_SHARE = 3 / 5  # of the latents, at most
+LINEAR_SHARE, SLOW_SHARE = 3 / 5, 19 / 20  # of the latents, at most; the second with `slow`
+SLOW_STEPS = 200  # for the few learned latents that `slow` leaves
 MOST_NUMBERS = 1 << 25  # of the vectors in which linear directions are sought
 LEAST_KEPT_GAIN = 0.1  # on held-out episodes, as a share of that in training
 SAMPLED_ROWS = 1000
@@ -48,6 +50,9 @@ class Salient(Controllable):
         linear: How many of the latents are linear features. By default three fifths, or as many
             as the observations offer; none with a network other than "points".
         shrink: The spread of the linear latents, as a share of that of the learned ones.
+        slow: Make nearly all latents linear, of the vectors and the cameras' slowest features,
+            and shrink the learned ones instead. By default, in demonstrations with joint readings
+            beside a camera, where an inverse model would only learn the joints again.
     """
 
     name = "salient"
@@ -57,24 +62,35 @@ class Salient(Controllable):
     decoder: bool = field(default=False, init=False)
     linear: int | None = None
     shrink: float = 0.2
+    slow: bool | None = None
 
     def _check(self) -> None:
         super()._check()
         check_number("shrink", self.shrink, zero=False)
         check_count("linear", self.linear or 0, 0)
+        check_choice("slow", self.slow, (None, True, False))
         if self.network != "points":
-            self._refuse("with this network", "shrink", *["linear"] * bool(self.linear))
+            given = [name for name in ("linear", "slow") if getattr(self, name)]
+            self._refuse("with this network", "shrink", *given)
         if (self.linear or 0) >= self.latents:
             raise InputError(f"linear must be less than latents, {self.latents}. Or use pca.")
 
     def resolved(self, buffer: Buffer) -> Self:
-        fitted = super().resolved(buffer)
         parts = describe(buffer.observations, buffer.categories, self.layout)
+        has_camera = self.network == "points" and any(part.layout for part in parts)
+        slow = has_camera and is_demonstration(buffer) if self.slow is None else self.slow
+        if slow and not has_camera:
+            raise InputError("slow orders a camera's features, and there is none. Leave it out.")
+        fitted = with_defaults(self, {"slow": slow} | ({"steps": SLOW_STEPS} if slow else {}))
+        if slow and buffer.rewards is None:  # slow features find goals without them
+            fitted = with_defaults(fitted, {"value_weight": 0.0})
+        fitted = super(Salient, fitted).resolved(buffer)
         sizes = (FRAME_FEATURES if p.layout else p.categories or np.prod(p.shape) for p in parts)
         offered = int(sum(sizes)) * (self.network == "points")
         if (self.linear or 0) > offered:
             raise InputError(f"linear is {self.linear}, but the observations offer {offered}.")
-        return with_defaults(fitted, {"linear": min(int(LINEAR_SHARE * fitted.latents), offered)})
+        share = SLOW_SHARE if slow else LINEAR_SHARE
+        return with_defaults(fitted, {"linear": min(int(share * fitted.latents), offered)})
 
     def architecture(self) -> Architecture:
         return replace(super().architecture(), latents=self.latents - (self.linear or 0))
@@ -120,13 +136,15 @@ def _generalises(trained: Trained, method: Salient) -> bool:
 def _add_linear_latents(trained: Trained, method: Salient, generator: torch.Generator) -> None:
     """Learned latents that found nothing, or memorised their episodes, are shrunk instead."""
     encoder, share = trained.objective.encoder, method.shrink
-    if not _generalises(trained, method):
+    if method.slow:
+        share = max(share, 1 / share)
+    elif not _generalises(trained, method):
         notice(
             "On held-out episodes the learned latents predict neither actions nor rewards, so "
             "distances follow the linear latents. More episodes or more steps may change that."
         )
         share = max(share, 1 / share)
-    weight = _linear_features(encoder, trained.buffer, method.linear or 0, generator)
+    weight = _linear_features(encoder, trained.buffer, method, generator)
     rows = np.unique(np.linspace(0, len(trained.buffer) - 1, SAMPLED_ROWS).astype(np.int64))
     inputs = trained.batch_of(rows[None]).inputs
     learned, linear = (
@@ -137,13 +155,13 @@ def _add_linear_latents(trained: Trained, method: Salient, generator: torch.Gene
 
 
 def _linear_features(
-    encoder: Encoder, buffer: Buffer, count: int, generator: torch.Generator
+    encoder: Encoder, buffer: Buffer, method: Salient, generator: torch.Generator
 ) -> Tensor:
     """(vector input, count): the observation's vectors and its cameras take turns at the latents.
 
     So a few joint readings all get one, however much the cameras have to offer.
     """
-    inputs = encoder.inputs
+    inputs, count = encoder.inputs, method.linear or 0
     cameras = inputs.cameras.values() if isinstance(inputs, PointInputs) else ()
     size = inputs.n_vectors if isinstance(inputs, PointInputs) else inputs.size
     ranks = torch.cat([torch.arange(width) for width in (size, *(c.width for c in cameras))])
@@ -155,4 +173,4 @@ def _linear_features(
         read, rows = inputs[VECTORS if cameras else OBSERVATION], some.observations
         vectors = torch.cat([read(inputs.checked(take(rows, part))) for part in chunks(rows)])
         weight[:size, :own] = state_directions(vectors, some, own, generator)[1]
-    return weight
+    return mixed(weight, ranks[chosen] * (chosen >= size), generator) if method.slow else weight
