@@ -13,16 +13,17 @@ import sys
 import tarfile
 import tempfile
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium as gym
 from stable_baselines3 import DQN
 
 import statemetric as sm
+from statemetric.agents.choice import Wanted, untuned_agent
 from statemetric.agents.observations import Representation
 from statemetric.agents.protocol import Problem
 from statemetric.comparison.environment import open_task
-from statemetric.comparison.tuning import untuned_dqn
 from statemetric.runs.jobs import one_thread
 
 RELEASE, ROUNDS = "6560643", 2
@@ -53,7 +54,8 @@ def released(seed):
 
 def ours(encoder, buffer, seed, effort=1.0):
     task = open_task("CartPole-v1", None, 0)
-    agent, start = untuned_dqn(task, buffer, effort, None), time.process_time()
+    agent = replace(untuned_agent(task, buffer, 1, Wanted(round(15_000 * effort))), runs=8)
+    start = time.process_time()
     made = Representation(encoder.encode, encoder=encoder)
     agent.learn(Problem(task, made, made.latents(buffer), seed))
     return (time.process_time() - start) / agent.runs

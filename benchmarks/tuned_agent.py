@@ -2,24 +2,26 @@
 
     python benchmarks/tuned_agent.py [ENV...]
 
-Each line gives the settings that the pilot runs chose, and the final return beside a random
-policy's, the best possible where that is known, and that of agents with a discount of 0.99.
+Each line gives the agent's settings, the CPU time of the pilot runs and of one agent, and the final
+return of 12 agents beside a random policy's and, where that is known, the best possible.
 """
 
 import sys
-from dataclasses import replace
+import time
 
 import gymnasium as gym
 import numpy as np
 
 import statemetric as sm
+from statemetric.agents.choice import Wanted
 from statemetric.agents.evaluation import Baselines
 from statemetric.agents.observations import Representation
 from statemetric.agents.protocol import Problem
 from statemetric.comparison.environment import open_task
-from statemetric.comparison.tuning import Wanted, tuned_agent
+from statemetric.comparison.tuning import tuned_agent
 from statemetric.runs.jobs import one_thread
 
+SEEDS = 101, 102, 103
 WALLS = np.array(
     [
         [c == "#" for c in row]
@@ -57,26 +59,31 @@ ENVS = {
 }
 
 
-def final_return(task, agent):
-    buffer = sm.collect(task.make(), 2000)
+def final_returns(task, agent, seed):
+    buffer = sm.collect(task.make(), 2000, seed)
     encoder = sm.train_encoder(buffer, "raw")
     made, sample = Representation(encoder.encode, encoder=encoder), task.table or buffer
+    return agent.learn(Problem(task, made, made.encode(sample.observations), seed)).returns[:, -1]
+
+
+def measure(name):
+    task = open_task(ENVS[name], None, 0)
+    final_returns(task, tuned_agent(task, 1.0, Wanted(100)), 0)  # compile
+    start = time.process_time()
+    agent = tuned_agent(task, 1.0, Wanted(), workers=1)
+    tuned = time.process_time()
+    found = np.concatenate([final_returns(task, agent, seed) for seed in SEEDS])
+    each, s = (time.process_time() - tuned) / len(found), agent.settings
+    known = Baselines.of(task, 1.0, 0)
     return (
-        agent.learn(Problem(task, made, made.encode(sample.observations), 0)).returns[:, -1].mean()
+        f"{name}: {s.steps:,} steps, discount {s.gamma}, rate {s.rate:.2g}; pilots "
+        f"{tuned - start:.1f} s, an agent {each:.1f} s; return {found.mean():.2f} (the worst "
+        f"{found.min():.2f}), random {known.random_policy:.2f}, "
+        f"best {known.optimal_policy or np.nan:.2f}"
     )
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ENVS:
-        with one_thread():
-            task = open_task(ENVS[name], None, 0)
-            agent, known = tuned_agent(task, 1.0, Wanted(), workers=1), Baselines.of(task, 1.0, 0)
-            s, found = agent.settings, final_return(task, agent)
-            usual = replace(agent, settings=s._replace(gamma=0.99))
-            fixed = found if usual == agent else final_return(task, usual)
-        print(
-            f"{name}: discount {s.gamma}, rate {s.rate:.2g}, {agent.runs} agents, "
-            f"{task.episode_steps} steps an episode: {found:.2f} (at 0.99: {fixed:.2f}); random "
-            f"{known.random_policy:.2f}, best {known.optimal_policy or np.nan:.2f}",
-            flush=True,
-        )
+    with one_thread():
+        for name in sys.argv[1:] or ENVS:
+            print(measure(name), flush=True)

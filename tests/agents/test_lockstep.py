@@ -29,7 +29,7 @@ def test_the_compiled_update_is_torchs(hidden):
     for replay in (dqns.obs, dqns.next_obs):
         replay[..., :-1], replay[..., -1] = rng.normal(size=(2, 600, 5)), 1
     dqns.actions[:], dqns.rewards[:] = rng.integers(3, size=(2, 600)), rng.normal(size=(2, 600))
-    dqns.terminated[:] = rng.random((2, 600)) < 0.2
+    dqns.discounts[:] = s.gamma * (rng.random((2, 600)) > 0.2)
     start = dqns.views(1, hidden).copy()
     reference = Learner(start.copy(), s)
     for count in range(1, 41):
@@ -44,7 +44,7 @@ def test_the_compiled_update_is_torchs(hidden):
             dqns.actions[1, slots],
             dqns.rewards[1, slots],
             next_obs,
-            dqns.terminated[1, slots],
+            dqns.discounts[1, slots] == 0,
             0.01,
         )
     for ours, theirs, first in zip(dqns.views(1, hidden), reference.weights, start, strict=True):
@@ -76,11 +76,40 @@ def test_the_replay_holds_last_observations_and_no_step_across_a_reset():
     obs, next_obs, terminated = (
         learners.dqns.obs[0],
         learners.dqns.next_obs[0],
-        learners.dqns.terminated[0],
+        learners.dqns.discounts[0] == 0,
     )
     assert_allclose(next_obs[:, 0], obs[:, 0] + 0.02 * obs[:, 1], atol=1e-6)
     assert_array_equal(terminated, np.abs(next_obs[:, 2]) > np.radians(12))
     assert 0 < terminated.sum() < (obs[1:] != next_obs[:-1]).any(1).sum()
+
+
+class Counts(gym.Env):
+    """It shows the step's number, and pays that much."""
+
+    observation_space, action_space = gym.spaces.Box(0, 9, (1,)), gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.age = 0
+        return np.float32([0]), {}
+
+    def step(self, action):
+        self.age += 1
+        return np.float32([self.age]), float(self.age), False, self.age == 7, {}
+
+
+def test_n_step_returns_stop_before_an_exploratory_action_and_at_an_episodes_end():
+    s = SETTINGS._replace(n_step=3, gamma=0.5, warmup=600)
+    learners = LockstepDQNs(RunBatch([Counts()], [0], ObservationTransform(np.asarray), 600), s)
+    learners.advance(70)
+    dqns = learners.dqns
+    greedy = learners.weights()[0].greedy(dqns.obs[0, :, :1]) == dqns.actions[0]
+    for slot in range(70):
+        age, n = slot % 7, 1
+        while n < 3 and age + n < 7 and greedy[slot + n]:
+            n += 1
+        assert (dqns.next_obs[0, slot, 0], dqns.discounts[0, slot]) == (age + n, 0.5**n)
+        assert dqns.rewards[0, slot] == sum(0.5**k * (age + k + 1) for k in range(n))
+    assert {*dqns.discounts[0, :70]} == {0.5, 0.25, 0.125}
 
 
 def test_more_policies_than_environments_each_get_an_episode():

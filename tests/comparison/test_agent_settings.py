@@ -3,9 +3,10 @@
 import pytest
 
 import statemetric as sm
+from statemetric.agents.choice import Wanted, far_sighted
 from statemetric.cli.compare import agent_settings
 from statemetric.comparison.environment import open_task
-from statemetric.comparison.tuning import Wanted, tuned_agent
+from statemetric.comparison.tuning import tuned_agent
 
 pytestmark = pytest.mark.filterwarnings("ignore::statemetric.Notice")
 TINY = {"steps": 150, "seeds": 1, "workers": 1, "train_steps": 1, "agent_steps": 40}
@@ -20,8 +21,21 @@ def test_settings_reach_the_agent_and_the_report(tmp_path):
 
 def test_no_pilot_changes_what_the_user_set():
     given = {"gamma": 0.123, "rate": 1e-9}
-    s = tuned_agent(open_task("CartPole-v1", None, 0), 1, Wanted(None, given), workers=1).settings
+    s = tuned_agent(open_task("FrozenLake-v1", None, 0), 1, Wanted(None, given), workers=1).settings
     assert (s.gamma, s.rate) == (0.123, 1e-9)
+
+
+def test_no_discount_is_tried_whose_best_policy_falls_short():
+    slippery, firm = (open_task("FrozenLake8x8-v1", {"is_slippery": x}, 0) for x in (True, False))
+    assert far_sighted(slippery) == [0.99]
+    assert far_sighted(firm) == [0.9, 0.97, 0.99]
+
+
+def test_sac_runs_with_settings_of_every_kind():
+    given = {"layer_norm": False, "target_entropy": -1, "device": "cpu", "first_updates": 3}
+    result = sm.compare("Pendulum-v1", ["raw"], agent_settings=given, replay=True, **TINY)
+    assert given.items() <= result.settings["agent"].items()
+    assert -1900 < result.methods["raw"]["return"] < 0
 
 
 def test_the_command_tells_the_agents_settings_from_the_methods():

@@ -9,14 +9,15 @@ from numpy.testing import assert_allclose
 
 import statemetric as sm
 from statemetric.agents.batched import RunBatch
+from statemetric.agents.choice import Wanted, untuned_agent
 from statemetric.agents.dqn import DQNAgent, LockstepDQNs
 from statemetric.agents.observations import ObservationTransform, Representation
 from statemetric.agents.protocol import Problem
 from statemetric.agents.replay import last_transitions
-from statemetric.agents.sac import SACAgent
+from statemetric.agents.sac import LockstepSACs
+from statemetric.agents.sac_update import SACSettings
 from statemetric.agents.settings import DQNSettings
 from statemetric.comparison.environment import open_task
-from statemetric.comparison.tuning import untuned_dqn
 
 pytestmark = pytest.mark.filterwarnings("ignore::statemetric.Notice")
 TINY = {"seeds": 1, "agents": 2, "workers": 1, "train_steps": 1}
@@ -46,7 +47,8 @@ def test_agents_learn_from_the_buffer_what_they_would_never_find():
 def test_so_do_agents_in_lockstep():
     env = sm.make_env(lock(), env_args={"max_episode_steps": 15})
     task, buffer = open_task(env, None, 0), sm.collect(env, 2000, exploring_starts=True)
-    usual, encode = untuned_dqn(task, buffer, 1, 1400), sm.train_encoder(buffer, "raw").encode
+    usual = untuned_agent(task, buffer, 1, Wanted(1400))
+    encode = sm.train_encoder(buffer, "raw").encode
     agent, sample = DQNAgent(usual.eval_steps, 2, usual.settings), encode(buffer.observations)
     without, given = (
         agent.learn(Problem(task, Representation(encode, replay=b), sample, 0)).returns[:, -1]
@@ -63,7 +65,7 @@ def test_own_steps_follow_the_given_ones_in_the_replay(cartpole):
     obs, next_obs, terminated = (
         agents.dqns.obs[0],
         agents.dqns.next_obs[0],
-        agents.dqns.terminated[0],
+        agents.dqns.discounts[0] == 0,
     )
     assert_allclose(next_obs[299, :-1], cartpole.observations[-1])
     assert_allclose(next_obs[:, 0], obs[:, 0] + 0.02 * obs[:, 1], atol=1e-6)
@@ -74,9 +76,10 @@ def test_own_steps_follow_the_given_ones_in_the_replay(cartpole):
 def test_sac_holds_the_actions_on_its_own_scale():
     buffer, transform = sm.collect("Pendulum-v1", 50), ObservationTransform(np.asarray)
     replay = last_transitions(buffer, transform, 50)
-    model = SACAgent().model(gym.make("Pendulum-v1"), 0, RunBatch([], [], transform, 100, replay))
-    assert model.replay_buffer.size() == 50
-    assert_allclose(model.replay_buffer.actions[:50, 0], buffer.actions[:50] / 2, atol=1e-6)
+    batch = RunBatch([gym.make("Pendulum-v1")], [0], transform, 100, replay)
+    held = LockstepSACs(batch, SACSettings()).replay
+    assert len(held) == 50
+    assert_allclose(held.actions[0, :50], buffer.actions[:50] / 2, atol=1e-6)
 
 
 def test_a_buffer_of_other_actions_is_left_out(cartpole):

@@ -6,8 +6,15 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from statemetric.agents.evaluation import EVAL_SEED, Policy, episode_counts, episode_returns
+from statemetric.agents.evaluation import (
+    EVAL_SEED,
+    Policy,
+    checked_step,
+    episode_counts,
+    episode_returns,
+)
 from statemetric.agents.observations import ObservationTransform, scaling
 from statemetric.agents.protocol import Agent, Curves, Problem
 from statemetric.agents.replay import Transitions, last_transitions, replay_capacity
@@ -25,6 +32,27 @@ class RunBatch(NamedTuple):
     transform: ObservationTransform
     capacity: int  # of each run's replay
     replay: Transitions | None = None  # what that holds at the start
+
+
+class Lockstep:
+    """The runs' environments, which step together, so that one call encodes for all."""
+
+    def __init__(self, batch: RunBatch) -> None:
+        self._envs, self._transform = batch.envs, batch.transform
+        first = [env.reset(seed=n)[0] for env, n in zip(batch.envs, batch.seeds, strict=True)]
+        self.inputs = self._transform(first)  # (runs, inputs): what each run is to act on
+
+    def step(self, actions: Sequence[Any]) -> tuple[NDArray[Any], ...]:
+        """By run: the next input, the reward, terminated, and terminated or truncated."""
+        envs = self._envs
+        obs, rewards, terminated, over = zip(*map(checked_step, envs, actions), strict=True)
+        restarted = [run for run, done in enumerate(over) if done]
+        inputs = self._transform([*obs, *(envs[run].reset()[0] for run in restarted)])
+        self.inputs = next_inputs = inputs[: len(envs)]
+        if restarted:
+            self.inputs = next_inputs.copy()
+            self.inputs[restarted] = inputs[len(envs) :]
+        return next_inputs, np.array(rewards, np.float32), np.array(terminated), np.array(over)
 
 
 @dataclass(frozen=True)

@@ -24,8 +24,9 @@ class BatchedDQNs(NamedTuple):
     obs: Floats  # the replay: (agents, capacity, inputs + 1)
     next_obs: Floats
     actions: Whole
-    rewards: Floats
-    terminated: NDArray[np.bool_]
+    rewards: Floats  # discounted, over the steps from `obs` to `next_obs`
+    discounts: Floats  # of the value of `next_obs`; 0 after a termination
+    growing: Whole  # (agents,): how many of the latest slots the next reward is added to
     random: NDArray[np.uint64]  # (agents, 1)
     gradient: Floats  # scratch: (inputs + 1 + actions + 1, width)
     gathered: Floats  # scratch: (2, batch, inputs + 1)
@@ -41,7 +42,8 @@ class BatchedDQNs(NamedTuple):
         arrays: list[Any] = [
             *(np.zeros(shape, f32) for _ in range(4)),
             *(np.zeros((n, capacity, inputs + 1), f32) for _ in range(2)),
-            *(np.zeros((n, capacity), kind) for kind in (np.int64, f32, np.bool_)),
+            *(np.zeros((n, capacity), kind) for kind in (np.int64, f32, f32)),
+            np.zeros(n, np.int64),
             np.zeros((n, 1), np.uint64),
             np.zeros(shape[1:], f32),
             *(np.zeros((2, s.batch, size), f32) for size in (inputs + 1, width)),
@@ -88,8 +90,8 @@ def update(
         row, change, td_error = w[first + action], g[first + action], w[-1, action]
         for h in range(len(own)):
             td_error += max(own[h], f32(0)) * row[h]
-        if s.gamma and not dqns.terminated[agent, slot]:
-            td_error -= f32(s.gamma) * _best(target, first, next_hidden[i])[1]
+        if dqns.discounts[agent, slot]:
+            td_error -= dqns.discounts[agent, slot] * _best(target, first, next_hidden[i])[1]
         slope = f32(2 / len(slots)) * (td_error - dqns.rewards[agent, slot])
         g[-1, action] += slope
         for h in range(len(own)):  # the hidden layer makes way for its own gradient
@@ -115,14 +117,17 @@ def replay(dqns: BatchedDQNs, s: DQNSettings, stored: int, counts: Whole) -> Non
 @compiled
 def act(dqns: BatchedDQNs, s: DQNSettings, step: int, inputs: Floats) -> Whole:
     """Each agent's action in this step. It opens the step's slot, which `learn` fills."""
-    slot, first = (dqns.given + step) % dqns.obs.shape[1], inputs.shape[1] + 1
+    capacity, first = dqns.obs.shape[1], inputs.shape[1] + 1
+    slot = (dqns.given + step) % capacity
     for agent in range(len(inputs)):
         w, x, random = dqns.weights[agent], dqns.obs[agent, slot], dqns.random[agent]
         x[:-1], x[-1] = inputs[agent], 1
+        action = greedy = _best(w, first, np.dot(x, w[:first]))[0]
         if uniform(random) < epsilon_at(s, step):
-            dqns.actions[agent, slot] = int(uniform(random) * (len(w) - first - 1))
-        else:
-            dqns.actions[agent, slot] = _best(w, first, np.dot(x, w[:first]))[0]
+            action = int(uniform(random) * (len(w) - first - 1))
+        dqns.actions[agent, slot] = action
+        # What follows an exploratory action says nothing of the greedy policy (Watkins 1989).
+        dqns.growing[agent] = min(dqns.growing[agent] * (action == greedy) + 1, s.n_step, capacity)
     return dqns.actions[:, slot]
 
 
@@ -134,12 +139,19 @@ def learn(
     inputs: Floats,
     rewards: Floats,
     terminated: NDArray[np.bool_],
+    over: NDArray[np.bool_],
 ) -> None:
     slot, capacity = (dqns.given + step) % dqns.obs.shape[1], dqns.obs.shape[1]
     for agent in range(len(inputs)):
-        dqns.next_obs[agent, slot, :-1], dqns.next_obs[agent, slot, -1] = inputs[agent], 1
-        dqns.rewards[agent, slot] = f32(s.reward_scale) * rewards[agent]
-        dqns.terminated[agent, slot] = terminated[agent]
+        next_obs = dqns.next_obs[agent]
+        returns, discounts = dqns.rewards[agent], dqns.discounts[agent]
+        returns[slot], discounts[slot] = 0, 1
+        for own in range(slot, slot - dqns.growing[agent], -1):
+            next_obs[own, :-1], next_obs[own, -1] = inputs[agent], 1
+            returns[own] += discounts[own] * f32(s.reward_scale) * rewards[agent]
+            discounts[own] *= f32(0 if terminated[agent] else s.gamma)
+        if over[agent]:
+            dqns.growing[agent] = 0
     if step % s.target_every == 0:
         dqns.targets[:] = dqns.weights
     if step >= s.warmup and (step - s.warmup) % s.update_every == 0:

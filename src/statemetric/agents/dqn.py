@@ -9,9 +9,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from statemetric.agents import dense
-from statemetric.agents.batched import OffPolicyAgent, RunBatch
+from statemetric.agents.batched import Lockstep, OffPolicyAgent, RunBatch
 from statemetric.agents.compiled import CompiledDQN
-from statemetric.agents.evaluation import Policy, checked_step
+from statemetric.agents.evaluation import Policy
 from statemetric.agents.observations import normalised
 from statemetric.agents.protocol import Curves, Problem
 from statemetric.agents.replay import action_indices, tabular_transitions
@@ -34,30 +34,29 @@ class DQNAgent(OffPolicyAgent):
 
 
 class LockstepDQNs:
-    """DQNs that step together, so that one call encodes for all. Each learns as it would alone.
+    """DQNs that step together. Each learns as it would alone.
 
     There is one Q-value for each combination of the entries of an action.
     """
 
     def __init__(self, batch: RunBatch, settings: DQNSettings) -> None:
-        self._envs, seeds, self._transform, capacity, replay = batch
-        space = self._envs[0].action_space
+        envs, seeds, _, capacity, replay = batch
+        self._envs, space = Lockstep(batch), envs[0].action_space
         self._actions, self.step = [member(space, i) for i in range(n_members(space))], 0
         self.settings = s = settings._replace(capacity=capacity).typed()
-        first = [env.reset(seed=seed)[0] for env, seed in zip(self._envs, seeds, strict=True)]
-        self._inputs, n = self._transform(first), len(replay.rewards) if replay else 0
-        self.dqns = dqns = dense.BatchedDQNs.of(
-            self._inputs.shape[1], len(self._actions), s, seeds, n
-        )
+        inputs, n = self._envs.inputs.shape[1], len(replay.rewards) if replay else 0
+        self.dqns = dqns = dense.BatchedDQNs.of(inputs, len(self._actions), s, seeds, n)
         if replay is not None:
             dqns.obs[:, :n, :-1], dqns.next_obs[:, :n, :-1] = replay.obs, replay.next_obs
             dqns.obs[:, :n, -1] = dqns.next_obs[:, :n, -1] = 1
             dqns.actions[:, :n] = action_indices(space, replay.actions)
             dqns.rewards[:, :n] = s.reward_scale * replay.rewards
-            dqns.terminated[:, :n] = replay.terminated
+            dqns.discounts[:, :n] = s.gamma * ~replay.terminated
 
     def weights(self) -> list[Weights]:
-        return [self.dqns.views(a, self.settings.hidden).copy() for a in range(len(self._envs))]
+        return [
+            self.dqns.views(a, self.settings.hidden).copy() for a in range(len(self.dqns.weights))
+        ]
 
     def greedy(self, weights: Weights, inputs: Any) -> Any:
         return self._actions[weights.greedy(inputs)]
@@ -65,15 +64,8 @@ class LockstepDQNs:
     def advance(self, until: int) -> None:
         envs, dqns, s = self._envs, self.dqns, self.settings
         for step in range(self.step, until):
-            actions = [self._actions[i] for i in dense.act(dqns, s, step, self._inputs).tolist()]
-            obs, rewards, terminated, over = zip(*map(checked_step, envs, actions), strict=True)
-            restarted = [agent for agent, done in enumerate(over) if done]
-            inputs = self._transform([*obs, *(envs[agent].reset()[0] for agent in restarted)])
-            self._inputs = inputs[: len(envs)]
-            outcome = np.array(rewards, np.float32), np.array(terminated)
-            dense.learn(dqns, s, step, self._inputs, *outcome)
-            if restarted:
-                self._inputs[restarted] = inputs[len(envs) :]
+            actions = [self._actions[i] for i in dense.act(dqns, s, step, envs.inputs).tolist()]
+            dense.learn(dqns, s, step, *envs.step(actions))
             self.step = step + 1
 
 

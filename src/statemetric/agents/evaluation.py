@@ -19,6 +19,7 @@ from statemetric.scores.intervals import mean_interval
 
 Policy = Callable[[Any], Any]  # from an agent's input to its action
 MOST_EPISODES, FINAL_EPISODES = 8, 24  # of one run at one evaluation; of all runs at the last
+FEWEST_FINAL_EPISODES = 3  # of one run
 RANDOM_EPISODES, FEWEST_RANDOM_EPISODES, MOST_RANDOM_STEPS = 40, 6, 40_000
 EVAL_SEED = 2**30  # above every training seed
 
@@ -62,9 +63,9 @@ def episode_returns(
 
 def episode_counts(task: Task, eval_steps: Sequence[int], runs: int) -> list[int]:
     """Per evaluation of a run: as many as fit into a quarter of its steps, and more at the last."""
-    fitting = eval_steps[-1] // (4 * len(eval_steps) * task.episode_steps)
-    each = min(max(fitting, 1), MOST_EPISODES)
-    final = -(-FINAL_EPISODES // max(runs, 2 if eval_steps[-1] > 1000 else 8))
+    fitting = eval_steps[-1] // (4 * task.episode_steps)
+    each = min(max(fitting // len(eval_steps), 1), MOST_EPISODES)
+    final = min(-(-FINAL_EPISODES // max(runs, 2)), max(fitting, FEWEST_FINAL_EPISODES))
     return [each] * (len(eval_steps) - 1) + [max(each, final)]
 
 

@@ -1,4 +1,4 @@
-"""A buffer's transitions, in the form in which they start off an agent's replay."""
+"""SAC's replay, and a buffer's transitions in the form in which they start off any agent's."""
 
 from typing import Any, NamedTuple
 
@@ -24,6 +24,63 @@ class Transitions(NamedTuple):
     actions: NDArray[Any]  # as the environment takes them
     rewards: NDArray[np.float64]
     terminated: NDArray[np.bool_]
+    over: NDArray[np.bool_]  # it is the last of its episode
+
+
+class NStepReplay:
+    """A ring of transitions for each run, whose returns grow by each of the next `n - 1` steps.
+
+    A slot holds the discounted rewards so far, and the slot whose next observation follows them.
+    """
+
+    def __init__(
+        self, runs: int, capacity: int, inputs: int, actions: int, gamma: float, n: int
+    ) -> None:
+        self._gamma, self._n, self.added = gamma, min(n, capacity), 0
+        self._both = np.zeros((runs, 2, capacity, inputs), np.float32)
+        self.obs, self.next_obs = self._both.swapaxes(0, 1)
+        self.actions = np.zeros((runs, capacity, actions), np.float32)
+        self.returns, self.discounts = np.zeros((2, runs, capacity), np.float32)
+        self.last = np.zeros((runs, capacity), np.intp)
+        self._ages = np.zeros(runs, np.intp)  # of the runs' episodes
+
+    def __len__(self) -> int:
+        return min(self.added, self.last.shape[1])
+
+    def add(self, *step: NDArray[Any]) -> None:
+        """The fields of `Transitions`, with a row for each run."""
+        obs, next_obs, actions, rewards, terminated, over = step
+        slot = self.added % self.last.shape[1]
+        self.obs[:, slot], self.next_obs[:, slot], self.actions[:, slot] = obs, next_obs, actions
+        self.returns[:, slot], self.discounts[:, slot] = 0, 1
+        runs, back = np.nonzero(np.arange(self._n) <= self._ages[:, None])
+        growing = runs, slot - back
+        self.returns[growing] += self.discounts[growing] * rewards[runs]
+        self.discounts[growing] *= self._gamma * ~terminated[runs]
+        self.last[growing] = slot
+        self._ages, self.added = (self._ages + 1) * ~over, self.added + 1
+
+    def fill(self, given: Transitions) -> None:
+        """Add the same transitions for every run."""
+        shared = (
+            np.broadcast_to(x[:, None], (len(x), len(self._ages), *x.shape[1:])) for x in given
+        )
+        for step in zip(*shared, strict=True):
+            self.add(*step)
+
+    def sample(self, slots: NDArray[np.intp]) -> tuple[NDArray[np.float32], ...]:
+        """From (runs, batch): the observations and then those to bootstrap from, in one array;
+        the actions; the returns; the discounts.
+        """
+        (runs, capacity), inputs = self.last.shape, self.obs.shape[2]
+        firsts = capacity * np.arange(runs)[:, None]
+        rows = slots + firsts
+        both = np.hstack([slots, self.last.take(rows) + capacity]) + 2 * firsts
+        return (
+            self._both.reshape(-1, inputs).take(both, 0),
+            self.actions.reshape(runs * capacity, -1).take(rows, 0),
+            *(column.take(rows[..., None]) for column in (self.returns, self.discounts)),
+        )
 
 
 def replay_capacity(wanted: int, inputs: int) -> int:
@@ -62,7 +119,7 @@ def last_transitions(buffer: Buffer, transform: ObservationTransform, most: int)
     steps, obs = steps_of(buffer), buffer.observations
     inputs = np.concatenate([transform.of_batch(take(obs, part)) for part in chunks(obs)])
     rows = steps.taken
-    columns: Any = buffer.actions, steps.rewards, steps.terminated
+    columns: Any = buffer.actions, steps.rewards, steps.terminated, buffer.steps_left == 1
     return Transitions(inputs[rows], inputs[rows + 1], *(column[rows] for column in columns))
 
 

@@ -31,6 +31,7 @@ class DQNSettings(NamedTuple):
     exploration: float = 0.3  # the share of the steps over which epsilon falls from 1
     frozen: bool = False  # train the output layer only
     reward_scale: float = 1.0  # rewards are multiplied by this
+    n_step: int = 1  # the most rewards in a target; only DQNs in lockstep read it
 
     def typed(self) -> "DQNSettings":
         """One type per field, or Numba would compile again for a rate of 0 in place of 0.0."""

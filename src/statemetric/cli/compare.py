@@ -61,9 +61,7 @@ def command(
     ] = None,
     agents: Annotated[
         int | None,
-        typer.Option(
-            help="Runs of the agent per encoder. [default: 8; fewer for large observations]"
-        ),
+        typer.Option(help="Runs of the agent per encoder. [default: 4; fewer for images or SAC]"),
     ] = None,
     setting: Annotated[
         list[str] | None,

@@ -29,10 +29,10 @@ SETTINGS = {*AGENT_SETTINGS, *INPUT_SETTINGS, "steps", "power"}  # all that have
 
 
 def trained_by_acting(plan: Plan, method: Method, seed: int) -> Encoder:
-    """With the evaluation agent's settings and steps, but for those that the user set."""
+    """One-step Q-learning, with the evaluation agent's settings but for those that the user set."""
     assert plan.dqn is not None
     own, buffer = changed(method), plan.training
-    s = plan.dqn._replace(**{v: own[k] for k, v in AGENT_SETTINGS.items() if k in own})
+    s = plan.dqn._replace(n_step=1, **{v: own[k] for k, v in AGENT_SETTINGS.items() if k in own})
     if "steps" in own:  # a method's steps are updates
         s = s._replace(steps=s.warmup + max(own["steps"], 1) * s.update_every)
     is_image = any(part.layout for part in describe(buffer.observations, buffer.categories))

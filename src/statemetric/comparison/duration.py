@@ -5,14 +5,15 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from statemetric.agents.choice import untuned_agent
 from statemetric.agents.evaluation import checked_step, episode_counts
 from statemetric.agents.task import Env
 from statemetric.buffers.collecting import collect_from
 from statemetric.buffers.observations import columns_of, take
-from statemetric.comparison import tuning
 from statemetric.comparison.methods import Acting, Offline
 from statemetric.comparison.plan import estimate_updates, steps_to_collect
 from statemetric.comparison.request import Request
+from statemetric.comparison.tuning import needs_pilots
 from statemetric.encoders.networks import seeded
 from statemetric.errors import notice
 from statemetric.learn.method import completed
@@ -21,7 +22,7 @@ from statemetric.runs.jobs import worker_count
 TIMED_STEPS, WORTH_SAYING, LATENTS = 15, 90.0, 50
 # Seconds on one core of an Intel Xeon: a fixed part, and a part for each number of the input.
 UPDATE, METRIC_UPDATE, ENCODING = (4e-3, 1e-6), (4e-3, 2.3e-6), (3e-5, 2e-8)
-TABLE_STEP, DQN_STEP, SAC_STEP = (3e-6, 0.0), (4e-5, 4e-7), (2.5e-3, 3e-6)
+TABLE_STEP, DQN_STEP, SAC_STEP = (3e-6, 0.0), (4e-5, 4e-7), (1.2e-3, 3e-6)
 SCORING = 3.0
 
 
@@ -47,11 +48,11 @@ def _seconds(r: Request) -> tuple[float, float]:
     def cost(unit: tuple[float, float], inputs: int = size) -> float:
         return unit[0] + unit[1] * inputs
 
+    agent = untuned_agent(task, sample, r.effort, r.wanted) if r.built_in else None
+
     def agents(inputs: int) -> float:
-        if not r.built_in:
+        if agent is None:
             return 0.0
-        budget = r.effort, r.agent_steps
-        agent = tuning.untuned_dqn(task, sample, *budget) if task.discrete else tuning._sac(*budget)
         runs, steps = r.agents or agent.runs, agent.eval_steps[-1]
         if task.table is not None:
             return runs * steps * cost(TABLE_STEP)
@@ -67,7 +68,8 @@ def _seconds(r: Request) -> tuple[float, float]:
             each_seed += (usual and (r.train_steps or usual * r.effort)) * cost(UPDATE)
     alone = step * (r.data is None) * steps_to_collect(sample.observations, r.steps)
     alone += (task.mdp is None) * estimate_updates(r.train_steps, r.effort) * cost(METRIC_UPDATE)
-    shared = r.n_seeds * each_seed + 3 * task.discrete * agents(LATENTS)  # with the pilots
+    piloted = agent is not None and needs_pilots(task, sample, agent)
+    shared = r.n_seeds * each_seed + 5 * piloted * agents(LATENTS)
     return (alone, shared) if task.copyable else (alone + shared, 0.0)
 
 

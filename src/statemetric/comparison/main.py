@@ -82,7 +82,7 @@ def compare(
         agent: A generator function that trains your agent in place of ours. It takes a `trial`
             with `make_env()`, `encode`, `method`, `seed` and `eval_steps`, and at each of those
             steps yields a policy on latents, or a score of its own.
-        agents: Runs of the agent per encoder: by default up to 8 of our DQN, and otherwise 1.
+        agents: Runs of the agent per encoder: by default up to 4 of our DQN, and otherwise 1.
         steps: The transitions to collect (20,000). The other budgets scale with it.
         train_steps: The gradient updates per encoder.
         agent_steps: The environment steps per run of the agent.

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from statemetric import sources
+from statemetric.agents import choice
 from statemetric.agents.protocol import Agent, geometric_steps
 from statemetric.agents.user import AgentFunction, Evaluate, EvaluateAgent, UserAgent
 from statemetric.buffers.contents import contents
 from statemetric.buffers.observations import row_bytes, stack
-from statemetric.comparison import tuning
 from statemetric.comparison.environment import open_task
 from statemetric.comparison.methods import Acting, MethodLike, Methods, all_compared, by_name
 from statemetric.comparison.plan import DEFAULT_STEPS
@@ -79,7 +79,7 @@ class Request:
         self.here = "cpu" if self.cluster else self.device  # where this process computes
         self.own_agent = self._users_agent()
         self.built_in = self.env is not None and self.own_agent is None
-        self.wanted = tuning.Wanted(self.agent_steps, self.agent_settings or {})
+        self.wanted = choice.Wanted(self.agent_steps, self.agent_settings or {})
         self.task, self.is_large = None, False
         if self.env is not None:
             with seeded(self.seed):
@@ -91,7 +91,7 @@ class Request:
         self.compared = all_compared(self.named, self.encoders, self.env is not None, self.here)
         self._check_unused()
         if self.task is not None and self.built_in:
-            tuning.check(self.task, self.wanted)
+            choice.check(self.task, self.wanted)
         self.data = None
         if self.buffer is not None:
             self.data = sources.load_buffer(self.buffer, format=self.format)
@@ -170,7 +170,7 @@ class Request:
         if agent is not None:
             wanted = "agent must be a generator function of one argument: def agent(trial)."
             check_call(agent, 1, wanted)
-            budget = tuning.budget(DEFAULT_STEPS, self.effort, self.agent_steps)
+            budget = choice.budget(DEFAULT_STEPS, self.effort, self.agent_steps)
             return UserAgent(geometric_steps(budget), function=agent)
         if evaluate is not None:
             check_call(evaluate, 2, "evaluate must be a function of two arguments: (encode, seed).")

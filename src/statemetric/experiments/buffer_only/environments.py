@@ -9,11 +9,12 @@ import gymnasium as gym
 
 from statemetric import sources
 from statemetric.agents.batched import OffPolicyAgent
+from statemetric.agents.choice import Wanted
 from statemetric.agents.task import Task
 from statemetric.comparison import plan as planning
 from statemetric.comparison.environment import open_task
 from statemetric.comparison.plan import Plan
-from statemetric.comparison.tuning import Wanted, tuned_agent
+from statemetric.comparison.tuning import tuned_agent
 from statemetric.envs.finite import FiniteEnv, starting_anywhere
 from statemetric.envs.noise import Noisy
 from statemetric.errors import import_extra
@@ -84,6 +85,14 @@ SPARE_ENVS = {
     "cartpole": EnvSpec("CartPole-v1", 12_000),
 }
 ALL_ENVS = ENVS | TUNING_ENVS | SPARE_ENVS
+# The one-step DQN's discount and rate in the published tables, which pilot runs chose.
+PILOTED = {
+    **dict.fromkeys(("noisy-lake", "noisy-doorkey", "beacon"), (0.9, 2e-3)),
+    **dict.fromkeys(("xysquares", "noisy-gridworld", "noisy-room"), (0.9, 6e-3)),
+    "frozenlake": (0.97, 2e-3 / 3),
+    "noisy-xysquares": (0.99, 6e-3),
+    "breakout": (0.97, 2e-3),
+}
 
 
 def source_of(name: str) -> dict[str, Any]:
@@ -111,7 +120,8 @@ def task_of(name: str) -> tuple[Task, Metric | None]:
 
 @lru_cache(len(ALL_ENVS))
 def agent_of(name: str, effort: float, agents: int) -> OffPolicyAgent:
-    wanted = Wanted(agent_steps(name, effort))
+    chosen = dict(zip(("gamma", "rate"), PILOTED.get(name, ()), strict=False))
+    wanted = Wanted(agent_steps(name, effort), chosen | {"n_step": 1})
     return replace(tuned_agent(task_of(name)[0], effort, wanted, workers=1), runs=agents)
 
 
