@@ -22,7 +22,7 @@ def command(
     ] = None,
     methods: Annotated[
         str | None,
-        typer.Option(metavar="A,B", help="For leaderboard and pixels. [default: their own]"),
+        typer.Option(metavar="A,B", help="For leaderboard, pixels, control. [default: their own]"),
     ] = None,
     setting: MethodSettings = None,
     seed: options.Seed = 0,

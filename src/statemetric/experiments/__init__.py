@@ -18,4 +18,5 @@ MODULES = {
     "leaderboard": "buffer_only.leaderboard",
     "predictors": "buffer_only.predictors",
     "pixels": "pixels.probes",
+    "control": "control.returns",
 }

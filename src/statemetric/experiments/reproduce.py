@@ -32,7 +32,7 @@ def find(name: str) -> Experiment:
 def _jobs(name: str, request: Request) -> Sequence[Job]:
     check_choice("scale", request.scale, SCALES)
     check_count("seed", request.seed, 0)
-    if request.methods is not None and name not in ("leaderboard", "pixels"):
+    if request.methods is not None and name not in ("leaderboard", "pixels", "control"):
         raise InputError(f"{name} has methods of its own. Leave --methods and --set out.")
     jobs = find(name).jobs(request)
     taken = {key for job in jobs for key in job.arguments}

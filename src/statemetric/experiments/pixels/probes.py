@@ -69,7 +69,7 @@ def _saliency(encoder: Encoder, buffer: Buffer) -> list[Any]:
     return [frames.pictures([row])[0].mean(2).round().tolist(), heat.round(2).tolist()]
 
 
-def _usual(name: str) -> Method:
+def usual_method(name: str) -> Method:
     if name in SHIFTS:
         return registry.method(name, network="points", shift=SHIFTS[name])
     return registry.method(name, **({"network": "conv"} if name == "random" else {}))
@@ -78,7 +78,9 @@ def _usual(name: str) -> Method:
 def jobs(request: Request) -> list[Job]:
     usual = request.pick((OURS, *CONTROLS), ROWS, ROWS)
     given = request.methods or {name: name for name in usual}
-    methods = {k: _usual(m) if isinstance(m, str) else registry.method(m) for k, m in given.items()}
+    methods = {
+        k: usual_method(m) if isinstance(m, str) else registry.method(m) for k, m in given.items()
+    }
 
     return [
         Job(run, request.compute | {"task": task, "method": name, "chosen": chosen, "seed": seed})

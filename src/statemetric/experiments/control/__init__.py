@@ -1,0 +1,1 @@
+"""DeepMind Control from pixels, in 100,000 frames."""

@@ -1,0 +1,113 @@
+"""What SAC earns on each method's latents, beside agents that learn end to end."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from statemetric.agents.sac_update import SACSettings
+from statemetric.experiments.base import Claim, Request, Row, Runs, claim
+from statemetric.experiments.control.protocol import learn
+from statemetric.experiments.pixels.probes import LATENTS, OURS, usual_method
+from statemetric.experiments.pixels.tasks import IDS
+from statemetric.learn.method import Method, with_defaults
+from statemetric.methods import registry
+from statemetric.report.figures import band, grid
+from statemetric.runs.jobs import Job
+
+SOURCE = "statemetric"
+QUESTION = "How well does an agent control DeepMind Control from pixels, in 100,000 frames?"
+TASKS = ("cup", "reacher", "cartpole", "finger", "cheetah", "walker")
+# Returns at 100,000 frames, from the curves in the authors' repositories.
+PUBLISHED = {
+    "DrQ-v2": (359, 250, 626, 325, 273, 170),  # Yarats et al. 2022
+    "MR.Q": (194, 449, 477, 744, 254, 568),  # Fujimoto et al. 2025
+    "DrQ": (912, 620, 777, 901, 367, 634),  # Kostrikov et al. 2021
+}
+STATE, REFIT = "state", "-refit"  # the true state; the ending of a method that is trained again
+HEADLINE, BASELINES = (OURS + REFIT, OURS, STATE), ("pca", "random", "mrq", "st-dim")
+ROWS = (*HEADLINE, *BASELINES)
+# The steps at which encoders are trained. Actions are random up to the first.
+STATE_FITS, FROZEN_FITS, REFITS = (500,), (12_000,), (3000, 6000, 10_000, 16_000)
+AGENT = SACSettings(steps=25_000, hidden=128, critics=1, reward_scale=0.25, first_updates=15_000)
+TEST_EPISODES, ENCODER_UPDATES, QUICK = 10, 1000, 250  # the quick scale is this many times smaller
+SOLVED, SOLVED_FROM_STATE = 800, ("cup", "reacher", "cartpole")
+
+
+def run(
+    task: str, method: str, chosen: Method | None, scale: str, seed: int, device: str
+) -> list[Row]:
+    fits = STATE_FITS if chosen is None else REFITS if method.endswith(REFIT) else FROZEN_FITS
+    less = QUICK if scale == "quick" else 1
+    s = AGENT._replace(steps=AGENT.steps // less, first_updates=AGENT.first_updates // less)
+    chosen = chosen and with_defaults(
+        chosen, {"steps": ENCODER_UPDATES // less, "latents": LATENTS}
+    )
+    episodes, s = max(1, TEST_EPISODES // less), s._replace(warmup=0)
+    tested, curve = learn(IDS[task], chosen, [n // less for n in fits], s, episodes, seed, device)
+    return [
+        {"task": task, "method": method, "seed": seed, "return": tested.mean(), "_curve": curve}
+    ]
+
+
+def _chosen(given: str | Method) -> Method | None:
+    if not isinstance(given, str):
+        return registry.method(given)
+    return None if given == STATE else usual_method(given.removesuffix(REFIT))
+
+
+def jobs(request: Request) -> list[Job]:
+    """Seed by seed, so that a run that is stopped has whole tables."""
+    given = request.methods or {n: n for n in request.pick(("pca" + REFIT, STATE), ROWS, ROWS)}
+    methods = {name: _chosen(method) for name, method in given.items()}
+    baseline_seeds = request.seeds(3, 5)
+    return [
+        Job(run, request.compute | {"task": task, "method": name, "chosen": chosen, "seed": seed})
+        for seed in request.seeds(5, 5)[: request.pick(1, None, None)]
+        for name, chosen in methods.items()
+        if name not in BASELINES or seed in baseline_seeds
+        for task in request.choose("task", request.pick(TASKS[2:3], TASKS, TASKS), TASKS)
+    ]
+
+
+def claims(runs: Runs) -> list[Claim]:
+    def returns(method: str, **where: object) -> NDArray[np.float64]:
+        """Per seed, the mean over the tasks."""
+        return runs.where(method=method, **where).by_seed("return")
+
+    methods, found = runs.distinct("method"), []
+    if STATE in methods and (tasks := runs.where(task=SOLVED_FROM_STATE).distinct("task")):
+        by_task = {task: returns(STATE, task=task) for task in tasks}
+        found.append(claim(f"From the true state SAC passes {SOLVED}", None, by_task, above=SOLVED))
+    from_pixels = {name: returns(name) for name in methods if name != STATE}
+    if from_pixels and {*runs.distinct("task")} == {*TASKS}:
+        for peer, figures in PUBLISHED.items():
+            text, mean = f"The mean return of the six tasks is above {peer}'s", np.mean(figures)
+            found.append(claim(text, round(mean), from_pixels, above=mean))
+    if OURS in methods and (others := [name for name in methods if name in BASELINES]):
+        leads = {
+            n: returns(OURS, seed=runs.where(method=n).distinct("seed")) - returns(n)
+            for n in others
+        }
+        found.append(claim(f"{OURS} is above each baseline (its lead)", None, leads, above=0))
+    if {OURS, OURS + REFIT} <= {*methods}:
+        gain = returns(OURS + REFIT) - returns(OURS)
+        found.append(claim("Training on the agent's data helps (its gain)", None, gain, above=0))
+    return found
+
+
+def figure(runs: Runs) -> Figure:
+    tasks = runs.distinct("task")
+    result, axes = grid(-(-len(tasks) // 3), min(3, len(tasks)), sharex=True, sharey=True)
+    for task, panel in zip(tasks, axes.flat, strict=False):
+        for method in runs.distinct("method"):
+            curves = [row["_curve"] for row in runs.where(task=task, method=method)]
+            frames, returns = np.reshape(curves, (len(curves), len(curves[0]), 2)).T
+            if frames.size:
+                band(panel, frames[:, 0], returns, method, linewidth=1)
+        for (peer, figures), marker in zip(PUBLISHED.items(), "vs*", strict=True):
+            panel.plot(100_000, figures[TASKS.index(task)], "k" + marker, label=peer)
+        panel.set(title=task, ylim=(0, 1000))
+    result.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside right center", fontsize=8)
+    result.supxlabel("frames", fontsize=10)
+    result.supylabel("return of training episodes", fontsize=10)
+    return result
