@@ -1,30 +1,22 @@
-"""Draw the README's picture from the trials that `make demo` leaves in `out/demo`."""
+"""Photograph the map on a page, for the README: python docs/picture.py page.html
 
-import io
+`maps.md` has the commands that write the page.
+"""
+
+import shutil
+import sys
 from pathlib import Path
 
-from PIL import Image
+from playwright.sync_api import sync_playwright
 
-import statemetric as sm
-from statemetric.report.figures import png
+COLOUR, SAMPLE = "player_y", "700"
 
-ROOT = Path(__file__).parents[1]
-
-if __name__ == "__main__":
-    result = sm.compare(
-        "statemetric/Noisy-v0",
-        ["raw", "random", "beta-vae", "acro", "controllable"],
-        env_args={"env": "statemetric/Beacon-v0"},
-        agents=4,
-        agent_steps=5000,
-        train_steps=600,
-        out=ROOT / "out" / "demo",
-    )
-    figures = [result.figure(name) for name in ("learning", "latents")]
-    for figure, width in zip(figures, (5.4, 4.8), strict=True):
-        figure.set_size_inches(width, 3.3)
-    left, right = (Image.open(io.BytesIO(png(figure))) for figure in figures)
-    both = Image.new("RGB", (left.width + right.width, max(left.height, right.height)), "white")
-    both.paste(left)
-    both.paste(right, (left.width, 0))
-    both.save(ROOT / "docs" / "demo.png")
+with sync_playwright() as playwright:
+    browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+    page = browser.new_page(viewport={"width": 1000, "height": 900})
+    page.goto(Path(sys.argv[1]).resolve().as_uri())
+    page.wait_for_selector("#neighbours button")
+    page.select_option("#colour", COLOUR)
+    page.check("#elsewhere")
+    page.fill("#scrub", SAMPLE)
+    page.locator("#explorer").screenshot(path=Path(__file__).with_name("pong.png"))
