@@ -3,7 +3,7 @@ BIN := .venv/bin
 
 FLOORS := .venv-floors
 
-.PHONY: demo test lint docs browser renderer floors
+.PHONY: demo test lint docs browser renderer floors installs
 
 demo: .venv/.installed
 	$(BIN)/statemetric compare statemetric/Noisy-v0 --env-arg env=statemetric/Beacon-v0 \
@@ -32,6 +32,9 @@ floors:
 		hypothesis playwright pot pytest sb3-contrib tensorboard
 	$(FLOORS)/bin/pytest -q tests/test_released.py tests/files tests/buffers tests/mdp tests/cli \
 		tests/integrations tests/metrics/test_solve.py tests/runs/test_cluster.py
+
+installs: .venv/.installed-for-tests
+	sh tests/installs.sh
 
 browser:
 	@sh tests/install_chromium.sh

@@ -4,14 +4,17 @@ import importlib
 import inspect
 import re
 import runpy
+import shlex
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 
 import griffe
 import nbformat
 import pytest
+import typer
 from nbclient import NotebookClient
 
+from statemetric.cli import app
 from statemetric.learn.method import setting_names
 from statemetric.methods.registry import METHODS
 
@@ -26,6 +29,16 @@ def test_the_generated_blocks_are_current():
     refreshed = runpy.run_path(str(ROOT / "docs" / "refresh.py"))["refreshed"]
     pages = {page.name: page.read_text() for page in (ROOT / "docs").glob("*.md")}
     assert not [name for name, text in pages.items() if refreshed(text) != text]
+
+
+def test_every_command_in_the_manual_parses():
+    text = "".join(page.read_text() for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")))
+    shell = "".join(re.findall(r"```sh\n(.*?)```", text, re.DOTALL)).replace("\\\n", " ")
+    lines = re.findall(r"^statemetric ([a-z].*)", shell, re.MULTILINE)
+    commands = typer.main.get_command(app).commands
+    assert {line.split()[0] for line in lines} == set(commands)
+    for name, *arguments in (shlex.split(line, comments=True) for line in lines):
+        commands[name].make_context(name, arguments)
 
 
 def public(module):
