@@ -6,7 +6,7 @@ nav:
   - Home: index.md
   - Tutorial:
       - Install: install.md
-      - From pixels to an exported encoder: tutorial.md
+      - From pixels to an agent: tutorial.md
       - The bisimulation notebook: examples/bisimulation.ipynb
   - How to:
       - Set up an environment: environments.md
