@@ -23,7 +23,7 @@ MOST_CLASSES, MOST_PICTURED_CLASSES = 1500, 300
 NEAREST, PICTURES_PER_CLASS, PICTURE_SIDE = 3, 3, 105
 MAP_WIDTH, MAP_HEIGHT, MAP_MARGIN, MAP_PICTURE = 720, 520, 50, 64
 LABEL_LETTERS, LETTER_WIDTH, LINE_HEIGHT = 22, 8, 16
-EPSILONS = 9
+EPSILONS, HIGHEST_ROOT = 9, 8
 
 
 @dataclass
@@ -44,7 +44,7 @@ class _Merging(NamedTuple):
     lost: ValueLost
 
 
-def _observed(mdp: MDP) -> Picture | None:
+def observed(mdp: MDP) -> Picture | None:
     """The states' own observations, if they are images."""
     seen = mdp.observations
     if seen is None or (seen.ndim == 1 and not seen.dtype.names):
@@ -62,11 +62,22 @@ def _observed(mdp: MDP) -> Picture | None:
     return picture
 
 
-def _thumbnail(pixels: NDArray[np.uint8]) -> bytes:
+def thumbnail(pixels: NDArray[np.uint8]) -> bytes:
     image, data = Image.fromarray(pixels), io.BytesIO()
     image.thumbnail((PICTURE_SIDE, PICTURE_SIDE), Image.Resampling.BOX)
     image.save(data, "PNG")
     return data.getvalue()
+
+
+def _root(distances: NDArray[np.float64]) -> int:
+    """The lowest that lifts the median distance to half of the largest.
+
+    Distances shrink geometrically away from a reward, so as they are, most classes form one clump.
+    A root of a metric is a metric, and keeps the order of distances.
+    """
+    apart = distances[distances > 0]
+    share = np.median(apart) / apart.max() if apart.size else 1
+    return int(np.clip(np.ceil(-np.log2(share)), 1, HIGHEST_ROOT))
 
 
 def _on_the_map(points: NDArray[np.float64]) -> NDArray[np.float64]:
@@ -95,24 +106,25 @@ def _untried(mdp: MDP) -> set[int] | None:
     return None if mdp.visits is None else {*np.flatnonzero(unexplored(mdp).any(1)).tolist()}
 
 
-def _classes(metric: Metric, picture: Picture | None) -> tuple[list[_Class], float]:
-    """The classes that are shown, evenly chosen if there are too many, and the map's distortion."""
+def _classes(metric: Metric, picture: Picture | None) -> tuple[list[_Class], int, float]:
+    """The classes, evenly chosen if there are too many, and the map's root and distortion."""
     numbers, leaders, sizes = np.unique(metric.classes, return_index=True, return_counts=True)
     most = MOST_PICTURED_CLASSES if picture else MOST_CLASSES
     shown = np.linspace(0, len(leaders) - 1, min(most, len(leaders))).round().astype(int)
     distances = metric.between(leaders[shown, None], leaders)
-    points, distortion = fit(distances[:, shown], sizes[shown].astype(np.float64), 2)
+    root = _root(target := distances[:, shown].clip(0))
+    points, distortion = fit(target ** (1 / root), sizes[shown].astype(np.float64), 2)
     classes, untried = [], _untried(metric.mdp) or ()
     marked = [name + "?" * (state in untried) for state, name in enumerate(metric.states)]
     for k, row, (x, y) in zip(shown, distances, _on_the_map(points), strict=True):
         members = np.flatnonzero(metric.classes == numbers[k])
         others = [i for i in np.argsort(row, kind="stable")[: NEAREST + 1] if i != k][:NEAREST]
-        pictures = [_thumbnail(picture(s)) for s in members[:PICTURES_PER_CLASS]] if picture else []
+        pictures = [thumbnail(picture(s)) for s in members[:PICTURES_PER_CLASS]] if picture else []
         nearest = [(numbers[i], marked[leaders[i]], float(row[i])) for i in others]
         names = [marked[state] for state in members]
         classes.append(_Class(numbers[k], names, pictures, nearest, round(x, 1), round(y, 1)))
     _label(classes)
-    return classes, distortion
+    return classes, root, distortion
 
 
 def _mergings(metric: Metric, gamma: float, closest: float, asked: float | None) -> list[_Merging]:
@@ -156,7 +168,7 @@ def metric_page(
     command: str,
 ) -> str:
     """`summary` is what the terminal is told; `epsilon` is shown among the others."""
-    classes, distortion = _classes(metric, picture or _observed(metric.mdp))
+    classes, root, distortion = _classes(metric, picture or observed(metric.mdp))
     closest = min((c.nearest[0][2] for c in classes if c.nearest), default=0.0)
     mergings = _mergings(metric, gamma, closest, epsilon)
     return render(
@@ -166,6 +178,7 @@ def metric_page(
         classes=classes,
         shown={c.number for c in classes},
         n_classes=len(np.unique(metric.classes)),
+        root=root,
         distortion=distortion,
         untried=_untried(metric.mdp),
         map={"width": MAP_WIDTH, "height": MAP_HEIGHT, "picture": MAP_PICTURE},
