@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 MANY_STATES = 1000  # fewer are solved sooner than they are sorted along their edges
+MOST_STATES = 100_000  # more are never swept whole
 
 
 def sweep_order(transitions: sparse.csr_array, rewards: NDArray[np.float64]) -> NDArray[np.int64]:
@@ -19,7 +20,7 @@ def sweep_order(transitions: sparse.csr_array, rewards: NDArray[np.float64]) -> 
     surprise = np.abs(rewards - np.median(rewards, axis=0))
     unusual = surprise.any(1) & ~absorbing
     first = np.flatnonzero(unusual)
-    if len(first) > MANY_STATES and (np.diff(transitions.indptr) == 1).all():
+    if MANY_STATES < len(first) < MOST_STATES and (np.diff(transitions.indptr) == 1).all():
         # The action with the more unusual reward is more often the one that decides a distance.
         odds = np.square((surprise + surprise.mean()) / surprise.max())
         shares = (odds / odds.sum(1, keepdims=True)).ravel()
