@@ -1,8 +1,9 @@
-"""The metric against the first release, which is taken from git and timed in the same run.
+"""The time and memory that the exact metric takes.
 
-    python benchmarks/metric.py [CASE...] [--unlock-pickup FILE] [--sepsis FILE]
+    python benchmarks/metric.py [CASE...] [--peer COMMIT] [--unlock-pickup FILE] [--sepsis FILE]
 
-Each timing has a process of its own. The two real models are run only if their files are given:
+`two-lakes` times `cross_metric` against the metric of the two MDPs' union. Every other timing has a
+process of its own. The two real MDPs are run only if their files are given:
 BRIDGE's UnlockPickup, and `dynamics.npz` from the package icu-sepsis.
 """
 
@@ -22,7 +23,7 @@ import numpy as np
 
 import statemetric as sm
 
-ROOT, PEER = Path(__file__).resolve().parents[1], "6560643"
+ROOT = Path(__file__).resolve().parents[1]
 # The model, from the command's arguments; the metric's options; how often it is solved.
 ROWS = {
     "lake8": (lambda _: sm.load_mdp("FrozenLake8x8-v1"), {}, 25),
@@ -80,8 +81,6 @@ def every_core_busy():
 
 
 def time_row(row, sources):
-    if row == "sepsis":  # the first release takes ten minutes for one sweep
-        sources = {"now": sources["now"]}
     found = []
     for name, source in sources.items():
         with every_core_busy() if row.endswith("busy") else contextlib.nullcontext():
@@ -92,39 +91,58 @@ def time_row(row, sources):
     assert np.ptp(found, axis=0).max() <= 2e-6
 
 
+def time_two_lakes():
+    from statemetric.mdp.union import side_by_side
+
+    old, new = models.lake(32), models.lake(32, seed=2)
+    union, times, n = side_by_side(old, new), [], old.n_states
+    for _ in range(6):  # the first loads the kernels
+        marks = [(time.perf_counter(), time.process_time())]
+        cross = sm.cross_metric(old, new)
+        marks.append((time.perf_counter(), time.process_time()))
+        whole = sm.bisimulation_metric(union)
+        times.append(np.diff([*marks, (time.perf_counter(), time.process_time())], axis=0))
+    assert np.abs(cross.distances - whole.distances[:n, n:]).max() <= 2e-6
+    for name, (wall, cpu) in zip(("block", "union"), np.median(times[1:], 0), strict=True):
+        print(f"two-lakes, {name}: {wall:.3f} s, {cpu:.3f} s of CPU", flush=True)
+
+
 def time_command(row, sources):
     for name, source in sources.items():
         with tempfile.TemporaryDirectory() as cache:
             times = []
             for _ in range(4):
-                start = time.perf_counter()
+                start, before = time.perf_counter(), sum(os.times()[2:4])
                 run(source, ["-m", "statemetric", "metric", COMMANDS[row]], NUMBA_CACHE_DIR=cache)
-                times.append(time.perf_counter() - start)
-        print(f"{row}, {name}: {times[0]:.1f} s, then {np.median(times[1:]):.2f} s", flush=True)
+                times.append((time.perf_counter() - start, sum(os.times()[2:4]) - before))
+        (wall, cpu), later = times[0], np.median(times[1:], 0)[0]
+        print(f"{row}, {name}: {wall:.1f} s, {cpu:.1f} s of CPU; then {later:.2f} s", flush=True)
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("rows", nargs="*", metavar="CASE", help=", ".join([*ROWS, *COMMANDS]))
+    cases = [*ROWS, "two-lakes", *COMMANDS]
+    parser.add_argument("rows", nargs="*", metavar="CASE", help=", ".join(cases))
+    parser.add_argument("--peer", metavar="COMMIT", help="also time this commit, from git")
     parser.add_argument("--unlock-pickup", metavar="FILE")
     parser.add_argument("--sepsis", metavar="FILE")
-    parser.add_argument("--alone", action="store_true", help="leave the first release out")
     parser.add_argument("--solve", help=argparse.SUPPRESS)
     given = parser.parse_args()
     if given.solve:
         print(json.dumps(solve(given.solve, given)))
         return
-    rows = given.rows or [
-        r for r in (*ROWS, *COMMANDS) if getattr(given, r.replace("-", "_"), True)
-    ]
+    rows = given.rows or [r for r in cases if getattr(given, r.replace("-", "_"), True)]
     with tempfile.TemporaryDirectory() as folder:
         sources = {"now": ROOT / "src"}
-        if not given.alone:
-            archive = subprocess.check_output(["git", "-C", ROOT, "archive", PEER, "src"])
+        if given.peer:
+            archive = subprocess.check_output(["git", "-C", ROOT, "archive", given.peer, "src"])
             subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-            sources[PEER] = Path(folder) / "src"
+            sources[given.peer] = Path(folder) / "src"
         for row in rows:
-            (time_command if row in COMMANDS else time_row)(row, sources)
+            if row == "two-lakes":
+                time_two_lakes()
+            else:
+                (time_command if row in COMMANDS else time_row)(row, sources)
 
 
 if __name__ == "__main__":

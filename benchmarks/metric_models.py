@@ -1,4 +1,4 @@
-"""The models that the metric is timed on, built with nothing that the first release lacks."""
+"""The MDPs that the metric is timed on."""
 
 import numpy as np
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
@@ -7,8 +7,8 @@ from scipy import sparse
 import statemetric as sm
 
 
-def lake(side, random_rewards=False):
-    mdp = sm.load_mdp("FrozenLake-v1", env_args={"desc": generate_random_map(side, 0.9, seed=1)})
+def lake(side, random_rewards=False, seed=1):
+    mdp = sm.load_mdp("FrozenLake-v1", env_args={"desc": generate_random_map(side, 0.9, seed)})
     if not random_rewards:
         return mdp
     rewards = np.random.default_rng(0).random(mdp.rewards.size)[mdp.outcomes.choice]
