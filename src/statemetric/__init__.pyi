@@ -23,10 +23,12 @@ from .mdp.model import MDP as MDP
 from .methods.registry import method as method
 from .methods.training import train_encoder as train_encoder
 from .metrics.beliefs import belief_distances as belief_distances
+from .metrics.cross import CrossMetric as CrossMetric
 from .metrics.metric import Metric as Metric
 from .metrics.pairs.main import PairDistances as PairDistances
 from .metrics.pairs.main import pair_distances as pair_distances
 from .metrics.solve import bisimulation_metric as bisimulation_metric
+from .metrics.solve import cross_metric as cross_metric
 from .progress import Event as Event
 from .progress import show_progress as show_progress
 from .scores.histories import beliefs as beliefs

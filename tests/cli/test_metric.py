@@ -1,10 +1,12 @@
 import os
+import re
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
+from scipy.spatial import KDTree
 
 import statemetric as sm
 
@@ -48,6 +50,10 @@ def test_a_log_and_a_sample_state_their_sampling_error(cli):
         ("--out x --resamples 19", "--resamples has no effect"),
         ("--out x --gamma 0.5", "--gamma applies only"),
         ("--out model.npz --force", "is the input"),
+        ("--out x --against-seed 1", "--against-seed has no effect"),
+        ("--out x --against model.npz --aggregate 0", "--aggregate has no effect"),
+        ("--out x --against model.npz --gamma 0.99", "c_t at least"),
+        ("--out x --against FrozenLake-v1", "lax kind"),
     ],
 )
 def test_a_refusal_comes_before_anything_is_written(cli, flags, cause):
@@ -104,6 +110,30 @@ def test_a_model_with_one_class_has_a_report(cli, kind):
     assert "in 1 class" in Path("page.html").read_text()
 
 
+def test_the_map_spreads_the_states_of_a_lake(cli):
+    cli.text("metric", "FrozenLake8x8-v1", "--report", "page.html")
+    page = Path("page.html").read_text()
+    points = np.array(re.findall(r'<circle cx="(.*?)" cy="(.*?)"', page), float)
+    assert np.median(KDTree(points).query(points, 2)[0][:, 1]) > 16  # a line of text
+    assert "to the power 1/" in page
+
+
+def test_two_versions_of_a_lake(cli):
+    first, second = (f"desc=['SFF', 'FHF', '{last}']" for last in ("FFG", "FHG"))
+    line = "metric", "FrozenLake-v1", "--env-arg", first, "--against", "FrozenLake-v1"
+    said = cli.json(*line, "--against-arg", second, "--out", "m.npz")
+    assert sorted(said["changes"]["begins_most"]) == ["6", "7"]
+    start, stored = said["start"], sm.load_metric("m.npz")
+    assert start["lower"] <= start["value"] <= start["upper"]
+    assert start["loss"] <= start["loss_bound"] < start["copy_loss"]
+    assert stored.distances.max() == said["largest_distance"]
+    assert "No state's behaviour changed" in cli.text(*line, "--against-arg", first)
+    assert "(cross metric)" in cli.error("metric", "FrozenLake-v1", "--out", "m.npz")
+    assert "is the input" in cli.error("metric", "Taxi-v4", "--against", "m.npz", "--out", "m.npz")
+    own = "--kind", "mico", "--against-policy", "optimal", "--report", "page.html"
+    assert "value under its policy" in cli.text(*line, *own)
+
+
 def test_the_report_in_a_real_browser_at_phone_width(cli):
     names = (os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome")
     if not (chromium := next(filter(None, map(shutil.which, names)), None)):
@@ -114,6 +144,8 @@ def test_the_report_in_a_real_browser_at_phone_width(cli):
     cli.text("metric", "m.csv", "--report", "names.html", "--aggregate", 0.3)
     cli.text("metric", "MiniGrid-Empty-5x5-v0", "--report", "pictures.html")
     cli.text("metric", "statemetric/XYSquares-v0", "--report", "frames.html")
+    Path("n.csv").write_text(Path("m.csv").read_text("utf-8").replace("0.25", "0.75"), "utf-8")
+    cli.text("metric", "m.csv", "--against", "n.csv", "--report", "changes.html")
     problems, requests = [], []
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
@@ -121,6 +153,10 @@ def test_the_report_in_a_real_browser_at_phone_width(cli):
         page.on("console", lambda message: problems.append(message.text))
         page.on("pageerror", problems.append)
         page.on("request", lambda request: requests.append(request.url))
+        page.goto(Path("changes.html").resolve().as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") <= 360
+        assert page.locator("#begins td").all_inner_texts() == [HOSTILE, "0.5", "0.5", "0%"]
+        assert page.locator("#moved td").all_inner_texts() == [HOSTILE, "0.5", "港", "0.25"]
         for name in ("pictures", "frames", "names"):
             page.goto(Path(f"{name}.html").resolve().as_uri())
             assert page.evaluate("document.documentElement.scrollWidth") <= 360
@@ -138,7 +174,7 @@ def test_the_report_in_a_real_browser_at_phone_width(cli):
         page.locator("circle").nth(1).click()
         assert page.url.endswith("#class-1")
     assert problems == []
-    assert len([url for url in requests if not url.startswith("data:")]) == 3
+    assert len([url for url in requests if not url.startswith("data:")]) == 4
 
 
 @pytest.mark.parametrize(

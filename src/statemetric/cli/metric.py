@@ -4,16 +4,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from statemetric.cli import options
+from statemetric.cli.against import Answers, Findings, cross_findings
 from statemetric.cli.formats import Format
 from statemetric.errors import InputError, check_count, check_number, check_unused
 
 if TYPE_CHECKING:
+    from statemetric.mdp.model import MDP
     from statemetric.metrics.metric import Metric
 
 MOST_PRINTED_STATES = 10
 KINDS = {"out": "metric", "report": "metric report", "out_model": "aggregation"}
-
-Findings = tuple[dict[str, Any], list[str]]  # for --json, and in sentences
+CROSS_KINDS = {"out": "cross metric", "report": "cross metric report"}
 
 
 def command(
@@ -42,6 +43,20 @@ def command(
         typer.Option(metavar="EPSILON", help="Merge states within this distance of each other."),
     ] = None,
     out_model: Annotated[Path | None, typer.Option(help="Save the merged MDP as .npz.")] = None,
+    against: Annotated[
+        str | None,
+        typer.Option(metavar="SOURCE", help="A second, new MDP: what changed, what carries over?"),
+    ] = None,
+    against_arg: Annotated[
+        list[str] | None,
+        typer.Option(metavar="KEY=VALUE", help="As --env-arg, which is the first MDP's alone."),
+    ] = None,
+    against_seed: Annotated[
+        int | None, typer.Option(help="The second MDP's own --seed. [default: --seed]")
+    ] = None,
+    against_policy: Annotated[
+        str | None, typer.Option(help="The second MDP's own --policy. [default: --policy]")
+    ] = None,
     sample: Annotated[
         int | None, typer.Option(metavar="N", help="Estimate the MDP from N random steps.")
     ] = None,
@@ -61,26 +76,34 @@ def command(
     force: options.Force = False,
     as_json: options.Json = False,
 ) -> None:
-    """The exact bisimulation metric of a tabular MDP, with a proven error bound."""
+    """The exact bisimulation metric of a tabular MDP, or between two, with a proven bound."""
     from statemetric import sources
     from statemetric.files.atomic import write_html
     from statemetric.mdp.policy_file import read_policy
     from statemetric.metrics.aggregation import check_merging
     from statemetric.metrics.metric import LEAST_RESAMPLES
-    from statemetric.metrics.solve import bisimulation_metric
+    from statemetric.metrics.solve import bisimulation_metric, cross_metric
     from statemetric.sources.registry import is_mdp_path
 
     outputs = {"out": out, "report": report, "out_model": out_model}
-    _check_outputs(outputs, [source, policy], force)
-    discount, optimal = c_t if gamma is None else gamma, str(policy).lower() == "optimal"
+    if against is None:
+        second = {"arg": against_arg, "seed": against_seed, "policy": against_policy}
+        check_unused("one MDP", **{f"--against-{key}": value for key, value in second.items()})
+    else:
+        single = {"--aggregate": aggregate, "--out-model": out_model, "--resamples": resamples}
+        check_unused("the metric between two MDPs", **single)
+    kinds = KINDS if against is None else CROSS_KINDS
+    _check_outputs(outputs, kinds, [source, policy, against, against_policy], force)
+    discount = c_t if gamma is None else gamma
+    optimal = "optimal" in (str(policy).lower(), str(against_policy).lower())
     if out_model and aggregate is None:
         raise InputError("--out-model saves a merged MDP. Add --aggregate EPSILON; 0 is lossless.")
-    if aggregate is not None or report:
+    if aggregate is not None or report or against:
         check_number("c_t", c_t, below=1)
         check_merging(aggregate or 0, discount, c_t)
     elif gamma is not None and not optimal:
         raise InputError(
-            "--gamma applies only with --policy optimal, --aggregate or --report. "
+            "--gamma applies only with --policy optimal, --aggregate, --report or --against. "
             "The metric's own discount is --c-t."
         )
     if resamples:
@@ -89,9 +112,11 @@ def command(
     if sample is None:
         flags = {f"--{name.replace('_', '-')}": value for name, value in steps.items()}
         check_unused("a metric without --sample", **flags)
-    with options.working():
+
+    def load(source: str, pairs: list[str] | None, seed: int) -> tuple["MDP", Any]:
+        """The MDP, and what draws its states if anything does."""
         given: Any = source
-        env_args, picture = options.key_values(env_arg), None
+        env_args, picture = options.key_values(pairs), None
         if format is not None:
             given = sources.load_buffer(source, format)
         elif any(value is not None for value in steps.values()):
@@ -102,47 +127,63 @@ def command(
         mdp = sources.load_mdp(
             given, env_args=env_args, layout=layout, unseen=unseen, seed=seed, sample=sample
         )
+        return mdp, picture
+
+    with options.working():
+        mdp, picture = load(source, env_arg, seed)
         if mdp.visits is None:
             check_unused("an MDP that is not estimated", **{"--resamples": resamples})
         chosen = policy if policy is None else read_policy(policy, mdp)
-        metric = bisimulation_metric(
-            mdp, c_t, c_r, tol, kind.lower(), chosen, gamma=gamma if optimal else None
-        )
-        if out:
-            metric.save(out, force=force)
-        findings = [_solved(metric)]
-        if mdp.visits is not None:
-            draws = LEAST_RESAMPLES if resamples is None else resamples
-            findings.append(_estimated(metric, draws, seed))
-        if aggregate is not None:
-            findings.append(_merged(metric, aggregate, discount, out_model, force))
+        settings = c_t, c_r, tol, kind.lower(), chosen
+        shown: Any = {"gamma": discount, "command": options.command_line(context)}
+        if against is None:
+            metric = bisimulation_metric(mdp, *settings, gamma=gamma if optimal else None)
+            if out:
+                metric.save(out, force=force)
+            findings, matrix = [_solved(metric)], _matrix(metric.distances, mdp, mdp)
+            if mdp.visits is not None:
+                draws = LEAST_RESAMPLES if resamples is None else resamples
+                findings.append(_estimated(metric, draws, seed))
+            if aggregate is not None:
+                findings.append(_merged(metric, aggregate, discount, out_model, force))
+        else:
+            new, drawn = load(against, against_arg, seed if against_seed is None else against_seed)
+            own = against_policy and read_policy(against_policy, new)
+            cross = cross_metric(
+                mdp, new, *settings, new_policy=own, gamma=gamma if optimal else None
+            )
+            if out:
+                cross.save(out, force=force)
+            answers = Answers.of(cross, discount)
+            findings = cross_findings(cross, answers, discount)
+            matrix = _matrix(cross.distances, mdp, new)
         lines = [line for _, sentences in findings for line in sentences]
         if report:
+            from statemetric.report.cross import cross_page
             from statemetric.report.metric import metric_page
 
-            page = metric_page(
-                metric,
-                Path(source).name,
-                lines,
-                gamma=discount,
-                epsilon=aggregate,
-                picture=picture,
-                command=options.command_line(context),
-            )
-            write_html(report, page, KINDS["report"])
+            name = Path(source).name
+            if against is None:
+                page = metric_page(metric, name, lines, epsilon=aggregate, picture=picture, **shown)
+            else:
+                names = name, Path(against).name
+                page = cross_page(cross, names, lines, *answers, pictures=(picture, drawn), **shown)
+            write_html(report, page, kinds["report"])
     data = {key: value for facts, _ in findings for key, value in facts.items()}
     data |= {key: path and str(path) for key, path in outputs.items()}
     written = ", ".join(str(path) for path in outputs.values() if path)
     ending = f"Saved to {written}" if written else "Save it with --out, or see it with --report."
-    options.emit(as_json, data, "\n".join([*lines, *_matrix(metric), ending]))
+    options.emit(as_json, data, "\n".join([*lines, *matrix, ending]))
 
 
-def _check_outputs(outputs: dict[str, Path | None], inputs: list[str | None], force: bool) -> None:
+def _check_outputs(
+    outputs: dict[str, Path | None], kinds: dict[str, str], inputs: list[str | None], force: bool
+) -> None:
     from statemetric.files.atomic import check_output
     from statemetric.sources.registry import MDP_SUFFIXES
 
     paths = [
-        check_output(path, KINDS[key], force=force, inputs=inputs).resolve()
+        check_output(path, kinds[key], force=force, inputs=inputs).resolve()
         for key, path in outputs.items()
         if path
     ]
@@ -228,12 +269,12 @@ def _merged(
     return {"aggregation": facts | {"value_bound": small.value_bound} | lost._asdict()}, lines
 
 
-def _matrix(metric: "Metric") -> list[str]:
+def _matrix(distances: Any, first: "MDP", second: "MDP") -> list[str]:
     from statemetric.report.words import text_table
 
-    if len(metric.states) > MOST_PRINTED_STATES:
+    if max(distances.shape) > MOST_PRINTED_STATES:
         return []
-    form = ".2e" if 0 < metric.distances.max() < 0.01 else ".4f"
-    cells = ([format(x, form) for x in row] for row in metric.distances)
-    rows = [[name, *row] for name, row in zip(metric.states, cells, strict=True)]
-    return ["", text_table([["", *metric.states], *rows]), ""]
+    form = ".2e" if 0 < distances.max() < 0.01 else ".4f"
+    cells = ([format(x, form) for x in row] for row in distances)
+    rows = [[name, *row] for name, row in zip(first.states, cells, strict=True)]
+    return ["", text_table([["", *second.states], *rows]), ""]

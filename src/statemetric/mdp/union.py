@@ -9,6 +9,8 @@ from scipy import sparse
 from statemetric.errors import InputError
 from statemetric.mdp.model import MDP
 
+Choices = NDArray[np.int64]  # (states, actions) rows of `transitions`
+
 
 def places(names: Sequence[str], among: Sequence[str]) -> NDArray[np.int64]:
     """The index of each name, or -1."""
@@ -41,17 +43,31 @@ def policy_by_name(old: MDP, new: MDP, policy: NDArray[np.float64]) -> NDArray[n
     return policy[np.ix_(rows, columns)]
 
 
-def own_changes(old: MDP, new: MDP) -> NDArray[np.float64]:
+def own_changes(old: MDP, new: MDP, lax: bool) -> NDArray[np.float64]:
     """(2, new states): the largest change, over a state's actions, in the expected reward and in
-    the next-state distribution (total variation). A state or action without a namesake has 0 and 1.
+    the next-state distribution (total variation). A state without a namesake has 0 and 1.
+
+    With `lax`, each action of either MDP is compared with the most similar one of the other.
     """
     union, namesakes = side_by_side(old, new), places(new.states, old.states)
-    own, shape = old.n_states + np.arange(new.n_states), (new.n_states, union.n_actions)
+    own = old.n_states + np.arange(new.n_states)
     twins = np.where(namesakes < 0, own, namesakes)
     same = np.concatenate([np.arange(old.n_states), twins, [union.n_states]])
     by_name = union.transitions @ sparse.eye_array(len(same), format="csr")[same]
-    choices = np.arange(union.rewards.size).reshape(union.rewards.shape)
-    moved = abs(by_name[choices[own].ravel()] - by_name[choices[twins].ravel()]).sum(1) / 2
-    matched = (union.available[own] == union.available[twins]) & (namesakes >= 0)[:, None]
-    rewards = np.abs(union.rewards[own] - union.rewards[twins]) * matched
-    return np.array([rewards, np.where(matched, moved.reshape(shape), 1)]).max(2)
+    rewards, available = union.rewards.ravel(), union.available.ravel()
+    choices = np.arange(rewards.size).reshape(union.rewards.shape)
+    shifts, spread = range(union.n_actions if lax else 1), np.ptp(rewards) or 1
+
+    def gaps(mine: Choices, theirs: Choices) -> NDArray[np.float64]:
+        moved = abs(by_name[mine.ravel()] - by_name[theirs.ravel()]).sum(1) / 2
+        both = np.abs(rewards[mine] - rewards[theirs]), moved.reshape(mine.shape)
+        return np.where(available[theirs], both, np.inf)
+
+    def largest(mine: Choices, theirs: Choices) -> NDArray[np.float64]:
+        tried = np.array([gaps(mine, np.roll(theirs, shift, 1)) for shift in shifts])
+        best = (tried[:, :1] / spread + tried[:, 1:]).argmin(0, keepdims=True)
+        return np.take_along_axis(tried, best, 0)[0].max(2, where=available[mine], initial=0)
+
+    found = np.maximum(largest(choices[own], choices[twins]), largest(choices[twins], choices[own]))
+    found[1, namesakes < 0] = 1
+    return found

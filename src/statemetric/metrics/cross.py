@@ -17,7 +17,13 @@ from statemetric.mdp.union import own_changes, places
 from statemetric.mdp.values import optimal_values, under_policy
 from statemetric.metrics.aggregation import check_merging
 from statemetric.metrics.metric import ROUNDING, state_indices, stored_settings
-from statemetric.metrics.transfer import Transfer, ValueBounds, transferred, value_bounds
+from statemetric.metrics.transfer import (
+    Transfer,
+    ValueBounds,
+    transferred,
+    value_bounds,
+    within_rewards,
+)
 
 FORMAT_VERSION = 1
 SIDES = ("old", "new")
@@ -32,7 +38,7 @@ class Changes(NamedTuple):
         nearest: The old state that behaves most like it; `source` where that is as near as any.
         reward: The largest change in the expected reward of one of its actions.
         transition: The largest share of an action's probability that goes elsewhere; 1 for a state
-            or an action that only one MDP has.
+            that only the new MDP has. The lax kind compares each action with the most similar one.
         begins: Whether it moved, and its own rewards or transitions changed. The other states that
             moved only lead to these.
     """
@@ -43,6 +49,10 @@ class Changes(NamedTuple):
     reward: NDArray[np.float64]
     transition: NDArray[np.float64]
     begins: NDArray[np.bool_]
+
+    def largest_first(self) -> NDArray[np.int64]:
+        """The states that moved."""
+        return np.argsort(-self.moved, kind="stable")[: np.count_nonzero(self.moved)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,7 +114,7 @@ class CrossMetric:
         least, columns = d.min(0), np.arange(new.n_states)
         nearest, namesakes = (d == least).argmax(0), places(new.states, old.states)
         source = np.where(namesakes < 0, nearest, namesakes)
-        moved, (reward, transition) = d[source, columns], own_changes(old, new)
+        moved, (reward, transition) = d[source, columns], own_changes(old, new, self.kind == "lax")
         nearest = np.where(moved <= least + 2 * self.error_bound, source, nearest)
         differs = (reward > ROUNDING * np.abs(new.rewards).max(1)) | (transition > ROUNDING)
         return Changes(source, moved, nearest, reward, transition, differs & (moved > 0))
@@ -120,11 +130,17 @@ class CrossMetric:
         """
         gamma = self.c_t if gamma is None else gamma
         check_merging(0, gamma, self.c_t)
-        values = optimal_values(self._processes[0], gamma)
-        return value_bounds(values, self.distances, self.error_bound, self.c_r)
+        old, new = self._processes
+        bounds = value_bounds(
+            optimal_values(old, gamma), self.distances, self.error_bound, self.c_r
+        )
+        return within_rewards(bounds, new, gamma)
 
     def transfer(self, *, gamma: float | None = None) -> Transfer:
-        """Make a policy for the new MDP from the old one's values, and find what it loses.
+        """Make a policy for the new MDP from the old one's, and find what it loses.
+
+        In no state is it worse than copying the old optimal action by name, or from the nearest
+        old state.
 
         Args:
             gamma: The discount; `c_t` by default and at most.
@@ -139,7 +155,8 @@ class CrossMetric:
                 "Use the standard or lax kind to transfer one."
             )
         bounds, gamma = self.value_bounds(gamma=gamma), self.c_t if gamma is None else gamma
-        return transferred(self.old, self.new, self.changes().source, bounds, gamma)
+        changes = self.changes()
+        return transferred(self.old, self.new, (changes.source, changes.nearest), bounds, gamma)
 
     def save(self, path: PathLike, *, force: bool = False) -> None:
         """Write an `.npz` file, without pickles, which `load_metric` reads.

@@ -1,5 +1,6 @@
 """What an old MDP's optimal values say of a new one, given the distances between their states."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ from statemetric.mdp.union import places
 from statemetric.mdp.values import backup, greedy, optimal_values, under_policy
 
 Values = NDArray[np.float64]
+Actions = NDArray[np.int64]
+States = NDArray[np.int64]
 ROUNDING = 1e-13  # of a value, as a share of the largest
 
 
@@ -21,17 +24,17 @@ class ValueBounds(NamedTuple):
 
 
 class Transfer(NamedTuple):
-    """A policy for the new MDP, made from the old one's values. Each array has an entry per state.
+    """A policy for the new MDP, made from the old one's. Each array has an entry per state.
 
     Attributes:
         policy: Action numbers of the new MDP.
-        loss_bound: Its regret is proven to be no more, without solving the new MDP.
+        loss_bound: Its regret is proven to be no more, without the new optimal values.
         loss: Its true regret.
         copy_loss: The regret of copying the old optimal policy; None if an action is lacking.
         values: The new MDP's optimal values, which the regrets are measured from.
     """
 
-    policy: NDArray[np.int64]
+    policy: Actions
     loss_bound: Values
     loss: Values
     copy_loss: Values | None
@@ -47,36 +50,51 @@ def value_bounds(values: Values, distances: Values, error: float, c_r: float) ->
     return ValueBounds(lower - slack, upper + slack)
 
 
-def _one_step(mdp: MDP, guess: Values, gamma: float) -> tuple[NDArray[np.int64], Values, Values]:
-    """The greedy policy, the least that it gets, and the most that any policy does.
+def within_rewards(bounds: ValueBounds, mdp: MDP, gamma: float) -> ValueBounds:
+    """No optimal value passes that of getting the least, or the most, in every step."""
+    best = np.where(mdp.available, mdp.rewards, -np.inf).max(1) * (1 + ROUNDING) / (1 - gamma)
+    return ValueBounds(*np.clip(bounds, best.min(initial=0), best.max(initial=0)))
 
-    These are MacQueen's bounds, from the Bellman residual. That of the episode's end is 0.
+
+def _most_value(mdp: MDP, guess: Values, gamma: float) -> Values:
+    """MacQueen's upper bound on the optimal values, from the Bellman residual of any guess.
+
+    The residual of the episode's end is 0.
     """
-    policy = greedy(mdp, guess, gamma)
-    ahead = backup(mdp, guess, gamma)[np.arange(mdp.n_states), policy]
-    residual, slack = gamma * (ahead - guess), ROUNDING * np.abs(ahead).max()
-    low, high = residual.min(initial=0) - slack, residual.max(initial=0) + slack
-    return policy, ahead + low / (1 - gamma), ahead + high / (1 - gamma)
+    ahead = np.where(mdp.available, backup(mdp, guess, gamma), -np.inf).max(1)
+    residual = gamma * (ahead - guess).max(initial=0) + ROUNDING * np.abs(ahead).max()
+    return ahead + residual / (1 - gamma)
 
 
 def transferred(
-    old: MDP, new: MDP, sources: NDArray[np.int64], bounds: ValueBounds, gamma: float
+    old: MDP, new: MDP, matches: Sequence[States], bounds: ValueBounds, gamma: float
 ) -> Transfer:
-    """Look one step ahead to the guess at the new values that has the smaller Bellman residual.
+    """Generalised policy improvement (Barreto et al. 2017) over policies that the old MDP suggests.
 
-    One guess is the values of the `sources`, moved into the bounds. The other is the upper bound.
+    The greedy policy for the largest of several policies' values is nowhere worse than any of them.
+    Each of `matches` gives every new state an old one to copy from; the first is by name.
     """
+
+    def evaluated(actions: Actions) -> Values | None:
+        fits = (actions >= 0).all() and new.available[np.arange(new.n_states), actions].all()
+        return optimal_values(under_policy(new, actions), gamma) if fits else None
+
     old_values = optimal_values(old, gamma)
-    guesses = old_values[sources].clip(*bounds), bounds.upper
-    steps = [_one_step(new, guess, gamma) for guess in guesses]
-    policy, least, most = min(steps, key=lambda step: (step[2] - step[1]).max())
-    values = optimal_values(new, gamma)
+    old_policy = places(old.actions, new.actions)[greedy(old, old_values, gamma)]
+    guesses = old_values[matches[0]].clip(*bounds), bounds.upper
+    candidates = [old_policy[match] for match in matches]
+    candidates += [greedy(new, guess, gamma) for guess in guesses]
+    returns = [evaluated(actions) for actions in candidates]
+    policy = greedy(new, np.max([each for each in returns if each is not None], 0), gamma)
+    achieved = optimal_values(under_policy(new, policy), gamma)
+    most = np.min([_most_value(new, guess, gamma) for guess in (achieved, *guesses)], 0)
 
-    def regret(actions: NDArray[np.int64]) -> Values:
-        loss = values - optimal_values(under_policy(new, actions), gamma)
-        return loss * (loss > ROUNDING * np.abs(values).max())
+    values = optimal_values(new, gamma)  # only to measure the regrets
+    rounding = ROUNDING * np.abs(values).max()
 
-    copied = places(old.actions, new.actions)[greedy(old, old_values, gamma)[sources]]
-    fits = (copied >= 0).all() and new.available[np.arange(new.n_states), copied].all()
-    loss_bound = np.minimum(most, bounds.upper) - least
-    return Transfer(policy, loss_bound, regret(policy), regret(copied) if fits else None, values)
+    def regret(own: Values) -> Values:
+        return np.where(values - own > rounding, values - own, 0)
+
+    loss_bound = np.maximum(np.minimum(most, bounds.upper) - achieved, 0)
+    copy_loss = None if returns[0] is None else regret(returns[0])
+    return Transfer(policy, loss_bound, regret(achieved), copy_loss, values)
