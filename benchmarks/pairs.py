@@ -31,26 +31,28 @@ def deterministic(ahead):
     return models.deterministic(ahead, np.random.default_rng(0).random(ahead.shape))
 
 
-def slippery(side, holes):
-    """FrozenLake's moves, with a random reward for each choice. A hole ends all reward."""
-    n, rng = side**2, np.random.default_rng(0)
+def random_graph(states):
+    return np.random.default_rng(1).integers(states, size=(states, 4))
+
+
+def slippery(ahead, holes=0.0):
+    """As on FrozenLake, an action makes its own move or one beside it. A hole ends all reward."""
+    n, rng = len(ahead), np.random.default_rng(0)
     hole, rows = rng.random((n, 1)) < holes, np.arange(n).repeat(3)
-    ahead = np.where(hole, np.arange(n)[:, None], moves(side))
+    ahead = np.where(hole, np.arange(n)[:, None], ahead)
     columns = (ahead[:, [a - 1, a, (a + 1) % 4]].ravel() for a in range(4))
     P = [sparse.csr_array((np.full(3 * n, 1 / 3), (rows, own)), (n, n)) for own in columns]
     return sm.MDP.from_arrays(P, rng.random((n, 4)) * ~hole)
 
 
-# The model, from the command's arguments, and `tol`: in the large ones, 1% of the largest distance.
+# The MDP and `tol`, which in the large ones is under 1% of the largest distance.
 ROWS = {
     "unlock-pickup": (lambda given: sm.load_mdp(given.unlock_pickup), 1e-4),
     "grid": (lambda _: deterministic(moves(1000)), 7e-3),
-    "graph": (
-        lambda _: deterministic(np.random.default_rng(1).integers(10**6, size=(10**6, 4))),
-        7e-3,
-    ),
-    "lake": (lambda _: slippery(500, 0.1), 7e-3),
-    "ice": (lambda _: slippery(500, 0.0), 5e-3),
+    "graph": (lambda _: deterministic(random_graph(10**6)), 7e-3),
+    "lake": (lambda _: slippery(moves(500), holes=0.1), 7e-3),
+    "ice": (lambda _: slippery(moves(500)), 5e-3),
+    "slippery-graph": (lambda _: slippery(random_graph(250_000)), 5e-3),
 }
 
 
@@ -67,8 +69,8 @@ def measure(row, given, whole):
         exact = metric.between(first, second)
         return exact - metric.error_bound, exact + metric.error_bound
 
-    small = slippery(50, 0.1) if row in ("lake", "ice") else deterministic(moves(50))
-    bounds(small, 0.1, 2, None)  # loads the kernels
+    for small in (deterministic, slippery)[: 1 if whole else 2]:  # loads the kernels
+        bounds(small(moves(50)), 0.05, 2, None)
     mdp = build(given)
     start = time.perf_counter(), time.process_time()
     lower, upper = bounds(mdp, tol, given.pairs, given.seconds)

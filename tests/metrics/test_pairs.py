@@ -5,6 +5,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import oracles
+import ot
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,17 +13,12 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 
 import statemetric as sm
-from statemetric.metrics.pairs import landmarks, search, turns
+from statemetric.metrics.pairs import blocks, landmarks, search, turns
 
 KINDS = ["standard", "lax", "on-policy", "mico"]
-deterministic_models = st.builds(
-    oracles.random_arrays,
-    st.integers(0, 10**6),
-    st.integers(4, 40),
-    st.integers(1, 4),
-    st.just(1),
-    st.booleans(),
-)
+SIZES = st.integers(0, 10**6), st.integers(4, 40), st.integers(1, 4)  # seed, states, actions
+deterministic_models = st.builds(oracles.random_arrays, *SIZES, st.just(1), st.booleans())
+sparse_models = st.builds(oracles.random_arrays, *SIZES, st.integers(2, 3), st.booleans())
 
 
 @pytest.fixture(autouse=True)
@@ -56,6 +52,45 @@ def test_bounds_hold_the_distances_of_the_full_solver(kind, model, c_t, tol):
 @given(deterministic_models, st.sampled_from([0.0, 0.9, 0.99]), st.sampled_from([0.3, 1e-2, 1e-7]))
 def test_beams_hold_the_distances_of_the_full_solver(model, c_t, tol):
     check(sm.MDP.from_arrays(*model, layout="SAS"), tol, c_t=c_t, c_r=0.2)
+
+
+@given(st.integers(0, 10**6), st.booleans())
+def test_the_six_vertices_of_the_dual_give_the_transport_cost_of_pot(seed, coarse):
+    rng = np.random.default_rng(seed)
+    for costs, masses in zip(rng.random((20, 3, 3)), rng.random((20, 2, 3)), strict=True):
+        if coarse:  # ties, and points without mass
+            costs, masses = (2 * costs).round(), masses.round() + np.eye(2, 3)
+        p, q = masses / masses.sum(1, keepdims=True)
+        assert blocks.transport(costs.T, p, q) == pytest.approx(ot.emd2(p, q, costs), abs=1e-14)
+
+
+@given(sparse_models, st.sampled_from([0.0, 0.5, 0.9]), st.sampled_from([1e-60, 1.0, 1e60]))
+def test_every_sweep_of_a_block_holds_the_distance_of_the_full_solver(model, c_t, scale):
+    P, R = model
+    mdp = sm.MDP.from_arrays(P, scale * (R + 1), layout="SAS")
+    metric = sm.bisimulation_metric(mdp, c_t, tol=1e-9 * scale)
+    found = search.PairSearch(mdp, c_t, 1 - c_t, scale, "standard")
+    steps = blocks.Blocks(found._model, 1e7).narrow(*found.q.labels[:2].tolist(), 0)
+    lower, upper, _ = np.array(list(steps)).T
+    assert lower.max() <= metric.distances[0, 1] <= upper.min()
+    assert upper[-1] - lower[-1] < 1e-3 * scale
+
+
+def test_blocks_narrow_what_a_search_cannot_in_the_same_work(monkeypatch):
+    """A walk on a torus, where no state ends the episode and every reward is different."""
+    turn = [sparse.csr_array(np.roll(np.eye(20), k, 1)) for k in range(-1, 2)]
+    moves = [sparse.kron(turn[i], turn[j]) for i, j in ((0, 1), (1, 0), (2, 1), (1, 2))]
+    P = [0.5 * moves[a] + 0.3 * moves[a - 1] + 0.2 * moves[a - 3] for a in range(4)]
+    mdp = sm.MDP.from_arrays(P, np.random.default_rng(0).random((400, 4)))
+    exact = sm.bisimulation_metric(mdp, 0.7).distances[0, 210]
+    gaps = []
+    for support in (3, 0):
+        monkeypatch.setattr(blocks, "SUPPORT", support)
+        found = search.PairSearch(mdp, 0.7, 0.3, 1e-4, "standard")
+        [lower], [upper] = found.bounds(np.array([0]), np.array([210]), most_work=1e6)
+        assert lower <= exact <= upper
+        gaps.append(upper - lower)
+    assert gaps[0] < gaps[1] / 3
 
 
 @given(oracles.small_models, st.integers(0, 100))

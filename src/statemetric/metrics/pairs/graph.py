@@ -176,7 +176,9 @@ def _value(model: Model, graph: Graph, w: Workspace, costs: Matrix, option: Any)
             cost, length = closed_form(w, costs[side], m, n)
         else:  # with an empty basis, so that none is kept
             cost, length = simplex(w, costs[side], m, n, -np.inf, graph.slots[:0], False)
-        option.upper, option.lower = option.lower, gap + model.c_t * cost
+        option.lower = gap + model.c_t * cost
+        if side == 0:
+            option.upper = option.lower
     return length, m * n
 
 

@@ -18,9 +18,10 @@ from statemetric.errors import InputError
 from statemetric.mdp.model import MDP
 from statemetric.metrics.distances import solved
 from statemetric.metrics.pairs.beam import Beams
+from statemetric.metrics.pairs.blocks import Blocks
 from statemetric.metrics.pairs.landmarks import Model, priors, with_landmarks
 from statemetric.metrics.pairs.trials import Trials
-from statemetric.metrics.pairs.turns import Budget, Turns
+from statemetric.metrics.pairs.turns import Budget, Race, Search, Turns
 from statemetric.metrics.partition import Quotient, quotient
 from statemetric.metrics.transport import rounding_error
 
@@ -92,6 +93,13 @@ class PairSearch:
         fits = work < most_work and BYTES_PER_PAIR * n**2 <= self.memory
         return work if fits and self.c_t > 0 else math.inf  # at 0, one backup is exact
 
+    def _searcher(self, memory: float) -> Search:
+        if self.deterministic:
+            return Beams(self._model, memory)
+        if Blocks.suit(self._model):
+            return Race(Trials(self._model, memory / 2), Blocks(self._model, memory / 2))
+        return Trials(self._model, memory)
+
     def _search(self, pairs: Indices, relative: float, budget: Budget) -> tuple[Matrix, bool]:
         """The (pairs, 2) bounds, and whether all are narrow enough."""
         bounds = np.empty((len(pairs), 2))
@@ -100,8 +108,8 @@ class PairSearch:
         threads = (
             min(int(self.memory / LEAST_BYTES_PER_THREAD), numba.config.NUMBA_NUM_THREADS) or 1
         )
-        search, turns = Beams if self.deterministic else Trials, Turns(pairs, bounds, goals, budget)
-        turns.take([search(self._model, self.memory / threads) for _ in range(threads)])
+        turns = Turns(pairs, bounds, goals, budget)
+        turns.take([self._searcher(self.memory / threads) for _ in range(threads)])
         self.work += turns.work
         return bounds, bool((bounds[:, 1] - bounds[:, 0] <= goals).all())
 

@@ -18,6 +18,7 @@ from numpy.typing import NDArray
 from statemetric import progress
 
 WORK_PER_STEP = 300  # for the Python around it
+WORK_PER_HEAT = 2e5  # about 5 ms
 
 
 class Search(Protocol):
@@ -27,6 +28,27 @@ class Search(Protocol):
 
     def narrow(self, x: int, y: int, tol: float) -> Iterator[tuple[float, float, int]]:
         """Yield a lower bound, an upper bound and the work of each step."""
+
+
+class Race:
+    """Gives each search a short turn at a pair, and goes on with the one that narrowed it most."""
+
+    growth = 1
+
+    def __init__(self, *searches: Search) -> None:
+        self.searches = searches
+
+    def narrow(self, x: int, y: int, tol: float) -> Iterator[tuple[float, float, int]]:
+        gaps = {}
+        for search in self.searches:
+            steps, spent = search.narrow(x, y, tol), 0
+            for lower, upper, work in steps:
+                yield lower, upper, work
+                gaps[steps], spent = upper - lower, spent + work
+                if spent > WORK_PER_HEAT:
+                    break
+        for steps in sorted(gaps, key=gaps.__getitem__):  # the next takes over where one gives up
+            yield from steps
 
 
 class Budget(NamedTuple):
