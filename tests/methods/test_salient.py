@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import torch
 from sklearn.decomposition import PCA
-from sklearn.linear_model import Ridge
+from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -65,6 +65,18 @@ def test_a_latent_depends_on_its_own_observation_alone_and_survives_saving(game,
     assert np.array_equal(loaded.encode(some), latents)
     assert np.allclose(np.concatenate([loaded.encode(x[None]) for x in some]), latents, atol=1e-3)
     assert np.allclose(quick_encode(loaded)(some), latents, atol=1e-3)
+
+
+def test_a_wide_encoder_lets_a_linear_map_pick_out_single_positions(game, encoder, tmp_path):
+    buffer, truth = game
+    sm.train_encoder(buffer, steps=2, batch=16, latents=256).save(tmp_path / "wide")
+
+    def accuracy(own):
+        z, column = own.encode(buffer.observations), truth[:, 1].round()
+        probe = make_pipeline(StandardScaler(), RidgeClassifier()).fit(z[:1200], column[:1200])
+        return probe.score(z[1200:], column[1200:])
+
+    assert accuracy(sm.load_encoder(tmp_path / "wide")) > max(0.95, accuracy(encoder) + 0.2)
 
 
 def test_joints_beside_a_camera_reach_the_latents(game):

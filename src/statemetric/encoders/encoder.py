@@ -75,7 +75,7 @@ class Encoder(nn.Module):
         self.architecture, self.info = architecture, dict(info or {})
         a, self.make_network = architecture, make_network
         self.inputs = (
-            PointInputs(parts, a.largest_side, a.frames)
+            PointInputs(parts, a)
             if a.frames
             else Inputs(parts, a.largest_side, a.centred, a.flat or a.network in HEADLESS)
         )

@@ -3,7 +3,8 @@
 The points are the pixels that stand out most, once the static background is gone. The patch around
 each is softly assigned to the atoms of a dictionary (as by Coates and Ng 2012), and each atom sums
 up where its points lie by their moments. An object's position is then close to linear in those
-moments however small the object is, and no gradient has to find it first.
+moments however small the object is, and no gradient has to find it first. Wide encoders add Fourier
+moments, from which a linear map can also pick out a single position.
 """
 
 from collections.abc import Sequence
@@ -15,12 +16,13 @@ from torch.nn import functional as F
 
 from statemetric.buffers.observations import Part
 from statemetric.encoders.inputs import VECTORS, Columns, Inputs, Tensors
-from statemetric.encoders.networks import Shape
+from statemetric.encoders.networks import Architecture, Shape
 
 PATCH, POINTS, ATOMS, SHARPNESS = 5, 512, 192, 20.0
 MOMENTS = ((0, 0), (1, 0), (0, 1), (2, 0), (1, 1), (0, 2))  # powers of y and x
+PERIODS = (32, 16, 8, 4, 2.5)  # of the Fourier moments, in pixels
 GRID = 8  # the side of the coarse copy of a frame that stands beside the moments
-FRAME_FEATURES, MOTION_FEATURES = 96, 12
+FRAME_FEATURES, MOTION_FEATURES, MOST_FINE = 96, 12, 512
 THUMBNAIL = 32  # the largest side of the image that a trunk is given
 FRAMES_AT_ONCE = 8  # whose assignments fit the processor's cache
 
@@ -38,17 +40,21 @@ class SalientPoints(nn.Module):
     centre: Tensor  # of the descriptors
     projection: Tensor  # from a descriptor to the features of its frame
     readout: Tensor  # from the features of a stack's frames to the output
+    wave_centre: Tensor
+    wave_projection: Tensor  # from the newest frame's Fourier moments to the last `fine` features
     corners: Tensor
     offsets: Tensor
     moments: Tensor
     precedence: Tensor  # breaks ties of contrast, which each device and runtime would do its way
     hashing: Tensor  # two different frames agree in their product with it once in 1e12
 
-    def __init__(self, shape: Shape, frames: int) -> None:
+    def __init__(self, shape: Shape, frames: int, fine: int) -> None:
         super().__init__()
         channels, height, width = self.frame_shape = (shape[0] // frames, *shape[1:])
-        self.frames, self.width = frames, FRAME_FEATURES + MOTION_FEATURES * (frames > 1)
+        self.frames, self.fine = frames, fine
+        self.width = FRAME_FEATURES + MOTION_FEATURES * (frames > 1) + fine
         patch, size = channels * PATCH**2, ATOMS * len(MOMENTS) + channels * GRID**2
+        moments = _moment_table(height, width, PERIODS if fine else ())
         fitted = {
             "background": self.frame_shape,
             "contrast": (),
@@ -56,17 +62,18 @@ class SalientPoints(nn.Module):
             "atoms": (ATOMS, patch),
             "centre": (size,),
             "projection": (size, FRAME_FEATURES),
-            "readout": (frames * FRAME_FEATURES, self.width),
+            "readout": (frames * FRAME_FEATURES, self.width - fine),
         }
+        if waves := ATOMS * (moments.shape[1] - len(MOMENTS)):
+            fitted |= {"wave_centre": (waves,), "wave_projection": (waves, fine)}
         for name, own in fitted.items():
             self.register_buffer(name, torch.zeros(own))
         padded = torch.arange((height + PATCH - 1) * (width + PATCH - 1))
         padded = padded.view(height + PATCH - 1, -1)
-        y, x = torch.cartesian_prod(torch.linspace(-1, 1, height), torch.linspace(-1, 1, width)).T
         constants = {
             "corners": padded[:height, :width].flatten(),
             "offsets": padded[:PATCH, :PATCH].flatten(),
-            "moments": torch.stack([y**i * x**j for i, j in MOMENTS], 1),
+            "moments": moments,
             "precedence": 1 - torch.linspace(0, 2**-25, height * width, dtype=torch.float64),
             "hashing": torch.from_numpy(np.random.default_rng(0).random(channels * height * width)),
         }
@@ -94,8 +101,8 @@ class SalientPoints(nn.Module):
     def weights(self, contrasts: Tensor) -> Tensor:
         return contrasts / (contrasts + self.contrast.square() + 1e-12)
 
-    def descriptors(self, frames: Tensor) -> Tensor:
-        """(n, size): every atom's moments, and then the coarse copy of the frame."""
+    def descriptors(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        """Every atom's moments beside a coarse copy of the frame, and its Fourier moments."""
         if torch.compiler.is_exporting():
             moments = self._moments(frames)
         else:  # consecutive stacks share most frames, and many environments repeat theirs
@@ -106,19 +113,33 @@ class SalientPoints(nn.Module):
             distinct = frames[rows.new_empty(len(keys)).scatter_(0, index, rows)]
             size = FRAMES_AT_ONCE if frames.is_cpu else 64 * FRAMES_AT_ONCE
             moments = torch.cat([self._moments(some) for some in distinct.split(size)])[index]
-        return torch.cat([moments, F.adaptive_avg_pool2d(frames, GRID).flatten(1)], 1)
+        powers, waves = moments[..., : len(MOMENTS)], moments[..., len(MOMENTS) :]
+        coarse = F.adaptive_avg_pool2d(frames, GRID)
+        return torch.cat([powers.flatten(1), coarse.flatten(1)], 1), waves.flatten(1)
 
     def _moments(self, frames: Tensor) -> Tensor:
         patches, contrasts, pixels = self.points(frames)
         codes = F.normalize(patches @ self.whitening, dim=2) @ (SHARPNESS * self.atoms.T)
         sums = (self.moments[pixels] * self.weights(contrasts)[..., None]).mT @ codes.softmax(2)
         # The root keeps an atom with many points from drowning one that marks a small object.
-        return (sums / (sums[:, :1] + 0.1).sqrt()).mT.flatten(1)
+        return (sums / (sums[:, :1] + 0.1).sqrt()).mT
 
     def forward(self, planes: Tensor) -> Tensor:
-        frames = planes.reshape(-1, *self.frame_shape)
-        features = (self.descriptors(frames) - self.centre) @ self.projection
-        return features.reshape(-1, len(self.readout)) @ self.readout
+        described, waves = self.descriptors(planes.reshape(-1, *self.frame_shape))
+        features = (described - self.centre) @ self.projection
+        features = features.reshape(-1, len(self.readout)) @ self.readout
+        if not self.fine:
+            return features
+        newest = waves.unflatten(0, (-1, self.frames))[:, -1]
+        return torch.cat([features, (newest - self.wave_centre) @ self.wave_projection], 1)
+
+
+def _moment_table(height: int, width: int, periods: Sequence[float]) -> Tensor:
+    """(pixels, moments): the powers of each pixel's position, and then waves along each axis."""
+    y, x = torch.cartesian_prod(torch.linspace(-1, 1, height), torch.linspace(-1, 1, width)).T
+    phases = [torch.pi * at / p for at in (y * (height - 1), x * (width - 1)) for p in periods]
+    waves = [wave(phase) for phase in phases for wave in (torch.sin, torch.cos)]
+    return torch.stack([y**i * x**j for i, j in MOMENTS] + waves, 1)
 
 
 class PointInputs(Inputs):
@@ -126,12 +147,12 @@ class PointInputs(Inputs):
     the observation's own vectors, and then each image's `SalientPoints`.
     """
 
-    def __init__(self, parts: Sequence[Part], largest_side: int, frames: Sequence[int]) -> None:
-        super().__init__(parts, largest_side, named=True)
+    def __init__(self, parts: Sequence[Part], a: Architecture) -> None:
+        super().__init__(parts, a.largest_side, named=True)
         self.n_vectors = self.shapes.pop(VECTORS, (0,))[0]
         self.cameras = {
-            name: SalientPoints(shape, count)
-            for (name, shape), count in zip(self.shapes.items(), frames, strict=True)
+            name: SalientPoints(shape, count, a.fine)
+            for (name, shape), count in zip(self.shapes.items(), a.frames, strict=True)
         }
         for name, camera in self.cameras.items():
             self[name].add_module("points", camera)

@@ -122,7 +122,7 @@ class _Passed:
 
 @dataclass(frozen=True)
 class _Hooked:
-    """The module takes no state that we know of, so hooks hand each recurrent layer what it last gave."""
+    """The module takes no state that we know of, so hooks carry each recurrent layer's."""
 
     module: nn.Module
     time_axis: int | None

@@ -18,5 +18,6 @@ MODULES = {
     "leaderboard": "buffer_only.leaderboard",
     "predictors": "buffer_only.predictors",
     "pixels": "pixels.probes",
+    "atariari": "pixels.atariari",
     "control": "control.returns",
 }

@@ -15,7 +15,12 @@ from statemetric.buffers.rows import Selected
 from statemetric.encoders import points
 from statemetric.encoders.points import PointInputs, SalientPoints
 from statemetric.learn.slow import slow_directions
-from statemetric.learn.subspaces import covariance, motion_directions, state_directions
+from statemetric.learn.subspaces import (
+    covariance,
+    motion_directions,
+    principal_axes,
+    state_directions,
+)
 
 MOST_ROWS, SAMPLED_FRAMES, SAMPLED_PATCHES = 16_000, 400, 40_000
 HALF_WEIGHT = 0.2  # of a typical point's contrast
@@ -42,8 +47,9 @@ def frames_in(buffer: Buffer, part: Part) -> int:
 
 
 @torch.no_grad()
-def fit_points(inputs: PointInputs, buffer: Buffer, generator: torch.Generator, slow: bool) -> None:
-    buffer = training_part(buffer, MOST_ROWS)
+def fit_points(inputs: PointInputs, buffer: Buffer, seed: int, slow: bool) -> None:
+    """With one seed, every method gets the same points."""
+    buffer, generator = training_part(buffer, MOST_ROWS), torch.Generator().manual_seed(seed)
     sample = torch.randperm(len(buffer), generator=generator)[:SAMPLED_FRAMES].sort()[0].numpy()
     for name, camera in inputs.cameras.items():
 
@@ -100,7 +106,8 @@ def _fit_projections(
 ) -> None:
     distinct, index = np.unique(buffer.first_alike, return_inverse=True)
     parts = chunks(Selected(buffer.observations, distinct))
-    described = torch.cat([camera.descriptors(newest(distinct[part])) for part in parts])[index]
+    pieces = (camera.descriptors(newest(distinct[part])) for part in parts)
+    described, waves = (torch.cat(own)[index] for own in zip(*pieces, strict=True))
     gains = _gains(described.var(0, correction=0))
     mean, directions = (slow_directions if slow else state_directions)(
         described.mul_(gains), buffer, points.FRAME_FEATURES, generator
@@ -108,7 +115,7 @@ def _fit_projections(
     camera.centre.copy_(mean / gains)
     camera.projection.copy_(gains[:, None] * directions)
     readout = torch.zeros_like(camera.readout).view(camera.frames, points.FRAME_FEATURES, -1)
-    order = torch.arange(camera.width)
+    order = torch.arange(camera.width - camera.fine)
     is_motion = (order % (PER_MOTION + 1) == PER_MOTION) & (camera.frames > 1)
     is_motion &= is_motion.cumsum(0) <= points.MOTION_FEATURES
     readout[-1, :, ~is_motion] = torch.eye(points.FRAME_FEATURES).to(readout)
@@ -118,13 +125,28 @@ def _fit_projections(
         found = motion_directions(stacks, buffer, points.MOTION_FEATURES)
         readout[:, :used, is_motion] = found.view(camera.frames, used, -1)
     camera.readout.copy_(readout.flatten(0, 1))
+    if camera.fine:
+        _fit_waves(camera, waves, generator)
+
+
+def _fit_waves(camera: SalientPoints, waves: Tensor, generator: torch.Generator) -> None:
+    """Their principal components, the first with a variance of 1."""
+    gains = _atom_gains(waves.var(0, correction=0))
+    scaled = waves.mul_(gains).split(4096)
+    mean, axes, variances = principal_axes(lambda: scaled, camera.fine, generator)
+    camera.wave_centre.copy_(mean / gains)
+    camera.wave_projection.copy_(gains[:, None] * axes * (variances[0].relu() + 1e-6).rsqrt())
+
+
+def _atom_gains(variances: Tensor) -> Tensor:
+    """Halfway to equal variance among the atoms, so that principal components keep rare ones."""
+    by_atom = variances.view(points.ATOMS, -1)
+    return ((by_atom.mean(1) + 1e-4) ** -0.25).repeat_interleave(by_atom.shape[1])
 
 
 def _gains(variances: Tensor) -> Tensor:
-    """Halfway to equal variance among the atoms, so that principal components keep rare ones."""
     moments, coarse = variances.tensor_split([points.ATOMS * len(points.MOMENTS)])
-    gains = (moments.view(points.ATOMS, -1).mean(1) + 1e-4) ** -0.25
-    gains = gains.repeat_interleave(len(points.MOMENTS))
+    gains = _atom_gains(moments)
     ratio = ((moments * gains**2).mean() + 1e-12) / (coarse.mean() + 1e-12)
     return torch.cat([gains, (COARSE_WEIGHT * ratio.sqrt()).expand(len(coarse))])
 

@@ -108,7 +108,7 @@ def new_encoder(
         encoder.inputs.standardise(columns)
         encoder.previous.standardise(buffer)
     if isinstance(encoder.inputs, PointInputs):
-        fit_points(encoder.inputs, buffer, generator, getattr(method, "slow", False))
+        fit_points(encoder.inputs, buffer, generator.initial_seed(), getattr(method, "slow", False))
     if method.standardise == "whiten" and make is None:
         whiten(encoder.network, encoder.inputs(columns))
     if make is not None:

@@ -20,7 +20,7 @@ from statemetric.buffers.sampling import Sampler, multi_step_triples, rows_with_
 from statemetric.encoders.encoder import Encoder
 from statemetric.encoders.inputs import OBSERVATION, VECTORS
 from statemetric.encoders.networks import Architecture, MakeNetwork
-from statemetric.encoders.points import FRAME_FEATURES, PointInputs
+from statemetric.encoders.points import FRAME_FEATURES, MOST_FINE, PointInputs
 from statemetric.errors import InputError, check_choice, check_count, check_number, notice
 from statemetric.learn.method import (
     Method,
@@ -35,8 +35,8 @@ from statemetric.learn.subspaces import state_directions
 from statemetric.methods.controllable import Controllable
 from statemetric.methods.predictive import Predictive
 
-LINEAR_SHARE, SLOW_SHARE = 3 / 5, 19 / 20  # of the latents, at most; the second with `slow`
-SLOW_STEPS = 200  # for the few learned latents that `slow` leaves
+LINEAR_SHARE, MOST_LEARNED = 3 / 5, 32  # of the latents, where the observations offer enough
+SLOW_SHARE, SLOW_STEPS = 19 / 20, 200  # with `slow`, which leaves few latents to learn
 MOST_NUMBERS = 1 << 25  # of the vectors in which linear directions are sought
 LEAST_KEPT_GAIN = 0.1  # on held-out episodes, as a share of that in training
 SAMPLED_ROWS = 1000
@@ -47,8 +47,8 @@ class Salient(Controllable):
     """Linear features of everything that moves, shrunk beside those that `controllable` learns.
 
     Attributes:
-        linear: How many of the latents are linear features. By default three fifths, or as many
-            as the observations offer; none with a network other than "points".
+        linear: How many of the latents are linear features. By default three fifths or all but
+            32, as far as the observations offer them; none with a network other than "points".
         shrink: The spread of the linear latents, as a share of that of the learned ones.
         slow: Make nearly all latents linear, of the vectors and the cameras' slowest features,
             and shrink the learned ones instead. By default, in demonstrations with joint readings
@@ -85,15 +85,19 @@ class Salient(Controllable):
         if slow and buffer.rewards is None:  # slow features find goals without them
             fitted = with_defaults(fitted, {"value_weight": 0.0})
         fitted = super(Salient, fitted).resolved(buffer)
-        sizes = (FRAME_FEATURES if p.layout else p.categories or np.prod(p.shape) for p in parts)
+        of_image = FRAME_FEATURES + MOST_FINE
+        sizes = (of_image if p.layout else p.categories or np.prod(p.shape) for p in parts)
         offered = int(sum(sizes)) * (self.network == "points")
         if (self.linear or 0) > offered:
             raise InputError(f"linear is {self.linear}, but the observations offer {offered}.")
         share = SLOW_SHARE if slow else LINEAR_SHARE
-        return with_defaults(fitted, {"linear": min(int(share * fitted.latents), offered)})
+        wanted = max(int(share * fitted.latents), fitted.latents - MOST_LEARNED)
+        return with_defaults(fitted, {"linear": min(wanted, offered)})
 
     def architecture(self) -> Architecture:
-        return replace(super().architecture(), latents=self.latents - (self.linear or 0))
+        linear = self.linear or 0
+        fine = min(max(linear - FRAME_FEATURES, 0), MOST_FINE)
+        return replace(super().architecture(), latents=self.latents - linear, fine=fine)
 
     def sampler(self, buffer: Buffer) -> Sampler:
         firsts = rows_with_future(buffer, 1, "a pair")
@@ -108,7 +112,8 @@ class Salient(Controllable):
 
     def after_updates(self, trained: Trained, generator: torch.Generator) -> None:
         if self.linear:
-            _add_linear_latents(trained, self, generator)
+            with torch.no_grad():
+                _add_linear_latents(trained, self, generator)
 
 
 def _gain(trained: Trained, method: Salient, among: NDArray[np.bool_]) -> float:
@@ -132,7 +137,6 @@ def _generalises(trained: Trained, method: Salient) -> bool:
     return unseen > max(by_chance, LEAST_KEPT_GAIN * trained_on)
 
 
-@torch.no_grad()
 def _add_linear_latents(trained: Trained, method: Salient, generator: torch.Generator) -> None:
     """Learned latents that found nothing, or memorised their episodes, are shrunk instead."""
     encoder, share = trained.objective.encoder, method.shrink
