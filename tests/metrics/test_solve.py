@@ -176,6 +176,22 @@ def test_a_large_model_that_drains_into_a_loop_needs_few_sweeps(in_lanes, monkey
     assert len(calls) < 40
 
 
+@pytest.mark.parametrize("between", [False, True])
+def test_following_the_pairs_that_still_move_saves_sweeps(between, monkeypatch):
+    rng, sweep, calls, found = np.random.default_rng(0), lanes.Lanes.sweep, [], []
+    monkeypatch.setattr(lanes.Lanes, "sweep", lambda *given: calls.append(few) or sweep(*given))
+    monkeypatch.setattr(deterministic, "LARGE_STATES", 0)
+    old, new = (
+        sm.MDP.from_arrays(np.eye(n)[rng.integers(n, size=(n, 4))], rng.random((n, 4)))
+        for n in (300, 200)
+    )
+    for few in (deterministic.FEW_MOVED, 10**9):
+        monkeypatch.setattr(deterministic, "FEW_MOVED", few)
+        found.append(sm.cross_metric(old, new) if between else sm.bisimulation_metric(old))
+    assert calls.count(few) > 1.15 * calls.count(calls[0])
+    assert_allclose(found[0].distances, found[1].distances, atol=2e-6)
+
+
 def test_states_with_rewards_of_their_own_are_swept_after_their_successors(monkeypatch):
     monkeypatch.setattr(ordering, "MANY_STATES", 0)
     rng = np.random.default_rng(0)

@@ -12,13 +12,16 @@ from numpy.typing import NDArray
 from statemetric import progress
 from statemetric.compiling import CACHE_LINE, helper, kernel, prefetch
 from statemetric.metrics.fixed_point import Operator, share_done
-from statemetric.metrics.lanes import Block, Lanes, first_pair
+from statemetric.metrics.lanes import Block, Lanes, first_pair, in_threads
 from statemetric.metrics.partition import Quotient
 from statemetric.metrics.transport import EPSILON
 
 LARGE_STATES = 2000  # a larger matrix does not stay in the processor's cache
 LONGEST_WALK = 2**16
 SETTLING_SWEEPS = 4
+FEW_MOVED = 100  # once one pair in this many moves, following those is cheaper than sweeping all
+QUEUED = 6  # the room for each of them
+BAND = 256  # rows that a thread converts at once
 RUN = np.uint64(64)
 COLUMN_BITS = 2**24 - 1
 
@@ -32,6 +35,8 @@ class Graph(NamedTuple):
     base: Any  # what the matrix holds is each distance less this, which saves it digits
     next_reader: NDArray[np.int64]  # of each state, the first later state that leads to it
     worst: NDArray[np.int64]  # of each row, the column that moved most in the last sweep
+    marks: NDArray[np.bool_]  # per pair; a sweep marks those that move by more than `notable`
+    notable: Any
     columns: int  # as in `Quotient`: row i is state `columns + i`
 
 
@@ -54,7 +59,7 @@ def _try_action(
 @kernel(_nrt=False)
 def _sweep_block(graph: Graph, gathered: NDArray[Any], d: NDArray[Any], block: Block) -> float:
     """Apply the operator to a block, in the precision of the arrays."""
-    successors, rewards, _, base, next_reader, worst, columns = graph
+    successors, rewards, _, base, next_reader, worst, marks, notable, columns = graph
     first, last, shift, _ = block
     n_actions, largest, step = len(rewards), np.int64(0), np.uint64(CACHE_LINE // d.itemsize)
     for i in range(first, last):
@@ -79,6 +84,9 @@ def _sweep_block(graph: Graph, gathered: NDArray[Any], d: NDArray[Any], block: B
         for j in range(width):
             change = np.float64(abs(new[j] - old[j])).view(np.int64)
             bits = max(bits, change & ~COLUMN_BITS | np.int64(j))
+        moved = marks[first_pair(i, columns) :]
+        for j in range(width):
+            moved[j] = abs(new[j] - old[j]) > notable
         worst[i], largest = bits & COLUMN_BITS, max(largest, bits)
         if next_reader[i] < last:  # the copy's other half is filled only where it will be read
             for j in range(width, np.uint64(len(old))):
@@ -104,7 +112,6 @@ def _best_step(graph: Graph, d: NDArray[Any], i: int, j: int) -> tuple[Any, Any,
 def _evaluate_paths(
     graph: Graph,
     d: NDArray[Any],
-    seen: NDArray[np.bool_],
     path: NDArray[np.int64],
     gaps: NDArray[np.float64],
     rows: NDArray[np.int64],
@@ -114,7 +121,7 @@ def _evaluate_paths(
 
     A path that closes on itself is a geometric series, which sweeps would sum term by term.
     """
-    c_t, mirrored = 1 - np.float64(graph.decay), not graph.columns
+    c_t, mirrored, seen = 1 - np.float64(graph.decay), not graph.columns, graph.marks
     for start in range(len(rows)):
         i, j, length = rows[start], columns[start], 0
         while not (mirrored and i == j) and length < len(gaps):
@@ -138,7 +145,49 @@ def _evaluate_paths(
                 d[j, i] = value
 
 
-def _graph(q: Quotient, c_t: float, c_r: float, precision: Any) -> Graph:
+@kernel(_nrt=False)
+def _raise_predecessors(
+    graph: Graph, d: NDArray[Any], starts: Row, sources: Row, queue: Row, length: int
+) -> None:
+    """Pass each queued pair's distance on to the pairs that lead to it, and queue those that rise.
+
+    It stops when the queue is full, or after as much work as would fill it.
+    """
+    rewards, columns, done = graph.rewards, graph.columns, 0
+    n_actions, n = rewards.shape
+    work = n_actions * len(queue)
+    while done < length:
+        i, j, done = queue[done, 0], queue[done, 1], done + 1
+        ahead, lost = d[i, j], graph.decay * (d[i, j] + graph.base)
+        for a in range(n_actions):
+            first, second = a * n + columns + i, a * n + j
+            for x in sources[starts[first] : starts[first + 1]]:
+                for y in sources[starts[second] : starts[second + 1]]:
+                    value, work = abs(rewards[a, x] - rewards[a, y]) - lost + ahead, work - 1
+                    if work < 0 or length == len(queue):
+                        return
+                    if value > d[x - columns, y] + graph.notable:
+                        d[x - columns, y] = value
+                        if not columns:
+                            d[y, x] = value
+                        queue[length, 0], queue[length, 1], length = x - columns, y, length + 1
+
+
+def _propagate(graph: Graph, d: NDArray[Any]) -> None:
+    """From the pairs that the last sweep marked, as in prioritised sweeping."""
+    (n_actions, n), columns = graph.rewards.shape, graph.columns
+    states, pairs = np.arange(n), np.flatnonzero(graph.marks)
+    targets = graph.successors + columns * (states >= columns) + n * np.arange(n_actions)[:, None]
+    order = np.argsort(targets, axis=None)
+    starts = np.searchsorted(targets.ravel()[order], np.arange(targets.size + 1))
+    firsts = first_pair(states[: n - columns], columns)
+    rows = np.searchsorted(firsts, pairs, "right") - 1
+    queue = np.empty((QUEUED * len(graph.marks) // FEW_MOVED + 1, 2), np.int32)
+    queue[: len(pairs)] = np.column_stack([rows, pairs - firsts[rows]])
+    _raise_predecessors(graph, d, starts, order % n, queue, len(pairs))
+
+
+def _graph(q: Quotient, c_t: float, c_r: float, precision: Any, marks: Row, goal: float) -> Graph:
     n = len(q.rewards)
     successors = np.ascontiguousarray(q.transitions.indices.reshape(n, -1).T, np.uint32)
     next_reader = np.full(n, n)
@@ -151,6 +200,8 @@ def _graph(q: Quotient, c_t: float, c_r: float, precision: Any) -> Graph:
         precision(0),
         next_reader,
         np.zeros(q.rows, np.int64),
+        marks,
+        precision(goal / 2),  # a smaller change would mostly be single precision's rounding
         q.columns,
     )
 
@@ -160,20 +211,18 @@ def _sweep(graph: Graph, lanes: Lanes, d: NDArray[Any]) -> float:
 
 
 def _evaluate(graph: Graph, starts: Iterable[tuple[Any, Any]], d: NDArray[Any]) -> None:
-    seen = np.zeros(first_pair(len(graph.worst), graph.columns), bool)
+    graph.marks.fill(False)
     path, gaps = np.empty((LONGEST_WALK, 2), np.int64), np.empty(LONGEST_WALK)
     for rows, columns in starts:
-        _evaluate_paths(graph, d, seen, path, gaps, rows, columns)
+        _evaluate_paths(graph, d, path, gaps, rows, columns)
 
 
 def best_paths(q: Quotient, c_t: float, c_r: float, spare_bytes: float) -> Operator:
     """Sweeps, and now and then an evaluation of the best actions, as in policy iteration."""
     n, m = q.rows, q.columns or q.rows
     large, widths = n * m > LARGE_STATES**2, q.over_pairs(np.ones(len(q.rewards), np.int64))
-    graph, lanes = (
-        _graph(q, c_t, c_r, np.float64),
-        Lanes.of(widths * q.rewards.shape[1], q.columns, large),
-    )
+    graph = _graph(q, c_t, c_r, np.float64, np.empty(widths.sum(), bool), np.inf)
+    lanes = Lanes.of(widths * q.rewards.shape[1], q.columns, large)
     # Every cycle that is worth anything passes a state with an unusual reward. Evaluating from
     # those waits on memory at each step, so it comes only after sweeps that took about as long.
     unusual = np.flatnonzero((q.rewards != np.median(q.rewards, 0)).any(1))
@@ -189,23 +238,29 @@ def best_paths(q: Quotient, c_t: float, c_r: float, spare_bytes: float) -> Opera
 
     def guess(d: NDArray[np.float64], goal: float) -> None:
         """A large matrix is bound by memory, so most sweeps run on one of half the size."""
-        single, rough = _graph(q, c_t, c_r, np.float32), np.zeros(d.shape, np.float32)
+        single, few = _graph(q, c_t, c_r, np.float32, graph.marks, goal), widths.sum() / FEW_MOVED
+        rough = np.zeros(d.shape, np.float32)
         first, resolution = _sweep(single, lanes, rough), float(np.finfo(np.float32).eps)
         change, noise = first, resolution * first / (1 - c_t)
         with progress.task("Solving the metric roughly", 1.0) as report:
             for _ in range(math.ceil(math.log(resolution) / math.log(c_t))):
-                if change < 1000 * noise and not single.base:
+                if change < first / 30 and not single.base:  # the median is known to a few percent
                     single = single._replace(base=np.median(rough[:n:31, ::29]))
                     rough -= single.base
                 before, change = change, _sweep(single, lanes, rough)
                 if change <= goal or before <= change <= noise:
                     break
-                shortcut(rough, change, goal, single)
+                if (moved := np.count_nonzero(single.marks)) < few:
+                    _propagate(single, rough)
+                    few = moved / 4  # so that tries which fail cost little in all
+                else:
+                    shortcut(rough, change, goal, single)
                 report(share_done(first, change, goal))
-        np.add(rough[:n], single.base, out=d[:n], dtype=np.float64)
+        bands = [slice(at, min(at + BAND, n)) for at in range(0, n, BAND)]
+        in_threads(lambda b: np.add(rough[b], single.base, out=d[b], dtype=float), bands, n * m)
 
     fits_single = 1e-20 < np.abs(graph.rewards).max() < 1e20 and 0.1 < c_t < 1 - 1e-5
-    # The rough matrix has the room of the result's triangle, but `seen` needs its own.
-    halved = large and fits_single and spare_bytes > widths.sum()
+    # The rough matrix has the room of the result's triangle, but the marks and the queue do not.
+    halved = large and fits_single and spare_bytes > 2 * widths.sum()
     exact = partial(_sweep, graph, lanes)
     return Operator(lanes.shape, exact, 3 * EPSILON, shortcut, guess if halved else None)

@@ -125,7 +125,7 @@ class Lanes:
         return max(changes)
 
 
-def in_threads(call: Callable[[Any], None], parts: Sequence[Any], work: float) -> None:
+def in_threads(call: Callable[[Any], object], parts: Sequence[Any], work: float) -> None:
     threads = numba.config.NUMBA_NUM_THREADS if work >= LEAST_SHARED_WORK else 1
     with ThreadPoolExecutor(threads) as pool:
         _shared(call, parts, pool, threads)
