@@ -21,6 +21,7 @@ nav:
       - Find out whether memory is missing: partial-observability.md
       - Train an encoder with memory: memory.md
       - Compute an exact metric: metrics.md
+      - Compare two MDPs: two-mdps.md
       - Bound distances in a large MDP: pairs.md
       - Estimate a metric from a buffer: buffer-only.md
       - Connect your agent: your-agent.md
@@ -35,6 +36,7 @@ nav:
       - Which score predicts learning: predictors.md
       - Auxiliary losses: auxiliary.md
       - Coverage of the intervals: coverage.md
+      - Policy transfer: policy-transfer.md
       - Speed: benchmarks.md
       - Albers et al. 2021: albers.md
       - Michlo et al. 2022: michlo.md

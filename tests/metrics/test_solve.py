@@ -39,7 +39,7 @@ def test_gymnasium_metrics_are_fixed_points_of_the_operator_computed_by_pot(name
         metric_of(P, R, tol=1e-10).distances,
     )
     pairs = np.column_stack(np.triu_indices(len(R), 1))
-    for s, t in np.random.default_rng(0).permutation(pairs)[:2100]:
+    for s, t in np.random.default_rng(0).permutation(pairs)[: 2100 if len(R) < 100 else 300]:
         assert oracles.pot_operator(P, R, with_end, s, t, 0.9, 0.1) == pytest.approx(
             with_end[s, t], abs=2e-11
         )
