@@ -143,6 +143,31 @@ def test_time_is_shared_between_the_pairs(monkeypatch):
     assert (upper - lower < 0.8 * (prior.upper - prior.lower)).all()
 
 
+@pytest.mark.parametrize(
+    ("steps", "finished"),
+    [([2, 2, 2, 24] * 10, 40), ([18] * 14 + [1] * 26, 35), ([1000] * 10 + [5] * 30, 30)],
+    ids=["mixed", "hard ones first", "some hopeless"],
+)
+def test_time_that_easy_pairs_save_goes_to_hard_ones(steps, finished, monkeypatch):
+    """Each step takes a second, and an equal share is 10."""
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(turns, "time", clock)
+
+    def narrow(x, *_):
+        for left in reversed(range(steps[x])):
+            clock.now += 1
+            yield 0.0, left / steps[x], 1
+
+    bounds, pairs = np.tile([0.0, 1.0], (40, 1)), np.arange(40).repeat(2).reshape(-1, 2)[::-1]
+    budget = turns.Budget(400, math.inf, math.inf)
+    turns.Turns(pairs, bounds, np.zeros(40), budget).take(
+        [SimpleNamespace(growth=1, narrow=narrow)]
+    )
+    assert clock.now <= 400
+    assert (bounds[:, 1] < 1).all()
+    assert (bounds[:, 1] == 0).sum() >= finished
+
+
 def test_a_choice_with_very_many_successors_keeps_its_prior_bounds():
     n = 1100
     P = sparse.vstack([np.full((2, n), 1 / n), sparse.eye_array(n - 2, n, k=2)])

@@ -1,7 +1,8 @@
 """Share time, work and threads between the searches for many pairs.
 
-In each round, every open pair gets an equal share of the time that is left. A search starts afresh,
-so its result depends on no other pair, and it gets another turn only if that is much longer.
+In a round, each pair gets an equal share of the time, and some of what the pairs before it saved. A
+search starts afresh, so its result depends on no other pair, and another turn is of use only if it
+is much longer. So later rounds take the widest pairs, as many as can have twice their last turn.
 """
 
 import math
@@ -10,7 +11,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +20,7 @@ from statemetric import progress
 
 WORK_PER_STEP = 300  # for the Python around it
 WORK_PER_HEAT = 2e5  # about 5 ms
+MOST_SHARES = 4  # of one turn
 
 
 class Search(Protocol):
@@ -73,7 +75,7 @@ class Turns:
         # The seconds of each pair's last turn; infinite once no other turn could help.
         self.shares = np.where(bounds[:, 1] - bounds[:, 0] > goals, 0.0, math.inf)
         self.waiting, self.lock = deque[int](), threading.Lock()
-        self.work, self.stopped = 0, False
+        self.work, self.stopped, self.promised = 0, False, 0.0
 
     def take(self, searches: Sequence[Search]) -> None:
         """Run each of the searches on a thread of its own."""
@@ -88,12 +90,16 @@ class Turns:
             finally:
                 self.stopped = True
 
-    def _share(self, threads: int, pairs: int) -> float:
-        return (self.budget.deadline - time.monotonic()) * min(threads / max(pairs, 1), 1)
+    def _share(self, threads: int, pairs: Any) -> Any:
+        return (self.budget.deadline - time.monotonic()) * np.minimum(threads / pairs, 1)
 
     def _next_round(self, threads: int) -> bool:
-        share = self._share(threads, int((self.shares < math.inf).sum()))
-        self.waiting.extend(np.flatnonzero(2 * self.shares < share).tolist())
+        widest = np.argsort(self.bounds[:, 0] - self.bounds[:, 1], kind="stable")
+        widest = widest[self.shares[widest] < math.inf]
+        needed = 2 * np.maximum.accumulate(self.shares[widest])
+        chosen = widest[needed < self._share(threads, np.arange(1, len(widest) + 1))]
+        self.waiting.extend(chosen[::-1].tolist())  # the easy ones first, to save time for the rest
+        self.promised = self._share(threads, max(len(chosen), 1))
         return bool(self.waiting) and not self.stopped
 
     def _drain(self, search: Search, threads: int, report: Callable[[float], None]) -> None:
@@ -103,10 +109,13 @@ class Turns:
                 if not left:
                     return
                 k = self.waiting.popleft()
-            self.shares[k] = share = self._share(threads, left)
+            share = self._share(threads, left)
+            if share > self.promised:
+                share = min(self.promised + left * (share - self.promised), MOST_SHARES * share)
+            self.shares[k] = share
             if share <= 0:
                 self.stopped = True
-            elif self._turn(search, k, time.monotonic() + share):
+            elif self._turn(search, k, min(time.monotonic() + share, self.budget.deadline)):
                 self.shares[k] = math.inf
             report(len(self.pairs) - left + 1)
 
