@@ -100,7 +100,8 @@ def _expanded(triangle: NDArray[np.float64], labels: NDArray[np.int64]) -> NDArr
 def _spare_bytes(mdp: MDP, pairs: int, pair_bytes: int, size: str) -> float:
     """The memory that shortcuts may take, after refusing a metric that cannot fit at all."""
     needed: float = pairs * pair_bytes
-    what, cure = f"A metric {size}", "Use a smaller MDP or a larger machine."
+    what = f"A metric {size}"
+    cure = "Use a larger machine, or within one MDP use pair_distances (statemetric pairs)."
     limits.check_memory(needed, what, cure)
     if pairs > SMALL_STATES**2:
         needed += min(8 * pairs, WORKING_BYTES) + BYTES_PER_OUTCOME * len(mdp.outcomes.choice)
