@@ -6,9 +6,8 @@ FLOORS := .venv-floors
 .PHONY: demo test lint docs browser renderer floors installs
 
 demo: .venv/.installed
-	$(BIN)/statemetric compare statemetric/Noisy-v0 --env-arg env=statemetric/Beacon-v0 \
-		--methods raw,random,beta-vae,acro,controllable --seeds 3 --agents 4 --agent-steps 5000 \
-		--train-steps 600 --out out/demo
+	$(BIN)/statemetric compare statemetric/Noisy-v0 --env-arg env=CartPole-v1 \
+		--methods raw,raw-replay,random,salient --agent-steps 6000 --train-steps 500 --out out/demo
 
 test: lint docs browser renderer
 	$(BIN)/pytest -n 2 --dist worksteal -q
