@@ -2,6 +2,7 @@
 
 from copy import deepcopy
 from dataclasses import replace
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -124,3 +125,9 @@ def test_what_has_no_history_is_refused(encoder):
         encoder.encode(replace(buffer, actions=buffer.actions + 1))
     with pytest.raises(sm.InputError, match="encode_observations"):
         policy_kwargs(encoder)
+
+
+def test_a_stored_encoder_gives_the_latents_that_it_gave():
+    folder = Path(__file__).parents[1] / "stored" / "v3"
+    encoder, buffer = sm.load_encoder(folder / "memory"), sm.collect("CartPole-v1", 40)
+    assert_allclose(encoder.encode(buffer), np.load(folder / "memory-latents.npy"), atol=1e-4)

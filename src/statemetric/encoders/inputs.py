@@ -53,8 +53,8 @@ class Preprocessor(nn.Module):
         self.parts, self.largest_side = tuple(parts), largest_side
         self.is_image = len(parts) == 1 and bool(parts[0].layout)
         shapes = [self._shape(part) for part in parts]
-        self._sizes = [math.prod(shape) for shape in shapes]
-        self.shape = shapes[0] if self.is_image else (sum(self._sizes),)
+        self.sizes = [math.prod(shape) for shape in shapes]
+        self.shape = shapes[0] if self.is_image else (sum(self.sizes),)
         statistics = () if self.is_image else self.shape
         self.register_buffer("mean", torch.zeros(self.shape if centred else statistics))
         self.register_buffer("deviation", torch.ones(statistics))
@@ -99,7 +99,7 @@ class Preprocessor(nn.Module):
             return
         whole = self(sample).flatten(1)
         means, deviations = [], []
-        for part, piece in zip(self.parts, whole.split(self._sizes, 1), strict=True):
+        for part, piece in zip(self.parts, whole.split(self.sizes, 1), strict=True):
             axes = (0, 1) if part.layout or part.categories else (0,)
             deviation, mean = torch.std_mean(piece, axes, correction=0)
             constant = deviation <= 1e-6 * mean.abs()
@@ -111,7 +111,7 @@ class Preprocessor(nn.Module):
     def restore(self, inputs: Tensor) -> Columns:
         """Undo the standardisation, and split by key."""
         whole = inputs * self.deviation + self.mean
-        pieces = [whole] if self.is_image else whole.split(self._sizes, 1)
+        pieces = [whole] if self.is_image else whole.split(self.sizes, 1)
         return {part.key: piece for part, piece in zip(self.parts, pieces, strict=True)}
 
 

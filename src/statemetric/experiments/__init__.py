@@ -20,4 +20,5 @@ MODULES = {
     "pixels": "pixels.probes",
     "atariari": "pixels.atariari",
     "control": "control.returns",
+    "memory": "memory.runs",
 }

@@ -100,8 +100,7 @@ def new_encoder(
     architecture = replace(method.architecture(), flat=flat, frames=frames)
     if method.memory:
         buffer.steps_left  # noqa: B018
-    reads_actions = architecture.memory or (architecture.stack and "actions" in method.needs)
-    actions = action_parts(buffer) if reads_actions else ()
+    actions = action_parts(buffer) if method.reads_actions else ()
     encoder = Encoder(parts, architecture, generator, None, make, actions)
     columns = encoder.inputs.checked(usual_sample(buffer, encoder.inputs))
     if method.standardise:

@@ -160,7 +160,7 @@ class Method:
             if value > MOST_MEMORY:
                 raise InputError(f"{name} is {value:,}; the limit is {MOST_MEMORY:,}.")
         if not self.memory:
-            self._refuse("without memory", *MEMORY_SETTINGS)
+            self._refuse("without memory", *MEMORY_SETTINGS[1:])
         elif self.memory_obstacle:
             raise InputError(
                 f"{self.name} cannot have memory: {self.memory_obstacle}. Leave memory out, or "
@@ -177,6 +177,11 @@ class Method:
     def needs(self) -> Collection[str]:
         """What its batches must hold: any of "time", "actions", "rewards" and "metric"."""
         return ()
+
+    @property
+    def reads_actions(self) -> bool:
+        """Whether its encoder is given the action before each observation, if there is one."""
+        return self.memory
 
     def sampler(self, buffer: Buffer) -> sampling.Sampler:
         """Choose the rows of each batch: transitions if it needs time, actions or rewards.

@@ -5,13 +5,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from torch import Tensor
 
 from statemetric.buffers.sampling import episode_pieces
-from statemetric.encoders.inputs import by_trunk
+from statemetric.encoders.inputs import by_trunk, map_tensors
 from statemetric.encoders.memory import PREVIOUS, RESETS, PreviousAction
 from statemetric.errors import InputError
 from statemetric.learn.batch import Batch
-from statemetric.learn.batches import Batches, augmented
+from statemetric.learn.batches import MOST_CACHED_BYTES, Batches, augmented
 from statemetric.learn.method import Method, Rows
 
 FEWEST_SEQUENCES = 8
@@ -53,6 +54,14 @@ class SequenceBatches(Batches):
         order = np.flatnonzero(fits)[first[fits].argsort(kind="stable")]
         return samples[:, order], first[order], last[order]
 
+    @cached_property
+    def _all_previous(self) -> Tensor | None:
+        fits = 4 * len(self._buffer) * self._previous.size <= MOST_CACHED_BYTES // 8
+        return self._previous_of(np.arange(len(self._buffer))) if fits else None
+
+    def _previous_of(self, rows: Rows) -> Tensor:
+        return self._previous.of_rows(self._buffer, rows, self._device)
+
     def __getitem__(self, update: int) -> Batch:
         rng, size = np.random.default_rng([self._seed, update]), self._method.batch or 0
         (samples, first, last), inside = self._pool, np.empty(0, np.int64)
@@ -65,9 +74,14 @@ class SequenceBatches(Batches):
         (frames, pieces), rows = _ranges(begins, ends), samples[:, candidates[chosen]]
         places = np.ma.getdata(rows) + ((ends - begins).cumsum() - ends)[owners[chosen]]
         batch = self.of(rows, self._progress(update), int(rng.integers(2**63)), frames[None])
-        batch = augmented(batch, self._augment or (lambda inputs, _: inputs))
+        if self._augment is None:
+            in_order = map_tensors(lambda x: x.index_select(0, batch.index[0]), batch.inputs)
+            batch = replace(batch, inputs=in_order, targets=in_order)
+        else:
+            batch = augmented(batch, self._augment)
+        cached = self._all_previous
         history = {
-            PREVIOUS: self._previous.of_rows(self._buffer, frames, self._device),
+            PREVIOUS: self._previous_of(frames) if cached is None else cached[self._tensor(frames)],
             RESETS: self._tensor(frames == begins[pieces]),
         }
         return replace(batch, inputs=by_trunk(batch.inputs) | history, index=self._tensor(places))

@@ -67,7 +67,11 @@ class FrameStack(Raw):
 
     @property
     def needs(self) -> Collection[str]:
-        return {"time", *["actions"] * self.actions}
+        return {"time"}
+
+    @property
+    def reads_actions(self) -> bool:
+        return self.actions
 
     def architecture(self) -> Architecture:
         return replace(super().architecture(), memory=0, stack=self.frames)

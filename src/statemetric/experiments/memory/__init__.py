@@ -1,0 +1,1 @@
+"""Encoders with memory on partially observed tasks."""
