@@ -19,12 +19,14 @@ def test_it_keeps_a_cue_until_the_reward_depends_on_it(monkeypatch):
     monkeypatch.setattr(tasks, "DELAY", 6)
     buffer, fresh = (sm.collect(tasks.Cue(), 2100, seed) for seed in (0, 1))
     small = {"batch": 128, "sequence_length": 8, "memory_size": 16, "latents": 4}
-    asked, accuracies = fresh.steps_left == 1, []
-    for steps in (0, 150):
-        z = sm.train_encoder(buffer, memory=True, steps=steps, **small).encode(fresh)[asked]
-        cues = fresh.factors[asked].ravel()
-        accuracies.append(tasks.probe_accuracy((z[:150], cues[:150]), (z[150:], cues[150:])))
-    assert accuracies[0] < 0.9 < 0.97 < accuracies[1]
+    encoder, asked = (
+        sm.train_encoder(buffer, memory=True, steps=100, **small),
+        fresh.steps_left == 1,
+    )
+    z, cues = encoder.encode(fresh)[asked], fresh.factors[asked].ravel()
+    assert tasks.probe_accuracy((z[:150], cues[:150]), (z[150:], cues[150:])) > 0.97
+    # Without the cue, this loss could not fall below 0.2.
+    assert np.mean([point["reward"] for point in encoder.info["curve"][-5:]]) < 0.1
 
 
 @pytest.mark.parametrize("lacking", [["rewards"], ["actions"], ["actions", "rewards"]])

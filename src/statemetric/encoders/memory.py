@@ -82,14 +82,17 @@ class PreviousAction(nn.Module):
 class GRUMemory(nn.Module):
     """Its units start with time scales from 1 to `LONGEST_TIME_SCALE` steps, evenly on a log scale.
 
-    So a gradient reaches far back from the first update on, as under chrono initialisation.
+    So a gradient reaches far back from the first update on, as under chrono initialisation. In an
+    episode's first step all units are fast: the empty state is not worth keeping, and a slow unit
+    would take almost nothing of the first observation.
     """
 
     def __init__(self, width: int, previous: int, size: int, generator: torch.Generator) -> None:
         super().__init__()
         self.size, self.gru = size, initialised(lambda: nn.GRU(width + previous, size), generator)
-        update_gates = self.gru.get_parameter("bias_hh_l0").data[size : 2 * size]
-        update_gates.copy_(torch.linspace(-1, math.log(LONGEST_TIME_SCALE), size))
+        weight, _, _, bias = (own.data[size : 2 * size] for own in self.gru.parameters())
+        bias.fill_(-1)  # of the update gates, whose last input is 0 in the first step and then 1
+        weight[:, -1] = torch.linspace(0, 1 + math.log(LONGEST_TIME_SCALE), size)
 
     def forward(self, features: Tensor, previous: Tensor, state: Tensor) -> Tensor:
         """One step in each of n episodes: (n, size)."""

@@ -101,7 +101,8 @@ def learned(task: str, scale: str, seed: int) -> list[Row]:
         shown, sample = (tasks.TrueState(env), states) if name == TRUE_STATE else (env, buffer)
         own = open_task(shown, None, seed)
         agent = untuned_agent(own, buffer, effort, Wanted(round(effort * AGENT_STEPS), AGENT))
-        agent = replace(agent, runs=4 if scale == "paper" else 1)
+        runs = (4 if scale == "paper" else 1) * (2 if name in (MEMORY, *STACKS) else 1)
+        agent = replace(agent, runs=runs)  # more for the methods that the claims compare
         latents = encoder.encode(sample.subset(slice(2000)))
         problem = Problem(own, Representation(encoder.encode, encoder=encoder), latents, seed)
         curve = agent.learn(problem).returns.mean(0)
