@@ -4,6 +4,7 @@ At these sizes autograd and an optimiser's loop over tensors cost more than the 
 weights are views of one vector, and backpropagation is written out.
 """
 
+import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -53,7 +54,7 @@ class MLPs:
         extra: int = 0,
     ) -> None:
         self._shapes = [(len(rngs), k, o) for i, o in pairwise(sizes) for k in (i, 1)]
-        self._lengths = [*map(np.prod, self._shapes), extra]
+        self._lengths = [math.prod(shape) for shape in self._shapes] + [extra]
         flat = torch.zeros(4, sum(self._lengths), device=device)
         self.weights, self._gradient, self._momentum, self._variance = flat
         self.layers, self.extra = self.views(self.weights)

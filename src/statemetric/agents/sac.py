@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
+from gymnasium.spaces import Box
 from numpy.typing import NDArray
 
 from statemetric.agents.batched import Lockstep, OffPolicyAgent, RunBatch
@@ -35,8 +36,8 @@ class LockstepSACs:
 
     def __init__(self, batch: RunBatch, s: SACSettings) -> None:
         self.settings, self.step, self._envs = s, 0, Lockstep(batch)
-        self._space: Any = batch.envs[0].action_space
-        low, high = (np.ravel(side).astype(float) for side in (self._space.low, self._space.high))
+        self._space = box = cast(Box, batch.envs[0].action_space)
+        low, high = (np.ravel(side).astype(float) for side in (box.low, box.high))
         self._middle, self._reach = (high + low) / 2, (high - low) / 2
         self._rngs = [np.random.default_rng(seed) for seed in batch.seeds]
         runs, inputs = self._envs.inputs.shape
@@ -60,7 +61,7 @@ class LockstepSACs:
     def _scaled(self, action: NDArray[Any]) -> NDArray[Any]:
         box = self._space
         action = (self._middle + self._reach * action).reshape(box.shape)
-        return (action if box.dtype.kind == "f" else action.round()).astype(box.dtype)
+        return (action if box.low.dtype.kind == "f" else action.round()).astype(box.dtype)
 
     def greedy(self, run: int) -> Policy:
         """A copy of the run's policy as it is now, without its noise."""

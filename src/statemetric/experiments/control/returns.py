@@ -1,5 +1,7 @@
 """What SAC earns on each method's latents, beside agents that learn end to end."""
 
+from statistics import fmean
+
 import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
@@ -81,7 +83,7 @@ def claims(runs: Runs) -> list[Claim]:
     from_pixels = {name: returns(name) for name in methods if name != STATE}
     if from_pixels and {*runs.distinct("task")} == {*TASKS}:
         for peer, figures in PUBLISHED.items():
-            text, mean = f"The mean return of the six tasks is above {peer}'s", np.mean(figures)
+            text, mean = f"The mean return of the six tasks is above {peer}'s", fmean(figures)
             found.append(claim(text, round(mean), from_pixels, above=mean))
     if OURS in methods and (others := [name for name in methods if name in BASELINES]):
         leads = {
