@@ -35,6 +35,7 @@ nav:
       - Leaderboard: leaderboard.md
       - Which score predicts learning: predictors.md
       - Auxiliary losses: auxiliary.md
+      - The built-in agents: agents.md
       - Coverage of the intervals: coverage.md
       - Policy transfer: policy-transfer.md
       - Speed: benchmarks.md
