@@ -27,7 +27,7 @@ from statemetric.scores.policy import vectors_of
 
 SAMPLED_ROWS, FEWEST_ROWS, MOST_JOINTS = 2000, 100, 128
 PURPOSEFUL, PROPRIOCEPTIVE = 0.1, 0.5  # R² of the action: from the last one; from the vectors
-LAG = 10  # steps
+LAG = 1 / 16  # of an episode, so that the frame rate does not matter
 FULL_WEIGHT = 2  # so many of a camera's slowest features; the others fade as 1 / rank
 
 
@@ -61,7 +61,8 @@ def slow_directions(
     """
     mean, axes, _ = principal_axes(lambda: features.split(4096), COMPONENTS, generator)
     z = (features - mean) @ axes
-    later = torch.from_numpy(np.arange(len(buffer)) + np.minimum(buffer.steps_left, LAG))
+    lag = max(1, round(LAG / np.mean(buffer.steps_left == 0)))
+    later = torch.from_numpy(np.arange(len(buffer)) + np.minimum(buffer.steps_left, lag))
     ridge = float(features.var(0, correction=0).mean()) + 1e-12
     change = ridged(covariance(z[later] - z) / 2, ridge)
     directions = leading(covariance(z), count, change)

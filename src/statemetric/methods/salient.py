@@ -36,7 +36,7 @@ from statemetric.methods.controllable import Controllable
 from statemetric.methods.predictive import Predictive
 
 LINEAR_SHARE, MOST_LEARNED = 3 / 5, 32  # of the latents, where the observations offer enough
-SLOW_SHARE, SLOW_STEPS = 19 / 20, 200  # with `slow`, which leaves few latents to learn
+SLOW_STEPS = 100  # for the one learned latent that `slow` leaves
 MOST_NUMBERS = 1 << 25  # of the vectors in which linear directions are sought
 LEAST_KEPT_GAIN = 0.1  # on held-out episodes, as a share of that in training
 SAMPLED_ROWS = 1000
@@ -50,8 +50,8 @@ class Salient(Controllable):
         linear: How many of the latents are linear features. By default three fifths or all but
             32, as far as the observations offer them; none with a network other than "points".
         shrink: The spread of the linear latents, as a share of that of the learned ones.
-        slow: Make nearly all latents linear, of the vectors and the cameras' slowest features,
-            and shrink the learned ones instead. By default, in demonstrations with joint readings
+        slow: Make all latents but one linear, of the vectors and the cameras' slowest features,
+            and shrink the learned one instead. By default, in demonstrations with joint readings
             beside a camera, where an inverse model would only learn the joints again.
     """
 
@@ -90,8 +90,9 @@ class Salient(Controllable):
         offered = int(sum(sizes)) * (self.network == "points")
         if (self.linear or 0) > offered:
             raise InputError(f"linear is {self.linear}, but the observations offer {offered}.")
-        share = SLOW_SHARE if slow else LINEAR_SHARE
-        wanted = max(int(share * fitted.latents), fitted.latents - MOST_LEARNED)
+        # Learned latents cannot be faded like the slow ones, so a policy memorises by them.
+        learned = 1 if slow else MOST_LEARNED
+        wanted = max(int(LINEAR_SHARE * fitted.latents), fitted.latents - learned)
         return with_defaults(fitted, {"linear": min(wanted, offered)})
 
     def architecture(self) -> Architecture:
