@@ -14,6 +14,7 @@ nav:
       - Train an encoder: train.md
       - Compare representations: compare.md
       - Compare on several environments: suite.md
+      - Choose an encoder from a dataset: demonstrations.md
       - Score a representation: score-latents.md
       - Inspect checkpoints and layers: inspect.md
       - See what an encoder sees: maps.md

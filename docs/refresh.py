@@ -6,20 +6,21 @@ A block runs from `<!-- generated: NAME ARGUMENT -->` to `<!-- end -->`.
 import csv
 import json
 import re
-from itertools import groupby, starmap
+from itertools import groupby
 from pathlib import Path
 
 import typer
 
 from statemetric.cli import app
+from statemetric.experiments.advice import agreement
+from statemetric.experiments.advice.candidates import CANDIDATES
 from statemetric.experiments.base import Runs
-from statemetric.experiments.buffer_only import predictors as predicting
 from statemetric.experiments.buffer_only import tuning
 from statemetric.experiments.buffer_only.environments import ENVS
 from statemetric.experiments.buffer_only.leaderboard import decides, standings
 from statemetric.report.claims import tables
 from statemetric.report.words import number
-from statemetric.scores.rule import RULE, WITHOUT_METRIC
+from statemetric.scores.evidence import RELIABILITY
 
 DOCS = Path(__file__).parent
 BLOCK = re.compile(r"(<!-- generated: ([^>]*) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -90,27 +91,49 @@ def settings():
     return table(["method", "its own change", "chosen"], *rows)
 
 
-def predictors():
-    runs = published("predictors")
-    worlds = {world: predicting.fields(runs, world) for world in ENVS}
-    best = predicting.among_best(runs, [*ENVS])
+def predictors(name):
+    """Each score's rank correlation with learning. A replay is no property of an encoder."""
+    runs = Runs(r for r in published(name) if r["method"] != "raw-replay" and not r.get("skipped"))
+    worlds = {world: runs.where(world=world) for world in runs.distinct("world")}
 
-    def row(name, rule):
-        known = [
-            w
-            for w in ENVS
-            if not name.startswith("`") or any(r[name[1:-1]] is not None for r in worlds[w][0])
-        ]
-        means = {w: predicting.correlations([worlds[w]], rule).mean() for w in known if rule}
-        hits = predicting.picks(runs, {w: best[w] for w in known}, rule).mean()
-        return [name, *(f"{means[w]:.2f}" if w in means else "–" for w in ENVS), f"{hits:.0%}"]
+    def cell(own, score):
+        known = any(row[score] is not None for row in own)
+        return f"{agreement.correlations(own, score, 'learning').mean():.2f}" if known else "–"
 
-    rules = {"**the rule**": RULE, "the rule without a metric": WITHOUT_METRIC} | {
-        f"`{n}`": {n: 1} for n in (*predicting.FROM_BUFFER, *predicting.FROM_MODEL)
-    }
+    scores = [s for s in (*CANDIDATES, "bisimulation", "q_star", "q_star_linear") if s in runs[0]]
+    rows = ([f"`{s}`", *(cell(own, s) for own in worlds.values())] for s in scores)
+    return table(["score", *worlds], *rows)
+
+
+def cloning():
+    runs = published("cloning")
+    worlds = {world: runs.where(world=world) for world in runs.distinct("world")}
+
+    def cell(own):
+        return (
+            f"{own.column('policy').mean():z.2f} / {own.column('return').mean():.1f}"
+            if own
+            else "–"
+        )
+
+    def row(name, show):
+        return [name, *map(show, worlds.values())]
+
     return table(
-        ["score", *ENVS, "picks a best"], *starmap(row, (rules | {"a blind pick": {}}).items())
+        ["", *worlds],
+        *(row(f"`{m}`", lambda r, m=m: cell(r.where(method=m))) for m in runs.distinct("method")),
+        row("the previous action", lambda r: f"{r.column('previous_action').mean():.2f} / –"),
+        row("the expert", lambda r: f"– / {r.column('expert').mean():.1f}"),
+        row(
+            "rank correlation",
+            lambda r: f"{agreement.correlations(r, 'policy', 'return').mean():.2f}",
+        ),
     )
+
+
+def reliability():
+    rows = ([kind, f"{r.correlation:.2f}", f"{r.picks:.0%}"] for kind, r in RELIABILITY.items())
+    return table(["data", "rank correlation", "first choice ties with the best"], *rows)
 
 
 def example(name):
@@ -135,7 +158,17 @@ def refreshed(text):
     def fill(block):
         name, *arguments = block[2].split()
         maker = {
-            f.__name__: f for f in (claims, leaderboard, settings, predictors, example, commands)
+            f.__name__: f
+            for f in (
+                claims,
+                leaderboard,
+                settings,
+                predictors,
+                cloning,
+                reliability,
+                example,
+                commands,
+            )
         }[name]
         return f"{block[1]}{maker(*arguments)}\n{block[3]}"
 

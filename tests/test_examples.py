@@ -1,27 +1,37 @@
 """Each script in `examples/` runs, and a function of its name checks the variables it leaves."""
 
 import ast
+import io
+import json
 import runpy
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
+from PIL import Image
 from scipy.spatial.distance import pdist
 from scipy.stats import spearmanr
 from stable_baselines3 import DQN, PPO
 
 import statemetric as sm
+from statemetric.encoders.networks import seeded
 
 EXAMPLES = sorted((Path(__file__).parents[1] / "examples").glob("*.py"))
 
 
 @pytest.mark.parametrize("path", EXAMPLES, ids=lambda path: path.stem)
-def test_the_example_is_short_and_right(path, tmp_path, monkeypatch, capsys, cartpole, hub):
+def test_the_example_is_short_and_right(
+    path, tmp_path, monkeypatch, capsys, cartpole, hub, reaching
+):
     code = path.read_text().splitlines()[ast.parse(path.read_text()).body[0].end_lineno :]
-    assert len(list(filter(None, code))) <= (15 if path.stem.startswith("inspect") else 20)
+    assert len(list(filter(None, code))) <= (
+        15 if path.stem.startswith(("inspect", "choose")) else 20
+    )
     if path.stem == "inspect_pong":  # in full it takes minutes
         hub("facebook/dinov2-small")
         monkeypatch.setattr("statemetric.report.saliency.STEPS_ACROSS", 1)
@@ -42,10 +52,47 @@ def test_the_example_is_short_and_right(path, tmp_path, monkeypatch, capsys, car
     monkeypatch.chdir(tmp_path)
     cartpole.save("buffer.npz")
     monkeypatch.setattr("sys.argv", [path.name, "buffer.npz"])
+    if path.stem == "choose_lerobot":
+        monkeypatch.setattr("sys.argv", [path.name, write_lerobot(reaching, tmp_path / "demos")])
+        write_small_dinov2("facebook/dinov2-small")  # a folder is found before the Hub's model
+        monkeypatch.setattr(sm, "compare", partial(sm.compare, seeds=1, train_steps=2, workers=1))
     variables = runpy.run_path(str(path), run_name="__main__")
     printed = capsys.readouterr().out.strip().splitlines()
     assert printed
     globals()[f"check_{path.stem}"](SimpleNamespace(**variables), printed)
+
+
+def write_lerobot(buffer, folder):
+    """Version 3, with images in the table, as `LeRobotDataset` writes them without video."""
+
+    def png(frame):
+        Image.fromarray(frame).save(file := io.BytesIO(), "png")
+        return {"bytes": file.getvalue(), "path": ""}
+
+    table = {
+        "observation.images.top": list(map(png, buffer.observations["camera"])),
+        "observation.state": list(buffer.observations["joints"]),
+        "action": list(buffer.actions),
+    }
+    info = {"codebase_version": "v3.0", "fps": 10, "total_frames": len(buffer)}
+    info["features"] = {k: {"dtype": "image" if "images" in k else "float32"} for k in table}
+    table |= {"episode_index": buffer.episode_starts.cumsum() - 1}
+    for inner in ("meta", "data/chunk-000"):
+        (folder / inner).mkdir(parents=True)
+    pd.DataFrame(table).to_parquet(folder / "data/chunk-000/file-000.parquet")
+    (folder / "meta/info.json").write_text(json.dumps(info))
+    return str(folder)
+
+
+def write_small_dinov2(folder):
+    """Untrained and tiny, since the real one takes a tenth of a second a frame."""
+    import transformers
+
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "image_size": 14}
+    with seeded(0):
+        transformers.Dinov2Model(transformers.Dinov2Config(**sizes)).save_pretrained(folder)
+    processor = transformers.BitImageProcessorPil(size={"shortest_edge": 14}, crop_size=14)
+    processor.save_pretrained(folder)
 
 
 def assert_finite_curve(curve):
@@ -76,6 +123,15 @@ def check_auxiliary_loop(ran, printed):
 def check_auxiliary_sb3(ran, printed):
     assert_finite_curve(ran.auxiliary.curve)
     assert ["triplet" in line for line in printed] == [True, True]
+
+
+def check_choose_lerobot(ran, printed):
+    scores = {name: own["policy"] for name, own in ran.result.methods.items()}
+    joints = ran.result.methods["salient"]["probes"]["policy"]["vectors"]
+    assert scores["salient"] > 0.9 > 0.5 > max(scores["DINOv2"], joints)
+    assert "pca" in scores
+    assert printed[-1].startswith("Start with salient")
+    assert "Start with salient" in ran.result.report.read_text()
 
 
 def check_compare_agent(ran, printed):

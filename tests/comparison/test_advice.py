@@ -35,7 +35,7 @@ def _without_boosting(monkeypatch):
 @pytest.fixture
 def measured(monkeypatch):
     """Only vectors with continuous actions count as tested."""
-    table = {("policy", "vectors and continuous actions"): Reliability(2, 0.87, 0.75)}
+    table = {"vectors and continuous actions": Reliability(2, 0.87, 0.75)}
     monkeypatch.setattr("statemetric.report.advice.RELIABILITY", table)
 
 
@@ -78,7 +78,7 @@ def test_it_abstains_and_says_why(measured, buffer, cause):
 
 
 def test_the_joints_alone_are_advised_where_no_encoder_clones_better(monkeypatch):
-    monkeypatch.setitem(RELIABILITY, ("policy", "images"), Reliability(1, 1, 1))
+    monkeypatch.setitem(RELIABILITY, "images", Reliability(1, 1, 1))
     scores = {"policy": 0.5, "policy control": 0, "vectors": 0.7}
     by_episode = {key: RNG.normal(mean, 0.01, 9) for key, mean in scores.items()}
     probe = {"measure": "r2", "previous_action": 0.9}

@@ -1,75 +1,86 @@
+"""The experiments that hold scores from a buffer against returns."""
+
 import runpy
 from pathlib import Path
 
 import numpy as np
 import pytest
-import torch
-from scipy.stats import rankdata, spearmanr
+from scipy.stats import spearmanr
 
 import statemetric as sm
-from statemetric.experiments.base import Runs
-from statemetric.experiments.buffer_only import predictors, spoiled
-from statemetric.experiments.buffer_only.environments import ENVS
+from statemetric.experiments.advice import agreement, predictors, tuning
+from statemetric.experiments.advice.experts import EXPERTS
+from statemetric.experiments.advice.truth import synthetic
+from statemetric.experiments.advice.values import GAMMA, HORIZON, MODELS, Values, value_score
+from statemetric.experiments.base import Request, Runs
 from statemetric.experiments.buffer_only.measures import against_states
-from statemetric.scores import rule
-from statemetric.scores.rule import merits
+from statemetric.experiments.control import returns as control
+from statemetric.scores.episodes import Episodes
+from statemetric.scores.evidence import RELIABILITY
 
 
-def planted(predictor):
-    """Twelve encoders each, where one score falls as learning rises and the rest are random."""
-    rng, rows = np.random.default_rng(0), Runs()
-    for world in ENVS:
-        for seed, quality in np.ndindex(3, 12):
-            row = {name: rng.random() for name in predictors.FROM_BUFFER}
-            row |= {"world": world, "seed": seed, "method": str(quality), "unseen": None}
-            row |= {"learning": quality + rng.normal(0, 0.1), "random_policy": 0}
-            rows.append(row | {"best_possible": 12} | {predictor(world): -quality})
-    return rows
-
-
-def test_merits_are_ranks_and_what_is_undefined_comes_last():
-    values = np.random.default_rng(0).integers(4, size=(9, 2))
-    rivals = [{"a": a, "b": b} for a, b in values]
-    wanted = rankdata(values[:, 0]) + rankdata(-values[:, 1]) - 2
-    assert merits(rivals, {"a": 1, "b": -1}) == pytest.approx(wanted)
-    assert merits([{"a": None}, {"a": 5}, {}], {"a": -1}).tolist() == [0.5, 2, 0.5]
-
-
-def test_scores_that_differ_by_rounding_alone_tie():
-    rivals = [{"a": 0.1 + 0.2}, {"a": 0.3}, {"a": 0.300001}]
-    assert merits(rivals, {"a": 1}).tolist() == [0.5, 0.5, 2]
-
-
-def test_a_planted_predictor_is_chosen_and_holds(monkeypatch):
-    monkeypatch.setattr(predictors, "MOST_SCORES", 2)
-    runs = planted(lambda world: "dormant")
-    assert predictors.chosen_rule(runs) == {"dormant": -1}
-    assert all(claim["holds"] for claim in predictors.claims(runs)[:-1])
-    own = predictors.fields(runs, "beacon")
-    wanted = [spearmanr(field.column("pixels"), field.column("learning"))[0] for field in own]
-    assert predictors.correlations([own], {"pixels": 1}) == pytest.approx(wanted)
-
-
-def test_a_rule_that_fits_only_the_environments_it_was_chosen_on_does_not_hold(monkeypatch):
-    monkeypatch.setattr(predictors, "MOST_SCORES", 1)
-    runs = planted(lambda world: "dormant" if world in predictors.CHOSEN_ON else "srank")
-    assert not any(claim["holds"] for claim in predictors.claims(runs)[:5])
+def test_correlations_are_spearmans_and_no_score_picks_by_chance():
+    rng = np.random.default_rng(0)
+    runs = Runs(
+        {
+            "world": "a",
+            "seed": seed,
+            "method": str(m),
+            "return": m,
+            "good": m,
+            "other": rng.random(),
+        }
+        for seed, m in np.ndindex(3, 8)
+    )
+    wanted = runs.by_seed(lambda own: spearmanr(own.column("other"), own.column("return"))[0])
+    assert agreement.correlations(runs, "other", "return") == pytest.approx(wanted)
+    assert agreement.reliabilities(Runs(r | {"kind": "k"} for r in runs), "good", "return") == {
+        "k": (1, 1, 1)
+    }
+    assert agreement.picks(runs, "undefined", "return") == pytest.approx([1 / 8] * 3)
 
 
 def test_the_advice_quotes_what_the_published_runs_give():
-    runs = runpy.run_path(Path(__file__).parents[2] / "docs" / "refresh.py")["published"](
-        "predictors"
+    published = runpy.run_path(Path(__file__).parents[2] / "docs" / "refresh.py")["published"]
+    measured = agreement.reliabilities(published("cloning"), "policy", "return")
+    assert measured == RELIABILITY
+    assert tuning.best(published("predictors-tuning")) == tuning.CHOSEN
+
+
+def test_the_scripted_expert_swings_the_pendulum_up():
+    expert = EXPERTS["pendulum"]
+    demos = expert.demonstrations(expert.make_env(), 600, 0)
+    assert demos.factors[demos.steps_left == 0, 0].min() > 0.99  # the angle's cosine
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_each_model_finds_the_values_of_a_corridor_and_gives_noise_nothing(model):
+    """Each step pays 1 and moves on, whatever the action, until the episode terminates."""
+    rng = np.random.default_rng(0)
+    left = np.concatenate([np.arange(n, -1, -1) for n in rng.integers(1, HORIZON, 600)])
+    starts, actions = np.roll(left, 1) == 0, rng.integers(2, size=len(left))
+    buffer = sm.Buffer(np.eye(HORIZON)[left], starts, actions, np.ones(len(left)), left == 1)
+    episodes = Episodes(buffer, first_tested=int(np.flatnonzero(starts)[400]))
+    values = Values(buffer.observations, episodes)
+    exact = (1 - GAMMA ** left[values.tested]) / (1 - GAMMA)
+    assert values.returns[values.tested] == pytest.approx(exact)
+    assert MODELS[model](values) == pytest.approx(exact, abs=0.25)
+    state, noisy, noise = (
+        value_score(model, synthetic(name, buffer.observations, 0)(buffer.observations), episodes)
+        for name in ("state", "state+noise", "noise")
     )
-    assert predictors.chosen_rule(runs) == rule.RULE
-    worlds = [predictors.fields(runs, world) for world in predictors.LEFT_OUT]
-    best = predictors.among_best(runs, predictors.LEFT_OUT)
-    for own in (rule.RULE, rule.WITHOUT_METRIC):
-        found = (
-            predictors.correlations(worlds, own).mean(),
-            predictors.picks(runs, best, own).mean(),
-        )
-        assert found == pytest.approx(rule.RELIABILITY[tuple(own)], abs=0.005)
-    assert predictors.picks(runs, best, {}).mean() == pytest.approx(rule.BLIND_PICKS, abs=0.005)
+    assert state > noisy > 0.15 > abs(noise)
+
+
+def test_the_trials_of_control_are_reused_and_joined_to_their_scores():
+    def described(jobs):
+        return {repr(job.arguments) for job in jobs if job.function is control.run}
+
+    request = Request("standard")
+    assert set() < described(predictors.jobs(request)) < described(control.jobs(request))
+    key = {"method": "pca", "seed": 0}
+    rows = [{"task": "cup", "return": 7}, {"world": "cup"}, {"world": "beacon", "learning": 2}]
+    assert predictors.joined(Runs(key | row for row in rows)).column("learning").tolist() == [7, 2]
 
 
 def test_the_true_position_is_perfect_and_the_episodes_noise_earns_nothing():
@@ -79,11 +90,3 @@ def test_the_true_position_is_perfect_and_the_episodes_noise_earns_nothing():
     assert true["nearest"] == 1
     assert true["steps_apart"] > 0.95
     assert against_states(fresh.episode_starts.cumsum()[:, None], fresh, mdp)["nearest"] < 0.1
-
-
-def test_damage_leaves_the_original_alone(cartpole):
-    encoder = sm.train_encoder(cartpole, "controllable", steps=2)
-    before = encoder.encode(cartpole.observations)
-    flat = spoiled.damaged(encoder, spoiled._collapse, 0).encode(cartpole.observations)
-    assert torch.linalg.matrix_rank(torch.tensor(flat), rtol=1e-4) == 2
-    assert np.array_equal(encoder.encode(cartpole.observations), before)

@@ -21,7 +21,7 @@ from statemetric.runs.stored import run_jobs
 
 FORMAT_VERSION = 1
 KIND, RESULTS = "experiment", ("runs.csv", "claims.json", "figure.png", "report.html")
-SHARED_RUNS = {"predictors": "leaderboard"}  # so the two may use one folder
+SHARED_RUNS = {"predictors": "control"}  # so the two may use one folder
 
 
 def find(name: str) -> Experiment:

@@ -53,8 +53,8 @@ def _values(seeds: Sequence[Evidence], key: str) -> Values:
     return np.array([own["by_episode"][key] for own in seeds])
 
 
-def _beats_control(seeds: Sequence[Evidence], score: str, tests: int) -> bool:
-    own, control = _values(seeds, score), _values(seeds, f"{score} control")
+def _beats_control(seeds: Sequence[Evidence], tests: int) -> bool:
+    own, control = _values(seeds, "policy"), _values(seeds, "policy control")
     return bool((own - control).mean() >= LEAST_LEAD) and _is_ahead(own, control, tests)
 
 
@@ -66,7 +66,8 @@ def _baselines(seeds: Sequence[Evidence], name: str) -> list[str]:
         sentences.append(
             f"It is significantly ahead of {alone}."
             if _is_ahead(own, vectors, 1)
-            else f"It is not significantly ahead of {alone}, so a policy may do without the images."
+            else f"It is not significantly ahead of {alone}. But joint readings can score well by "
+            "continuing a movement, and still fail at the task."
         )
     if (previous := seeds[0]["policy"]["previous_action"]) >= own.mean():
         sentences.append(
@@ -76,15 +77,15 @@ def _baselines(seeds: Sequence[Evidence], name: str) -> list[str]:
     return sentences
 
 
-def _ranked(found: Mapping[str, Sequence[Evidence]], score: str, rivals: Sequence[str]) -> Advice:
-    each = {name: _values(seeds, score) for name, seeds in found.items()}
+def _ranked(found: Mapping[str, Sequence[Evidence]], rivals: Sequence[str]) -> Advice:
+    each = {name: _values(seeds, "policy") for name, seeds in found.items()}
     values = dict(sorted(each.items(), key=lambda item: -item[1].mean()))
     pairs = len(values) * (len(values) - 1) // 2
     ahead = {a: [b for b in values if _is_ahead(values[a], values[b], pairs)] for a in values}
     best, *others = (name for name in values if name in rivals)
     own, first = values[best], found[best][0]
     start = f"Start with {best}" + f", then {listed(others, 3)}" * bool(others)
-    if "vectors" in first["by_episode"] and _values(found[best], "vectors").mean() > own.mean():
+    if "vectors" in first["by_episode"] and _is_ahead(_values(found[best], "vectors"), own, 1):
         start = f"Start with the observation's vectors alone, then {listed([best, *others], 3)}"
     sentences = [
         f"{start}, by the policy probe: from {best}, a cloned policy predicts the actions of "
@@ -94,7 +95,7 @@ def _ranked(found: Mapping[str, Sequence[Evidence]], score: str, rivals: Sequenc
     ]
     if tied := [name for name in others if name not in ahead[best]]:
         sentences.append(f"It cannot be told apart from {listed(tied, 6)}.")
-    count, correlation, picks = RELIABILITY[score, first["kind"]]
+    count, correlation, picks = RELIABILITY[first["kind"]]
     sentences += _baselines(found[best], best)
     sentences.append(
         f"On scripted demonstrations with {first['kind']}, in {count} "
@@ -102,7 +103,7 @@ def _ranked(found: Mapping[str, Sequence[Evidence]], score: str, rivals: Sequenc
         f"with the return of cloned policies, and its first choice tied with the best in "
         f"{picks:.0%} of cases."
     )
-    return Advice(" ".join(sentences), score, values, ahead)
+    return Advice(" ".join(sentences), "policy", values, ahead)
 
 
 def advise(
@@ -115,12 +116,17 @@ def advise(
         reasons = [why for seeds in given.values() for why in seeds if isinstance(why, str)]
         return Advice(f"There is no advice: {reasons[0]}." if reasons else NO_STEPS)
     kind = found[rivals[0]][0]["kind"]
-    if not any(_beats_control(found[name], "policy", len(rivals)) for name in rivals):
+    if not any(_beats_control(found[name], len(rivals)) for name in rivals):
         return Advice(
             "There is no advice: no representation predicts the actions of held-out episodes "
-            "significantly better than its own latents do in shuffled order. More episodes, or "
-            "those of a policy that is not random, may give one."
+            "significantly better than its own latents do in shuffled order. Advice needs "
+            "demonstrations, or more episodes of them; no score has been validated on a random "
+            "policy's buffer."
         )
-    if ("policy", kind) not in RELIABILITY:
-        return Advice(f"There is no advice: the policy probe has not been tested on {kind}.")
-    return _ranked(found, "policy", rivals)
+    if kind not in RELIABILITY:
+        return Advice(
+            f"There is no advice: the policy probe has not been tested on {kind}, only on "
+            f"{', and on '.join(RELIABILITY)}. Its scores are under probes; try the best "
+            "representations in an environment."
+        )
+    return _ranked(found, rivals)

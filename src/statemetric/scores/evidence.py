@@ -29,8 +29,11 @@ class Reliability(NamedTuple):
     picks: float  # the share of first choices whose return tied with the best
 
 
-# By score and kind of data, from the experiment `cloning`. On other kinds there is no advice.
-RELIABILITY: dict[tuple[str, str], Reliability] = {}
+# By kind of data, from the experiment `cloning`. On other kinds there is no advice.
+RELIABILITY = {
+    "images and continuous actions": Reliability(2, 0.78, 0.83),
+    "vectors and continuous actions": Reliability(2, 0.71, 0.5),
+}
 
 
 def kind_of(episodes: Episodes) -> str:

@@ -166,7 +166,7 @@ def _table(request: Request, env: str) -> dict[str, MethodLike]:
 
 
 def jobs(request: Request) -> list[Job]:
-    """Each seed has a buffer of its own, and each run the scores that `predictors` tests."""
+    """Each seed has a buffer of its own."""
     return [
         Job(
             run,

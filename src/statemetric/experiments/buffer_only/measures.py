@@ -1,5 +1,6 @@
 """What is known of a trial's encoder without training an agent on it."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -16,10 +17,29 @@ from statemetric.comparison.plan import Plan
 from statemetric.comparison.trial import Trial
 from statemetric.mdp.model import MDP
 from statemetric.scores import references
-from statemetric.scores.rule import flat
+from statemetric.scores.probes import factor_mean, skill
 from statemetric.scores.scoring import score
 
 PAIRS = 50_000
+HEALTH = ("effective_rank", "srank", "participation_ratio", "dormant")
+
+
+def _probed(scores: Mapping[str, Any], *targets: str) -> dict[str, float | None]:
+    def one(probe: Any, kind: str) -> float | None:
+        return skill(probe, kind) if probe and probe[kind] is not None else None
+
+    kinds = "linear", "nearest"
+    return {f"{t}_{k}": one(scores["probes"].get(t), k) for t in targets for k in kinds}
+
+
+def flat(scores: Mapping[str, Any], truth: bool = False) -> dict[str, float | None]:
+    """Those that a buffer alone gives; with `truth`, those that need an MDP or the factors."""
+    references = ("bisimulation", "q_star", "factors") if truth else ("temporal", "pixels")
+    found = {name: scores.get(name, {}).get("spearman") for name in references}
+    if truth:
+        return found | _probed(scores, "q_star") | {"factors_linear": factor_mean(scores["probes"])}
+    health = {name: scores["health"][name] for name in HEALTH}
+    return found | _probed(scores, "reward", "action") | health
 
 
 def _spearman(first: NDArray[Any], second: NDArray[Any]) -> float | None:
@@ -53,7 +73,7 @@ def against_states(latents: NDArray[Any], held_out: Buffer, mdp: MDP) -> dict[st
     }
 
 
-def _against_estimate(latents: NDArray[Any], plan: Plan, seed: int) -> float | None:
+def against_estimate(latents: NDArray[Any], plan: Plan, seed: int) -> float | None:
     if plan.estimate is None:
         return None
     first, second = np.random.default_rng(seed).integers(len(latents), size=(2, PAIRS))
@@ -69,7 +89,7 @@ def measures(plan: Plan, made: Representation, trial: Trial, seed: int) -> dict[
     latents = made.latents(held_out)
     if plan.table is not None:  # the trial scored each state once, and no steps
         scores = score(latents, buffer=replace(held_out, states=None), dci=False, seed=seed)
-    found = flat(scores) | {"learned_metric": _against_estimate(latents, plan, seed)}
+    found = flat(scores) | {"learned_metric": against_estimate(latents, plan, seed)}
     if plan.metric is None or held_out.states is None:
         return found
     truth = flat(trial.scores, truth=True)

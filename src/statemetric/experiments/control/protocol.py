@@ -1,6 +1,6 @@
 """One run: random steps, an encoder, and SAC on its latents, within one budget of frames."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from statemetric import sources
 from statemetric.agents.batched import RunBatch
 from statemetric.agents.evaluation import EVAL_SEED, episode_returns
-from statemetric.agents.observations import ObservationTransform, scaling
+from statemetric.agents.observations import Encode, ObservationTransform, scaling
 from statemetric.agents.replay import last_transitions
 from statemetric.agents.sac import LockstepSACs
 from statemetric.agents.sac_update import SACSettings
@@ -26,6 +26,7 @@ from statemetric.methods.training import train_encoder
 
 SIDE, FRAMES, REPEAT = 64, 3, 4
 SCALED_ROWS = 1000
+FitStates = Callable[[Buffer], Encode]  # makes an encoder of the true state
 
 
 class Outcome(NamedTuple):
@@ -80,9 +81,19 @@ def make_env(source: str, pixels: bool) -> Env:
     return gym.wrappers.FlattenObservation(sources.make_env(source, action_repeat=REPEAT))
 
 
+def after_random_steps(source: str, pixels: bool, steps: int, seed: int) -> Recorded:
+    env = Recorded(make_env(source, pixels), stacked=pixels)
+    env.action_space.seed(seed)
+    for step in range(steps):
+        if step % CONTROL_EPISODE == 0:
+            env.reset(seed=None if step else seed)
+        env.step(env.action_space.sample())
+    return env
+
+
 def learn(
     source: str,
-    method: Method | None,
+    method: Method | FitStates | None,
     fits: Sequence[int],
     s: SACSettings,
     episodes: int,
@@ -94,15 +105,13 @@ def learn(
     The policy is random up to the first of `fits`. At each of those steps an encoder is trained on
     all steps so far, and a new agent takes over, with all of them encoded anew in its replay.
     """
-    env = Recorded(make_env(source, method is not None), stacked=method is not None)
-    env.action_space.seed(seed)
-    for step in range(fits[0]):
-        if step % CONTROL_EPISODE == 0:
-            env.reset(seed=None if step else seed)
-        env.step(env.action_space.sample())
+    env = after_random_steps(source, isinstance(method, Method), fits[0], seed)
     for start, stop in pairwise([*fits, s.steps]):
         buffer = env.buffer()
-        encode = quick_encode(train_encoder(buffer, method or "raw", seed, device=device).cpu())
+        if callable(method):
+            encode = method(buffer)
+        else:
+            encode = quick_encode(train_encoder(buffer, method or "raw", seed, device=device).cpu())
         sample = ObservationTransform(encode)
         latents = last_transitions(thinned(buffer, SCALED_ROWS), sample, start).obs
         transform = ObservationTransform(encode, *scaling(latents))

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from statemetric.agents.sac_update import SACSettings
 from statemetric.experiments.base import Claim, Request, Row, Runs, claim
-from statemetric.experiments.control.protocol import learn
+from statemetric.experiments.control.protocol import FitStates, learn
 from statemetric.experiments.pixels.probes import LATENTS, OURS, usual_method
 from statemetric.experiments.pixels.tasks import IDS
 from statemetric.learn.method import Method, with_defaults
@@ -35,15 +35,17 @@ TEST_EPISODES, ENCODER_UPDATES, QUICK = 10, 1000, 250  # the quick scale is this
 SOLVED, SOLVED_FROM_STATE = 800, ("cup", "reacher", "cartpole")
 
 
+def with_budget(method: Method, less: int) -> Method:
+    return with_defaults(method, {"steps": ENCODER_UPDATES // less, "latents": LATENTS})
+
+
 def run(
-    task: str, method: str, chosen: Method | None, scale: str, seed: int, device: str
+    task: str, method: str, chosen: Method | FitStates | None, scale: str, seed: int, device: str
 ) -> list[Row]:
     fits = STATE_FITS if chosen is None else REFITS if method.endswith(REFIT) else FROZEN_FITS
     less = QUICK if scale == "quick" else 1
     s = AGENT._replace(steps=AGENT.steps // less, first_updates=AGENT.first_updates // less)
-    chosen = chosen and with_defaults(
-        chosen, {"steps": ENCODER_UPDATES // less, "latents": LATENTS}
-    )
+    chosen = with_budget(chosen, less) if isinstance(chosen, Method) else chosen
     episodes, s = max(1, TEST_EPISODES // less), s._replace(warmup=0)
     tested, curve = learn(IDS[task], chosen, [n // less for n in fits], s, episodes, seed, device)
     return [
