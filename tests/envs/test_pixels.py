@@ -3,6 +3,7 @@ import os
 import pickle
 import subprocess
 import sys
+import warnings
 
 import gymnasium as gym
 import numpy as np
@@ -139,3 +140,15 @@ def test_the_command_puts_distractors_on_the_frames(cli):
     cli.text("collect", NOISY, "--env-arg", "env=CartPole-v1", *options, "--out", "b.npz")
     env = sm.Noisy(sm.make_env("CartPole-v1", pixels=24, frame_stack=2, action_repeat=3))
     assert_array_equal(sm.load_buffer("b.npz").observations, sm.collect(env, 8).observations)
+
+
+def test_frames_of_floats_become_bytes_without_gymnasiums_warnings():
+    inner = gym.make("CartPole-v1", render_mode="rgb_array").unwrapped
+    inner.metadata = {"render_modes": ["rgb_array"]}  # as MinAtar's
+    inner.render = lambda: np.full((10, 10, 3), 0.2)
+    env = sm.make_env(gym.wrappers.PassiveEnvChecker(inner), pixels=12)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        frame, _ = env.reset(seed=0)
+    assert_array_equal(frame, np.full((12, 12, 3), 51, np.uint8))
+    assert not [str(one.message) for one in caught if "render" in str(one.message)]

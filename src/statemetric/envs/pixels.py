@@ -3,6 +3,7 @@
 import ctypes.util
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -72,6 +73,7 @@ class Pixels(Observing, gym.ObservationWrapper[Any, Any, Any]):
     def __init__(self, env: gym.Env[Any, Any], size: int, grey: bool = False) -> None:
         super().__init__(env, size=size, grey=grey)
         self._size, self._grey, self._renders = size, grey, not shows_frames(env)
+        self._has_rendered = False
         if self._renders:
             self._check_renders()
         channels: Any = (3,) if self._renders else env.observation_space.shape[2:]  # type: ignore[index]
@@ -85,6 +87,12 @@ class Pixels(Observing, gym.ObservationWrapper[Any, Any, Any]):
             raise InputError(f"{env_name(self.env)} does not render to arrays. {fix}.")
 
     def _rendered(self) -> Any:
+        if not self._has_rendered:
+            self._has_rendered = True
+            # Gymnasium checks the first frame. Its rate does not matter, and floats are converted.
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*(No render fps|numpy array with dtype uint8)")
+                return self._rendered()
         prepare_rendering()
         if hasattr(self.unwrapped, "mujoco_renderer"):
             with mujoco_rendering():
