@@ -38,6 +38,7 @@ nav:
       - Auxiliary losses: auxiliary.md
       - The built-in agents: agents.md
       - Coverage of the intervals: coverage.md
+      - Accuracy of the learned metric: learned-metric.md
       - Policy transfer: policy-transfer.md
       - Speed: benchmarks.md
       - Albers et al. 2021: albers.md
@@ -45,6 +46,7 @@ nav:
   - Reference:
       - Methods and settings: encoders.md
       - Scores: scores.md
+      - Ranking and agents: ranking.md
       - Commands: commands.md
       - API: api.md
       - Files: files.md
