@@ -123,6 +123,14 @@ def test_learned_latents_that_fail_on_held_out_episodes_give_way():
     assert latents[:, -12:].var(0).sum() > 5 * latents[:, :-12].var(0).sum()
 
 
+def test_a_vector_that_fits_loses_no_direction_however_faint():
+    rng, buffer = np.random.default_rng(4), walk(controlled=True)
+    sources = rng.normal(size=(len(buffer), 60)) * np.r_[0.01, np.ones(59)]
+    x = (sources @ np.linalg.qr(rng.normal(size=(60, 60)))[0]).astype(np.float32)
+    mixed = sm.Buffer(x, buffer.episode_starts, buffer.actions)
+    assert probe_r2(sm.train_encoder(mixed, steps=2).encode(x), sources).min() > 0.99
+
+
 def test_without_episodes_the_default_is_scikit_learns_pca():
     rng = np.random.default_rng(3)
     x = (rng.normal(size=(500, 5)) @ rng.normal(size=(5, 40))).astype(np.float32)

@@ -31,12 +31,13 @@ from statemetric.learn.method import (
     with_defaults,
 )
 from statemetric.learn.slow import is_demonstration, mixed
-from statemetric.learn.subspaces import state_directions
+from statemetric.learn.subspaces import covariance, leading, state_directions
 from statemetric.methods.controllable import Controllable
 from statemetric.methods.predictive import Predictive
 
 LINEAR_SHARE, MOST_LEARNED = 3 / 5, 32  # of the latents, where the observations offer enough
 SLOW_STEPS = 100  # for the one learned latent that `slow` leaves
+WHOLE_SHARE = 9 / 10  # of the latents: vectors that fit in it lose no direction, however faint
 MOST_NUMBERS = 1 << 25  # of the vectors in which linear directions are sought
 LEAST_KEPT_GAIN = 0.1  # on held-out episodes, as a share of that in training
 SAMPLED_ROWS = 1000
@@ -48,7 +49,7 @@ class Salient(Controllable):
 
     Attributes:
         linear: How many of the latents are linear features. By default three fifths or all but
-            32, as far as the observations offer them; none with a network other than "points".
+            32, or one for each number of a short vector; none with a network other than "points".
         shrink: The spread of the linear latents, as a share of that of the learned ones.
         slow: Make all latents but one linear, of the vectors and the cameras' slowest features,
             and shrink the learned one instead. By default, in demonstrations with joint readings
@@ -93,7 +94,8 @@ class Salient(Controllable):
         # Learned latents cannot be faded like the slow ones, so a policy memorises by them.
         learned = 1 if slow else MOST_LEARNED
         wanted = max(int(LINEAR_SHARE * fitted.latents), fitted.latents - learned)
-        return with_defaults(fitted, {"linear": min(wanted, offered)})
+        whole = offered <= WHOLE_SHARE * fitted.latents
+        return with_defaults(fitted, {"linear": offered if whole else min(wanted, offered)})
 
     def architecture(self) -> Architecture:
         linear = self.linear or 0
@@ -173,9 +175,13 @@ def _linear_features(
     chosen = ranks.argsort(stable=True)[:count].sort()[0]
     weight = torch.zeros(len(ranks), count, device=encoder.device)
     weight[chosen, torch.arange(count)] = 1
-    if (own := int((chosen < size).sum())) < size:
+    if (own := int((chosen < size).sum())) < size or not cameras:
         some = training_part(buffer, max(1, MOST_NUMBERS // size))
         read, rows = inputs[VECTORS if cameras else OBSERVATION], some.observations
         vectors = torch.cat([read(inputs.checked(take(rows, part))) for part in chunks(rows)])
-        weight[:size, :own] = state_directions(vectors, some, own, generator)[1]
+        weight[:size, :own] = (
+            state_directions(vectors, some, own, generator)[1]
+            if own < size
+            else leading(covariance(vectors - vectors.mean(0)), size)  # gives a faint one a latent
+        )
     return mixed(weight, ranks[chosen] * (chosen >= size), generator) if method.slow else weight
