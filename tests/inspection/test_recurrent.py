@@ -231,3 +231,7 @@ def test_the_finding_names_the_scores_that_training_raised():
         "A is ahead of its untrained copy in the belief probe (0.90 against 0.40), "
         "but not in the reward probe (0.52 against 0.50)."
     )
+    level = against_untrained("A", scores(1, 0.52), scores(1, 0.5))
+    assert level.endswith(
+        "(0.52 against 0.50). So these scores do not show whether it has learned."
+    )

@@ -87,7 +87,8 @@ def test_inspect_tells_a_task_that_hides_state_from_an_encoder_that_drops_it(car
     hidden = replace(cartpole, observations=cartpole.observations[:, ::2])
     first, second, *_ = sm.inspect({"a": lambda x: x, "b": cartpole.observations}, hidden).findings
     assert first.startswith("Memory is missing")
-    assert second.endswith("these latents predict: a.")
+    assert first.endswith("with the past actions as inputs.")
+    assert second == "The latents of a do not make up for that."
 
 
 def test_compare_adds_memory_and_a_frame_stack_where_they_are_missing(tmp_path):

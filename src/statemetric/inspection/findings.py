@@ -107,9 +107,12 @@ def _memory(measured: Measured) -> Iterator[str]:
     found = measured.measurements
     lacking = {one.name: one.hidden for one in found if one.hidden}
     if measured.hidden:
-        yield f"{missing_memory(measured.hidden)} Use a recurrent network, or a frame stack."
+        yield (
+            f"{missing_memory(measured.hidden)} These observations need a recurrent network or a "
+            "frame stack, perhaps with the past actions as inputs."
+        )
         if lacking:
-            yield f"The past also adds to what these latents predict: {listed(lacking, 6)}."
+            yield f"The latents of {listed(lacking, 6)} do not make up for that."
     elif lacking:
         gain = next(iter(lacking.values()))
         yield (

@@ -56,7 +56,7 @@ def probe_rows(probes: Mapping[str, Any]) -> list[list[str]]:
 def reference_rows(scores: Mapping[str, Any]) -> list[list[str]]:
     """With a header. References whose scores are undefined are left to the notes."""
     keys = ("spearman", "spearman_cap", "pearson", "stress")
-    return [["reference", "Spearman", "its maximum", "Pearson", "stress"]] + [
+    return [["reference", "Spearman", "untied maximum", "Pearson", "stress"]] + [
         [label(name, scores[name]), *map(number, map(scores[name].get, keys))]
         for name in MEANINGS
         if scores.get(name, {}).get("spearman") is not None

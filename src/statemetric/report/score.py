@@ -9,7 +9,7 @@ from statemetric.scores.scoring import Scored
 
 
 def score_text(scores: Mapping[str, Any]) -> str:
-    rows = [["reference", "spearman", "95% interval", "maximum", "pearson", "stress"]]
+    rows = [["reference", "spearman", "95% interval", "untied maximum", "pearson", "stress"]]
     for name in filter(scores.__contains__, MEANINGS):
         s = scores[name]
         ends = s.get("intervals", {}).get("spearman") or [None]

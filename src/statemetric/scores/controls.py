@@ -34,7 +34,7 @@ def against_untrained(name: str, own: Mapping[str, Any], control: Mapping[str, A
         return f"{name} is ahead of its untrained copy in {', '.join(ahead)}{rest}."
     if level:
         return (
-            f"{name} scores no better than its untrained copy in {', '.join(level)}. "
-            "So these scores come from its architecture, and show no learning."
+            f"{name} is not clearly ahead of its untrained copy in {', '.join(level)}. "
+            "So these scores do not show whether it has learned."
         )
     return None

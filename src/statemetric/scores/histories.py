@@ -56,7 +56,8 @@ def beliefs(mdp: MDP, buffer: Buffer) -> NDArray[np.float64]:
         (rows, states): the probability of each state, given the episode up to that row.
     """
     if not isinstance(mdp, MDP) or mdp.emissions is None:
-        raise InputError(f"{mdp!r:.60} is not a POMDP. Call load_mdp on a .pomdp file.")
+        given = repr(mdp) if isinstance(mdp, MDP) else f"mdp, a {type(mdp).__name__},"
+        raise InputError(f"{given} is not a POMDP. Call load_mdp on a .pomdp file.")
     check_buffer(buffer)
     n, n_actions, symbols = mdp.n_states, mdp.n_actions, mdp.emissions.shape[1]
     observations, actions = _histories(mdp, buffer, symbols)

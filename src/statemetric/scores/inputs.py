@@ -71,7 +71,7 @@ def state_numbers(states: Any, rows: int, mdp: MDP | None) -> NDArray[np.int64]:
         if mdp is not None and mdp.n_states != rows:
             raise InputError(
                 f"There are {rows} rows of latents, but the MDP has {mdp.n_states} states. "
-                "Give states, to say which state each row is."
+                "Give states, to say which state each row is, or the buffer that was encoded."
             )
         return np.arange(rows)
     labels = np.asarray(states)

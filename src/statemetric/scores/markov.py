@@ -58,7 +58,7 @@ class Gain:
 
     def in_words(self, of: str) -> str:
         return (
-            f"on held-out episodes, {self.source.words.format(of)}, and explains another "
+            f"on held-out episodes, {self.source.words.format(of)}, which explains another "
             f"{self.share:.{int(self.share < 0.1)}%} of its variance beyond the present {of}"
         )
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from statemetric.buffers.buffer import Buffer
+from statemetric.buffers.buffer import Buffer, check_buffer
 from statemetric.errors import InputError, notice
 from statemetric.mdp.model import MDP
 from statemetric.mdp.values import optimal_q
@@ -136,8 +136,12 @@ def ground_truth(
 ) -> GroundTruth:
     """Check `score`'s arguments against each other and `n` samples, and solve an MDP's metric."""
     if buffer is not None:
-        if not isinstance(buffer, Buffer) or len(buffer) != n:
-            raise InputError(f"There are {n} rows of latents, which do not match {buffer!r:.60}.")
+        check_buffer(buffer)
+        if len(buffer) != n:
+            raise InputError(
+                f"There are {n} rows of latents, which do not match the buffer's {len(buffer)}. "
+                "Encode all of its observations, with each episode's final one."
+            )
         factors = buffer if factors is None and buffer.factors is not None else factors
     factors = () if factors is None else as_factors(factors, n)
     _check_metric(metric, mdp, buffer, c_t)
