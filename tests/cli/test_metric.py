@@ -50,10 +50,10 @@ def test_a_log_and_a_sample_state_their_sampling_error(cli):
         ("--out x --resamples 19", "--resamples has no effect"),
         ("--out x --gamma 0.5", "--gamma applies only"),
         ("--out model.npz --force", "is the input"),
-        ("--out x --against-seed 1", "--against-seed has no effect"),
+        ("--out x --against-seed 1", "Add --against SOURCE"),
         ("--out x --against model.npz --aggregate 0", "--aggregate has no effect"),
         ("--out x --against model.npz --gamma 0.99", "c_t at least"),
-        ("--out x --against FrozenLake-v1", "lax kind"),
+        ("--out x --against FrozenLake-v1", "--kind lax"),
     ],
 )
 def test_a_refusal_comes_before_anything_is_written(cli, flags, cause):
@@ -202,3 +202,16 @@ def test_both_commands_take_a_buffers_format(cli):
     assert cli.json("learn-metric", "b.npz", "--format", "ogbench", "--out", "m.npz")["estimate"]
     for command in (["metric"], ["learn-metric", "--out", "n.npz"]):
         assert "Unknown format" in cli.error(*command, "b.npz", "--format", "other")
+
+
+def test_two_mdps_that_may_differ_by_mistake_are_pointed_out(cli):
+    line = "metric", "FrozenLake-v1", "--against", "FrozenLake-v1"
+    code, out, err = cli.run(*line, "--env-arg", "is_slippery=False")
+    assert (code, "matched by number" in out) == (0, False)
+    assert "Only the old MDP was given is_slippery" in err
+    assert "matched by number" in cli.text(*line, "--against-arg", "map_name=8x8")
+
+
+def test_pairs_in_an_array_are_not_sent_back_to_an_array(cli):
+    np.save("pairs.npy", [[0, 1]])
+    assert cli.error("pairs", "FrozenLake-v1", "pairs.npy").endswith("Save a table as CSV.\n")

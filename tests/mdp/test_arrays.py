@@ -112,3 +112,25 @@ def test_transitions_and_rewards_give_the_mdp_back(form):
     assert_allclose(endless.transitions.toarray(), np.pad(P.reshape(15, 5), ((0, 0), (0, 1))))
     with pytest.raises(sm.InputError, match=r"\(S·A, S \+ 1\)"):
         sm.MDP.from_arrays(form(endless.transitions), R[:4])
+
+
+def test_an_edit_in_place_is_refused_and_an_edited_copy_keeps_names_and_start():
+    old = sm.MDP.from_arrays(P, R, states=range(10, 15), actions=["a", "b", "c"], start=P[0, 0])
+    with pytest.raises(ValueError, match="read-only"):
+        old.rewards[0] += 1
+    with pytest.raises(ValueError, match="read-only"):
+        old.transitions[0, P[0, 0].argmax()] = 0.5
+    rewards = old.rewards.copy()
+    rewards[2] += 1
+    new = sm.MDP.from_arrays(old.transitions, rewards, states=old.states, actions=old.actions)
+    begins = sm.cross_metric(old, new).changes().begins
+    assert np.array(new.states)[begins].tolist() == ["12"]
+    assert_allclose(old.start, P[0, 0])
+
+
+@pytest.mark.parametrize(
+    "given", [{"states": ["a", "b"]}, {"states": 5}, {"actions": [1, "1", 2]}, {"start": [1] * 5}]
+)
+def test_names_and_start_must_fit_the_arrays(given):
+    with pytest.raises(sm.InputError, match=f"{next(iter(given))} must be"):
+        sm.MDP.from_arrays(P, R, **given)

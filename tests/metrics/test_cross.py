@@ -108,7 +108,9 @@ def test_actions_are_matched_by_name_and_by_effect_where_names_differ(lakes):
     assert sm.cross_metric(old, turned).changes().moved.max() > 0.01
 
     renamed = replace(turned, actions=tuple("abcd"))
-    with pytest.raises(sm.InputError, match=r"0, 1, 2, 3, a, b, c, d\..*lax"):
+    with pytest.raises(
+        sm.InputError, match=r"old MDP .*: 0, 1, 2, 3\. .* new .*: a, b, c, d\..*lax"
+    ):
         sm.cross_metric(old, renamed)
     carried = sm.cross_metric(old, renamed, kind="lax").transfer()
     assert (carried.loss.max(), carried.copy_loss) == (pytest.approx(0, abs=1e-5), None)

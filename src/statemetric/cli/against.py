@@ -58,9 +58,16 @@ def _changed(cross: "CrossMetric", changes: "Changes") -> Findings:
     most = "; ".join(f'"{name}" by {by:.3g}' for name, by in [*moved.items()][:NAMED])
     first = ", ".join(f'"{name}"' for name in [*begins][:NAMED])
     first += f" and {counts['begins'] - NAMED:,} more" * (len(begins) > NAMED)
+    sizes = cross.old.n_states, cross.new.n_states
+    renumbered = sizes[0] != sizes[1] and all(map(str.isdigit, cross.old.states + cross.new.states))
+    caution = (
+        "States are matched by number, although the MDPs differ in size. That holds only if the "
+        "old states kept their numbers."
+    )
     return data, [
         f"Behaviour moved in {len(order):,} of the new states, most in {most}.",
         *[f"The change begins at {first}."] * bool(begins),
+        *[caution] * renumbered,
     ]
 
 
@@ -80,7 +87,8 @@ def _carried(cross: "CrossMetric", answers: Answers, gamma: float) -> Findings:
         means |= {"loss_bound": transfer.loss_bound}
         data |= {key: float(start @ values) for key, values in means.items()}
         data["copy_loss"] = None if (own := transfer.copy_loss) is None else float(start @ own)
-        copied = "" if own is None else f", and the old policy {data['copy_loss']:.3g}"
+        how = ", with its actions copied by name," * (cross.kind == "lax")
+        copied = "" if own is None else f", and the old policy{how} {data['copy_loss']:.3g}"
         lines.append(
             f"It is {data['value']:.3g}. The transferred policy loses {data['loss']:.3g} "
             f"(proven bound: {data['loss_bound']:.3g}){copied}."

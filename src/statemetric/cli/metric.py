@@ -6,7 +6,7 @@ import typer
 from statemetric.cli import options
 from statemetric.cli.against import Answers, Findings, cross_findings
 from statemetric.cli.formats import Format
-from statemetric.errors import InputError, check_count, check_number, check_unused
+from statemetric.errors import InputError, check_count, check_number, check_unused, notice
 
 if TYPE_CHECKING:
     from statemetric.mdp.model import MDP
@@ -88,7 +88,8 @@ def command(
     outputs = {"out": out, "report": report, "out_model": out_model}
     if against is None:
         second = {"arg": against_arg, "seed": against_seed, "policy": against_policy}
-        check_unused("one MDP", **{f"--against-{key}": value for key, value in second.items()})
+        if given := [key for key, value in second.items() if value is not None]:
+            raise InputError(f"--against-{given[0]} is for a second MDP. Add --against SOURCE.")
     else:
         single = {"--aggregate": aggregate, "--out-model": out_model, "--resamples": resamples}
         check_unused("the metric between two MDPs", **single)
@@ -148,6 +149,12 @@ def command(
                 findings.append(_merged(metric, aggregate, discount, out_model, force))
         else:
             new, drawn = load(against, against_arg, seed if against_seed is None else against_seed)
+            first_only = options.key_values(env_arg).keys() - options.key_values(against_arg)
+            if first_only and against == source:
+                notice(
+                    f"Only the old MDP was given {', '.join(sorted(first_only))}. To give the new "
+                    "one the same, repeat each --env-arg as --against-arg."
+                )
             own = against_policy and read_policy(against_policy, new)
             cross = cross_metric(
                 mdp, new, *settings, new_policy=own, gamma=gamma if optimal else None

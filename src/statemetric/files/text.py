@@ -22,8 +22,7 @@ def read_text(path: PathLike) -> str:
     found = chardet.detect(file.read_bytes(), max_bytes=size + 1, include_encodings=ENCODINGS)
     text = file.read_text(found["encoding"], "replace").rstrip("\x1a\0")  # DOS ends with Ctrl-Z
     if not found["encoding"] or re.search(r"[\0-\x08\x0e-\x1a]", text[:4096]):
-        raise InputError(
-            f"{path} is not a text file. Save a spreadsheet as CSV, and arrays as .npy or .npz."
-        )
+        arrays = ", and arrays as .npy or .npz" * (file.suffix.lower() not in (".npy", ".npz"))
+        raise InputError(f"{path} is not a text file. Save a table as CSV{arrays}.")
     # Joined files keep their byte order marks, and a Mac stores é as two characters.
     return unicodedata.normalize("NFC", text.replace("\ufeff", ""))

@@ -18,9 +18,8 @@ from statemetric.files.archives import (
 )
 from statemetric.files.atomic import PathLike
 from statemetric.mdp import stored
-from statemetric.mdp.model import MDP, Names
+from statemetric.mdp.model import MDP, Names, checked_start
 from statemetric.mdp.outcomes import Outcomes, checked
-from statemetric.mdp.rounding import rows_sum_to_one
 
 ROLES = ("P", "R", "start", "observations")
 BRIDGE = {"transitions", "rewards", "screens", "screen_mapping"}
@@ -65,7 +64,8 @@ def _from_named(
     if missing := [name for name in names.values() if name not in arrays]:
         raise InputError(
             f"{path} has no array named {' or '.join(missing)}. It holds: {listed(arrays)}. Name "
-            "the MDP's arrays with --env-arg P=NAME --env-arg R=NAME (env_args in Python)."
+            "the MDP's arrays with --env-arg P=NAME --env-arg R=NAME "
+            "(--against-arg for a second MDP; env_args in Python)."
         )
     given = {role: arrays[name] for role, name in names.items()}
     try:
@@ -73,12 +73,7 @@ def _from_named(
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     if (start := given.get("start")) is not None:
-        numbers = start.shape == (mdp.n_states,) and start.dtype.kind in "biuf"
-        if not (numbers and rows_sum_to_one(start[None])[0]):
-            raise InputError(
-                f"{path}: {names['start']} must be {mdp.n_states} probabilities that sum to 1."
-            )
-        mdp = replace(mdp, start=start / start.sum(dtype=np.float64))
+        mdp = replace(mdp, start=checked_start(start, mdp.n_states, f"{path}: {names['start']}"))
     seen = given.get("observations")
     if seen is not None and (seen.shape[:1] != (mdp.n_states,) or seen.dtype.kind not in "biuf"):
         raise InputError(

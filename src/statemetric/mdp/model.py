@@ -1,5 +1,6 @@
 """The tabular MDP that every source is turned into."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from scipy import sparse
 from statemetric.errors import InputError
 from statemetric.mdp.arrays import outcomes_from_arrays
 from statemetric.mdp.outcomes import Outcomes, checked
+from statemetric.mdp.rounding import rows_sum_to_one
 
 
 class Names(NamedTuple):
@@ -20,6 +22,23 @@ class Names(NamedTuple):
     @classmethod
     def numbered(cls, states: int, actions: int) -> "Names":
         return cls(tuple(map(str, range(states))), tuple(map(str, range(actions))))
+
+
+def _names(given: Iterable[object] | None, count: int, kind: str) -> tuple[str, ...]:
+    if given is None:
+        given = range(count)
+    names = tuple(map(str, given)) if isinstance(given, Iterable) else ()
+    if not len(names) == len(set(names)) == count:
+        raise InputError(f"{kind} must be {count:,} different names, one for each of P's {kind}.")
+    return names
+
+
+def checked_start(given: Any, n_states: int, name: str = "start") -> NDArray[np.float64]:
+    start = np.asarray(given)
+    numbers = start.shape == (n_states,) and start.dtype.kind in "biuf"
+    if not (numbers and rows_sum_to_one(start[None])[0]):
+        raise InputError(f"{name} must be {n_states} probabilities that sum to 1.")
+    return start / start.sum(dtype=np.float64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +71,14 @@ class MDP:
 
     @staticmethod
     def from_arrays(
-        P: Any, R: Any, *, layout: str | None = None, unseen: str | None = None
+        P: Any,
+        R: Any,
+        *,
+        layout: str | None = None,
+        unseen: str | None = None,
+        states: Iterable[object] | None = None,
+        actions: Iterable[object] | None = None,
+        start: Any = None,
     ) -> "MDP":
         """Build an MDP from NumPy arrays or SciPy sparse matrices.
 
@@ -64,13 +90,17 @@ class MDP:
             R: Rewards: (S, A), (S,), or laid out like a `P` of three axes.
             layout: "SAS", "ASS" or "SSA". Needed when there are as many actions as states.
             unseen: What an action that a state lacks does, as for `load_mdp`.
+            states: The states' names; by default their numbers.
+            actions: The actions' names; by default their numbers.
+            start: Each state's probability of starting an episode, if known.
 
         Returns:
-            The MDP, with states and actions named by their numbers.
+            The MDP.
         """
         outcomes, n_states, n_actions = outcomes_from_arrays(P, R, layout)
-        names = Names.numbered(n_states, n_actions)
-        return MDP(*names, checked(outcomes, *names, "P", unseen=unseen))
+        names = _names(states, n_states, "states"), _names(actions, n_actions, "actions")
+        start = None if start is None else checked_start(start, n_states)
+        return MDP(*names, checked(outcomes, *names, "P", unseen=unseen), start)
 
     def __repr__(self) -> str:
         return f"MDP({self.n_states} states, {self.n_actions} actions)"
@@ -97,20 +127,23 @@ class MDP:
 
     @cached_property
     def rewards(self) -> NDArray[np.float64]:
-        """(states, actions): expected rewards."""
+        """(states, actions): expected rewards. Read-only: give an edited copy to `from_arrays`."""
         o, n = self.outcomes, self.n_states * self.n_actions
         terms = o.probability * o.reward
         expected = np.bincount(o.choice, terms, n).astype(np.float64)
         # Terms that cancel leave rounding noise, which would split states that are bisimilar.
         expected[np.abs(expected) < 4e-16 * np.bincount(o.choice, np.abs(terms), n)] = 0.0
+        expected.flags.writeable = False  # an edit would not reach `outcomes`
         return expected.reshape(self.n_states, self.n_actions)
 
     @cached_property
     def transitions(self) -> sparse.csr_array:
-        """(choices, states + 1). The last column is the probability that the episode ends."""
+        """(choices, states + 1), read-only. The last column is the probability of termination."""
         o, n = self.outcomes, self.n_states
         target = np.where(o.terminated, n, o.next_state)
-        return sparse.csr_array((o.probability, (o.choice, target)), (n * self.n_actions, n + 1))
+        matrix = sparse.csr_array((o.probability, (o.choice, target)), (n * self.n_actions, n + 1))
+        matrix.data.flags.writeable = False
+        return matrix
 
     @cached_property
     def live(self) -> NDArray[np.bool_]:

@@ -59,6 +59,8 @@ def state_indices(names: tuple[str, ...], states: Any) -> Any:
         raise InputError(
             f"The metric has no state {given[~known].tolist()[0]!r}. Its {len(names):,} "
             f'states run from "{names[0]}" at index 0 to "{names[-1]}".'
+            + " Give indices as integers, not floats."
+            * (given.dtype.kind == "f")
         )
     return rows
 

@@ -119,10 +119,16 @@ def cross_metric(
     *_, second = checked_settings(
         new, c_t, c_r, tol, kind, new_policy, gamma if optimal[1] else None
     )
-    if kind == "standard" and (odd := sorted({*old.actions} ^ {*new.actions})):
+    if kind == "standard" and {*old.actions} != {*new.actions}:
+        shared = {*old.actions} & {*new.actions}
+        own = (
+            f"Only the {side} MDP has these actions: {listed(odd, 8)}. "
+            for side, mdp in (("old", old), ("new", new))
+            if (odd := [name for name in mdp.actions if name not in shared])
+        )
         raise InputError(
-            f"Only one of the two MDPs has these actions: {listed(odd, 8)}. The standard metric "
-            "matches actions by name. Rename them, or use the lax kind, which matches by effect."
+            f"{''.join(own)}The standard metric matches actions by name. Rename them, or match "
+            'them by effect with kind="lax" (--kind lax).'
         )
     union, policies = side_by_side(old, new), None if first is None else (first, second)
     tol = _default_tol(union, c_t, c_r) if tol is None else tol
