@@ -197,7 +197,10 @@ def test_a_stored_experiment_gives_its_claims_again_and_keeps_its_runs(cli, tmp_
     stored = json.loads((folder / "claims.json").read_bytes())
     command = ("reproduce", "overlap-distances", "--scale=quick", "--out", folder)
     assert "--force" in cli.error(*command)  # the folder does not say whose it is
-    assert cli.json(*command, "--force")["claims"] == stored
+    claims = cli.json(*command, "--force")["claims"]
+    assert [
+        {key: new[key] for key in old} for new, old in zip(claims, stored, strict=True)
+    ] == stored
     for run in (V2 / "reproduce" / "runs").iterdir():
         assert (folder / "runs" / run.name).read_bytes() == run.read_bytes()
 

@@ -116,6 +116,15 @@ def test_distractors_are_shrunk_and_not_dropped():
     assert np.allclose(quick_encode(encoder)(x[:9]), latents[:9], atol=1e-4)
 
 
+def test_inspect_does_not_take_shrunk_latents_for_dormant_units():
+    encoder = sm.train_encoder(buffer := walk(controlled=False), steps=2, shrink=0.001)
+    few = selected(buffer, np.arange(len(buffer)) < 100)
+    found = sm.inspect({"ours": encoder, "copy": encoder.encode(few.observations)}, few).findings
+    assert [text for text in found if "dormant" in text] == [
+        "Many units are dormant in copy (85%)."
+    ]
+
+
 def test_learned_latents_that_fail_on_held_out_episodes_give_way():
     buffer = walk(controlled=False)
     with pytest.warns(sm.Notice, match="held-out"):

@@ -75,7 +75,7 @@ def _health(found: Series) -> Iterator[str]:
         yield f"The latents vary along little more than one direction in {names}."
     if names := _names(one for one in narrow if _ratio(one) >= ONE_RATIO):
         yield f"The latents stay close to their mean, as saturated units do, in {names}."
-    shares = {one.name: one.columns["dormant"] for one in final}
+    shares = {one.name: one.columns["dormant"] for one in final if not one.shrunk}
     if many := {name: f"{share:.0%}" for name, share in shares.items() if share >= MANY_DORMANT}:
         yield f"Many units are dormant in {_valued(many)}."
 

@@ -24,6 +24,7 @@ class Measurement:
     control_of: str | None = None  # the subject whose untrained copy this is
     hidden: Gain | None = None  # what the past adds to these latents, if it shows hidden state
     evidence: Evidence | str | None = None  # for advice, where it has rivals
+    shrunk: bool = False  # some of these latents are small by design
 
     def _with_layer(self, name: str | None) -> str:
         layer = f"layer {self.layer}" if (self.layer or "").isdecimal() else self.layer

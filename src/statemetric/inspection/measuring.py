@@ -118,7 +118,8 @@ def measure(
                     tested = subject.name not in earlier and subject.control_of is None
                     hidden = hidden_state(buffer, latents, seed) if buffer and tested else None
                     own = evidence(latents, episodes) if episodes and tested else None
-                    facts = scores, notes, subject.control_of, hidden, own
+                    shrunk = subject.shrinks and layer is None
+                    facts = scores, notes, subject.control_of, hidden, own, shrunk
                     found.append(Measurement(subject.name, layer, run, step, *facts))
                     signatures.append(signature(latents[compared]))
                     if explorer is not None:

@@ -64,6 +64,11 @@ class Subject:
     def is_table(self) -> bool:
         return isinstance(self.source, np.ndarray)
 
+    @property
+    def shrinks(self) -> bool:
+        """Whether some of its latents are small by design, and so only look dormant."""
+        return isinstance(self.source, Encoder) and self.source.architecture.linear > 0
+
     def _reader(self, layer: str | None) -> Callable[[Buffer], Latents]:
         source = self.source
         if is_sb3(source, "BaseAlgorithm") or is_sb3(source, "BasePolicy"):
