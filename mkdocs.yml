@@ -39,6 +39,7 @@ nav:
       - The built-in agents: agents.md
       - Coverage of the intervals: coverage.md
       - Accuracy of the learned metric: learned-metric.md
+      - Encoders with memory: memory-results.md
       - The test for missing memory: memory-test.md
       - Policy transfer: policy-transfer.md
       - Speed: benchmarks.md
