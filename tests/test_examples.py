@@ -173,7 +173,7 @@ def check_encoder_wrapper(ran, printed):
 
 
 def check_inspect_pong(ran, printed):
-    assert set(ran.result.scores) == {"DINOv2", "untrained", "ours"}
+    assert set(ran.result.scores) == {"DINOv2", "PCA", "untrained", "ours"}
     assert ran.held_out.factor_names == ("ball_x", "ball_y", "player_y", "enemy_y")
     assert_allclose(np.diag(ran.result.similarity), 1, atol=1e-6)
     assert "DINOv2" in Path("pong.html").read_text()
