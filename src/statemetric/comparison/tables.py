@@ -128,4 +128,4 @@ def as_rows(columns: Mapping[str, list[str]]) -> list[list[str]]:
 def legend(columns: Mapping[str, Any], results: Results) -> str:
     own = {} if results[0].has_curve else {"learning": "the return of your agent's one evaluation"}
     words = MEANINGS | own
-    return " ".join(f"{key.capitalize()}: {words[key]}." for key in columns if key in words)
+    return " ".join(f"{key[0].upper()}{key[1:]}: {words[key]}." for key in columns if key in words)

@@ -81,12 +81,14 @@ def jobs(request: Request) -> list[Job]:
     methods = {
         k: usual_method(m) if isinstance(m, str) else registry.method(m) for k, m in given.items()
     }
-
+    # Unless they are asked for, the learned baselines run on the nine tasks with the first seed.
+    everywhere = request.methods or request.only or request.scale == "paper"
     return [
         Job(run, request.compute | {"task": task, "method": name, "chosen": chosen, "seed": seed})
         for seed in request.seeds(3, 5)[: request.pick(1, None, None)]
         for task in request.choose("task", request.pick(MAZES[:1], TASKS, TASKS), TASKS)
         for name, chosen in methods.items()
+        if everywhere or name not in SHIFTS or (task in IDS and seed == request.seed)
     ]
 
 
