@@ -137,7 +137,10 @@ def test_a_vector_that_fits_loses_no_direction_however_faint():
     sources = rng.normal(size=(len(buffer), 60)) * np.r_[0.01, np.ones(59)]
     x = (sources @ np.linalg.qr(rng.normal(size=(60, 60)))[0]).astype(np.float32)
     mixed = sm.Buffer(x, buffer.episode_starts, buffer.actions)
-    assert probe_r2(sm.train_encoder(mixed, steps=2).encode(x), sources).min() > 0.99
+    latents = sm.train_encoder(mixed, steps=2).encode(x)
+    assert probe_r2(latents, sources).min() > 0.99
+    assert latents.shape[1] == 60 + 32  # the learned ones are not crowded out
+    assert sm.train_encoder(mixed, steps=2, latents=80).n_latents == 80
 
 
 def test_without_episodes_the_default_is_scikit_learns_pca():

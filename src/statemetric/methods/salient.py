@@ -35,6 +35,7 @@ from statemetric.learn.subspaces import covariance, leading, state_directions
 from statemetric.methods.controllable import Controllable
 from statemetric.methods.predictive import Predictive
 
+LATENTS = 80
 LINEAR_SHARE, MOST_LEARNED = 3 / 5, 32  # of the latents, where the observations offer enough
 SLOW_STEPS = 100  # for the one learned latent that `slow` leaves
 WHOLE_SHARE = 9 / 10  # of the latents: vectors that fit in it lose no direction, however faint
@@ -48,6 +49,7 @@ class Salient(Controllable):
     """Linear features of everything that moves, shrunk beside those that `controllable` learns.
 
     Attributes:
+        latents: Learned and linear together (80; up to 104, to keep a short vector whole).
         linear: How many of the latents are linear features. By default three fifths or all but
             32, or one for each number of a short vector; none with a network other than "points".
         shrink: The spread of the linear latents, as a share of that of the learned ones.
@@ -58,7 +60,7 @@ class Salient(Controllable):
 
     name = "salient"
     steps: int = unless_set(1000)
-    latents: int = unless_set(80)
+    latents: int = unless_set(LATENTS)
     network: str | MakeNetwork = "points"
     decoder: bool = field(default=False, init=False)
     linear: int | None = None
@@ -85,10 +87,13 @@ class Salient(Controllable):
         fitted = with_defaults(self, {"slow": slow} | ({"steps": SLOW_STEPS} if slow else {}))
         if slow and buffer.rewards is None:  # slow features find goals without them
             fitted = with_defaults(fitted, {"value_weight": 0.0})
-        fitted = super(Salient, fitted).resolved(buffer)
         of_image = FRAME_FEATURES + MOST_FINE
         sizes = (of_image if p.layout else p.categories or np.prod(p.shape) for p in parts)
         offered = int(sum(sizes)) * (self.network == "points")
+        if self.linear is None and offered <= WHOLE_SHARE * LATENTS:
+            # Agents learn later where a whole vector leaves few learned latents.
+            fitted = with_defaults(fitted, {"latents": max(LATENTS, offered + MOST_LEARNED)})
+        fitted = super(Salient, fitted).resolved(buffer)
         if (self.linear or 0) > offered:
             raise InputError(f"linear is {self.linear}, but the observations offer {offered}.")
         # Learned latents cannot be faded like the slow ones, so a policy memorises by them.
