@@ -64,7 +64,7 @@ class Verdict:
         if tied and not any(m.name in other.ahead_of for m in methods for other in methods):
             behind = any(self._lead(m)[1] < 0 for m in others)
             first = f"comes first, {UNSEEN} only" if behind else "comes first"
-            yield f"These cannot be told apart{self._meaning(tied)}. {best.name} {first}: {gets}"
+            yield f"No difference is significant{self._meaning(tied)}. {best.name} {first}: {gets}"
         else:
             yield f"Use {best.name}: {gets}"
             yield from self._leads([m for m in others if m not in tied])
@@ -109,7 +109,7 @@ class Verdict:
             claim = "no encoder clearly beats" if none else "it does not clearly beat"
             parts.append(f"{claim} the raw observation")
         if "untrained" in roles and any(m.role is None for m in self.methods):
-            parts.append("this task shows no gain from training")
+            parts.append("training shows no clear gain over an untrained network")
         return f", so {', and '.join(parts)}" if parts else ""
 
     def _against(self, oracle: MethodResult) -> str:

@@ -9,7 +9,7 @@ from statemetric.scores.truth import GroundTruth, Sample
 
 MOST_PAIRS = 100_000  # of each kind; beyond that, a seeded sample
 PERSISTENT = 0.2  # how much more often than by chance a time series stays in its state
-NEEDS_REPEATS = "denoising_factor needs each sample's state, and several observations of a state."
+NEEDS_REPEATS = "denoising_factor needs states, and one that looks different in several episodes."
 
 
 def _independent(truth: GroundTruth) -> Indices:
@@ -36,7 +36,7 @@ def measure(sample: Sample) -> tuple[float | None, list[str]]:
         found = pairs_in_ranges(low, high, MOST_PAIRS, rng)
         first, second = order[found.first], order[found.second]
         if not (apart := groups[first] != groups[second]).any():
-            return None, ["denoising_factor needs a state that several episodes or blocks visit."]
+            return None, [NEEDS_REPEATS]
         pairs = Pairs(first[apart], second[apart], found.sampled)
         means.append(float(pair_distances(sample.points, pairs, sample.norm).mean()))
     near, far = means
