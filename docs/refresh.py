@@ -18,6 +18,8 @@ from statemetric.experiments.base import Runs
 from statemetric.experiments.buffer_only import tuning
 from statemetric.experiments.buffer_only.environments import ENVS
 from statemetric.experiments.buffer_only.leaderboard import decides, standings
+from statemetric.experiments.pixels import probes, tasks
+from statemetric.experiments.pixels.atariari import f1_by_game
 from statemetric.report.claims import tables
 from statemetric.report.words import number
 from statemetric.scores.evidence import RELIABILITY
@@ -94,6 +96,7 @@ def settings():
 def predictors(name):
     """Each score's rank correlation with learning. A replay is no property of an encoder."""
     runs = Runs(r for r in published(name) if r["method"] != "raw-replay" and not r.get("skipped"))
+    runs = runs.where(versions=runs[0].get("versions"))  # scores of two versions do not compare
     worlds = {world: runs.where(world=world) for world in runs.distinct("world")}
 
     def cell(own, score):
@@ -136,6 +139,32 @@ def reliability():
     return table(["data", "rank correlation", "first choice ties with the best"], *rows)
 
 
+def pixels(part):
+    """Means over the seeds, with half their range."""
+    runs, key = published("pixels"), "nearest" if part == "mazes" else "r2"
+    names = {"later": tasks.LATER_IDS, "noisy": tasks.NOISY, "mazes": tasks.MAZES}
+    names, methods = [*names.get(part, tasks.IDS)], (*probes.CONTROLS[::-1], probes.OURS)
+    if part == "losses":
+        runs, methods = runs.where(seed=0), (*probes.SHIFTS, probes.OURS)
+
+    def cell(task, method):
+        own = runs.where(task=task, method=method).by_seed(key)
+        return f"{own.mean():.2f}" + f" ± {(own.max() - own.min()) / 2:.2f}" * (len(own) > 1)
+
+    rows = [[name, *(cell(name, method) for method in methods)] for name in names]
+    means = [["**mean**", *(cell(names, method) for method in methods)]] * (len(names) > 3)
+    return table(["task", *(f"`{method}`" for method in methods)], *rows, *means)
+
+
+def atariari():
+    runs = published("atariari")
+    rows = (
+        [name, *(f"{f1:.2f}" for f1 in (*own, own.mean()))]
+        for name, own in f1_by_game(runs).items()
+    )
+    return table(["probe F1", *runs.distinct("game"), "mean"], *rows)
+
+
 def example(name):
     code = (DOCS.parent / "examples" / f"{name}.py").read_text().partition("\n\n")[2]
     return f"```python\n{code}```"
@@ -157,20 +186,7 @@ def commands():
 def refreshed(text):
     def fill(block):
         name, *arguments = block[2].split()
-        maker = {
-            f.__name__: f
-            for f in (
-                claims,
-                leaderboard,
-                settings,
-                predictors,
-                cloning,
-                reliability,
-                example,
-                commands,
-            )
-        }[name]
-        return f"{block[1]}{maker(*arguments)}\n{block[3]}"
+        return f"{block[1]}{globals()[name](*arguments)}\n{block[3]}"
 
     return BLOCK.sub(fill, text)
 

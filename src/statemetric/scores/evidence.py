@@ -32,7 +32,7 @@ class Reliability(NamedTuple):
 # By kind of data, from the experiment `cloning`. On other kinds there is no advice.
 RELIABILITY = {
     "images and continuous actions": Reliability(2, 0.78, 0.83),
-    "vectors and continuous actions": Reliability(2, 0.61, 0.5),
+    "vectors and continuous actions": Reliability(2, 0.62, 0.5),
 }
 
 
