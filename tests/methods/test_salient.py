@@ -132,6 +132,25 @@ def test_learned_latents_that_fail_on_held_out_episodes_give_way():
     assert latents[:, -12:].var(0).sum() > 5 * latents[:, :-12].var(0).sum()
 
 
+def test_a_constant_reward_is_no_reason_to_distrust_the_learned_latents():
+    buffer = replace(walk(controlled=True), actions=None, rewards=-np.ones(3000))
+    latents = sm.train_encoder(buffer, steps=2).encode(buffer.observations)
+    assert latents[:, :-12].var(0).sum() > 5 * latents[:, -12:].var(0).sum()
+
+
+def test_without_actions_it_keeps_what_only_the_next_step_shows():
+    x = np.random.default_rng(5).normal(size=(4000, 150)).astype(np.float32)
+    x[:, 0] += np.roll(x[:, 0], 1)  # correlated with its neighbours, and with nothing further off
+    encoder = sm.train_encoder(sm.Buffer(x, np.arange(4000) % 50 == 0), steps=2, linear=20)
+    assert probe_r2(encoder.encode(x), x[:, 0]) > 0.8
+
+
+def test_actions_that_the_default_cannot_use_are_noticed():
+    buffer = walk(controlled=True)
+    with pytest.warns(sm.Notice, match="no episode boundaries, so the default is pca"):
+        sm.train_encoder(sm.Buffer(buffer.observations, actions=buffer.actions))
+
+
 def test_a_vector_that_fits_loses_no_direction_however_faint():
     rng, buffer = np.random.default_rng(4), walk(controlled=True)
     sources = rng.normal(size=(len(buffer), 60)) * np.r_[0.01, np.ones(59)]

@@ -86,8 +86,8 @@ def command(
         if mdp is not None and metric_file is not None:
             raise sm.InputError("--mdp and --metric each give a metric. Drop one.")
         data = sm.load_buffer(buffer, format=format)
-        usual = default_method(data, bool(settings.get("memory")))
-        chosen = sm.method(method.lower() if method else usual, **settings)
+        named = method.lower() if method else default_method(data, bool(settings.get("memory")))
+        chosen = sm.method(named, **settings)
         metric = None if metric_file is None else sm.load_metric(metric_file)
         if mdp is not None:
             metric = sm.bisimulation_metric(

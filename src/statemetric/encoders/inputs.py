@@ -177,9 +177,10 @@ class Inputs(nn.ModuleDict):
                 raise InputError(f"The {kind} {found}, but the encoder reads {wanted}.")
             column = columns[part.key]
             if _squeezed(column.shape[1:]) != _squeezed(part.shape):
+                alone = " For a single one, pass x[None]." * (column.shape == part.shape)
                 raise InputError(
                     f"{name} have shape {tuple(column.shape[1:])}, but the encoder reads "
-                    f"{part.shape}. Give a batch, with one such {kind[:-1]} per row."
+                    f"{part.shape}. Give a batch, with one such {kind[:-1]} per row.{alone}"
                 )
             columns[part.key] = column.reshape(len(column), *part.shape)
             if column.is_floating_point() and not column.isfinite().all():

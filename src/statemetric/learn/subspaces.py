@@ -106,10 +106,12 @@ def state_directions(
         moved = leading(effect, min(MOST_BY_ACTION, 2 * actions.shape[1]), step)
         chance = z.shape[1] / len(t)  # what actions would seem to explain of unrelated features
         flow = covariance(then, now) - covariance(now, then)
+        # Without actions, only the very next steps show what changes fast, such as a joint.
+        lag = 2 if actions.shape[1] else 1
         found = (
             moved[:, (moved.T @ effect @ moved).diagonal() > chance],
             leading(flow @ torch.linalg.solve(step, flow.T), MOST_IRREVERSIBLE, step),
-            leading(explained(now, torch.cat([z[t - 2], z[t + 2], recent], 1)), count),
+            leading(explained(now, torch.cat([z[t - lag], z[t + lag], recent], 1)), count),
         )
         directions = torch.cat(found, 1)
     directions = torch.nn.functional.normalize(directions[:, :count], dim=0)

@@ -147,7 +147,7 @@ class Controllable(Method):
             if (actions % 1).any() and self.features is None:
                 fitted = with_defaults(fitted, {"spacing": "none"})
         if buffer.rewards is None and self.value_weight != 0:
-            notice(f"The buffer has no rewards, so {self.name} gives goals no weight.")
+            notice(f"The buffer has no rewards, so {self.name} cannot tell what they depend on.")
             fitted = replace(fitted, value_weight=0.0)
         if buffer.actions is None and "actions" in self.needs:
             notice(f"The buffer has no actions, so {self.name} weights whatever moves predictably.")

@@ -17,6 +17,7 @@ from statemetric.buffers.blocks import held_out, training_part
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.observations import chunks, describe, take
 from statemetric.buffers.sampling import Sampler, multi_step_triples, rows_with_future
+from statemetric.buffers.steps import steps_of
 from statemetric.encoders.encoder import Encoder
 from statemetric.encoders.inputs import OBSERVATION, VECTORS
 from statemetric.encoders.networks import Architecture, MakeNetwork
@@ -134,15 +135,20 @@ def _gain(trained: Trained, method: Salient, among: NDArray[np.bool_]) -> float:
     return sum((other[name] - own[name]).item() for name in ("action", "value") if name in own)
 
 
-def _generalises(trained: Trained, method: Salient) -> bool:
-    held = held_out(trained.buffer)
-    judged = method.action_weight or method.value_weight
-    if not judged or not (held & (trained.buffer.steps_left > 0)).any():
-        return True
+def _failure(trained: Trained, method: Salient) -> str | None:
+    """Why the learned latents do not carry over to held-out episodes, if they do not."""
+    buffer, held = trained.buffer, held_out(trained.buffer)
+    rewarded = method.value_weight and steps_of(buffer, ["rewards"]).n_informative_rewards
+    if not (method.action_weight or rewarded) or not (held & (buffer.steps_left > 0)).any():
+        return None
     trained_on, unseen = _gain(trained, method, ~held), _gain(trained, method, held)
     trained.objective.encoder.info["gain"] = {"training": trained_on, "held_out": unseen}
     by_chance = min(held.sum(), SAMPLED_ROWS) ** -0.5
-    return unseen > max(by_chance, LEAST_KEPT_GAIN * trained_on)
+    if unseen > max(by_chance, LEAST_KEPT_GAIN * trained_on):
+        return None
+    if LEAST_KEPT_GAIN * trained_on > by_chance:
+        return "have memorised their episodes, so it would take more episodes to improve them"
+    return "predict neither actions nor rewards, which more episodes or more steps may change"
 
 
 def _add_linear_latents(trained: Trained, method: Salient, generator: torch.Generator) -> None:
@@ -150,10 +156,10 @@ def _add_linear_latents(trained: Trained, method: Salient, generator: torch.Gene
     encoder, share = trained.objective.encoder, method.shrink
     if method.slow:
         share = max(share, 1 / share)
-    elif not _generalises(trained, method):
+    elif why := _failure(trained, method):
         notice(
-            "On held-out episodes the learned latents predict neither actions nor rewards, so "
-            "distances follow the linear latents. More episodes or more steps may change that."
+            f"A test on held-out episodes finds that the learned latents {why}. "
+            "Distances follow the linear latents instead."
         )
         share = max(share, 1 / share)
     weight = _linear_features(encoder, trained.buffer, method, generator)

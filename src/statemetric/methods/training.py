@@ -149,7 +149,14 @@ def train_encoder(
 def default_method(buffer: Buffer, memory: bool = False) -> Method:
     if memory:
         return Predictive(memory=True)
-    return PCA() if buffer.episode_starts is None else Salient()
+    if buffer.episode_starts is not None:
+        return Salient()
+    if buffer.actions is not None or buffer.rewards is not None:
+        notice(
+            "The buffer has no episode boundaries, so the default is pca, which ignores its "
+            "actions and rewards. Add episode_starts to train salient."
+        )
+    return PCA()
 
 
 def _check_metric(method: Method, metric: AnyMetric | None) -> None:
