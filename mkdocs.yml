@@ -33,6 +33,7 @@ nav:
       - Reproduce a result: reproduce.md
   - Results:
       - The default encoder: default.md
+      - Atari and DeepMind Control: pixels.md
       - Leaderboard: leaderboard.md
       - Which score predicts learning: predictors.md
       - Auxiliary losses: auxiliary.md
