@@ -65,7 +65,10 @@ def test_equals_are_not_told_apart(measured):
     [
         (BUFFER, "lacks actions or episode boundaries"),
         (replace(DEMOS, actions=RNG.normal(size=(600, 1))), "in shuffled order"),
-        (replace(DEMOS, actions=1 * (PLACES[:, 0] > 0)), "tested on vectors and discrete"),
+        (
+            replace(DEMOS, actions=1 * (PLACES[:, 0] > PLACES[:, 1])),
+            "tested on vectors and discrete",
+        ),
     ],
 )
 def test_it_abstains_and_says_why(measured, buffer, cause):
