@@ -138,8 +138,10 @@ def _gain(trained: Trained, method: Salient, among: NDArray[np.bool_]) -> float:
 def _failure(trained: Trained, method: Salient) -> str | None:
     """Why the learned latents do not carry over to held-out episodes, if they do not."""
     buffer, held = trained.buffer, held_out(trained.buffer)
-    rewarded = method.value_weight and steps_of(buffer, ["rewards"]).n_informative_rewards
-    if not (method.action_weight or rewarded) or not (held & (buffer.steps_left > 0)).any():
+    judged = method.action_weight or (
+        method.value_weight and steps_of(buffer, ["rewards"]).n_informative_rewards
+    )
+    if not judged or not (held & (buffer.steps_left > 0)).any():
         return None
     trained_on, unseen = _gain(trained, method, ~held), _gain(trained, method, held)
     trained.objective.encoder.info["gain"] = {"training": trained_on, "held_out": unseen}
