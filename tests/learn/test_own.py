@@ -66,7 +66,7 @@ def test_a_network_starts_as_it_was_built_from_the_seed(cartpole):
 
 @pytest.mark.filterwarnings("ignore::statemetric.Notice")
 @pytest.mark.parametrize(
-    "method", [name for name in METHODS if name not in ("raw", "pca", "frame-stack")]
+    "method", [n for n in METHODS if n not in ("raw", "pca", "salient-linear", "frame-stack")]
 )
 def test_a_network_trains_under_any_method_and_loads_without_pickles(tmp_path, squares, method):
     coloured = sm.Buffer(

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from scipy.spatial.distance import pdist
 from sklearn.decomposition import PCA
 from sklearn.linear_model import Ridge, RidgeClassifier
 from sklearn.pipeline import make_pipeline
@@ -56,6 +57,21 @@ def test_the_default_keeps_a_tiny_uncontrolled_ball_and_its_speed_where_pca_does
     assert ours[:3].min() > 0.95
     assert ours[3] > 0.4
     assert (ours[:2] > pca[:2] + 0.15).all()
+
+
+def test_the_linear_latents_alone_keep_the_ball_and_survive_saving(game, tmp_path):
+    buffer, truth = game
+    (linear := sm.train_encoder(buffer, "salient-linear")).save(tmp_path / "e")
+    latents = linear.encode(buffer)
+    assert probe_r2(latents, truth)[:3].min() > 0.95
+    assert (sm.load_encoder(tmp_path / "e").encode(buffer) == latents).all()
+    assert quick_encode(linear)(buffer.observations[:3]) == pytest.approx(latents[:3], abs=1e-3)
+
+
+def test_no_two_symbols_of_a_large_discrete_space_come_close():
+    encoder = sm.train_encoder(sm.collect("Taxi-v4", 500), steps=2)
+    distances = pdist(encoder.encode(np.arange(500)))  # most were never seen
+    assert distances.min() > 0.3 * distances.mean()
 
 
 def test_a_latent_depends_on_its_own_observation_alone_and_survives_saving(game, encoder, tmp_path):

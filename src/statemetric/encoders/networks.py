@@ -36,7 +36,7 @@ class Architecture:
     centred: bool = False  # the mean frame is subtracted from images
     decodes: bool = False  # it has a decoder, though it is not variational
     flat: bool = False  # one trunk reads all keys of a Dict, as one vector
-    frames: tuple[int, ...] = ()  # of each image's stack, if the network is "points"
+    frames: tuple[int, ...] = ()  # of each image's stack, if it is described by salient points
     fine: int = 0  # more features of each image's points, that tell nearby positions apart
     linear: int = 0  # more latents, that are a linear map of the vectors' trunk's input
     memory: int = 0  # the units of a GRU between the trunks and the head

@@ -145,6 +145,8 @@ def _moment_table(height: int, width: int, periods: Sequence[float]) -> Tensor:
 class PointInputs(Inputs):
     """Gives each image's trunk a thumbnail of the newest frame, and the vectors' trunk the rest:
     the observation's own vectors, and then each image's `SalientPoints`.
+
+    A linear network has only the vectors' trunk.
     """
 
     def __init__(self, parts: Sequence[Part], a: Architecture) -> None:
@@ -158,6 +160,7 @@ class PointInputs(Inputs):
             self[name].add_module("points", camera)
             self.shapes[name] = tuple(_thumbnail(torch.zeros(camera.frame_shape)).shape)
             self[name].register_buffer("thumbnail_deviation", torch.ones(()))
+        self.shapes = {} if a.network == "linear" else self.shapes
         self.shapes[VECTORS] = (self.n_vectors + sum(c.width for c in self.cameras.values()),)
         self.is_image = False
 
@@ -170,7 +173,8 @@ class PointInputs(Inputs):
         inputs, features = {}, [self[VECTORS](columns)] if self.n_vectors else []
         for name, camera in self.cameras.items():
             planes = self[name](columns)
-            inputs[name] = self.thumbnails(name, planes)
+            if name in self.shapes:
+                inputs[name] = self.thumbnails(name, planes)
             features.append(camera(planes))
         return inputs | {VECTORS: torch.cat(features, 1)}
 

@@ -95,7 +95,7 @@ def new_encoder(
 ) -> Encoder:
     make = method.network if callable(method.network) else None
     parts = describe(buffer.observations, buffer.categories, method.layout)
-    images = [part for part in parts if part.layout and method.network == "points"]
+    images = [part for part in parts if part.layout and method.reads_points]
     frames = tuple(frames_in(buffer, part) for part in images)
     architecture = replace(method.architecture(), flat=flat, frames=frames)
     if method.memory:

@@ -183,6 +183,11 @@ class Method:
         """Whether its encoder is given the action before each observation, if there is one."""
         return self.memory
 
+    @property
+    def reads_points(self) -> bool:
+        """Whether its encoder describes images by their salient points."""
+        return self.network == "points"
+
     def sampler(self, buffer: Buffer) -> sampling.Sampler:
         """Choose the rows of each batch: transitions if it needs time, actions or rewards.
 

@@ -22,7 +22,7 @@ from statemetric.methods.mico import MICo
 from statemetric.methods.mrq import MRQ
 from statemetric.methods.pca import PCA
 from statemetric.methods.predictive import Predictive
-from statemetric.methods.salient import Salient
+from statemetric.methods.salient import Salient, SalientLinear
 from statemetric.methods.self_predictive import SelfPredictive
 from statemetric.methods.simsr import SimSR
 from statemetric.methods.st_dim import STDIM
@@ -32,9 +32,8 @@ _USUAL = (
     *(Raw, Random, PCA, BetaVAE, AdaGVAE, BetaTVAE, AdaTVAE, DQN, DQNBisim),
     *(MICo, DBC, SelfPredictive, LearnedBisim, BisimTriplet, Controllable, Salient),
 )
-METHODS: dict[str, type[Method]] = {
-    kind.name: kind for kind in (*_USUAL, ACRO, ACDF, SimSR, MRQ, STDIM, Predictive, FrameStack)
-}
+_OTHERS = (SalientLinear, ACRO, ACDF, SimSR, MRQ, STDIM, Predictive, FrameStack)
+METHODS: dict[str, type[Method]] = {kind.name: kind for kind in (*_USUAL, *_OTHERS)}
 DEFAULTS = tuple(kind.name for kind in _USUAL)  # what `compare` runs unless told
 OUR_NAMES = {"learning_rate": "rate", "lr": "rate", "batch_size": "batch", "latent_dim": "latents"}
 

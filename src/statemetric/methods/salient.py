@@ -5,6 +5,7 @@ learns stand linear ones that hold the rest of the state. They are shrunk, not d
 reads them as well as ever, while distances follow the learned ones.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -15,7 +16,7 @@ from torch import Tensor
 
 from statemetric.buffers.blocks import held_out, training_part
 from statemetric.buffers.buffer import Buffer
-from statemetric.buffers.observations import chunks, describe, take
+from statemetric.buffers.observations import Part, chunks, describe, take
 from statemetric.buffers.sampling import Sampler, multi_step_triples, rows_with_future
 from statemetric.buffers.steps import steps_of
 from statemetric.encoders.encoder import Encoder
@@ -34,6 +35,7 @@ from statemetric.learn.method import (
 from statemetric.learn.slow import is_demonstration, mixed
 from statemetric.learn.subspaces import covariance, leading, state_directions
 from statemetric.methods.controllable import Controllable
+from statemetric.methods.pca import PCA
 from statemetric.methods.predictive import Predictive
 
 LATENTS = 80
@@ -53,7 +55,8 @@ class Salient(Controllable):
         latents: Learned and linear together (80; up to 104, to keep a short vector whole).
         linear: How many of the latents are linear features. By default three fifths or all but
             32, or one for each number of a short vector; none with a network other than "points".
-        shrink: The spread of the linear latents, as a share of that of the learned ones.
+        shrink: The spread of the linear latents, as a share of that of the learned ones (0.2; 1
+            where they are a random code for a Discrete observation).
         slow: Make all latents but one linear, of the vectors and the cameras' slowest features,
             and shrink the learned one instead. By default, in demonstrations with joint readings
             beside a camera, where an inverse model would only learn the joints again.
@@ -65,7 +68,7 @@ class Salient(Controllable):
     network: str | MakeNetwork = "points"
     decoder: bool = field(default=False, init=False)
     linear: int | None = None
-    shrink: float = 0.2
+    shrink: float = unless_set(0.2)
     slow: bool | None = None
 
     def _check(self) -> None:
@@ -101,7 +104,9 @@ class Salient(Controllable):
         learned = 1 if slow else MOST_LEARNED
         wanted = max(int(LINEAR_SHARE * fitted.latents), fitted.latents - learned)
         whole = offered <= WHOLE_SHARE * fitted.latents
-        return with_defaults(fitted, {"linear": offered if whole else min(wanted, offered)})
+        fitted = with_defaults(fitted, {"linear": offered if whole else min(wanted, offered)})
+        is_code = self.shrink is None and fitted.linear and _is_one_category(parts, fitted.linear)
+        return replace(fitted, shrink=1.0) if is_code else fitted
 
     def architecture(self) -> Architecture:
         linear = self.linear or 0
@@ -123,6 +128,28 @@ class Salient(Controllable):
         if self.linear:
             with torch.no_grad():
                 _add_linear_latents(trained, self, generator)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SalientLinear(PCA):
+    """The default's linear latents alone. They take no gradient step, so a refit is quick."""
+
+    name = "salient-linear"
+    reads_points = True
+    latents: int = unless_set(LATENTS - MOST_LEARNED)
+
+    @torch.no_grad()
+    def fit_directly(self, encoder: Encoder, buffer: Buffer, generator: torch.Generator) -> None:
+        [trunk] = encoder.trunks.values()
+        weight = _linear_features(encoder, buffer, self.latents, generator, slow=False)
+        trunk.get_parameter("linear.weight").copy_(weight.T)
+
+
+def _is_one_category(parts: Sequence[Part], count: int) -> bool:
+    """One of more than `count` symbols. Those share no structure, so an agent has to tell each from
+    all others, and random codes keep them further apart than leading directions do.
+    """
+    return len(parts) == 1 and np.prod(parts[0].shape) == 1 and parts[0].categories > count
 
 
 def _gain(trained: Trained, method: Salient, among: NDArray[np.bool_]) -> float:
@@ -164,7 +191,7 @@ def _add_linear_latents(trained: Trained, method: Salient, generator: torch.Gene
             "Distances follow the linear latents instead."
         )
         share = max(share, 1 / share)
-    weight = _linear_features(encoder, trained.buffer, method, generator)
+    weight = _linear_features(encoder, trained.buffer, method.linear or 0, generator, method.slow)
     rows = np.unique(np.linspace(0, len(trained.buffer) - 1, SAMPLED_ROWS).astype(np.int64))
     inputs = trained.batch_of(rows[None]).inputs
     learned, linear = (
@@ -175,19 +202,21 @@ def _add_linear_latents(trained: Trained, method: Salient, generator: torch.Gene
 
 
 def _linear_features(
-    encoder: Encoder, buffer: Buffer, method: Salient, generator: torch.Generator
+    encoder: Encoder, buffer: Buffer, count: int, generator: torch.Generator, slow: bool | None
 ) -> Tensor:
     """(vector input, count): the observation's vectors and its cameras take turns at the latents.
 
     So a few joint readings all get one, however much the cameras have to offer.
     """
-    inputs, count = encoder.inputs, method.linear or 0
+    inputs = encoder.inputs
+    if _is_one_category(inputs.parts, count):
+        return torch.randn(inputs.size, count, generator=generator).to(encoder.device)
     cameras = inputs.cameras.values() if isinstance(inputs, PointInputs) else ()
     size = inputs.n_vectors if isinstance(inputs, PointInputs) else inputs.size
     ranks = torch.cat([torch.arange(width) for width in (size, *(c.width for c in cameras))])
     chosen = ranks.argsort(stable=True)[:count].sort()[0]
     weight = torch.zeros(len(ranks), count, device=encoder.device)
-    weight[chosen, torch.arange(count)] = 1
+    weight[chosen, torch.arange(len(chosen))] = 1
     if (own := int((chosen < size).sum())) < size or not cameras:
         some = training_part(buffer, max(1, MOST_NUMBERS // size))
         read, rows = inputs[VECTORS if cameras else OBSERVATION], some.observations
@@ -197,4 +226,4 @@ def _linear_features(
             if own < size
             else leading(covariance(vectors - vectors.mean(0)), size)  # gives a faint one a latent
         )
-    return mixed(weight, ranks[chosen] * (chosen >= size), generator) if method.slow else weight
+    return mixed(weight, ranks[chosen] * (chosen >= size), generator) if slow else weight

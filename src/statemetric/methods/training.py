@@ -103,7 +103,7 @@ def train_encoder(
         chosen.fit_directly(encoder, buffer, generator)
         return finished(encoder, chosen, seed, [])
     parts = describe(buffer.observations, buffer.categories, chosen.layout)
-    if chosen.network == "points" and any(part.layout for part in parts):
+    if chosen.reads_points and any(part.layout for part in parts):
         buffer = thinned(buffer, MOST_CACHED_ROWS)
     if isinstance(metric, LearnedMetric) and metric.estimator == "table":
         buffer = _known_to(metric, buffer)
