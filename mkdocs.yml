@@ -34,6 +34,7 @@ nav:
   - Results:
       - The default encoder: default.md
       - Atari and DeepMind Control: pixels.md
+      - Control from pixels: control.md
       - Leaderboard: leaderboard.md
       - Which score predicts learning: predictors.md
       - Auxiliary losses: auxiliary.md

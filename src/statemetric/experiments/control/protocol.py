@@ -11,35 +11,45 @@ from numpy.typing import NDArray
 from statemetric import sources
 from statemetric.agents.batched import RunBatch
 from statemetric.agents.evaluation import EVAL_SEED, episode_returns
-from statemetric.agents.observations import Encode, ObservationTransform, scaling
+from statemetric.agents.observations import Encode, ObservationTransform, Representation, scaling
 from statemetric.agents.replay import last_transitions
 from statemetric.agents.sac import LockstepSACs
 from statemetric.agents.sac_update import SACSettings
-from statemetric.agents.task import Env
 from statemetric.buffers.blocks import thinned
 from statemetric.buffers.buffer import Buffer
 from statemetric.buffers.rows import Stacks
+from statemetric.comparison.offline import episodes_of
 from statemetric.encoders.quick import quick_encode
-from statemetric.experiments.pixels.tasks import CONTROL_EPISODE
+from statemetric.experiments.pixels.tasks import IDS, TEST_SEED
 from statemetric.learn.method import Method
 from statemetric.methods.training import train_encoder
+from statemetric.scores.values import value_by_episode
 
-SIDE, FRAMES, REPEAT = 64, 3, 4
-SCALED_ROWS = 1000
+# Each task's usual action repeat (Hafner et al. 2019), which DrQ also uses.
+REPEATS = {"cup": 4, "reacher": 4, "cartpole": 8, "finger": 2, "cheetah": 4, "walker": 2}
+SIDE, STACK, SCALED_ROWS = 64, 3, 1000
+HELD_OUT_PARTS = 6  # a score is tested on this many times fewer steps, which no learner sees
+# The rest is counted in frames, so that it means the same under every action repeat.
+RANDOM_EPISODE, DISCOUNT = 200, 0.9925
+FRAMES_PER_UPDATE, REPLAYED_FRAMES_PER_UPDATE = 4, 10  # the latter when an agent takes over
 FitStates = Callable[[Buffer], Encode]  # makes an encoder of the true state
 
 
 class Outcome(NamedTuple):
     tested: NDArray[np.float64]  # the final policy's return in each test episode
     curve: list[tuple[int, float]]  # per whole training episode: the frames so far, and its return
+    value: float | None  # the score of an encoder that is trained once, from random steps alone
 
 
 class Recorded(gym.Wrapper[Any, Any, Any, Any]):
     """Keeps all that happens. Of a stack of frames it keeps the newest."""
 
-    def __init__(self, env: Env, stacked: bool) -> None:
-        super().__init__(env)
-        self._stacked, self._steps, self._return = stacked, 0, 0.0
+    def __init__(self, task: str, pixels: bool) -> None:
+        self.repeat = REPEATS[task]
+        shown: dict[str, Any] = {"pixels": SIDE, "frame_stack": STACK} if pixels else {}
+        env = sources.make_env(IDS[task], action_repeat=self.repeat, **shown)
+        super().__init__(env if pixels else gym.wrappers.FlattenObservation(env))
+        self._stacked, self._steps, self._return = pixels, 0, 0.0
         # An observation, whether it starts an episode, and the action and reward that led to it.
         self._rows: list[tuple[Any, ...]] = []
         self.curve: list[tuple[int, float]] = []
@@ -61,7 +71,7 @@ class Recorded(gym.Wrapper[Any, Any, Any, Any]):
         self._add(observation, False, action, reward)
         self._steps, self._return = self._steps + 1, self._return + float(reward)
         if truncated:
-            self.curve.append((REPEAT * self._steps, self._return))
+            self.curve.append((self.repeat * self._steps, self._return))
         return outcome
 
     def buffer(self) -> Buffer:
@@ -70,43 +80,52 @@ class Recorded(gym.Wrapper[Any, Any, Any, Any]):
         if self._stacked:
             rows = np.arange(len(starts))[:, None]
             firsts = np.maximum.accumulate(rows * starts[:, None])
-            observations = Stacks(observations, np.maximum(rows + np.arange(1 - FRAMES, 1), firsts))
+            observations = Stacks(observations, np.maximum(rows + np.arange(1 - STACK, 1), firsts))
         actions, rewards = np.roll(actions, -1, 0), np.roll(rewards, -1)
         return Buffer(observations, starts, actions, rewards, action_categories={})
 
 
-def make_env(source: str, pixels: bool) -> Env:
-    if pixels:
-        return sources.make_env(source, pixels=SIDE, frame_stack=FRAMES, action_repeat=REPEAT)
-    return gym.wrappers.FlattenObservation(sources.make_env(source, action_repeat=REPEAT))
-
-
-def after_random_steps(source: str, pixels: bool, steps: int, seed: int) -> Recorded:
-    env = Recorded(make_env(source, pixels), stacked=pixels)
+def after_random_steps(task: str, pixels: bool, frames: int, seed: int) -> Recorded:
+    env = Recorded(task, pixels)
     env.action_space.seed(seed)
-    for step in range(steps):
-        if step % CONTROL_EPISODE == 0:
-            env.reset(seed=None if step else seed)
+    for frame in range(0, frames, env.repeat):
+        if frame % RANDOM_EPISODE == 0:
+            env.reset(seed=None if frame else seed)
         env.step(env.action_space.sample())
     return env
 
 
+def sac_settings(repeat: int, steps: int, replayed: int) -> SACSettings:
+    return SACSettings(
+        steps=steps,
+        hidden=128,
+        critics=1,
+        gamma=DISCOUNT**repeat,
+        warmup=0,
+        first_updates=replayed * repeat // REPLAYED_FRAMES_PER_UPDATE,
+        update_every=max(1, FRAMES_PER_UPDATE // repeat),
+        updates=max(1, repeat // FRAMES_PER_UPDATE),
+        reward_scale=1 / repeat,
+    )
+
+
 def learn(
-    source: str,
+    task: str,
     method: Method | FitStates | None,
     fits: Sequence[int],
-    s: SACSettings,
+    frames: int,
     episodes: int,
     seed: int,
     device: str = "cpu",
 ) -> Outcome:
-    """Without a `method`, the agent sees the true state. `s.steps` counts every step.
+    """Without a `method`, the agent sees the true state. `frames` counts every frame.
 
-    The policy is random up to the first of `fits`. At each of those steps an encoder is trained on
+    The policy is random up to the first of `fits`. At each of those frames an encoder is trained on
     all steps so far, and a new agent takes over, with all of them encoded anew in its replay.
     """
-    env = after_random_steps(source, isinstance(method, Method), fits[0], seed)
-    for start, stop in pairwise([*fits, s.steps]):
+    pixels = isinstance(method, Method)
+    env = after_random_steps(task, pixels, fits[0], seed)
+    for start, stop in pairwise(-(-frame // env.repeat) for frame in (*fits, frames)):
         buffer = env.buffer()
         if callable(method):
             encode = method(buffer)
@@ -115,9 +134,14 @@ def learn(
         sample = ObservationTransform(encode)
         latents = last_transitions(thinned(buffer, SCALED_ROWS), sample, start).obs
         transform = ObservationTransform(encode, *scaling(latents))
-        replay, own = last_transitions(buffer, transform, start), seed * s.steps + start
-        phase = s._replace(steps=stop - start, first_updates=s.first_updates * start // s.steps)
-        agent = LockstepSACs(RunBatch([env], [own], transform, stop, replay), phase)
-        agent.advance(phase.steps)
+        replay = last_transitions(buffer, transform, start)
+        batch = RunBatch([env], [seed * frames + start], transform, stop, replay)
+        agent = LockstepSACs(batch, sac_settings(env.repeat, stop - start, start))
+        agent.advance(stop - start)
     tested = episode_returns([env.env], transform, [agent.greedy(0)] * episodes, [EVAL_SEED + seed])
-    return Outcome(tested, env.curve)
+    if method is None or len(fits) > 1:
+        return Outcome(tested, env.curve, None)
+    other = after_random_steps(task, pixels, fits[0] // HELD_OUT_PARTS, seed + TEST_SEED).buffer()
+    scored = episodes_of(buffer, other, seed)
+    latents = Representation(encode).latents(scored.buffer)
+    return Outcome(tested, env.curve, float(np.mean(value_by_episode(latents, scored))))

@@ -1,18 +1,18 @@
 """What SAC earns on each method's latents, beside agents that learn end to end."""
 
+import time
 from statistics import fmean
 
 import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from statemetric.agents.sac_update import SACSettings
 from statemetric.experiments.base import Claim, Request, Row, Runs, claim
 from statemetric.experiments.control.protocol import FitStates, learn
 from statemetric.experiments.pixels.probes import LATENTS, OURS, usual_method
-from statemetric.experiments.pixels.tasks import IDS
 from statemetric.learn.method import Method, with_defaults
 from statemetric.methods import registry
+from statemetric.methods.salient import SalientLinear
 from statemetric.report.figures import band, grid
 from statemetric.runs.jobs import Job
 
@@ -26,31 +26,26 @@ PUBLISHED = {
     "DrQ": (912, 620, 777, 901, 367, 634),  # Kostrikov et al. 2021
 }
 STATE, REFIT = "state", "-refit"  # the true state; the ending of a method that is trained again
-HEADLINE, BASELINES = (OURS + REFIT, OURS, STATE), ("pca", "random", "mrq", "st-dim")
+RETRAINED = SalientLinear.name + REFIT
+HEADLINE, BASELINES = (RETRAINED, OURS, STATE), ("pca", "random", "mrq", "st-dim")
 ROWS = (*HEADLINE, *BASELINES)
-# The steps at which encoders are trained. Actions are random up to the first.
-STATE_FITS, FROZEN_FITS, REFITS = (500,), (12_000,), (3000, 6000, 10_000, 16_000)
-AGENT = SACSettings(steps=25_000, hidden=128, critics=1, reward_scale=0.25, first_updates=15_000)
+# The frames at which encoders are trained. Actions are random up to the first.
+STATE_FITS, FROZEN_FITS, REFITS, FRAMES = (2000,), (48_000,), (10_000, 24_000, 56_000), 100_000
 TEST_EPISODES, ENCODER_UPDATES, QUICK = 10, 1000, 250  # the quick scale is this many times smaller
 SOLVED, SOLVED_FROM_STATE = 800, ("cup", "reacher", "cartpole")
-
-
-def with_budget(method: Method, less: int) -> Method:
-    return with_defaults(method, {"steps": ENCODER_UPDATES // less, "latents": LATENTS})
 
 
 def run(
     task: str, method: str, chosen: Method | FitStates | None, scale: str, seed: int, device: str
 ) -> list[Row]:
     fits = STATE_FITS if chosen is None else REFITS if method.endswith(REFIT) else FROZEN_FITS
-    less = QUICK if scale == "quick" else 1
-    s = AGENT._replace(steps=AGENT.steps // less, first_updates=AGENT.first_updates // less)
-    chosen = with_budget(chosen, less) if isinstance(chosen, Method) else chosen
-    episodes, s = max(1, TEST_EPISODES // less), s._replace(warmup=0)
-    tested, curve = learn(IDS[task], chosen, [n // less for n in fits], s, episodes, seed, device)
-    return [
-        {"task": task, "method": method, "seed": seed, "return": tested.mean(), "_curve": curve}
-    ]
+    less, start = QUICK if scale == "quick" else 1, time.process_time()
+    if isinstance(chosen, Method) and not isinstance(chosen, SalientLinear):
+        chosen = with_defaults(chosen, {"steps": ENCODER_UPDATES // less, "latents": LATENTS})
+    budget = [n // less for n in fits], FRAMES // less, max(1, TEST_EPISODES // less)
+    tested, curve, value = learn(task, chosen, *budget, seed, device)
+    row = {"task": task, "method": method, "seed": seed, "return": tested.mean(), "value": value}
+    return [row | {"seconds": time.process_time() - start, "_curve": curve}]
 
 
 def _chosen(given: str | Method) -> Method | None:
@@ -93,8 +88,8 @@ def claims(runs: Runs) -> list[Claim]:
             for n in others
         }
         found.append(claim(f"{OURS} is above each baseline (its lead)", None, leads, above=0))
-    if {OURS, OURS + REFIT} <= {*methods}:
-        gain = returns(OURS + REFIT) - returns(OURS)
+    if {OURS, RETRAINED} <= {*methods}:
+        gain = returns(RETRAINED) - returns(OURS)
         found.append(claim("Training on the agent's data helps (its gain)", None, gain, above=0))
     return found
 
@@ -109,7 +104,7 @@ def figure(runs: Runs) -> Figure:
             if frames.size:
                 band(panel, frames[:, 0], returns, method, linewidth=1)
         for (peer, figures), marker in zip(PUBLISHED.items(), "vs*", strict=True):
-            panel.plot(100_000, figures[TASKS.index(task)], "k" + marker, label=peer)
+            panel.plot(FRAMES, figures[TASKS.index(task)], "k" + marker, label=peer)
         panel.set(title=task, ylim=(0, 1000))
     result.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside right center", fontsize=8)
     result.supxlabel("frames", fontsize=10)
