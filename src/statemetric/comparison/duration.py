@@ -21,7 +21,7 @@ from statemetric.runs.jobs import worker_count
 
 TIMED_STEPS, WORTH_SAYING, LATENTS = 15, 90.0, 50
 # Seconds on one core of an Intel Xeon: a fixed part, and a part for each number of the input.
-UPDATE, METRIC_UPDATE, ENCODING = (4e-3, 1e-6), (4e-3, 2.3e-6), (3e-5, 2e-8)
+UPDATE, METRIC_UPDATE, ENCODING = (4e-3, 3e-6), (4e-3, 4.5e-6), (3e-5, 2e-8)
 TABLE_STEP, DQN_STEP, SAC_STEP = (3e-6, 0.0), (4e-5, 4e-7), (1.2e-3, 3e-6)
 SCORING = 3.0
 
