@@ -88,6 +88,10 @@ print(pickle.loads(pathlib.Path({str(path)!r}).read_bytes()).reset(seed=0)[0].su
     assert in_a_new_process(code) == (0, str(env.reset(seed=0)[0].sum()), "")
 
 
+def test_a_task_of_dm_control_needs_no_version():
+    assert sm.make_env(REACHER.removesuffix("-v0")).spec.id == REACHER
+
+
 def test_without_osmesa_the_package_is_named_and_physics_still_works():
     code = f"""
 import ctypes.util, statemetric.cli

@@ -49,7 +49,8 @@ class DMControl(_shimmy.DmControlCompatibilityV0):
 
 
 def task_spec(name: str) -> gym.envs.registration.EnvSpec:
-    spec = gym.spec(name)
+    is_versioned = gym.envs.registration.parse_env_id(name)[2] is not None
+    spec = gym.spec(name if is_versioned else f"{name}-v0")  # as `gymnasium.make` allows
     return replace(spec, entry_point=f"{__name__}:DMControl", kwargs={"task": spec.id})
 
 
