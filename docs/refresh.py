@@ -14,10 +14,12 @@ import typer
 from statemetric.cli import app
 from statemetric.experiments.advice import agreement
 from statemetric.experiments.advice.candidates import CANDIDATES
+from statemetric.experiments.advice.predictors import joined
 from statemetric.experiments.base import Runs
 from statemetric.experiments.buffer_only import tuning
 from statemetric.experiments.buffer_only.environments import ENVS
 from statemetric.experiments.buffer_only.leaderboard import decides, standings
+from statemetric.experiments.control.returns import PUBLISHED, TASKS
 from statemetric.experiments.pixels import probes, tasks
 from statemetric.experiments.pixels.atariari import f1_by_game
 from statemetric.report.claims import tables
@@ -95,48 +97,73 @@ def settings():
 
 def predictors(name):
     """Each score's rank correlation with learning. A replay is no property of an encoder."""
-    runs = Runs(r for r in published(name) if r["method"] != "raw-replay" and not r.get("skipped"))
+    runs = Runs(r for r in published(name) if r["world"] and not r.get("skipped"))
+    runs = Runs(r for r in runs if r["method"] != "raw-replay")
     runs = runs.where(versions=runs[0].get("versions"))  # scores of two versions do not compare
     worlds = {world: runs.where(world=world) for world in runs.distinct("world")}
 
     def cell(own, score):
-        known = any(row[score] is not None for row in own)
-        return f"{agreement.correlations(own, score, 'learning').mean():.2f}" if known else "–"
+        known = any(row.get(score) is not None for row in own)
+        return f"{agreement.correlations(own, score, 'learning').mean():z.2f}" if known else "–"
 
     scores = [s for s in (*CANDIDATES, "bisimulation", "q_star", "q_star_linear") if s in runs[0]]
     rows = ([f"`{s}`", *(cell(own, s) for own in worlds.values())] for s in scores)
     return table(["score", *worlds], *rows)
 
 
+def beside_returns(runs, score, baselines):
+    """Each method's score and return. `baselines` maps the names of further rows to their cells."""
+
+    def pair(own):
+        return f"{own.column(score).mean():z.2f} / {own.column('return').mean():.1f}"
+
+    def of_method(name):
+        return lambda r: pair(own) if (own := r.where(method=name)) else "–"
+
+    cells = {f"`{name}`": of_method(name) for name in runs.distinct("method")} | baselines
+    cells["rank correlation"] = lambda r: f"{agreement.correlations(r, score, 'return').mean():.2f}"
+    worlds = runs.distinct("world")
+    rows = ([name, *(cell(runs.where(world=w)) for w in worlds)] for name, cell in cells.items())
+    return table(["", *worlds], *rows)
+
+
 def cloning():
-    runs = published("cloning")
-    worlds = {world: runs.where(world=world) for world in runs.distinct("world")}
+    baselines = {
+        "the previous action": lambda r: f"{r.column('previous_action').mean():.2f} / –",
+        "the expert": lambda r: f"– / {r.column('expert').mean():.1f}",
+    }
+    return beside_returns(published("cloning"), "policy", baselines)
 
-    def cell(own):
-        return (
-            f"{own.column('policy').mean():z.2f} / {own.column('return').mean():.1f}"
-            if own
-            else "–"
-        )
 
-    def row(name, show):
-        return [name, *map(show, worlds.values())]
-
-    return table(
-        ["", *worlds],
-        *(row(f"`{m}`", lambda r, m=m: cell(r.where(method=m))) for m in runs.distinct("method")),
-        row("the previous action", lambda r: f"{r.column('previous_action').mean():.2f} / –"),
-        row("the expert", lambda r: f"– / {r.column('expert').mean():.1f}"),
-        row(
-            "rank correlation",
-            lambda r: f"{agreement.correlations(r, 'policy', 'return').mean():.2f}",
-        ),
-    )
+def values_in_control():
+    return beside_returns(joined(published("predictors")).where(world=TASKS), "value", {})
 
 
 def reliability():
-    rows = ([kind, f"{r.correlation:.2f}", f"{r.picks:.0%}"] for kind, r in RELIABILITY.items())
-    return table(["data", "rank correlation", "first choice ties with the best"], *rows)
+    rows = (
+        [f"`{score}`", kind, str(r.environments), f"{r.correlation:.2f}", f"{r.picks:.0%}"]
+        for score, kinds in RELIABILITY.items()
+        for kind, r in kinds.items()
+    )
+    titles = "environments", "rank correlation", "first choice ties with the best"
+    return table(["score", "data", *titles], *rows)
+
+
+def control():
+    runs = published("control")
+
+    def row(method):
+        own = runs.where(method=method)
+        returns = [own.where(task=task).column("return").mean() for task in TASKS]
+        facts = str(len(own.distinct("seed"))), f"{own.column('seconds').mean() / 60:.1f}"
+        return [f"`{method}`", *cells(returns), *facts]
+
+    def cells(returns):
+        return [*(f"{one:.0f}" for one in returns), f"**{sum(returns) / len(returns):.0f}**"]
+
+    peers = ([peer, *cells(returns), "", ""] for peer, returns in PUBLISHED.items())
+    header = ["method", *TASKS, "mean", "seeds", "CPU minutes a run"]
+    return table(header, *map(row, runs.distinct("method")), *peers)
 
 
 def pixels(part):

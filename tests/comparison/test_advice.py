@@ -36,7 +36,8 @@ def _without_boosting(monkeypatch):
 def measured(monkeypatch):
     """Only vectors with continuous actions count as tested."""
     table = {"vectors and continuous actions": Reliability(2, 0.87, 0.75)}
-    monkeypatch.setattr("statemetric.report.advice.RELIABILITY", table)
+    monkeypatch.setitem(RELIABILITY, "policy", table)
+    monkeypatch.setitem(RELIABILITY, "value", dict.fromkeys(table, Reliability(3, 0.66, 0.5)))
 
 
 def test_demonstrations_are_ranked_by_cloning_with_the_reliability_of_their_kind(measured):
@@ -53,6 +54,22 @@ def test_demonstrations_are_ranked_by_cloning_with_the_reliability_of_their_kind
     assert "metric" not in result.verdict
     assert "95% t interval" in str(result).splitlines()[0]
     assert result.table()[1]["policy_low"] == half["policy_interval"][0]
+
+
+def test_a_random_policys_buffer_is_ranked_by_how_well_returns_are_predicted(measured):
+    places = np.repeat(np.random.default_rng(1).normal(size=(150, 4)), 20, 0)
+    actions = np.random.default_rng(2).normal(size=(3000, 1))
+    buffer = sm.Buffer(places, np.arange(3000) % 20 == 0, actions, places[:, :2].sum(1))
+    result = compared(buffer, ENCODERS)
+    assert [*result.methods] == ["whole", "half", "blind", "flat"]
+    low, high = result.methods["half"]["value_interval"]
+    assert low < 0.5**0.5 < high < result.methods["whole"]["value"]
+    assert "3 environments, this score had a rank correlation of 0.66" in result.verdict
+    assert "value" in str(result).splitlines()[0]
+    for advice in (result.verdict, sm.inspect(ENCODERS, buffer).advice):
+        assert advice.startswith("Start with whole, then half, blind, by fitted Q evaluation")
+    unrewarded = replace(buffer, rewards=np.ones(3000))
+    assert "predicts the actions or returns" in compared(unrewarded, ENCODERS).verdict
 
 
 def test_equals_are_not_told_apart(measured):
@@ -81,7 +98,7 @@ def test_it_abstains_and_says_why(measured, buffer, cause):
 
 
 def test_the_joints_alone_are_advised_where_no_encoder_clones_better(monkeypatch):
-    monkeypatch.setitem(RELIABILITY, "images", Reliability(1, 1, 1))
+    monkeypatch.setitem(RELIABILITY["policy"], "images", Reliability(1, 1, 1))
     scores = {"policy": 0.5, "policy control": 0, "vectors": 0.7}
     by_episode = {key: RNG.normal(mean, 0.01, 9) for key, mean in scores.items()}
     probe = {"measure": "r2", "previous_action": 0.9}

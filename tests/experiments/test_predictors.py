@@ -11,12 +11,13 @@ import statemetric as sm
 from statemetric.experiments.advice import agreement, predictors, tuning
 from statemetric.experiments.advice.experts import EXPERTS
 from statemetric.experiments.advice.truth import synthetic
-from statemetric.experiments.advice.values import GAMMA, HORIZON, MODELS, Values, value_score
+from statemetric.experiments.advice.values import MODELS
 from statemetric.experiments.base import Request, Runs
 from statemetric.experiments.buffer_only.measures import against_states
 from statemetric.experiments.control import returns as control
 from statemetric.scores.episodes import Episodes
 from statemetric.scores.evidence import RELIABILITY
+from statemetric.scores.values import GAMMA, HORIZON, Values, value_by_episode
 
 
 def test_correlations_are_spearmans_and_no_score_picks_by_chance():
@@ -42,8 +43,11 @@ def test_correlations_are_spearmans_and_no_score_picks_by_chance():
 
 def test_the_advice_quotes_what_the_published_runs_give():
     published = runpy.run_path(Path(__file__).parents[2] / "docs" / "refresh.py")["published"]
-    measured = agreement.reliabilities(published("cloning"), "policy", "return")
-    assert measured == RELIABILITY
+    agents = predictors.joined(published("predictors"))
+    assert {
+        "policy": agreement.reliabilities(published("cloning"), "policy", "return"),
+        "value": agreement.reliabilities(agents, tuning.CHOSEN, "learning"),
+    } == RELIABILITY
     assert tuning.best(published("predictors-tuning")) == tuning.CHOSEN
 
 
@@ -61,25 +65,26 @@ def test_each_model_finds_the_values_of_a_corridor_and_gives_noise_nothing(model
     starts, actions = np.roll(left, 1) == 0, rng.integers(2, size=len(left))
     buffer = sm.Buffer(np.eye(HORIZON)[left], starts, actions, np.ones(len(left)), left == 1)
     episodes = Episodes(buffer, first_tested=int(np.flatnonzero(starts)[400]))
-    values = Values(buffer.observations, episodes)
-    exact = (1 - GAMMA ** left[values.tested]) / (1 - GAMMA)
-    assert values.returns[values.tested] == pytest.approx(exact)
-    assert MODELS[model](values) == pytest.approx(exact, abs=0.25)
+    rows = buffer.observations
+    values, [split] = Values(rows, episodes), episodes.splits
+    exact = (1 - GAMMA ** left[episodes.tested]) / (1 - GAMMA)
+    assert values.returns[episodes.tested] == pytest.approx(exact)
+    assert MODELS[model](values, *split) == pytest.approx(exact, abs=0.25)
     state, noisy, noise = (
-        value_score(model, synthetic(name, buffer.observations, 0)(buffer.observations), episodes)
+        np.mean(value_by_episode(synthetic(name, rows, 0)(rows), episodes, MODELS[model]))
         for name in ("state", "state+noise", "noise")
     )
     assert state > noisy > 0.15 > abs(noise)
 
 
-def test_the_trials_of_control_are_reused_and_joined_to_their_scores():
+def test_the_trials_of_control_are_reused_beside_the_others():
     def described(jobs):
         return {repr(job.arguments) for job in jobs if job.function is control.run}
 
     request = Request("standard")
     assert set() < described(predictors.jobs(request)) < described(control.jobs(request))
     key = {"method": "pca", "seed": 0}
-    rows = [{"task": "cup", "return": 7}, {"world": "cup"}, {"world": "beacon", "learning": 2}]
+    rows = [{"task": "cup", "return": 7, "value": 0.5}, {"world": "beacon", "learning": 2}]
     assert predictors.joined(Runs(key | row for row in rows)).column("learning").tolist() == [7, 2]
 
 

@@ -70,7 +70,7 @@ def compare(
 
     Args:
         env: A Gymnasium id, an environment, an `MDP` or its file. Without one, methods are ranked
-            by the policy probe if the `buffer` holds demonstrations, and otherwise only scored.
+            by how well they predict the `buffer`'s held-out actions or returns.
         methods: A list, or a dict by name, of our methods' names, `Method`s, and functions
             `fit(buffer, seed)` that return an encoder. By default our usual methods, or only a
             few for large images.

@@ -43,8 +43,8 @@ class Comparison:
         methods: By name, best first: `learning` (the area under the learning curve), `return`,
             `unseen`, their 99% t intervals (`learning_interval`, ...), `rank`, `ahead_of`, and the
             scores as means over seeds. Each seed's own values are `learning_by_seed`, `returns`,
-            `unseen_by_seed` and `curves`. Ranked without an environment, they have `policy`, its
-            95% t `policy_interval` over episodes and seeds, and `policy_by_seed`.
+            `unseen_by_seed` and `curves`. Ranked without an environment, they have `policy` or
+            `value`, with a 95% t `..._interval` over episodes and seeds, and `..._by_seed`.
         skipped: Why each method that could not run was left out.
         yardsticks: The returns of a `random_policy`, with its 95% t interval over episodes, and in
             a tabular MDP of an `optimal_policy`.

@@ -22,6 +22,7 @@ MEANINGS = {
         "mean; cut to the possible returns, and Clopper and Pearson's where all seeds are equal"
     ),
     "policy": "the held-out R², or macro F1, of the better of a linear and an MLP policy",
+    "value": "the correlation of held-out returns with their prediction by fitted Q evaluation",
     advice.INTERVAL: "Student's, over held-out episodes and seeds",
     "seeds": "each seed's own learning",
     "unseen": "the greedy return after fitting Q* on half of the states; it breaks ties",

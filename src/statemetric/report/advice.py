@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,32 @@ NO_STEPS = (
     "There is no advice, since the data lacks actions or episode boundaries. Add them: advice "
     "rests on what the latents predict in held-out episodes."
 )
+
+
+class Basis(NamedTuple):
+    """The words for a score that advice can rest on."""
+
+    title: str
+    finding: str
+    data: str  # on which it was tested
+    outcome: str  # against which it was tested
+
+
+# The first that beats its control decides: actions that depend on the state are demonstrations.
+BASES = {
+    "policy": Basis(
+        "the policy probe",
+        "a cloned policy predicts the actions of held-out episodes with {measure}",
+        "scripted demonstrations",
+        "the return of cloned policies",
+    ),
+    "value": Basis(
+        "fitted Q evaluation",
+        "Q predicts the returns of held-out episodes with a correlation of",
+        "random policies' buffers",
+        "how well agents learned",
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -53,8 +80,10 @@ def _values(seeds: Sequence[Evidence], key: str) -> Values:
     return np.array([own["by_episode"][key] for own in seeds])
 
 
-def _beats_control(seeds: Sequence[Evidence], tests: int) -> bool:
-    own, control = _values(seeds, "policy"), _values(seeds, "policy control")
+def _beats_control(seeds: Sequence[Evidence], score: str, tests: int) -> bool:
+    if score not in seeds[0]["by_episode"]:
+        return False
+    own, control = _values(seeds, score), _values(seeds, f"{score} control")
     return bool((own - control).mean() >= LEAST_LEAD) and _is_ahead(own, control, tests)
 
 
@@ -77,33 +106,33 @@ def _baselines(seeds: Sequence[Evidence], name: str) -> list[str]:
     return sentences
 
 
-def _ranked(found: Mapping[str, Sequence[Evidence]], rivals: Sequence[str]) -> Advice:
-    each = {name: _values(seeds, "policy") for name, seeds in found.items()}
+def _ranked(found: Mapping[str, Sequence[Evidence]], rivals: Sequence[str], score: str) -> Advice:
+    each, basis = {name: _values(seeds, score) for name, seeds in found.items()}, BASES[score]
     values = dict(sorted(each.items(), key=lambda item: -item[1].mean()))
     pairs = len(values) * (len(values) - 1) // 2
     ahead = {a: [b for b in values if _is_ahead(values[a], values[b], pairs)] for a in values}
     best, *others = (name for name in values if name in rivals)
     own, first = values[best], found[best][0]
     start = f"Start with {best}" + f", then {listed(others, 3)}" * bool(others)
-    if "vectors" in first["by_episode"] and _is_ahead(_values(found[best], "vectors"), own, 1):
+    has_vectors = score == "policy" and "vectors" in first["by_episode"]
+    if has_vectors and _is_ahead(_values(found[best], "vectors"), own, 1):
         start = f"Start with the observation's vectors alone, then {listed([best, *others], 3)}"
+    finding = basis.finding.format(measure=MEASURES[first["policy"]["measure"]])
     sentences = [
-        f"{start}, by the policy probe: from {best}, a cloned policy predicts the actions of "
-        f"held-out episodes with {MEASURES[first['policy']['measure']]} {number(float(own.mean()))}"
-        f" ({INTERVAL} over episodes{' and seeds' * (len(own) > 1)}: "
-        f"{span(bounded_interval(own))})."
+        f"{start}, by {basis.title}: from {best}, {finding} {number(float(own.mean()))} "
+        f"({INTERVAL} over episodes{' and seeds' * (len(own) > 1)}: {span(bounded_interval(own))})."
     ]
     if tied := [name for name in others if name not in ahead[best]]:
         sentences.append(f"It cannot be told apart from {listed(tied, 6)}.")
-    count, correlation, picks = RELIABILITY[first["kind"]]
-    sentences += _baselines(found[best], best)
+    if score == "policy":
+        sentences += _baselines(found[best], best)
+    count, correlation, picks = RELIABILITY[score][first["kind"]]
     sentences.append(
-        f"On scripted demonstrations with {first['kind']}, in {count} "
-        f"environment{'s' * (count > 1)}, this score had a rank correlation of {correlation:.2f} "
-        f"with the return of cloned policies, and its first choice tied with the best in "
-        f"{picks:.0%} of cases."
+        f"On {basis.data} with {first['kind']}, in {count} environment{'s' * (count > 1)}, this "
+        f"score had a rank correlation of {correlation:.2f} with {basis.outcome}, and its first "
+        f"choice tied with the best in {picks:.0%} of cases."
     )
-    return Advice(" ".join(sentences), "policy", values, ahead)
+    return Advice(" ".join(sentences), score, values, ahead)
 
 
 def advise(
@@ -115,18 +144,19 @@ def advise(
     if not (rivals := [name for name in found if name not in oracles]):
         reasons = [why for seeds in given.values() for why in seeds if isinstance(why, str)]
         return Advice(f"There is no advice: {reasons[0]}." if reasons else NO_STEPS)
-    kind = found[rivals[0]][0]["kind"]
-    if not any(_beats_control(found[name], len(rivals)) for name in rivals):
+    first = found[rivals[0]][0]
+    for score, basis in BASES.items():
+        if not any(_beats_control(found[name], score, len(rivals)) for name in rivals):
+            continue
+        if first["kind"] in RELIABILITY[score]:
+            return _ranked(found, rivals, score)
         return Advice(
-            "There is no advice: no representation predicts the actions of held-out episodes "
-            "significantly better than its own latents do in shuffled order. Advice needs "
-            "demonstrations, or more episodes of them; no score has been validated on a random "
-            "policy's buffer."
+            f"There is no advice: {basis.title} has not been tested on {first['kind']}, only on "
+            f"{', and on '.join(RELIABILITY[score])}. Try the representations in an environment."
         )
-    if kind not in RELIABILITY:
-        return Advice(
-            f"There is no advice: the policy probe has not been tested on {kind}, only on "
-            f"{', and on '.join(RELIABILITY)}. Its scores are under probes; try the best "
-            "representations in an environment."
-        )
-    return _ranked(found, rivals)
+    has_rewards = "value" in first["by_episode"]
+    return Advice(
+        f"There is no advice: no representation predicts the actions{' or returns' * has_rewards} "
+        "of held-out episodes significantly better than its own latents do in shuffled order. "
+        f"Advice needs demonstrations or {'more varied ' * has_rewards}rewards, or more episodes."
+    )

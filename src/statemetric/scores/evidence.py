@@ -11,6 +11,7 @@ from statemetric.errors import InputError
 from statemetric.scores import policy
 from statemetric.scores.episodes import Episodes
 from statemetric.scores.probing import Probe
+from statemetric.scores.values import value_by_episode
 
 
 class Evidence(TypedDict):
@@ -18,8 +19,8 @@ class Evidence(TypedDict):
 
     kind: str  # of data
     policy: Any  # the `PolicyProbe`
-    # `Episodes.jackknifed` scores: "policy", with "policy control" for the same latents in shuffled
-    # order, and "vectors" for a Dict's vectors alone.
+    # `Episodes.jackknifed` scores: "policy" and, with rewards, "value"; each with a "... control"
+    # for the same latents in shuffled order; and "vectors" for the policy on a Dict's vectors.
     by_episode: dict[str, list[float]]
 
 
@@ -29,10 +30,18 @@ class Reliability(NamedTuple):
     picks: float  # the share of first choices whose return tied with the best
 
 
-# By kind of data, from the experiment `cloning`. On other kinds there is no advice.
+# By score and kind of data, from the experiments `cloning` and `predictors`. On other kinds there
+# is no advice.
 RELIABILITY = {
-    "images and continuous actions": Reliability(2, 0.78, 0.83),
-    "vectors and continuous actions": Reliability(2, 0.62, 0.5),
+    "policy": {
+        "images and continuous actions": Reliability(2, 0.78, 0.83),
+        "vectors and continuous actions": Reliability(2, 0.62, 0.5),
+    },
+    "value": {
+        "vectors and discrete actions": Reliability(2, 0.65, 1.0),
+        "images and discrete actions": Reliability(2, 0.7, 1.0),
+        "vectors and continuous actions": Reliability(1, 0.65, 0.0),
+    },
 }
 
 
@@ -48,16 +57,18 @@ def has_steps(buffer: Buffer | None) -> TypeGuard[Buffer]:
 
 def evidence(latents: NDArray[Any], episodes: Episodes) -> Evidence | str:
     """Or why there is none."""
+    shuffled, found = np.random.default_rng(episodes.seed).permutation(latents), {}
     try:
-        cloned = policy.clone(latents, episodes)
+        if isinstance(cloned := policy.clone(latents, episodes), str):
+            return cloned
+        if episodes.buffer.rewards is not None:
+            found["value"] = value_by_episode(latents, episodes)
+            found["value control"] = value_by_episode(shuffled, episodes)
     except InputError as error:
         return str(error).rstrip(".")
-    if isinstance(cloned, str):
-        return cloned
-    shuffled = np.random.default_rng(episodes.seed).permutation(latents)
     control = policy.clone(shuffled, episodes) if "mlp" in cloned.predicted else cloned
     fits = {"policy": cloned, "policy control": control, "vectors": policy.of_vectors(episodes)}
-    found = {name: fit.by_episode() for name, fit in fits.items() if isinstance(fit, policy.Cloned)}
+    found |= {key: fit.by_episode() for key, fit in fits.items() if isinstance(fit, policy.Cloned)}
     found.setdefault("policy control", found["policy"])
     probe: Probe = policy.as_probe(cloned, episodes, fits["vectors"])  # type: ignore[arg-type]
     return Evidence(kind=kind_of(episodes), policy=probe, by_episode=found)

@@ -46,7 +46,12 @@ def picks(runs: Runs, score: str, outcome: str) -> NDArray[np.float64]:
 
 
 def reliabilities(runs: Runs, score: str, outcome: str) -> dict[str, Reliability]:
-    """By kind of data, as the advice quotes them. A user cannot pick the true state."""
+    """By kind of data, as the advice quotes them. A user cannot pick the true state.
+
+    An environment in which the score is constant does not count, since there the advice abstains.
+    """
+    varied = [w for w in runs.distinct("world") if np.ptp(_ranks(runs.where(world=w), score))]
+    runs = runs.where(world=varied)
 
     def one(own: Runs) -> Reliability:
         rivals = Runs(row for row in own if not row["method"].startswith("state"))

@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from statemetric.agents.observations import Representation
 from statemetric.comparison.offline import episodes_of
 from statemetric.comparison.plan import Plan
-from statemetric.experiments.advice.values import MODELS, value_score
+from statemetric.experiments.advice.values import MODELS
 from statemetric.experiments.base import Row
 from statemetric.experiments.buffer_only.measures import against_estimate, flat
 from statemetric.scores.episodes import Episodes
 from statemetric.scores.evidence import kind_of
 from statemetric.scores.scoring import score
+from statemetric.scores.values import value_by_episode
 
 FROM_BUFFER = (
     *MODELS,
@@ -37,10 +38,10 @@ def _usual(latents: NDArray[Any], plan: Plan, seed: int) -> Row:
 
 def direct(latents: NDArray[Any], episodes: Episodes) -> Row:
     row: Row = {}
-    for model in MODELS:
+    for name, model in MODELS.items():
         start = time.process_time()
-        row[model] = value_score(model, latents, episodes)
-        row[f"{model}_seconds"] = time.process_time() - start
+        row[name] = float(np.mean(value_by_episode(latents, episodes, model)))
+        row[f"{name}_seconds"] = time.process_time() - start
     return row
 
 

@@ -5,18 +5,13 @@ from dataclasses import replace
 import numpy as np
 from matplotlib.figure import Figure
 
-from statemetric.agents.observations import Encode, Representation
+from statemetric.agents.observations import Encode
 from statemetric.buffers.buffer import Buffer
-from statemetric.comparison.plan import HELD_OUT_ROWS, Plan, estimate_of
 from statemetric.experiments.advice import agreement, trials, tuning
-from statemetric.experiments.advice.candidates import candidates
-from statemetric.experiments.advice.truth import SYNTHETIC, from_factors, synthetic
+from statemetric.experiments.advice.truth import SYNTHETIC, synthetic
 from statemetric.experiments.base import Claim, Request, Row, Runs, claim, job_grid
 from statemetric.experiments.control import returns as control
-from statemetric.experiments.control.protocol import after_random_steps
-from statemetric.experiments.pixels.probes import OURS, usual_method
-from statemetric.experiments.pixels.tasks import IDS, TEST_SEED
-from statemetric.methods.training import train_encoder
+from statemetric.experiments.pixels.probes import OURS
 from statemetric.runs.jobs import Job
 
 SOURCE = "statemetric"
@@ -27,31 +22,6 @@ GOAL, LEAST, PICKS, MOST_COST = 0.8, 0.4, 0.85, 0.1
 
 def _frozen(scale: str) -> tuple[str, ...]:
     return ("pca",) if scale == "quick" else FROZEN
-
-
-def _random_steps(task: str, steps: int, seed: int) -> Buffer:
-    """Those of `control`, with the true state beside the pixels."""
-    seen, true = (after_random_steps(IDS[task], p, steps, seed).buffer() for p in (True, False))
-    return replace(seen, factors=np.asarray(true.observations))
-
-
-def control_scores(task: str, scale: str, seed: int, device: str) -> list[Row]:
-    """The same steps and seed give again the encoders on which the agents of `control` learned."""
-    less = control.QUICK if scale == "quick" else 1
-    training = _random_steps(task, control.FROZEN_FITS[0] // less, seed)
-    held_out = _random_steps(task, min(HELD_OUT_ROWS, len(training)), seed + TEST_SEED)
-    plan = Plan(None, training, held_out, None, effort=1 / less)
-    plan, made = (
-        replace(plan, estimate=estimate_of(plan, seed, device)),
-        from_factors(training, seed),
-    )
-    for name in _frozen(scale):
-        method = control.with_budget(usual_method(name), less)
-        made[name] = Representation(train_encoder(training, method, seed, device=device).encode)
-    return [
-        {"world": task, "method": name, "seed": seed} | candidates(plan, own, seed)
-        for name, own in made.items()
-    ]
 
 
 def control_synthetic(task: str, method: str, scale: str, seed: int, device: str) -> list[Row]:
@@ -70,20 +40,19 @@ def jobs(request: Request) -> list[Job]:
     worlds = request.pick([], [*trials.HELD_OUT_ENVS], [*trials.HELD_OUT_ENVS])
     return [
         *job_grid(trials.run, fixed, seed=seeds, world=worlds),
-        *job_grid(control_scores, fixed, seed=seeds, task=tasks),
         *job_grid(control_synthetic, fixed, seed=seeds, task=tasks, method=SYNTHETIC),
         *theirs,
     ]
 
 
 def joined(runs: Runs) -> Runs:
-    """The scored runs. In a task of `control`, the final return stands for `learning`."""
-    returns = {(r["task"], r["method"], r["seed"]): r["return"] for r in runs if r.get("task")}
-    return Runs(
-        row | {"learning": returns.get(key, row.get("learning"))}
-        for row in runs
-        if (key := (row.get("world"), row["method"], row["seed"]))[0]
-    )
+    """All runs in one form. In a task of `control`, the final return stands for `learning`."""
+
+    def of_control(row: Row) -> Row:
+        scores = {tuning.CHOSEN: row["value"], "learning": row["return"]}
+        return row | scores | {"world": row["task"], "kind": "images and continuous actions"}
+
+    return Runs(of_control(row) if row.get("task") else row for row in runs)
 
 
 def claims(runs: Runs) -> list[Claim]:
