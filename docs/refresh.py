@@ -141,11 +141,11 @@ def values_in_control():
 
 def reliability():
     rows = (
-        [f"`{score}`", kind, str(r.environments), f"{r.correlation:.2f}", f"{r.picks:.0%}"]
+        [f"`{score}`", kind, str(count), f"{correlation:.2f}", f"{picks * cases:.0f} of {cases}"]
         for score, kinds in RELIABILITY.items()
-        for kind, r in kinds.items()
+        for kind, (count, correlation, picks, cases) in kinds.items()
     )
-    titles = "environments", "rank correlation", "first choice ties with the best"
+    titles = "environments", "rank correlation", "first choices near the best"
     return table(["score", "data", *titles], *rows)
 
 

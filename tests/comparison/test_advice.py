@@ -8,13 +8,18 @@ import pytest
 import statemetric as sm
 from statemetric.comparison.offline import by_episodes
 from statemetric.report.advice import advise
+from statemetric.scores.episodes import Episodes
 from statemetric.scores.evidence import RELIABILITY, Evidence, Reliability
 from statemetric.scores.scoring import MEASURERS
+from statemetric.scores.values import value_by_episode
 
 RNG = np.random.default_rng(0)
 PLACES, STARTS = RNG.normal(size=(600, 4)), np.arange(600) % 20 == 0
 BUFFER = sm.Buffer(PLACES, STARTS, factors={"x": PLACES[:, 0], "y": PLACES[:, 1]})
 DEMOS, KINDS = sm.Buffer(PLACES, STARTS, PLACES[:, :2]), ("linear", "mlp")
+STILL = np.repeat(np.random.default_rng(1).normal(size=(150, 4)), 20, 0)  # within each episode
+TWITCHES = np.random.default_rng(2).normal(size=(3000, 1))
+RANDOM = sm.Buffer(STILL, np.arange(3000) % 20 == 0, TWITCHES, STILL[:, :2].sum(1))
 ENCODERS = {
     "half": lambda rows: rows[:, :1],
     "blind": lambda rows: rows[:, 2:],
@@ -35,9 +40,9 @@ def _without_boosting(monkeypatch):
 @pytest.fixture
 def measured(monkeypatch):
     """Only vectors with continuous actions count as tested."""
-    table = {"vectors and continuous actions": Reliability(2, 0.87, 0.75)}
+    table = {"vectors and continuous actions": Reliability(2, 0.87, 0.75, 4)}
     monkeypatch.setitem(RELIABILITY, "policy", table)
-    monkeypatch.setitem(RELIABILITY, "value", dict.fromkeys(table, Reliability(3, 0.66, 0.5)))
+    monkeypatch.setitem(RELIABILITY, "value", dict.fromkeys(table, Reliability(3, 0.66, 0.5, 6)))
 
 
 def test_demonstrations_are_ranked_by_cloning_with_the_reliability_of_their_kind(measured):
@@ -48,8 +53,9 @@ def test_demonstrations_are_ranked_by_cloning_with_the_reliability_of_their_kind
     assert half["policy_interval"][0] < 0.5 < half["policy_interval"][1]
     assert half["policy"] == pytest.approx(max(half["probes"]["policy"][k] for k in KINDS))
     assert (half["ahead_of"], half["learning"]) == (["blind"], None)
-    assert result.verdict.startswith("Start with whole, then half, blind, by the policy probe")
+    assert result.verdict.startswith("Start with whole, then half, by the policy probe")
     assert "2 environments, this score had a rank correlation of 0.87" in result.verdict
+    assert "in 3 of 4 cases" in result.verdict
     assert "to one latent: flat." in result.verdict
     assert "metric" not in result.verdict
     assert "95% t interval" in str(result).splitlines()[0]
@@ -57,19 +63,35 @@ def test_demonstrations_are_ranked_by_cloning_with_the_reliability_of_their_kind
 
 
 def test_a_random_policys_buffer_is_ranked_by_how_well_returns_are_predicted(measured):
-    places = np.repeat(np.random.default_rng(1).normal(size=(150, 4)), 20, 0)
-    actions = np.random.default_rng(2).normal(size=(3000, 1))
-    buffer = sm.Buffer(places, np.arange(3000) % 20 == 0, actions, places[:, :2].sum(1))
-    result = compared(buffer, ENCODERS)
+    result = compared(RANDOM, ENCODERS)
     assert [*result.methods] == ["whole", "half", "blind", "flat"]
     low, high = result.methods["half"]["value_interval"]
     assert low < 0.5**0.5 < high < result.methods["whole"]["value"]
     assert "3 environments, this score had a rank correlation of 0.66" in result.verdict
     assert "value" in str(result).splitlines()[0]
-    for advice in (result.verdict, sm.inspect(ENCODERS, buffer).advice):
-        assert advice.startswith("Start with whole, then half, blind, by fitted Q evaluation")
-    unrewarded = replace(buffer, rewards=np.ones(3000))
-    assert "predicts the actions or returns" in compared(unrewarded, ENCODERS).verdict
+    for advice in (result.verdict, sm.inspect(ENCODERS, RANDOM).advice):
+        assert advice.startswith("Start with whole, then half, by fitted Q evaluation")
+
+
+def test_a_constant_added_to_the_rewards_changes_no_value():
+    plain, shifted = (
+        value_by_episode(STILL, Episodes(replace(RANDOM, rewards=RANDOM.rewards + offset)))
+        for offset in (0, 100)
+    )
+    assert shifted == pytest.approx(plain, abs=1e-3)
+
+
+@pytest.mark.parametrize(("weight", "start"), [(0.4, "half, by fitted Q"), (3, "blind, by the")])
+def test_only_actions_that_the_state_largely_explains_outweigh_returns(measured, weight, start):
+    buffer = replace(RANDOM, actions=RANDOM.actions + weight * STILL[:, 2:3])
+    assert start in sm.inspect({"half": STILL[:, :1], "blind": STILL[:, 2:]}, buffer).advice
+
+
+def test_demonstrations_with_unusable_rewards_still_get_advice(measured):
+    buffer = replace(DEMOS, rewards=np.where(np.arange(600) == 7, np.nan, 0))
+    seen = sm.inspect({"whole": PLACES[:, :2], "blind": PLACES[:, 2:]}, buffer)
+    assert seen.advice.startswith("Start with whole")
+    assert "Fix row 7" in str(seen)
 
 
 def test_equals_are_not_told_apart(measured):
@@ -82,6 +104,8 @@ def test_equals_are_not_told_apart(measured):
     [
         (BUFFER, "lacks actions or episode boundaries"),
         (replace(DEMOS, actions=RNG.normal(size=(600, 1))), "in shuffled order"),
+        (replace(RANDOM.subset(slice(600)), rewards=np.ones(600)), "rewards that depend on"),
+        (replace(RANDOM.subset(slice(600)), episode_starts=np.arange(600) % 5 == 0), "of 10 steps"),
         (
             replace(DEMOS, actions=1 * (PLACES[:, 0] > PLACES[:, 1])),
             "tested on vectors and discrete",
@@ -98,7 +122,7 @@ def test_it_abstains_and_says_why(measured, buffer, cause):
 
 
 def test_the_joints_alone_are_advised_where_no_encoder_clones_better(monkeypatch):
-    monkeypatch.setitem(RELIABILITY["policy"], "images", Reliability(1, 1, 1))
+    monkeypatch.setitem(RELIABILITY["policy"], "images", Reliability(1, 1, 1, 1))
     scores = {"policy": 0.5, "policy control": 0, "vectors": 0.7}
     by_episode = {key: RNG.normal(mean, 0.01, 9) for key, mean in scores.items()}
     probe = {"measure": "r2", "previous_action": 0.9}

@@ -51,8 +51,9 @@ class Steps(NamedTuple):
 def _numbers(name: str, column: Any, taken: NDArray[np.bool_]) -> NDArray[Any]:
     """(rows, numbers). The parts of a Tuple or Dict action stand side by side."""
     table = np.hstack([part.reshape(len(column), -1) for part in columns_of(column).values()])
-    if table.dtype.kind not in "biuf" or not np.isfinite(table[taken]).all():
-        raise InputError(f"The buffer's {name} must all be finite numbers. Fix them.")
+    is_finite = np.isfinite(table).all(1) if table.dtype.kind in "biuf" else ~taken
+    if (rows := np.flatnonzero(taken & ~is_finite)).size:
+        raise InputError(f"The buffer's {name} must all be finite numbers. Fix row {rows[0]}.")
     return table
 
 

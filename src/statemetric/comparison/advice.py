@@ -8,7 +8,7 @@ from statemetric.comparison.trial import Trials
 from statemetric.errors import listed
 from statemetric.report.advice import advise, bounded_interval
 
-UNRANKED = "There is no environment to act in, so the methods are scored but not ranked."
+UNRANKED = "The methods are scored but not ranked."
 CURE = "Name the environment to rank them by how soon agents learn."
 
 

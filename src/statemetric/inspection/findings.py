@@ -14,8 +14,8 @@ from statemetric.scores.probes import NEAR_CHANCE, PREDICTED, at_chance, skill
 LOST, HELD = 2 / 3, 0.9  # shares of the largest effective rank
 MANY_DORMANT, ALIKE = 0.25, 0.95
 WIDE, ONE_RANK, ONE_RATIO = 8, 2.0, 1.5  # a layer this wide is down to a line below these
-TARGETS = {"q_star": "Q*", "belief": "the belief", "reward": "the reward", "action": "the action"}
-TARGETS |= {"policy": "the policy"}
+TARGETS = {"q_star": "Q*", "belief": "the belief", "reward": "the reward", "policy": "the policy"}
+TARGETS |= {"action": "the action between two observations"}
 
 
 def _rank(one: Measurement) -> float:

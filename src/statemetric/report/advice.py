@@ -12,14 +12,21 @@ from statemetric.report.readings import MEASURES
 from statemetric.report.words import number, span
 from statemetric.scores.episodes import interval
 from statemetric.scores.evidence import RELIABILITY, Evidence
+from statemetric.scores.values import HORIZON
 
 Values = NDArray[np.float64]  # (seeds, groups of episodes)
 RISK = 0.05  # of any false difference in one table
 LEAST_LEAD = 0.05  # over a control; less is no ground for advice, however significant
+DEMONSTRATED = 0.25  # a smaller lead of the policy probe yields to the value score, if that has one
 INTERVAL = "95% t interval"
 NO_STEPS = (
     "There is no advice, since the data lacks actions or episode boundaries. Add them: advice "
     "rests on what the latents predict in held-out episodes."
+)
+UNPREDICTABLE = (
+    "There is no advice: no representation predicts the actions or returns of held-out episodes "
+    "significantly better than its own latents do in shuffled order. Advice needs demonstrations, "
+    f"or rewards that depend on the observation, in enough episodes of {HORIZON} steps or more."
 )
 
 
@@ -32,7 +39,6 @@ class Basis(NamedTuple):
     outcome: str  # against which it was tested
 
 
-# The first that beats its control decides: actions that depend on the state are demonstrations.
 BASES = {
     "policy": Basis(
         "the policy probe",
@@ -80,11 +86,18 @@ def _values(seeds: Sequence[Evidence], key: str) -> Values:
     return np.array([own["by_episode"][key] for own in seeds])
 
 
-def _beats_control(seeds: Sequence[Evidence], score: str, tests: int) -> bool:
-    if score not in seeds[0]["by_episode"]:
-        return False
-    own, control = _values(seeds, score), _values(seeds, f"{score} control")
-    return bool((own - control).mean() >= LEAST_LEAD) and _is_ahead(own, control, tests)
+def _leads(
+    found: Mapping[str, Sequence[Evidence]], rivals: Sequence[str], score: str
+) -> dict[str, float]:
+    """Of the rivals that beat their control."""
+    leads = {}
+    for name in rivals:
+        if score in found[name][0]["by_episode"]:
+            own, control = _values(found[name], score), _values(found[name], f"{score} control")
+            lead = float((own - control).mean())
+            if lead >= LEAST_LEAD and _is_ahead(own, control, len(rivals)):
+                leads[name] = lead
+    return leads
 
 
 def _baselines(seeds: Sequence[Evidence], name: str) -> list[str]:
@@ -113,10 +126,12 @@ def _ranked(found: Mapping[str, Sequence[Evidence]], rivals: Sequence[str], scor
     ahead = {a: [b for b in values if _is_ahead(values[a], values[b], pairs)] for a in values}
     best, *others = (name for name in values if name in rivals)
     own, first = values[best], found[best][0]
-    start = f"Start with {best}" + f", then {listed(others, 3)}" * bool(others)
+    leads = _leads(found, rivals, score)
+    useful = [name for name in others if name in leads]
+    start = f"Start with {best}" + f", then {listed(useful, 6)}" * bool(useful)
     has_vectors = score == "policy" and "vectors" in first["by_episode"]
     if has_vectors and _is_ahead(_values(found[best], "vectors"), own, 1):
-        start = f"Start with the observation's vectors alone, then {listed([best, *others], 3)}"
+        start = f"Start with the observation's vectors alone, then {listed([best, *useful], 6)}"
     finding = basis.finding.format(measure=MEASURES[first["policy"]["measure"]])
     sentences = [
         f"{start}, by {basis.title}: from {best}, {finding} {number(float(own.mean()))} "
@@ -126,11 +141,11 @@ def _ranked(found: Mapping[str, Sequence[Evidence]], rivals: Sequence[str], scor
         sentences.append(f"It cannot be told apart from {listed(tied, 6)}.")
     if score == "policy":
         sentences += _baselines(found[best], best)
-    count, correlation, picks = RELIABILITY[score][first["kind"]]
+    count, correlation, picks, cases = RELIABILITY[score][first["kind"]]
     sentences.append(
         f"On {basis.data} with {first['kind']}, in {count} environment{'s' * (count > 1)}, this "
         f"score had a rank correlation of {correlation:.2f} with {basis.outcome}, and its first "
-        f"choice tied with the best in {picks:.0%} of cases."
+        f"choice was the best, or nearly so, in {round(picks * cases)} of {cases} cases."
     )
     return Advice(" ".join(sentences), score, values, ahead)
 
@@ -144,19 +159,13 @@ def advise(
     if not (rivals := [name for name in found if name not in oracles]):
         reasons = [why for seeds in given.values() for why in seeds if isinstance(why, str)]
         return Advice(f"There is no advice: {reasons[0]}." if reasons else NO_STEPS)
-    first = found[rivals[0]][0]
-    for score, basis in BASES.items():
-        if not any(_beats_control(found[name], score, len(rivals)) for name in rivals):
-            continue
-        if first["kind"] in RELIABILITY[score]:
-            return _ranked(found, rivals, score)
+    policy, value = (max(_leads(found, rivals, score).values(), default=0) for score in BASES)
+    if not policy and not value:
+        return Advice(UNPREDICTABLE)
+    score = "value" if value and policy < DEMONSTRATED else "policy"
+    if (kind := found[rivals[0]][0]["kind"]) not in RELIABILITY[score]:
         return Advice(
-            f"There is no advice: {basis.title} has not been tested on {first['kind']}, only on "
+            f"There is no advice: {BASES[score].title} has not been tested on {kind}, only on "
             f"{', and on '.join(RELIABILITY[score])}. Try the representations in an environment."
         )
-    has_rewards = "value" in first["by_episode"]
-    return Advice(
-        f"There is no advice: no representation predicts the actions{' or returns' * has_rewards} "
-        "of held-out episodes significantly better than its own latents do in shuffled order. "
-        f"Advice needs demonstrations or {'more varied ' * has_rewards}rewards, or more episodes."
-    )
+    return _ranked(found, rivals, score)

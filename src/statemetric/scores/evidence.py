@@ -1,5 +1,6 @@
 """What a buffer alone says of a representation, and how far that has agreed with returns."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple, TypedDict, TypeGuard
 
 import numpy as np
@@ -28,19 +29,20 @@ class Reliability(NamedTuple):
     environments: int
     correlation: float  # Spearman's, between the score and the return, among representations
     picks: float  # the share of first choices whose return tied with the best
+    cases: int  # first choices: one for each environment and seed
 
 
 # By score and kind of data, from the experiments `cloning` and `predictors`. On other kinds there
 # is no advice.
 RELIABILITY = {
     "policy": {
-        "images and continuous actions": Reliability(2, 0.78, 0.83),
-        "vectors and continuous actions": Reliability(2, 0.62, 0.5),
+        "images and continuous actions": Reliability(2, 0.78, 0.83, 6),
+        "vectors and continuous actions": Reliability(2, 0.62, 0.5, 6),
     },
     "value": {
-        "vectors and discrete actions": Reliability(2, 0.65, 1.0),
-        "images and discrete actions": Reliability(2, 0.7, 1.0),
-        "vectors and continuous actions": Reliability(1, 0.65, 0.0),
+        "vectors and discrete actions": Reliability(2, 0.65, 1.0, 2),
+        "images and discrete actions": Reliability(2, 0.7, 1.0, 2),
+        "vectors and continuous actions": Reliability(1, 0.65, 0.0, 1),
     },
 }
 
@@ -59,13 +61,14 @@ def evidence(latents: NDArray[Any], episodes: Episodes) -> Evidence | str:
     """Or why there is none."""
     shuffled, found = np.random.default_rng(episodes.seed).permutation(latents), {}
     try:
-        if isinstance(cloned := policy.clone(latents, episodes), str):
-            return cloned
-        if episodes.buffer.rewards is not None:
-            found["value"] = value_by_episode(latents, episodes)
-            found["value control"] = value_by_episode(shuffled, episodes)
+        cloned = policy.clone(latents, episodes)
     except InputError as error:
         return str(error).rstrip(".")
+    if isinstance(cloned, str):
+        return cloned
+    with suppress(InputError):  # the rewards are absent or unusable, as the reward probe reports
+        found["value"] = value_by_episode(latents, episodes)
+        found["value control"] = value_by_episode(shuffled, episodes)
     control = policy.clone(shuffled, episodes) if "mlp" in cloned.predicted else cloned
     fits = {"policy": cloned, "policy control": control, "vectors": policy.of_vectors(episodes)}
     found |= {key: fit.by_episode() for key, fit in fits.items() if isinstance(fit, policy.Cloned)}

@@ -1,8 +1,8 @@
 """The `value` score: fitted Q evaluation on frozen latents, tested against held-out returns.
 
 Q is a ridge regression on a random ReLU layer, like an agent's before it has learned. So latents
-are scaled as the agents scale them, and distractors cost what they cost an agent. A Bellman error
-could not compare representations, since pure noise has a small one. Observed returns can.
+are scaled as the agents scale them, and distractors lower the score. A Bellman error could not
+compare representations, since pure noise has a small one. Observed returns can.
 """
 
 from collections.abc import Callable
@@ -18,6 +18,7 @@ from statemetric.scores.episodes import Episodes
 
 Array = NDArray[Any]
 GAMMA, HORIZON = 0.9, 10  # of the returns
+FEWEST_RETURNS = 10 * HORIZON  # to test on; those of neighbouring steps overlap
 UNITS, PENALTY, ACTION_SIZE, BIAS_SIZE = 256, 30.0, 0.5, 0.5  # sizes beside latents of size 1
 LEAST_VARIANCE = 1e-3  # as a share of the latents' mean: fainter ones are not raised further
 
@@ -50,10 +51,16 @@ class Values:
         return np.c_[hidden, np.ones(len(z), np.float32)]
 
     def ridge(self, rows: Array) -> Callable[[Array], Array]:
-        """From the targets of those rows to weights."""
+        """From those rows' targets to weights. The intercept is not penalised."""
         x = self.x[rows]
-        factor = cho_factor(x.T @ x + PENALTY * np.eye(UNITS + 1))
-        return lambda y: cho_solve(factor, x.T @ y.astype(np.float32)).astype(np.float32)
+        factor = cho_factor(x.T @ x + PENALTY * np.diag(np.arange(UNITS + 1) < UNITS))
+
+        def fit(y: Array) -> Array:
+            weights = cho_solve(factor, x.T @ (y - y.mean(0)).astype(np.float32))
+            weights[-1] += y.mean(0)
+            return weights.astype(np.float32)
+
+        return fit
 
     def with_next_step(self, rows: Array) -> Array:
         return rows[(self.left[rows] > 1) | ~self.goes_on[rows]]
@@ -88,9 +95,10 @@ def value_by_episode(
 ) -> list[float]:
     """Pearson's correlation of predicted with held-out returns, as `Episodes.jackknifed` gives it.
 
-    It is 0 where either is constant.
+    It is 0 where either is constant, or there are too few returns.
     """
     values, tested = Values(latents, episodes), episodes.tested
     predicted = np.concatenate([model(values, *split) for split in episodes.splits])
-    observed = values.returns[tested], values.whole[tested]
+    whole = values.whole[tested]
+    observed = values.returns[tested], whole & (whole.sum() >= FEWEST_RETURNS)
     return episodes.jackknifed(partial(_correlation, predicted, *observed))

@@ -56,8 +56,8 @@ def reliabilities(runs: Runs, score: str, outcome: str) -> dict[str, Reliability
     def one(own: Runs) -> Reliability:
         rivals = Runs(row for row in own if not row["method"].startswith("state"))
         by_seed = correlations(own, score, outcome), picks(rivals, score, outcome)
-        return Reliability(
-            len(own.distinct("world")), *(round(float(x.mean()), 2) for x in by_seed)
-        )
+        correlation, share = (round(float(values.mean()), 2) for values in by_seed)
+        worlds = len(own.distinct("world"))
+        return Reliability(worlds, correlation, share, worlds * len(own.distinct("seed")))
 
     return {kind: one(runs.where(kind=kind)) for kind in runs.distinct("kind")}
