@@ -40,9 +40,10 @@ RELIABILITY = {
         "vectors and continuous actions": Reliability(2, 0.62, 0.5, 6),
     },
     "value": {
-        "vectors and discrete actions": Reliability(2, 0.65, 1.0, 2),
-        "images and discrete actions": Reliability(2, 0.7, 1.0, 2),
-        "vectors and continuous actions": Reliability(1, 0.65, 0.0, 1),
+        "vectors and discrete actions": Reliability(2, 0.78, 1.0, 6),
+        "images and discrete actions": Reliability(2, 0.67, 0.67, 6),
+        "vectors and continuous actions": Reliability(1, 0.73, 1.0, 3),
+        "images and continuous actions": Reliability(6, 0.77, 0.83, 6),
     },
 }
 

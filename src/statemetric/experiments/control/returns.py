@@ -6,6 +6,7 @@ from statistics import fmean
 import numpy as np
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
+from scipy.ndimage import uniform_filter1d
 
 from statemetric.experiments.base import Claim, Request, Row, Runs, claim
 from statemetric.experiments.control.protocol import FitStates, learn
@@ -26,12 +27,13 @@ PUBLISHED = {
     "DrQ": (912, 620, 777, 901, 367, 634),  # Kostrikov et al. 2021
 }
 STATE, REFIT = "state", "-refit"  # the true state; the ending of a method that is trained again
-RETRAINED = SalientLinear.name + REFIT
-HEADLINE, BASELINES = (RETRAINED, OURS, STATE), ("pca", "random", "mrq", "st-dim")
+RETRAINED, RETRAINED_PCA = SalientLinear.name + REFIT, "pca" + REFIT
+HEADLINE, BASELINES = (RETRAINED, RETRAINED_PCA, OURS, STATE), ("pca", "random", "mrq", "st-dim")
 ROWS = (*HEADLINE, *BASELINES)
 # The frames at which encoders are trained. Actions are random up to the first.
 STATE_FITS, FROZEN_FITS, REFITS, FRAMES = (2000,), (48_000,), (10_000, 24_000, 56_000), 100_000
 TEST_EPISODES, ENCODER_UPDATES, QUICK = 10, 1000, 250  # the quick scale is this many times smaller
+SMOOTHED = 10  # episodes, in the figure
 SOLVED, SOLVED_FROM_STATE = 800, ("cup", "reacher", "cartpole")
 
 
@@ -56,7 +58,7 @@ def _chosen(given: str | Method) -> Method | None:
 
 def jobs(request: Request) -> list[Job]:
     """Seed by seed, so that a run that is stopped has whole tables."""
-    given = request.methods or {n: n for n in request.pick(("pca" + REFIT, STATE), ROWS, ROWS)}
+    given = request.methods or {n: n for n in request.pick((RETRAINED_PCA, STATE), ROWS, ROWS)}
     methods = {name: _chosen(method) for name, method in given.items()}
     baseline_seeds = request.seeds(3, 5)
     return [
@@ -88,9 +90,9 @@ def claims(runs: Runs) -> list[Claim]:
             for n in others
         }
         found.append(claim(f"{OURS} is above each baseline (its lead)", None, leads, above=0))
-    if {OURS, RETRAINED} <= {*methods}:
-        gain = returns(RETRAINED) - returns(OURS)
-        found.append(claim("Training on the agent's data helps (its gain)", None, gain, above=0))
+    if RETRAINED in methods and (others := [n for n in (OURS, RETRAINED_PCA) if n in methods]):
+        leads = {name: returns(RETRAINED) - returns(name) for name in others}
+        found.append(claim(f"{RETRAINED} is above each rival (its lead)", None, leads, above=0))
     return found
 
 
@@ -102,11 +104,11 @@ def figure(runs: Runs) -> Figure:
             curves = [row["_curve"] for row in runs.where(task=task, method=method)]
             frames, returns = np.reshape(curves, (len(curves), len(curves[0]), 2)).T
             if frames.size:
-                band(panel, frames[:, 0], returns, method, linewidth=1)
+                band(panel, frames[:, 0], uniform_filter1d(returns, SMOOTHED, 0), method)
         for (peer, figures), marker in zip(PUBLISHED.items(), "vs*", strict=True):
             panel.plot(FRAMES, figures[TASKS.index(task)], "k" + marker, label=peer)
         panel.set(title=task, ylim=(0, 1000))
     result.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside right center", fontsize=8)
     result.supxlabel("frames", fontsize=10)
-    result.supylabel("return of training episodes", fontsize=10)
+    result.supylabel(f"training return, as a mean of {SMOOTHED} episodes", fontsize=10)
     return result
