@@ -85,11 +85,10 @@ def test_latents_too_wide_for_memory_are_refused(monkeypatch):
         sm.inspect(PLACES)
 
 
-def test_a_random_policys_buffer_gives_no_advice(cartpole):
+def test_a_random_policys_buffer_advises_the_state_and_never_noise(cartpole):
     noise = np.random.default_rng(0).normal(size=(len(cartpole), 32))
     result = sm.inspect({"noise": noise, "state": cartpole.observations}, cartpole)
-    assert result.advice is None
-    assert "in shuffled order" in result.notes[-1]
+    assert result.advice.startswith("Start with state, by fitted Q evaluation")
 
 
 def test_options_that_would_do_nothing_are_refused(cli):

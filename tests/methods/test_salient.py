@@ -69,9 +69,9 @@ def test_the_linear_latents_alone_keep_the_ball_and_survive_saving(game, tmp_pat
 
 
 def test_no_two_symbols_of_a_large_discrete_space_come_close():
-    encoder = sm.train_encoder(sm.collect("Taxi-v4", 500), steps=2)
-    distances = pdist(encoder.encode(np.arange(500)))  # most were never seen
-    assert distances.min() > 0.3 * distances.mean()
+    buffer = sm.collect("Taxi-v4", 500)  # which leaves most symbols unseen
+    latents = sm.train_encoder(buffer, steps=2).encode(np.arange(500))
+    assert pdist(latents).min() > 0.3 * pdist(latents[np.unique(buffer.observations)]).mean()
 
 
 def test_a_latent_depends_on_its_own_observation_alone_and_survives_saving(game, encoder, tmp_path):
