@@ -14,9 +14,9 @@ from statemetric.agents.evaluation import Policy
 from statemetric.agents.mlps import Layer, forward
 from statemetric.agents.replay import NStepReplay
 from statemetric.agents.sac_update import BatchedSACs, SACSettings, Sample
+from statemetric.scores.values import LEAST_VARIANCE
 
 STATISTICS_EVERY, STATISTICS_ROWS = 250, 4000  # steps; rows of the replay
-LEAST_VARIANCE = 1e-3  # of an input, whose mean variance is 1: fainter ones are not raised further
 
 
 @dataclass(frozen=True)

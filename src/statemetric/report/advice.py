@@ -119,14 +119,18 @@ def _baselines(seeds: Sequence[Evidence], name: str) -> list[str]:
     return sentences
 
 
-def _ranked(found: Mapping[str, Sequence[Evidence]], rivals: Sequence[str], score: str) -> Advice:
+def _ranked(
+    found: Mapping[str, Sequence[Evidence]],
+    rivals: Sequence[str],
+    score: str,
+    leads: Collection[str],
+) -> Advice:
     each, basis = {name: _values(seeds, score) for name, seeds in found.items()}, BASES[score]
     values = dict(sorted(each.items(), key=lambda item: -item[1].mean()))
     pairs = len(values) * (len(values) - 1) // 2
     ahead = {a: [b for b in values if _is_ahead(values[a], values[b], pairs)] for a in values}
     best, *others = (name for name in values if name in rivals)
     own, first = values[best], found[best][0]
-    leads = _leads(found, rivals, score)
     useful = [name for name in others if name in leads]
     start = f"Start with {best}" + f", then {listed(useful, 6)}" * bool(useful)
     has_vectors = score == "policy" and "vectors" in first["by_episode"]
@@ -159,13 +163,14 @@ def advise(
     if not (rivals := [name for name in found if name not in oracles]):
         reasons = [why for seeds in given.values() for why in seeds if isinstance(why, str)]
         return Advice(f"There is no advice: {reasons[0]}." if reasons else NO_STEPS)
-    policy, value = (max(_leads(found, rivals, score).values(), default=0) for score in BASES)
-    if not policy and not value:
+    leads = {score: _leads(found, rivals, score) for score in BASES}
+    if not any(leads.values()):
         return Advice(UNPREDICTABLE)
-    score = "value" if value and policy < DEMONSTRATED else "policy"
+    is_demonstrated = any(lead >= DEMONSTRATED for lead in leads["policy"].values())
+    score = "value" if leads["value"] and not is_demonstrated else "policy"
     if (kind := found[rivals[0]][0]["kind"]) not in RELIABILITY[score]:
         return Advice(
             f"There is no advice: {BASES[score].title} has not been tested on {kind}, only on "
             f"{', and on '.join(RELIABILITY[score])}. Try the representations in an environment."
         )
-    return _ranked(found, rivals, score)
+    return _ranked(found, rivals, score, leads[score])

@@ -60,13 +60,13 @@ def has_steps(buffer: Buffer | None) -> TypeGuard[Buffer]:
 
 def evidence(latents: NDArray[Any], episodes: Episodes) -> Evidence | str:
     """Or why there is none."""
-    shuffled, found = np.random.default_rng(episodes.seed).permutation(latents), {}
     try:
         cloned = policy.clone(latents, episodes)
     except InputError as error:
         return str(error).rstrip(".")
     if isinstance(cloned, str):
         return cloned
+    shuffled, found = np.random.default_rng(episodes.seed).permutation(latents), {}
     with suppress(InputError):  # the rewards are absent or unusable, as the reward probe reports
         found["value"] = value_by_episode(latents, episodes)
         found["value control"] = value_by_episode(shuffled, episodes)

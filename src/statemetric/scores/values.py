@@ -20,7 +20,8 @@ Array = NDArray[Any]
 GAMMA, HORIZON = 0.9, 10  # of the returns
 FEWEST_RETURNS = 10 * HORIZON  # to test on; those of neighbouring steps overlap
 UNITS, PENALTY, ACTION_SIZE, BIAS_SIZE = 256, 30.0, 0.5, 0.5  # sizes beside latents of size 1
-LEAST_VARIANCE = 1e-3  # as a share of the latents' mean: fainter ones are not raised further
+# Of latents whose mean variance is 1. Standardising, here and in SAC, raises none further.
+LEAST_VARIANCE = 1e-3
 
 
 def _of_size(x: Array, size: float) -> Array:
