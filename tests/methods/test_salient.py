@@ -12,6 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 import statemetric as sm
 from statemetric.buffers.blocks import held_out, selected, thinned
+from statemetric.encoders.points import SalientPoints
 from statemetric.encoders.quick import quick_encode
 from statemetric.learn.augmentation import random_shifts
 
@@ -81,6 +82,14 @@ def test_a_latent_depends_on_its_own_observation_alone_and_survives_saving(game,
     assert np.array_equal(loaded.encode(some), latents)
     assert np.allclose(np.concatenate([loaded.encode(x[None]) for x in some]), latents, atol=1e-3)
     assert np.allclose(quick_encode(loaded)(some), latents, atol=1e-3)
+
+
+def test_an_acting_agent_describes_each_frame_once(game, encoder, monkeypatch):
+    some, described = game[0].observations[35:60], []  # an episode ends among them
+    latents, encode, points = encoder.encode(some), quick_encode(encoder), SalientPoints.points
+    monkeypatch.setattr(SalientPoints, "points", lambda s, x: described.extend(x) or points(s, x))
+    assert np.allclose(np.concatenate([encode(x[None]) for x in some]), latents, atol=1e-3)
+    assert len(some) // 2 < len(described) < 1.5 * len(some)
 
 
 def test_a_wide_encoder_lets_a_linear_map_pick_out_single_positions(game, encoder, tmp_path):

@@ -46,7 +46,8 @@ class SalientPoints(nn.Module):
     offsets: Tensor
     moments: Tensor
     precedence: Tensor  # breaks ties of contrast, which each device and runtime would do its way
-    hashing: Tensor  # two different frames agree in their product with it once in 1e12
+    hashing: Tensor  # whole numbers, so that a frame's hash is the same anywhere in a batch
+    recent: dict[int, Tensor] | None = None  # the last call's moments by hash, if it keeps them
 
     def __init__(self, shape: Shape, frames: int, fine: int) -> None:
         super().__init__()
@@ -70,12 +71,13 @@ class SalientPoints(nn.Module):
             self.register_buffer(name, torch.zeros(own))
         padded = torch.arange((height + PATCH - 1) * (width + PATCH - 1))
         padded = padded.view(height + PATCH - 1, -1)
+        hashing = np.random.default_rng(0).integers(2**63, size=channels * height * width)
         constants = {
             "corners": padded[:height, :width].flatten(),
             "offsets": padded[:PATCH, :PATCH].flatten(),
             "moments": moments,
             "precedence": 1 - torch.linspace(0, 2**-25, height * width, dtype=torch.float64),
-            "hashing": torch.from_numpy(np.random.default_rng(0).random(channels * height * width)),
+            "hashing": torch.from_numpy(hashing),
         }
         for name, constant in constants.items():
             self.register_buffer(name, constant, persistent=False)
@@ -106,16 +108,26 @@ class SalientPoints(nn.Module):
         if torch.compiler.is_exporting():
             moments = self._moments(frames)
         else:  # consecutive stacks share most frames, and many environments repeat theirs
-            keys, index = (frames.flatten(1).double() @ self.hashing.double()).unique(
-                return_inverse=True
-            )
+            bits = frames.detach().float().contiguous().view(torch.int32).flatten(1)
+            keys, index = (bits * self.hashing).sum(1).unique(return_inverse=True)
             rows = torch.arange(len(frames), device=frames.device)
             distinct = frames[rows.new_empty(len(keys)).scatter_(0, index, rows)]
-            size = FRAMES_AT_ONCE if frames.is_cpu else 64 * FRAMES_AT_ONCE
-            moments = torch.cat([self._moments(some) for some in distinct.split(size)])[index]
+            moments = self._recalled(keys, distinct)[index]
         powers, waves = moments[..., : len(MOMENTS)], moments[..., len(MOMENTS) :]
         coarse = F.adaptive_avg_pool2d(frames, GRID)
         return torch.cat([powers.flatten(1), coarse.flatten(1)], 1), waves.flatten(1)
+
+    def _recalled(self, keys: Tensor, frames: Tensor) -> Tensor:
+        """An acting agent's stack has one new frame at each step, so the others are known."""
+        size = FRAMES_AT_ONCE if frames.is_cpu else 64 * FRAMES_AT_ONCE
+        if (known := self.recent) is None:
+            return torch.cat([self._moments(some) for some in frames.split(size)])
+        hashes = keys.tolist()
+        new = [row for row, key in enumerate(hashes) if key not in known]
+        for rows in (new[at : at + size] for at in range(0, len(new), size)):
+            known.update(zip((hashes[r] for r in rows), self._moments(frames[rows]), strict=True))
+        self.recent = {key: known[key] for key in hashes}
+        return torch.stack([*self.recent.values()])
 
     def _moments(self, frames: Tensor) -> Tensor:
         patches, contrasts, pixels = self.points(frames)

@@ -1,5 +1,6 @@
 """Encoding a handful of observations at a time, where torch's own overhead is most of the cost."""
 
+import copy
 import math
 from collections.abc import Callable
 from typing import Any
@@ -14,6 +15,7 @@ from statemetric.encoders.encoder import Encoder
 from statemetric.encoders.gru import gru_states
 from statemetric.encoders.inputs import OBSERVATION, Inputs, to_tensors
 from statemetric.encoders.memory import GRUMemory
+from statemetric.encoders.points import SalientPoints
 from statemetric.encoders.trunks import Patches
 
 Floats = NDArray[np.float32]
@@ -51,20 +53,24 @@ def _pixel_index(part: Part, first: nn.Module) -> NDArray[np.int64]:
     return planes[0]
 
 
+def _recalling_frames(encoder: Encoder) -> Encoder:
+    """A copy, since what it recalls would be wrong once the original is fitted again."""
+    encoder = copy.deepcopy(encoder)
+    for module in encoder.modules():
+        if isinstance(module, SalientPoints):
+            module.recent = {}
+    return encoder
+
+
 def quick_encode(encoder: Encoder) -> Callable[[NDArray[Any]], Floats]:
     """`encode` for a finished encoder on the CPU, without its checks, and in NumPy if it can."""
     [part, *others], k = encoder.inputs.parts, encoder.n_latents
     layers = [x for module in (*encoder.trunks.values(), encoder.head) for x in _layers(module)]
     calls = [_in_numpy(layer) for layer in layers if not isinstance(layer, Patches)]
     shrunk = encoder.inputs.size != math.prod(part.shape)
-    if (
-        others
-        or part.key
-        or part.categories
-        or shrunk
-        or None in calls
-        or encoder.architecture.frames
-    ):
+    if has_points := bool(encoder.architecture.frames):
+        encoder = _recalling_frames(encoder)
+    if others or part.key or part.categories or shrunk or None in calls or has_points:
         return torch.inference_mode()(lambda batch: encoder(to_tensors(batch)).numpy())
     divisor, scaling = np.float32(part.divisor if part.layout else 1), encoder.inputs[OBSERVATION]
     mean, deviation = (divisor * scaling.get_buffer(name).numpy() for name in ("mean", "deviation"))
