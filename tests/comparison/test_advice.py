@@ -103,8 +103,9 @@ def test_equals_are_not_told_apart(measured):
     ("buffer", "cause"),
     [
         (BUFFER, "lacks actions or episode boundaries"),
-        (replace(DEMOS, actions=RNG.normal(size=(600, 1))), "in shuffled order"),
-        (replace(RANDOM.subset(slice(600)), rewards=np.ones(600)), "rewards that depend on"),
+        (replace(DEMOS, actions=RNG.normal(size=(600, 1))), "Returns were not tested"),
+        (replace(RANDOM.subset(slice(600)), rewards=[np.nan, *STILL[1:600, 0]]), "not all finite"),
+        (replace(RANDOM.subset(slice(600)), rewards=np.ones(600)), "the largest lead, 0"),
         (replace(RANDOM.subset(slice(600)), episode_starts=np.arange(600) % 5 == 0), "of 10 steps"),
         (
             replace(DEMOS, actions=1 * (PLACES[:, 0] > PLACES[:, 1])),

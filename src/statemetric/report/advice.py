@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import starmap
 from typing import NamedTuple
 
 import numpy as np
@@ -77,7 +78,7 @@ def bounded_interval(values: Values) -> list[float]:
     return [min(end, 1.0) for end in interval(values)]
 
 
-def _is_ahead(first: Values, second: Values, tests: int) -> bool:
+def _is_ahead(first: Values, second: Values | float, tests: int) -> bool:
     """Paired by episode, with Bonferroni's correction."""
     return interval(first - second, 1 - RISK / max(tests, 1))[0] > 0
 
@@ -88,16 +89,26 @@ def _values(seeds: Sequence[Evidence], key: str) -> Values:
 
 def _leads(
     found: Mapping[str, Sequence[Evidence]], rivals: Sequence[str], score: str
-) -> dict[str, float]:
-    """Of the rivals that beat their control."""
-    leads = {}
-    for name in rivals:
-        if score in found[name][0]["by_episode"]:
-            own, control = _values(found[name], score), _values(found[name], f"{score} control")
-            lead = float((own - control).mean())
-            if lead >= LEAST_LEAD and _is_ahead(own, control, len(rivals)):
-                leads[name] = lead
-    return leads
+) -> dict[str, Values]:
+    """Of each rival that has the score, over its control."""
+    return {
+        name: _values(found[name], score) - _values(found[name], f"{score} control")
+        for name in rivals
+        if score in found[name][0]["by_episode"]
+    }
+
+
+def _clear(leads: Mapping[str, Values]) -> dict[str, float]:
+    significant = {name: own for name, own in leads.items() if _is_ahead(own, 0, len(leads))}
+    return {name: own.mean() for name, own in significant.items() if own.mean() >= LEAST_LEAD}
+
+
+def _nearest_miss(score: str, leads: Mapping[str, Values]) -> str:
+    if not leads:
+        return "Returns were not tested, since the rewards are missing or not all finite."
+    name = max(leads, key=lambda name: leads[name].mean())
+    lead = number(float(leads[name].mean()))
+    return f"By {BASES[score].title}, {name} has the largest lead, {lead}."
 
 
 def _baselines(seeds: Sequence[Evidence], name: str) -> list[str]:
@@ -163,9 +174,10 @@ def advise(
     if not (rivals := [name for name in found if name not in oracles]):
         reasons = [why for seeds in given.values() for why in seeds if isinstance(why, str)]
         return Advice(f"There is no advice: {reasons[0]}." if reasons else NO_STEPS)
-    leads = {score: _leads(found, rivals, score) for score in BASES}
+    every = {score: _leads(found, rivals, score) for score in BASES}
+    leads = {score: _clear(own) for score, own in every.items()}
     if not any(leads.values()):
-        return Advice(UNPREDICTABLE)
+        return Advice(" ".join([UNPREDICTABLE, *starmap(_nearest_miss, every.items())]))
     is_demonstrated = any(lead >= DEMONSTRATED for lead in leads["policy"].values())
     score = "value" if leads["value"] and not is_demonstrated else "policy"
     if (kind := found[rivals[0]][0]["kind"]) not in RELIABILITY[score]:
