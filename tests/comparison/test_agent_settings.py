@@ -1,6 +1,9 @@
 """The built-in agents take the user's settings, and report them."""
 
+import gymnasium as gym
+import numpy as np
 import pytest
+from gymnasium.spaces import Box
 
 import statemetric as sm
 from statemetric.agents.choice import Wanted, far_sighted
@@ -36,6 +39,24 @@ def test_sac_runs_with_settings_of_every_kind():
     result = sm.compare("Pendulum-v1", ["raw"], agent_settings=given, replay=True, **TINY)
     assert given.items() <= result.settings["agent"].items()
     assert -1900 < result.methods["raw"]["return"] < 0
+
+
+@pytest.mark.parametrize(
+    ("side", "given", "replays"),
+    [(52, {}, True), (52, {"replay": False}, False), (52, {"buffer": 60}, False), (16, {}, False)],
+)
+def test_sac_on_large_images_starts_with_the_random_steps(side, given, replays):
+    frames = Box(0, 255, (side, side, 3), np.uint8)
+    env = gym.wrappers.TransformObservation(
+        gym.make("Pendulum-v1", max_episode_steps=10),
+        lambda x: np.full(frames.shape, 99 + 99 * x[0], np.uint8),
+        frames,
+    )
+    if "buffer" in given:
+        given = {"buffer": sm.collect(env, given["buffer"])}
+    result = sm.compare(env, ["random"], **given, **TINY)
+    assert (result.methods["random"]["experience"] == "replayed") == replays
+    assert (result.settings["agent"]["first_updates"] > 0) == replays
 
 
 def test_the_command_tells_the_agents_settings_from_the_methods():

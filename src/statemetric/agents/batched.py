@@ -59,6 +59,7 @@ class Lockstep:
 class OffPolicyAgent(Agent, ABC):
     kind: ClassVar[str]
     settings: Any = None  # with `steps`, `capacity` and `hidden`
+    episodes: int = 1  # the fewest in an evaluation
 
     @abstractmethod
     def train(self, batch: RunBatch) -> Iterator[Sequence[Policy]]:
@@ -83,7 +84,7 @@ class OffPolicyAgent(Agent, ABC):
         each = 8 * inputs * (capacity + 2 * s.hidden)
         check_memory(each, f"An agent on {inputs:,} latents", "Use fewer latents.")
         size = np.clip(MOST_BYTES_AT_ONCE // each, 1, MOST_RUNS_AT_ONCE if task.copyable else 1)
-        counts, curves = episode_counts(task, self.eval_steps, self.runs), []
+        counts, curves = episode_counts(task, self.eval_steps, self.runs, self.episodes), []
         for first in range(0, self.runs, size):
             seeds = self.seeds(problem.seed)[first : first + size]
             envs = [problem.make_env() for _ in seeds]

@@ -39,6 +39,7 @@ class Wanted:
 
     steps: int | None = None
     settings: Mapping[str, Any] = field(default_factory=dict)
+    replay: bool = False  # it starts with a buffer in its replay
 
 
 def check(task: Task, wanted: Wanted) -> None:
@@ -113,9 +114,9 @@ def _dqn_settings(task: Task, sample: Buffer) -> DQNSettings:
     return s._replace(steps=40_000, update_every=2, target_every=1000, rate=6e-3)
 
 
-def _dqn(task: Task, sample: Buffer, effort: float, agent_steps: int | None) -> DQNAgent:
+def _dqn(task: Task, sample: Buffer, effort: float, wanted: Wanted) -> DQNAgent:
     s = _dqn_settings(task, sample)
-    steps = budget(s.steps, effort, agent_steps)
+    steps = budget(s.steps, effort, wanted.steps)
     eval_steps = geometric_steps(steps, 100, 21) if task.table else geometric_steps(steps)
     s = s._replace(steps=steps, warmup=min(s.warmup, eval_steps[0] // 2))
     s = s._replace(target_every=min(s.target_every, max(10, steps // 60)))
@@ -125,21 +126,23 @@ def _dqn(task: Task, sample: Buffer, effort: float, agent_steps: int | None) -> 
     return DQNAgent(eval_steps, runs, s)
 
 
-def _sac(task: Task, sample: Buffer, effort: float, agent_steps: int | None) -> SACAgent:
-    large = row_bytes(sample.observations) > LARGE_OBSERVATION
-    steps = budget(5000 if large else SACSettings().steps, effort, agent_steps)
+def _sac(task: Task, sample: Buffer, effort: float, wanted: Wanted) -> SACAgent:
+    large = row_bytes(sample.observations) >= COSTLY_OBSERVATIONS[0]
+    steps = budget(SACSettings().steps, effort, wanted.steps)
     eval_steps = geometric_steps(steps, 5, 5) if large else geometric_steps(steps, 10, 8)
     s = SACSettings(
         steps=steps,
+        hidden=128 if large else SACSettings().hidden,
+        first_updates=steps // 2 * wanted.replay,
         warmup=min(SACSettings().warmup, eval_steps[0] // 2),
         # The pessimism of two critics pays where an episode can end in failure (Lee et al. 2025).
         critics=2 if np.any(sample.terminations) else 1,
         reward_scale=1 / max(1.0, float(np.abs(_rewards(task, sample)).max())),
     )
-    return SACAgent(eval_steps, 1, s)
+    return SACAgent(eval_steps, 1, s, episodes=3 if large else 1)
 
 
 def untuned_agent(task: Task, sample: Buffer, effort: float, wanted: Wanted) -> OffPolicyAgent:
     """The `sample` holds a few random steps."""
-    agent = (_dqn if task.discrete else _sac)(task, sample, effort, wanted.steps)
+    agent = (_dqn if task.discrete else _sac)(task, sample, effort, wanted)
     return replace(agent, settings=overridden(agent.settings, wanted.settings))

@@ -61,10 +61,10 @@ def episode_returns(
     return returns
 
 
-def episode_counts(task: Task, eval_steps: Sequence[int], runs: int) -> list[int]:
+def episode_counts(task: Task, eval_steps: Sequence[int], runs: int, least: int = 1) -> list[int]:
     """Per evaluation of a run: as many as fit into a quarter of its steps, and more at the last."""
     fitting = eval_steps[-1] // (4 * task.episode_steps)
-    each = min(max(fitting // len(eval_steps), 1), MOST_EPISODES)
+    each = min(max(fitting // len(eval_steps), least), MOST_EPISODES)
     final = min(-(-FINAL_EPISODES // max(runs, 2)), max(fitting, FEWEST_FINAL_EPISODES))
     return [each] * (len(eval_steps) - 1) + [max(each, final)]
 

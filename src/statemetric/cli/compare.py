@@ -72,8 +72,12 @@ def command(
         ),
     ] = None,
     replay: Annotated[
-        bool, typer.Option("--replay", help="Every method's agents start with the buffer.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--replay/--no-replay",
+            help="Every method's agents start with the buffer; by default SAC's on large images.",
+        ),
+    ] = None,
     measure: Annotated[
         str | None,
         typer.Option(

@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 
 from statemetric.agents.choice import untuned_agent
 from statemetric.agents.evaluation import checked_step, episode_counts
@@ -23,7 +24,7 @@ TIMED_STEPS, WORTH_SAYING, LATENTS = 15, 90.0, 50
 # Seconds on one core of an Intel Xeon: a fixed part, and a part for each number of the input.
 UPDATE, METRIC_UPDATE, ENCODING = (4e-3, 3e-6), (4e-3, 4.5e-6), (3e-5, 2e-8)
 TABLE_STEP, DQN_STEP, SAC_STEP = (3e-6, 0.0), (4e-5, 4e-7), (1.2e-3, 3e-6)
-SCORING = 3.0
+SCORING, THREAD_GAIN = 3.0, 0.7  # n threads are n to that power times as quick
 
 
 def _step_seconds(env: Env) -> float:
@@ -44,6 +45,7 @@ def _seconds(r: Request) -> tuple[float, float]:
     sample, step = collect_from(env, TIMED_STEPS, r.seed), _step_seconds(env)
     first = take(sample.observations, slice(1))
     size = sum(column.size for column in columns_of(first).values())
+    collected = len(r.data) if r.data else steps_to_collect(sample.observations, r.steps)
 
     def cost(unit: tuple[float, float], inputs: int = size) -> float:
         return unit[0] + unit[1] * inputs
@@ -56,9 +58,11 @@ def _seconds(r: Request) -> tuple[float, float]:
         runs, steps = r.agents or agent.runs, agent.eval_steps[-1]
         if task.table is not None:
             return runs * steps * cost(TABLE_STEP)
-        tested = sum(episode_counts(task, agent.eval_steps, runs)) * task.episode_steps
-        learning = cost(DQN_STEP if task.discrete else SAC_STEP, inputs)
-        return runs * (steps * learning + (steps + min(tested, steps)) * (step + cost(ENCODING)))
+        episodes = sum(episode_counts(task, agent.eval_steps, runs, agent.episodes))
+        acting = (steps + min(episodes * task.episode_steps, steps)) * (step + cost(ENCODING))
+        updates = steps + getattr(agent.settings, "first_updates", 0)
+        learning = updates * cost(DQN_STEP if task.discrete else SAC_STEP, inputs)
+        return runs * (learning + acting) + r.replays * collected * cost(ENCODING)
 
     each_seed = (SCORING + agents(LATENTS)) * (sample.factors is not None)
     for method in r.compared.values():
@@ -66,8 +70,9 @@ def _seconds(r: Request) -> tuple[float, float]:
         if isinstance(method, Offline) and not isinstance(method, Acting):
             usual = completed(method.method).steps
             each_seed += (usual and (r.train_steps or usual * r.effort)) * cost(UPDATE)
-    alone = step * (r.data is None) * steps_to_collect(sample.observations, r.steps)
-    alone += (task.mdp is None) * estimate_updates(r.train_steps, r.effort) * cost(METRIC_UPDATE)
+    alone = step * (r.data is None) * collected
+    metric = (task.mdp is None) * estimate_updates(r.train_steps, r.effort) * cost(METRIC_UPDATE)
+    alone += metric / (torch.get_num_threads() ** THREAD_GAIN if r.is_large else 1)
     piloted = agent is not None and needs_pilots(task, sample, agent)
     shared = r.n_seeds * each_seed + 5 * piloted * agents(LATENTS)
     return (alone, shared) if task.copyable else (alone + shared, 0.0)

@@ -47,7 +47,7 @@ def compare(
     train_steps: int | None = None,
     agent_steps: int | None = None,
     agent_settings: Mapping[str, Any] | None = None,
-    replay: bool = False,
+    replay: bool | None = None,
     exploring_starts: bool = False,
     env_args: Mapping[str, Any] | None = None,
     pixels: int | None = None,
@@ -88,7 +88,8 @@ def compare(
         agent_steps: The environment steps per run of the agent.
         agent_settings: For the built-in agent, such as `{"gamma": 0.95, "hidden": 256}`. The
             result's `settings["agent"]` has them all.
-        replay: Start every method's agents with the buffer's transitions in their replay.
+        replay: Start every method's agents with the buffer's transitions in their replay. By
+            default only SAC on large images does, and not with a `buffer` of yours.
         exploring_starts: Collect from episodes that start in any state of the tabular MDP.
         env_args: The arguments for `gymnasium.make`.
         pixels: Observe frames of this height and width, as in `make_env`.
@@ -128,7 +129,7 @@ def run(r: Request, announced: bool = False, name: str | None = None) -> Compari
         plan = make_plan(
             r.task, r.data, r.steps, r.seed, r.exploring_starts, store, r.here, **budget
         )
-        if r.replay:
+        if r.replays:
             plan = plan.replayed()
         agent, dqn = tuning.agents_for(plan, r.own_agent, r.wanted, store, **where)
         plan, agent = replace(plan, dqn=dqn), replace(agent, runs=int(r.agents or agent.runs))
@@ -143,7 +144,7 @@ def run(r: Request, announced: bool = False, name: str | None = None) -> Compari
         result = replace(result, verdict=f"{result.verdict} {said}".rstrip())
         if r.out is not None:
             result = replace(result, report=Path(r.out, "report.html"))
-            call = {k: v for k, v in r.given(*DECIDING).items() if v is not False}
+            call = {k: v for k, v in r.given(*DECIDING).items() if v is not False or k == "replay"}
             command = r._command or python_call(r.env, r.named, {"seeds": r.n_seeds} | call)
             write(result, comparison_page(result, plan, trials, compared, command))
         return result

@@ -1,6 +1,6 @@
 """What all trials of a comparison share: the task, the data, the references and the budget."""
 
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -30,6 +30,7 @@ from statemetric.scores.references import TEMPORAL_WINDOW
 from statemetric.sources import load_metric
 
 DEFAULT_STEPS, MOST_BUFFER_BYTES = 20_000, 400 << 20
+LARGE_OBSERVATION = 8000  # bytes, from which a trial outside a tabular MDP takes minutes
 HELD_OUT_ROWS, MOST_HELD_OUT_BYTES = 2000, 64 << 20
 
 
@@ -200,8 +201,9 @@ def estimate_of(plan: Plan, seed: int, device: str) -> LearnedMetric | None:
     if plan.metric or plan.bounds or plan.training.rewards is None:
         return None
     steps = estimate_updates(plan.train_steps, plan.effort)
+    large = row_bytes(plan.training.observations) >= LARGE_OBSERVATION
     try:
-        with one_thread():
+        with nullcontext() if large else one_thread():  # threads only slow a small network
             estimate = learn_metric(
                 plan.training, c_t=plan.c_t, steps=steps, seed=seed, device=device
             )

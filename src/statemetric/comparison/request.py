@@ -12,7 +12,7 @@ from statemetric.buffers.contents import contents
 from statemetric.buffers.observations import row_bytes, stack
 from statemetric.comparison.environment import open_task
 from statemetric.comparison.methods import Acting, MethodLike, Methods, all_compared, by_name
-from statemetric.comparison.plan import DEFAULT_STEPS
+from statemetric.comparison.plan import DEFAULT_STEPS, LARGE_OBSERVATION
 from statemetric.encoders.networks import pick_device, seeded
 from statemetric.errors import InputError, check_call, check_count, check_number, check_unused
 from statemetric.files.atomic import PathLike
@@ -24,9 +24,7 @@ from statemetric.runs.jobs import worker_count
 MOST_SEEDS = MOST_AGENTS = 1000
 # The fewest seeds at which intervals cover 95% for a method of whose seeds half fail.
 SEEDS = 6
-# From this many bytes an observation, a trial outside a tabular MDP takes minutes.
-LARGE_OBSERVATION, SEEDS_IF_LARGE = 8000, 3
-METHODS_IF_LARGE = ("random", "pca", "salient")
+SEEDS_IF_LARGE, METHODS_IF_LARGE = 3, ("random", "pca", "salient")
 
 
 class Usual(dict[str, MethodLike]):
@@ -49,7 +47,7 @@ class Request:
     train_steps: int | None = None
     agent_steps: int | None = None
     agent_settings: Mapping[str, Any] | None = None
-    replay: bool = False
+    replay: bool | None = None
     exploring_starts: bool = False
     env_args: Mapping[str, Any] | None = None
     pixels: int | None = None
@@ -79,13 +77,17 @@ class Request:
         self.here = "cpu" if self.cluster else self.device  # where this process computes
         self.own_agent = self._users_agent()
         self.built_in = self.env is not None and self.own_agent is None
-        self.wanted = choice.Wanted(self.agent_steps, self.agent_settings or {})
         self.task, self.is_large = None, False
         if self.env is not None:
             with seeded(self.seed):
                 self.task = task = open_task(self.env, self.env_args, self.seed, **self.options)
                 first = stack([task.make().reset(seed=self.seed)[0]])
             self.is_large = task.table is None and row_bytes(first) >= LARGE_OBSERVATION
+        self.sac_on_pixels = self.is_large and self.built_in and not task.discrete
+        # From an empty replay, SAC learns nothing from pixels within its budget.
+        unasked = self.replay is None and self.buffer is None and self.sac_on_pixels
+        self.replays = bool(self.replay) or unasked
+        self.wanted = choice.Wanted(self.agent_steps, self.agent_settings or {}, self.replays)
         usual = SEEDS_IF_LARGE if self.is_large or self.task is None else SEEDS
         self.n_seeds, self.named = int(self.seeds or usual), self._named_methods()
         self.compared = all_compared(self.named, self.encoders, self.env is not None, self.here)
@@ -120,8 +122,8 @@ class Request:
     def _named_methods(self) -> dict[str, MethodLike]:
         if self.methods is not None and not isinstance(self.methods, Usual):
             return by_name(self.methods)
-        names = ["raw", *["raw-replay"] * (self.built_in and not self.replay)]
-        if self.is_large and self.built_in and self.task and not self.task.discrete:
+        names = ["raw", *["raw-replay"] * (self.built_in and not self.replays)]
+        if self.sac_on_pixels:
             names = []  # SAC's five networks take hours on raw pixels
         names += METHODS_IF_LARGE if self.is_large else DEFAULTS
         return by_name(names) | (self.methods or {})
