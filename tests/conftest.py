@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from pathlib import Path
@@ -13,6 +14,7 @@ os.environ.setdefault("OMP_WAIT_POLICY", "passive")
 import statemetric as sm
 from statemetric.cli import main
 from statemetric.files import archives
+from statemetric.runs.jobs import keep_freed_memory
 
 settings.register_profile(
     "seeded",
@@ -23,6 +25,13 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """The libraries' million objects live to the end, so the collector need not visit them."""
+    gc.freeze()
+    gc.set_threshold(20_000)
+    keep_freed_memory()
 
 
 @pytest.fixture(scope="session")

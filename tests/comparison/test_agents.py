@@ -37,9 +37,8 @@ class Centre(gym.Env):
 def test_of_three_views_with_more_and_more_noise_the_order_comes_out_right():
     views = {f"{k} noises": lambda seen, k=k: seen[:, : 2 + k] for k in (62, 0, 5)}
     env = gym.wrappers.TimeLimit(Centre(), 8)
-    result = sm.compare(
-        env, [], views, seeds=3, steps=1000, train_steps=1, agents=4, agent_steps=4000, workers=1
-    )
+    agent = {"agents": 4, "agent_steps": 4000, "agent_settings": {"gamma": 0.9, "rate": 2e-3}}
+    result = sm.compare(env, [], views, seeds=3, steps=1000, train_steps=1, workers=1, **agent)
     assert list(result.methods) == ["0 noises", "5 noises", "62 noises"]
     assert "62 noises" in result.methods["0 noises"]["ahead_of"]
     assert result.methods["0 noises"]["return"] > 0.9

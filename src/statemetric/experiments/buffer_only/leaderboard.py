@@ -167,6 +167,7 @@ def _table(request: Request, env: str) -> dict[str, MethodLike]:
 
 def jobs(request: Request) -> list[Job]:
     """Each seed has a buffer of its own."""
+    usual = request.pick((CLEAN[0], UNCONTROLLABLE, GAME), (*ENVS,), (*ENVS,))
     return [
         Job(
             run,
@@ -176,7 +177,7 @@ def jobs(request: Request) -> list[Job]:
             label=f"{name} in {env}",
         )
         for seed in _seeds(request)
-        for env in request.choose("world", ENVS, ALL_ENVS)
+        for env in request.choose("world", usual, ALL_ENVS)
         for name, given in _table(request, env).items()
     ]
 
