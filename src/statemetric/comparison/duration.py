@@ -24,7 +24,7 @@ TIMED_STEPS, WORTH_SAYING, LATENTS = 15, 90.0, 50
 # Seconds on one core of an Intel Xeon: a fixed part, and a part for each number of the input.
 UPDATE, METRIC_UPDATE, ENCODING = (4e-3, 3e-6), (4e-3, 4.5e-6), (3e-5, 2e-8)
 TABLE_STEP, DQN_STEP, SAC_STEP = (3e-6, 0.0), (4e-5, 4e-7), (1.2e-3, 3e-6)
-SCORING, THREAD_GAIN = 3.0, 0.7  # n threads are n to that power times as quick
+SCORING, THREAD_GAIN = 3.0, 0.4  # n threads are n to that power times as quick
 
 
 def _step_seconds(env: Env) -> float:
