@@ -25,6 +25,7 @@ from statemetric.experiments.pixels.atariari import f1_by_game
 from statemetric.report.claims import tables
 from statemetric.report.words import number
 from statemetric.scores.evidence import RELIABILITY
+from statemetric.scores.intervals import mean_interval
 
 DOCS = Path(__file__).parent
 BLOCK = re.compile(r"(<!-- generated: ([^>]*) -->\n).*?(<!-- end -->)", re.DOTALL)
@@ -155,14 +156,16 @@ def control():
     def row(method):
         own = runs.where(method=method)
         returns = [own.where(task=task).column("return").mean() for task in TASKS]
-        facts = str(len(own.distinct("seed"))), f"{own.column('seconds').mean() / 60:.1f}"
-        return [f"`{method}`", *cells(returns), *facts]
+        by_seed, minutes = own.by_seed("return"), f"{own.column('seconds').mean() / 60:.1f}"
+        interval = "{1:.0f} to {2:.0f}".format(*mean_interval(by_seed)) if len(by_seed) > 2 else ""
+        seeds = " ".join(f"{one:.0f}" for one in by_seed)
+        return [f"`{method}`", *cells(returns), interval, seeds, minutes]
 
     def cells(returns):
         return [*(f"{one:.0f}" for one in returns), f"**{sum(returns) / len(returns):.0f}**"]
 
-    peers = ([peer, *cells(returns), "", ""] for peer, returns in PUBLISHED.items())
-    header = ["method", *TASKS, "mean", "seeds", "CPU minutes a run"]
+    peers = ([peer, *cells(returns), "", "", ""] for peer, returns in PUBLISHED.items())
+    header = ["method", *TASKS, "mean", "95% t interval", "each seed's mean", "CPU minutes a run"]
     return table(header, *map(row, runs.distinct("method")), *peers)
 
 

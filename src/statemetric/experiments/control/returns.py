@@ -28,8 +28,9 @@ PUBLISHED = {
 }
 STATE, REFIT = "state", "-refit"  # the true state; the ending of a method that is trained again
 RETRAINED, RETRAINED_PCA = SalientLinear.name + REFIT, "pca" + REFIT
-HEADLINE, BASELINES = (RETRAINED, RETRAINED_PCA, OURS, STATE), ("pca", "random", "mrq", "st-dim")
-ROWS = (*HEADLINE, *BASELINES)
+BASELINES = ("pca", "random", "mrq", "st-dim")  # frozen, as ours is
+RIVALS = {RETRAINED: (OURS, RETRAINED_PCA), OURS: BASELINES}
+ROWS = (RETRAINED, RETRAINED_PCA, OURS, *BASELINES, STATE)
 # The frames at which encoders are trained. Actions are random up to the first.
 STATE_FITS, FROZEN_FITS, REFITS, FRAMES = (2000,), (48_000,), (10_000, 24_000, 56_000), 100_000
 TEST_EPISODES, ENCODER_UPDATES, QUICK = 10, 1000, 250  # the quick scale is this many times smaller
@@ -65,7 +66,7 @@ def jobs(request: Request) -> list[Job]:
         Job(run, request.compute | {"task": task, "method": name, "chosen": chosen, "seed": seed})
         for seed in request.seeds(5, 5)[: request.pick(1, None, None)]
         for name, chosen in methods.items()
-        if name not in BASELINES or seed in baseline_seeds
+        if name not in (RETRAINED_PCA, *BASELINES) or seed in baseline_seeds
         for task in request.choose("task", request.pick(TASKS[2:3], TASKS, TASKS), TASKS)
     ]
 
@@ -84,15 +85,11 @@ def claims(runs: Runs) -> list[Claim]:
         for peer, figures in PUBLISHED.items():
             text, mean = f"The mean return of the six tasks is above {peer}'s", fmean(figures)
             found.append(claim(text, round(mean), from_pixels, above=mean))
-    if OURS in methods and (others := [name for name in methods if name in BASELINES]):
-        leads = {
-            n: returns(OURS, seed=runs.where(method=n).distinct("seed")) - returns(n)
-            for n in others
-        }
-        found.append(claim(f"{OURS} is above each baseline (its lead)", None, leads, above=0))
-    if RETRAINED in methods and (others := [n for n in (OURS, RETRAINED_PCA) if n in methods]):
-        leads = {name: returns(RETRAINED) - returns(name) for name in others}
-        found.append(claim(f"{RETRAINED} is above each rival (its lead)", None, leads, above=0))
+    for name, rivals in RIVALS.items():
+        seeds = {n: runs.where(method=n).distinct("seed") for n in rivals if n in methods}
+        if name in methods and seeds:
+            leads = {n: returns(name, seed=own) - returns(n) for n, own in seeds.items()}
+            found.append(claim(f"{name} is above each rival (its lead)", None, leads, above=0))
     return found
 
 
