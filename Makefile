@@ -7,7 +7,7 @@ FLOORS := .venv-floors
 
 demo: .venv/.installed
 	$(BIN)/statemetric compare statemetric/Noisy-v0 --env-arg env=CartPole-v1 \
-		--methods raw,raw-replay,random,salient --set random.latents=80 \
+		--methods raw,raw-replay,random,salient \
 		--agent-steps 6000 --train-steps 500 --out out/demo
 
 test: lint docs browser renderer

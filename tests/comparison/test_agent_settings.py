@@ -13,6 +13,7 @@ from statemetric.comparison.tuning import tuned_agent
 
 pytestmark = pytest.mark.filterwarnings("ignore::statemetric.Notice")
 TINY = {"steps": 150, "seeds": 1, "workers": 1, "train_steps": 1, "agent_steps": 40}
+NO_AGENT = {"agent_steps": None}
 
 
 def test_settings_reach_the_agent_and_the_report(tmp_path):
@@ -57,6 +58,12 @@ def test_sac_on_large_images_starts_with_the_random_steps(side, given, replays):
     result = sm.compare(env, ["random"], **given, **TINY)
     assert (result.methods["random"]["experience"] == "replayed") == replays
     assert (result.settings["agent"]["first_updates"] > 0) == replays
+
+
+def test_the_untrained_control_is_as_wide_as_the_default_encoder():
+    methods = {"random": "random", "salient": "salient", "narrow": sm.method("random", latents=3)}
+    found = sm.compare("CartPole-v1", methods, evaluate=lambda *_: 0.0, **TINY | NO_AGENT).encoders
+    assert found["random"].n_latents == found["salient"].n_latents > found["narrow"].n_latents == 3
 
 
 def test_the_command_tells_the_agents_settings_from_the_methods():

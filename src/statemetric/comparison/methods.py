@@ -26,6 +26,7 @@ from statemetric.methods import registry
 from statemetric.methods.dqn import DQN
 from statemetric.methods.pca import PCA
 from statemetric.methods.predictive import Predictive
+from statemetric.methods.salient import LATENTS
 from statemetric.methods.training import USUAL_C_T, train_encoder
 from statemetric.methods.untrained import Random, Raw
 
@@ -276,13 +277,20 @@ def compared_method(name: str, given: MethodLike, can_act: bool = False) -> Comp
     return Offline(method)
 
 
+def _as_wide(given: MethodLike) -> MethodLike:
+    """A narrow untrained network would flatter training, so it gets the default encoder's width."""
+    if given == Random.name or type(given) is Random:
+        return with_defaults(registry.method(given), {"latents": LATENTS})
+    return given
+
+
 def all_compared(
     methods: Mapping[str, MethodLike],
     encoders: Mapping[str, Any] | None,
     can_act: bool,
     device: str,
 ) -> dict[str, ComparedMethod]:
-    found = {name: compared_method(name, method, can_act) for name, method in methods.items()}
+    found = {name: compared_method(name, _as_wide(m), can_act) for name, m in methods.items()}
     for name, encoder in (encoders or {}).items():
         if str(name) in {*found, ORACLE}:
             raise InputError(f'"{name}" is already the name of a method. Rename your encoder.')
