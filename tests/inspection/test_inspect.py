@@ -50,7 +50,7 @@ def test_a_collapse_is_found_and_dated():
         "A linear probe predicts y from step 30: layer 1 (1.00), but no probe"
     )
     steady = sm.inspect({0: keeping(6), 1: keeping(6)}, BUFFER, "2")
-    assert steady.findings == ["Nothing stands out in these scores."]
+    assert steady.findings == ["Nothing has collapsed, and no other score stands out."]
 
 
 def test_scores_are_those_of_score_and_names_alone_claim_no_training():

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -13,7 +13,7 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Write an encoder as one file that runs without statemetric, with its preprocessing."""
-    from statemetric.encoders.encoder import load_encoder
+    from statemetric.encoders.encoder import Encoder, load_encoder
     from statemetric.encoders.export import KIND, export, format_of, named_inputs, outputs
     from statemetric.encoders.pretrained import is_pretrained
     from statemetric.errors import InputError
@@ -23,7 +23,7 @@ def command(
         raise InputError(f"{encoder} is a pretrained model. Give the folder of a saved encoder.")
     check_output(out, KIND, force=force, inputs=[encoder])
     with options.working():
-        kind, loaded = format_of(out), load_encoder(encoder)
+        kind, loaded = format_of(out), cast(Encoder, load_encoder(encoder))
         export(loaded, out, force)
     inputs = {
         name: {"dtype": str(own.numpy().dtype), "shape": ["batch", *own.shape[1:]]}
@@ -33,8 +33,10 @@ def command(
         f"Input {name}: {own['dtype']} ({', '.join(map(str, own['shape']))})"
         for name, own in inputs.items()
     ]
+    lines.append(f"Output latents: float32 (batch, {loaded.n_latents})")
+    lines += [f"Output {name}" for name in outputs(loaded)[1:]]
     options.emit(
         as_json,
         {"out": str(out), "format": kind, "inputs": inputs, "outputs": outputs(loaded)},
-        "\n".join([*lines, f"Output: {', '.join(outputs(loaded))}", f"Saved to {out}"]),
+        "\n".join([*lines, f"Saved to {out}"]),
     )

@@ -18,8 +18,8 @@ MEANINGS = {
     "beats": "how many methods it is significantly ahead of",
     "learning": "the area under the learning curve, as the mean return over log-spaced evaluations",
     INTERVAL: (
-        "Student's, over the seeds (or one seed's agents), with no variance below the table's "
-        "mean; cut to the possible returns, and Clopper and Pearson's where all seeds are equal"
+        "Student's, over the seeds (or one seed's agents). It is widened where a method's seeds "
+        "vary less than the others' do, and cut to the possible returns"
     ),
     "policy": "the held-out R², or macro F1, of the better of a linear and an MLP policy",
     "value": "the correlation of held-out returns with their prediction by fitted Q evaluation",
@@ -28,11 +28,12 @@ MEANINGS = {
     "unseen": "the greedy return after fitting Q* on half of the states; it breaks ties",
     "return": "the return at the end of training",
     "distance": "the distance between latents that it was trained in, and is scored in",
+    "experience": "the data that the encoder learned from",
     "mig": "the mutual information gap: 1 if each true factor has a latent of its own",
 }
 SCORES = (
-    "References: Spearman's correlation with latent distance, 1 at best and 0 if unrelated; "
-    "* marks a method's own training target, and – a score that is undefined."
+    "Pixels, temporal and the like: Spearman's correlation of latent distance with that other "
+    "distance; * marks a method's own training target, and – a score that is undefined."
 )
 
 

@@ -63,7 +63,7 @@ class Verdict:
         gets = f"its agents {gets if best.has_curve else f'get {final}'}{context}."
         if tied and not any(m.name in other.ahead_of for m in methods for other in methods):
             behind = any(self._lead(m)[1] < 0 for m in others)
-            first = f"comes first, {UNSEEN} only" if behind else "comes first"
+            first = f"comes first, {UNSEEN} only" if behind else "has the highest mean"
             yield f"No difference is significant{self._meaning(tied)}. {best.name} {first}: {gets}"
         else:
             yield f"Use {best.name}: {gets}"
@@ -143,7 +143,7 @@ class Verdict:
             first, second = map(self.ranking.names.index, (self.best.name, rival.name))
             if needed := self.ranking.learning.seeds_needed(first, second, RISK):
                 gap = "the gap" + f" to {rival.name}" * (len(tied) > 1)
-                yield f"If {gap} is real, about {needed} seeds would make it significant."
+                yield f"If {gap} is real, about {needed} seeds in all would make it significant."
             else:
                 yield "The remaining differences are too small for any practical number of seeds."
         elif seeds <= FEW_SEEDS:

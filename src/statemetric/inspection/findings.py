@@ -139,4 +139,4 @@ def findings(measured: Measured) -> list[str]:
         if (value := measured.similarity[i][j]) is not None and value >= ALIKE
     }:
         sentences.append(f"Nearly the same geometry, by CKA: {_valued(alike)}.")
-    return sentences or ["Nothing stands out in these scores."]
+    return sentences or ["Nothing has collapsed, and no other score stands out."]

@@ -49,7 +49,7 @@ SAMPLED_ROWS = 1000
 
 @dataclass(frozen=True, kw_only=True)
 class Salient(Controllable):
-    """Linear features of everything that moves, shrunk beside those that `controllable` learns.
+    """Features of everything that moves, weighted towards what actions and rewards depend on.
 
     Attributes:
         latents: Learned and linear together (80; up to 104, to keep a short vector whole).

@@ -9,7 +9,7 @@ from statemetric.scores.truth import GroundTruth, Sample
 
 MOST_PAIRS = 100_000  # of each kind; beyond that, a seeded sample
 PERSISTENT = 0.2  # how much more often than by chance a time series stays in its state
-NEEDS_REPEATS = "denoising_factor needs states, and one that looks different in several episodes."
+NEEDS_REPEATS = "No denoising_factor: it needs true states that recur with different observations."
 
 
 def _independent(truth: GroundTruth) -> Indices:
