@@ -78,7 +78,7 @@ def test_evaluate_replaces_the_agent(cartpole):
         workers=1,
     )
     assert {name: s["returns"] for name, s in result.methods.items()} == {
-        "random": [9, 10, 11],
+        "random": [80, 81, 82],
         "raw": [4, 5, 6],
     }
 

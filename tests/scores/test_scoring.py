@@ -223,8 +223,8 @@ def test_latents_too_large_for_memory_are_refused(monkeypatch):
 def test_an_undefined_denoising_factor_says_why():
     states = np.arange(12) % 3
     for latents, known, reason in (
-        (states, {}, "needs states"),
-        (states, {"buffer": sm.Buffer(states, states=states)}, "looks different"),
+        (states, {}, "needs true states"),
+        (states, {"buffer": sm.Buffer(states, states=states)}, "different observations"),
         (states, {"states": 0 * states}, "all samples are of one state"),
         (0 * states, {"states": states}, "the encoder is collapsed"),
     ):
