@@ -25,9 +25,10 @@ from statemetric.errors import InputError
 from statemetric.mdp.values import optimal_q, policy_return
 
 RUNS, SAMPLE_STEPS = 4, 500
+LARGE_OBSERVATION = 8000  # bytes, from which a trial outside a tabular MDP takes minutes
 # From these bytes per observation, half as many runs, and half again.
-COSTLY_OBSERVATIONS = (8000, 30_000)
-LARGE_OBSERVATION = 2000  # bytes
+COSTLY_OBSERVATIONS = (LARGE_OBSERVATION, 30_000)
+SMALL_OBSERVATION = 2000  # bytes, up to which the DQN gets more steps
 DISCOUNTS, MOST_LOST_TO_DISCOUNT = (0.9, 0.97, 0.99), 0.03
 STEPS_PER_CHOICE = 60  # of a state and an action, in a deterministic table
 OWN_AGENT = "Pass agent= to sm.compare to use an agent of your own."
@@ -107,7 +108,7 @@ def _dqn_settings(task: Task, sample: Buffer) -> DQNSettings:
             steps, every = min(max(STEPS_PER_CHOICE * mdp.rewards.size, 100_000), steps), 100
         return s._replace(steps=steps, capacity=steps, target_every=every, exploration=0.5)
     s = s._replace(steps=10_000, hidden=128, batch=64, target_every=250, n_step=1 if sparse else 20)
-    if row_bytes(sample.observations) > LARGE_OBSERVATION:
+    if row_bytes(sample.observations) > SMALL_OBSERVATION:
         return s
     if sparse:
         return s._replace(steps=15_000, update_every=2)
@@ -127,7 +128,7 @@ def _dqn(task: Task, sample: Buffer, effort: float, wanted: Wanted) -> DQNAgent:
 
 
 def _sac(task: Task, sample: Buffer, effort: float, wanted: Wanted) -> SACAgent:
-    large = row_bytes(sample.observations) >= COSTLY_OBSERVATIONS[0]
+    large = row_bytes(sample.observations) >= LARGE_OBSERVATION
     steps = budget(SACSettings().steps, effort, wanted.steps)
     eval_steps = geometric_steps(steps, 5, 5) if large else geometric_steps(steps, 10, 8)
     s = SACSettings(

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from statemetric.agents.choice import LARGE_OBSERVATION
 from statemetric.agents.replay import action_indices, check_replayable
 from statemetric.agents.settings import DQNSettings
 from statemetric.agents.task import Task
@@ -30,7 +31,6 @@ from statemetric.scores.references import TEMPORAL_WINDOW
 from statemetric.sources import load_metric
 
 DEFAULT_STEPS, MOST_BUFFER_BYTES = 20_000, 400 << 20
-LARGE_OBSERVATION = 8000  # bytes, from which a trial outside a tabular MDP takes minutes
 HELD_OUT_ROWS, MOST_HELD_OUT_BYTES = 2000, 64 << 20
 
 

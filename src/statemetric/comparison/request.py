@@ -12,7 +12,7 @@ from statemetric.buffers.contents import contents
 from statemetric.buffers.observations import row_bytes, stack
 from statemetric.comparison.environment import open_task
 from statemetric.comparison.methods import Acting, MethodLike, Methods, all_compared, by_name
-from statemetric.comparison.plan import DEFAULT_STEPS, LARGE_OBSERVATION
+from statemetric.comparison.plan import DEFAULT_STEPS
 from statemetric.encoders.networks import pick_device, seeded
 from statemetric.errors import InputError, check_call, check_count, check_number, check_unused
 from statemetric.files.atomic import PathLike
@@ -82,7 +82,7 @@ class Request:
             with seeded(self.seed):
                 self.task = task = open_task(self.env, self.env_args, self.seed, **self.options)
                 first = stack([task.make().reset(seed=self.seed)[0]])
-            self.is_large = task.table is None and row_bytes(first) >= LARGE_OBSERVATION
+            self.is_large = task.table is None and row_bytes(first) >= choice.LARGE_OBSERVATION
         self.sac_on_pixels = self.is_large and self.built_in and not task.discrete
         # From an empty replay, SAC learns nothing from pixels within its budget.
         unasked = self.replay is None and self.buffer is None and self.sac_on_pixels
