@@ -1,5 +1,6 @@
 """Health and probes in a comparison, and the advice where no agent can run."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -103,9 +104,15 @@ def test_equals_are_not_told_apart(measured):
     ("buffer", "cause"),
     [
         (BUFFER, "lacks actions or episode boundaries"),
-        (replace(DEMOS, actions=RNG.normal(size=(600, 1))), "Returns were not tested"),
+        (
+            replace(DEMOS, actions=RNG.normal(size=(600, 1))),
+            "in shuffled order.*Returns were not tested",
+        ),
         (replace(RANDOM.subset(slice(600)), rewards=[np.nan, *STILL[1:600, 0]]), "not all finite"),
-        (replace(RANDOM.subset(slice(600)), rewards=np.ones(600)), "the largest lead, 0"),
+        (
+            replace(RANDOM.subset(slice(600)), rewards=np.ones(600)),
+            "rewards that depend on.*the largest lead, 0",
+        ),
         (replace(RANDOM.subset(slice(600)), episode_starts=np.arange(600) % 5 == 0), "of 10 steps"),
         (
             replace(DEMOS, actions=1 * (PLACES[:, 0] > PLACES[:, 1])),
@@ -116,10 +123,10 @@ def test_equals_are_not_told_apart(measured):
 def test_it_abstains_and_says_why(measured, buffer, cause):
     rivals = {name: ENCODERS[name] for name in ("half", "blind")}
     result, seen = compared(buffer, rivals), sm.inspect(rivals, buffer)
-    assert cause in result.verdict
+    assert re.search(cause, result.verdict)
     assert {own["rank"] for own in result.methods.values()} == {None}
     assert seen.advice is None
-    assert cause in seen.notes[-1]
+    assert re.search(cause, seen.notes[-1])
 
 
 def test_the_joints_alone_are_advised_where_no_encoder_clones_better(monkeypatch):
