@@ -74,7 +74,7 @@ class SalientPoints(nn.Module):
         hashing = np.random.default_rng(0).integers(2**63, size=channels * height * width)
         constants = {
             "corners": padded[:height, :width].flatten(),
-            "offsets": padded[:PATCH, :PATCH].flatten(),
+            "offsets": padded[:PATCH, 0].clone(),
             "moments": moments,
             "precedence": 1 - torch.linspace(0, 2**-25, height * width, dtype=torch.float64),
             "hashing": torch.from_numpy(hashing),
@@ -95,7 +95,8 @@ class SalientPoints(nn.Module):
             count = min(count, max(1, int(contrasts.count_nonzero(1).max())))
         pixels = (contrasts.double() * self.precedence).topk(count, sorted=False).indices
         contrasts = contrasts.gather(1, pixels)
-        table = image.permute(0, 2, 3, 1).flatten(0, 2)
+        channels = image.shape[1]  # a patch is gathered in rows, which lie together in memory
+        table = image.permute(0, 2, 3, 1).flatten().unfold(0, PATCH * channels, channels)
         firsts = image[0, 0].numel() * torch.arange(frames.shape[0], device=frames.device)
         at = (self.corners[pixels] + firsts[:, None])[..., None] + self.offsets
         return table.index_select(0, at.flatten()).view(*pixels.shape, -1), contrasts, pixels
@@ -109,7 +110,8 @@ class SalientPoints(nn.Module):
             moments = self._moments(frames)
         else:  # consecutive stacks share most frames, and many environments repeat theirs
             bits = frames.detach().float().contiguous().view(torch.int32).flatten(1)
-            keys, index = (bits * self.hashing).sum(1).unique(return_inverse=True)
+            hashes = torch.cat([(some * self.hashing).sum(1) for some in _in_chunks(bits)])
+            keys, index = hashes.unique(return_inverse=True)
             rows = torch.arange(len(frames), device=frames.device)
             distinct = frames[rows.new_empty(len(keys)).scatter_(0, index, rows)]
             moments = self._recalled(keys, distinct)[index]
@@ -119,13 +121,12 @@ class SalientPoints(nn.Module):
 
     def _recalled(self, keys: Tensor, frames: Tensor) -> Tensor:
         """An acting agent's stack has one new frame at each step, so the others are known."""
-        size = FRAMES_AT_ONCE if frames.is_cpu else 64 * FRAMES_AT_ONCE
         if (known := self.recent) is None:
-            return torch.cat([self._moments(some) for some in frames.split(size)])
+            return torch.cat([self._moments(some) for some in _in_chunks(frames)])
         hashes = keys.tolist()
-        new = [row for row, key in enumerate(hashes) if key not in known]
-        for rows in (new[at : at + size] for at in range(0, len(new), size)):
-            known.update(zip((hashes[r] for r in rows), self._moments(frames[rows]), strict=True))
+        if new := [row for row, key in enumerate(hashes) if key not in known]:
+            found = (own for some in _in_chunks(frames[new]) for own in self._moments(some))
+            known.update(zip((hashes[row] for row in new), found, strict=True))
         self.recent = {key: known[key] for key in hashes}
         return torch.stack([*self.recent.values()])
 
@@ -144,6 +145,10 @@ class SalientPoints(nn.Module):
             return features
         newest = waves.unflatten(0, (-1, self.frames))[:, -1]
         return torch.cat([features, (newest - self.wave_centre) @ self.wave_projection], 1)
+
+
+def _in_chunks(frames: Tensor) -> tuple[Tensor, ...]:
+    return frames.split(FRAMES_AT_ONCE if frames.is_cpu else 64 * FRAMES_AT_ONCE)
 
 
 def _moment_table(height: int, width: int, periods: Sequence[float]) -> Tensor:
