@@ -156,3 +156,17 @@ def test_the_page_of_inspect_at_every_width(opened, tmp_path, cartpole):
         for width in (1280, 1000, 800, 600, 360):
             page.set_viewport_size({"width": width, "height": 740})
             assert page.evaluate(RIGHT_EDGE) <= width
+
+
+def test_a_page_explains_only_the_scores_that_it_has(cartpole, tmp_path):
+    latents, path = cartpole.observations[:200], tmp_path / "page.html"
+    words = "A probe predicts", "two consecutive latents", "The denoising factor is"
+    with_states = sm.Buffer(latents, states=np.arange(200) % 20, factors={"x": latents[:, 0]})
+    with_actions = sm.Buffer(latents, np.arange(200) % 20 == 0, cartpole.actions[:200])
+    for buffer, expected in (
+        (None, [False, False, False]),
+        (with_states, [True, False, True]),
+        (with_actions, [True, True, False]),
+    ):
+        sm.inspect(latents, buffer, report=path)
+        assert [phrase in path.read_text() for phrase in words] == expected

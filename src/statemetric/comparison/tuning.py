@@ -102,12 +102,12 @@ def _piloted(
         label = f"discount {s.gamma}, rate {s.rate:.1g}"
         return Job(pilot, {"task": task, "sample": sample} | own, not task.copyable, label)
 
-    def best(usual: DQNSettings, others: list[DQNSettings]) -> DQNSettings:
+    def best(setting: str, usual: DQNSettings, others: list[DQNSettings]) -> DQNSettings:
         if others == [usual]:
             return usual
         tried = [s for s in dict.fromkeys([usual, *others]) if s not in merits]
         jobs = [job(s, view) for s in tried for view in views]
-        found = dict(finishing(jobs, "Tuning the agents:", workers, cluster))
+        found = dict(finishing(jobs, f"Piloting the agents' {setting}:", workers, cluster))
         by_setting = np.reshape([found[n] for n in range(len(jobs))], (len(tried), -1))
         merits.update(zip(tried, by_setting, strict=True))
         leader = max(others, key=lambda s: merits[s].mean())
@@ -117,9 +117,9 @@ def _piloted(
     s = agent.settings
     if "gamma" not in fixed:
         discounts = far_sighted(task) if task.table else DISCOUNTS
-        s = best(s, [s._replace(gamma=gamma) for gamma in discounts])
+        s = best("discount", s, [s._replace(gamma=gamma) for gamma in discounts])
     if "rate" not in fixed:
-        s = best(s, [s._replace(rate=s.rate * factor) for factor in RATE_FACTORS])
+        s = best("learning rate", s, [s._replace(rate=s.rate * factor) for factor in RATE_FACTORS])
     return s
 
 

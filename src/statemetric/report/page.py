@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 
 import statemetric
-from statemetric.report.readings import health_in_words, probe_rows, reference_rows
+from statemetric.report.readings import health_in_words, probe_names, probe_rows, reference_rows
 from statemetric.report.words import MEANINGS, label, number
 
 PAGE_EMS, WRAPPED_LETTERS = 66, 16
@@ -62,7 +62,9 @@ _templates = jinja2.Environment(
 )
 _templates.globals |= {"plotly_js": _plotly_js, "text_columns": TEXT_COLUMNS}
 _templates.filters |= {"label": label, "number": number, "image": _image, "fitted": _fitted}
-_templates.filters |= {own.__name__: own for own in (health_in_words, probe_rows, reference_rows)}
+_templates.filters |= {
+    own.__name__: own for own in (health_in_words, probe_names, probe_rows, reference_rows)
+}
 _templates.filters["packed_json"] = lambda data: _packed(json.dumps(data, separators=(",", ":")))
 
 

@@ -1,6 +1,6 @@
 """Health and probes in words, on a page and in a terminal alike."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from statemetric.report.words import MEANINGS, label, number
@@ -39,6 +39,10 @@ def health_in_words(health: Mapping[str, Any]) -> str:
         f"{number(health['srank'], 1)}, participation ratio {ratio}; "
         f"{health['dormant']:.0%} of the units are dormant."
     )
+
+
+def probe_names(scored: Iterable[Mapping[str, Any]]) -> set[str]:
+    return {name for scores in scored for name in defined(scores["probes"])}
 
 
 def probe_rows(probes: Mapping[str, Any]) -> list[list[str]]:
