@@ -139,7 +139,7 @@ def verdict(learning, roles=(None, None, None), unseen=None, chance=-10.0, lacks
         ),
         (
             lambda: verdict(around(5, 2), (None, "raw"), lacks_replay=True),
-            r"ahead of b by 3.00 [a-z ]+\. Add raw-replay to see whether it beats",
+            r"ahead of b by 3.00 [a-z ]+\. Add raw-replay to see if a beats",
         ),
         (
             lambda: verdict(around(5, 4.9, 0), (None, "raw", None)),
@@ -148,7 +148,7 @@ def verdict(learning, roles=(None, None, None), unseen=None, chance=-10.0, lacks
         (lambda: verdict(around(5, 2, 0), ("raw", None, None)), "No encoder beats the raw"),
         (
             lambda: verdict(around(5, 4.9, 4.8), (None, None, "untrained")),
-            r"^No difference is significant.*untrained network.*gap to c is real, about \d+ seeds",
+            r"^No difference is significant.*untrained network.*a and c is real, about \d+ seeds",
         ),
         (lambda: verdict(around(5, 5, 5)), "too small for any practical"),
         (

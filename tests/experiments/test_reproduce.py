@@ -62,12 +62,28 @@ def test_a_folder_is_reused_only_by_its_own_experiment(cli, tmp_path):
         ("encodings --seed 3", "no random numbers"),
         ("capacity --device cuda", "CPU only"),
         ("encodings --only encoding=N --out o", "writes nothing"),
+        ("control --set agent.hidden=8", "agents are fixed"),
+        ("control --set state.latents=8", "no settings"),
+        ("control --methods state-refit", "pca-refit"),
+        ("control --scale quick --only task=walk", "cup"),
         ("--scale quick", "Name an experiment"),
     ],
 )
 def test_an_option_that_would_do_nothing_is_refused(cli, tmp_path, arguments, cause):
     assert cause in cli.error("reproduce", *arguments.split())
     assert not list(tmp_path.iterdir())
+
+
+def test_a_setting_changes_only_itself_in_an_experiments_method(cli, monkeypatch):
+    def methods(jobs, *_, **__):
+        chosen.extend(job.arguments["chosen"] for job in jobs)
+        return [[{"return": 0}]]
+
+    chosen = []
+    monkeypatch.setattr("statemetric.experiments.reproduce.run_jobs", methods)
+    given = "--methods=mrq-refit", "--set=mrq-refit.latents=8", "--only=task=cup", "--only=seed=0"
+    cli.text("reproduce", "control", *given)
+    assert [(m.name, m.latents, m.network) for m in chosen] == [("mrq", 8, "points")]
 
 
 def test_another_domain(cli, tmp_path):

@@ -18,12 +18,12 @@ MethodSettings = Annotated[
 
 
 def method_rows(
-    methods: str | None, settings: list[str] | None, usual: Sequence[str] = ()
+    methods: str | None, settings: list[str] | None, usual: Sequence[str] = (), start: Any = None
 ) -> dict[str, Any]:
-    from statemetric.methods.registry import DEFAULTS, with_settings
+    from statemetric.methods.registry import DEFAULTS, method, with_settings
 
     names = (usual or DEFAULTS) if methods is None else methods.lower().replace(",", " ").split()
-    return with_settings(names, options.key_values(settings))
+    return with_settings(names, options.key_values(settings), start or method)
 
 
 def agent_settings(settings: list[str] | None) -> tuple[dict[str, Any], list[str]]:

@@ -4,7 +4,7 @@ from typing import Annotated, Any
 import typer
 
 from statemetric.cli import options
-from statemetric.cli.compare import MethodSettings, method_rows
+from statemetric.cli.compare import MethodSettings, agent_settings, method_rows
 from statemetric.errors import InputError
 
 
@@ -51,10 +51,12 @@ def command(
         return
     keep_freed_memory()
     given = None
+    if agent_settings(setting)[0]:
+        raise InputError("An experiment's agents are fixed. To set an agent, use compare.")
     if methods or setting:
-        usual = getattr(find(name), "ROWS", ())
+        usual, start = getattr(find(name), "ROWS", ()), getattr(find(name), "usual_method", None)
         named = (key.partition(".")[0].lower() for key in options.key_values(setting))
-        given = method_rows(methods, setting, [*usual, *(own for own in named if own not in usual)])
+        given = method_rows(methods, setting, [*dict.fromkeys([*usual, *named])], start)
     request = Request(scale.lower(), seed, env, device, given)
     where: dict[str, Any] = {"workers": workers, "cluster": cluster}
     if only:

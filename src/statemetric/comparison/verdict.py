@@ -130,7 +130,7 @@ class Verdict:
             if len(raws) < len(self.methods):
                 yield "No encoder beats the raw observation."
         elif missing and all(m.name in self.best.ahead_of for m in raws):
-            yield f"Add {joined(missing)} to see whether it beats the raw observation."
+            yield f"Add {joined(missing)} to see if {self.best.name} beats the raw observation."
 
     def _on_seeds(self, tied: Results) -> Iterator[str]:
         if (seeds := len(self.best.curves)) == 1:
@@ -142,7 +142,7 @@ class Verdict:
             rival = max(tied, key=lambda m: abs(self._lead(m)[1]))
             first, second = map(self.ranking.names.index, (self.best.name, rival.name))
             if needed := self.ranking.learning.seeds_needed(first, second, RISK):
-                gap = "the gap" + f" to {rival.name}" * (len(tied) > 1)
+                gap = "the gap" + f" between {self.best.name} and {rival.name}" * (len(tied) > 1)
                 yield f"If {gap} is real, about {needed} seeds in all would make it significant."
             else:
                 yield "The remaining differences are too small for any practical number of seeds."

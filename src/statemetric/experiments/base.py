@@ -36,9 +36,13 @@ class Request:
         return (quick, standard, paper)[SCALES.index(self.scale)]
 
     def choose(self, key: str, usual: Collection[str], possible: Collection[str]) -> list[str]:
-        """The usual values of an argument, or one that runs only when it is asked for."""
-        wanted = (self.only or {}).get(key)
-        return [wanted] if isinstance(wanted, str) and wanted in possible else list(usual)
+        """The usual values of an argument, or one that runs only when it is asked for.
+
+        For an unknown one it gives them all, so that the error lists them.
+        """
+        if (wanted := (self.only or {}).get(key)) is None:
+            return list(usual)
+        return [wanted] if str(wanted) in possible else [*dict.fromkeys([*usual, *possible])]
 
     def seeds(self, standard: int, paper: int) -> range:
         return range(self.seed, self.seed + self.pick(2, standard, paper))

@@ -1,6 +1,6 @@
 """From a name and settings to a method. Nothing past this point knows either."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -74,8 +74,10 @@ def method(name: str | Method, /, **settings: Any) -> Method:
     return replace(base, **settings)
 
 
-def with_settings(names: Sequence[str], settings: Mapping[str, Any]) -> dict[str, str | Method]:
-    """Methods by name, with settings under keys such as "beta-tvae.latents"."""
+def with_settings(
+    names: Sequence[str], settings: Mapping[str, Any], start: Callable[[str], Method] = method
+) -> dict[str, str | Method]:
+    """Methods by name. Settings, under keys such as "beta-tvae.latents", change their `start`."""
     own: dict[str, dict[str, Any]] = {}
     for key, value in settings.items():
         name, dot, setting = key.lower().partition(".")
@@ -84,4 +86,4 @@ def with_settings(names: Sequence[str], settings: Mapping[str, Any]) -> dict[str
         if (name := name.replace("_", "-")) not in names:
             raise InputError(f"{key} is for {name}, which is not run. Add it to --methods.")
         own.setdefault(name, {})[setting] = value
-    return {name: method(name, **own[name]) if name in own else name for name in names}
+    return {name: method(start(name), **own[name]) if name in own else name for name in names}

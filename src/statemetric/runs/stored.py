@@ -48,6 +48,8 @@ def run_jobs(
         records = (_record(path) if ok else {} for path, ok in zip(paths, reusable, strict=True))
         results = [record["result"] if record.get("code") == code else None for record in records]
     pending = [number for number, result in enumerate(results) if result is None]
+    if reused := len(jobs) - len(pending):
+        notice(f"{reused} of {len(jobs)} runs are already in {store}, and are not repeated.")
     for done, result in finishing([jobs[n] for n in pending], description, workers, cluster):
         number = pending[done]
         results[number] = result

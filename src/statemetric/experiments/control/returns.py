@@ -5,12 +5,15 @@ from statistics import fmean
 
 import numpy as np
 from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
 from numpy.typing import NDArray
 from scipy.ndimage import uniform_filter1d
 
+from statemetric.errors import InputError, check_choice
 from statemetric.experiments.base import Claim, Request, Row, Runs, claim
 from statemetric.experiments.control.protocol import FitStates, learn
-from statemetric.experiments.pixels.probes import LATENTS, OURS, usual_method
+from statemetric.experiments.pixels import probes
+from statemetric.experiments.pixels.probes import LATENTS, OURS
 from statemetric.learn.method import Method, with_defaults
 from statemetric.methods import registry
 from statemetric.methods.salient import SalientLinear
@@ -51,10 +54,18 @@ def run(
     return [row | {"seconds": time.process_time() - start, "_curve": curve}]
 
 
+def usual_method(name: str) -> Method:
+    if name == STATE:
+        raise InputError(f"{STATE} is the true state, which has no settings. Leave them out.")
+    if name.removesuffix(REFIT) not in registry.METHODS:
+        check_choice("method", name, dict.fromkeys([*ROWS, *registry.METHODS]))
+    return probes.usual_method(name.removesuffix(REFIT))
+
+
 def _chosen(given: str | Method) -> Method | None:
     if not isinstance(given, str):
         return registry.method(given)
-    return None if given == STATE else usual_method(given.removesuffix(REFIT))
+    return None if given == STATE else usual_method(given)
 
 
 def jobs(request: Request) -> list[Job]:
@@ -105,6 +116,7 @@ def figure(runs: Runs) -> Figure:
         for (peer, figures), marker in zip(PUBLISHED.items(), "vs*", strict=True):
             panel.plot(FRAMES, figures[TASKS.index(task)], "k" + marker, label=peer)
         panel.set(title=task, ylim=(0, 1000))
+        panel.xaxis.set_major_formatter(EngFormatter(sep=""))
     result.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside right center", fontsize=8)
     result.supxlabel("frames", fontsize=10)
     result.supylabel(f"training return, as a mean of {SMOOTHED} episodes", fontsize=10)
