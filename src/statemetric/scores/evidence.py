@@ -43,7 +43,7 @@ RELIABILITY = {
         "vectors and discrete actions": Reliability(2, 0.78, 1.0, 6),
         "images and discrete actions": Reliability(2, 0.67, 0.67, 6),
         "vectors and continuous actions": Reliability(1, 0.73, 1.0, 3),
-        "images and continuous actions": Reliability(6, 0.77, 0.83, 6),
+        "images and continuous actions": Reliability(6, 0.59, 0.33, 6),
     },
 }
 
