@@ -50,7 +50,7 @@ def command(
         options.emit(as_json, {"experiments": listing}, table)
         return
     keep_freed_memory()
-    given = None
+    name, given = name.lower(), None
     if agent_settings(setting)[0]:
         raise InputError("An experiment's agents are fixed. To set an agent, use compare.")
     if methods or setting:
@@ -63,13 +63,13 @@ def command(
         if out or force:
             raise InputError("--only prints its runs and writes nothing. Drop --out and --force.")
         with options.working():
-            runs = repeat(name.lower(), request, options.key_values(only), **where)
+            runs = repeat(name, request, options.key_values(only), **where)
         options.emit(as_json, {"runs": runs}, as_csv(runs, FORMAT_VERSION).rstrip())
         return
     out = out or Path("out", options.file_stem(name))
     with options.working():
         typed = options.command_line(context)
-        _, claims = reproduce(name.lower(), request, out, force=force, command=typed, **where)
+        _, claims = reproduce(name, request, out, force=force, command=typed, **where)
     report = out / "report.html"
     shown = [text_table(table, left={0, 3}) for table in tables(claims)]
     closing = f"{summary(claims, request.scale, env)} The report is {report}".lstrip()

@@ -271,17 +271,12 @@ def compared_method(name: str, given: MethodLike, can_act: bool = False) -> Comp
         check_call(given, 2, wanted)
         return Fitted(name, given)
     method = registry.method(given)  # type: ignore[arg-type]
+    if type(method) is Random:  # a narrow one would flatter training
+        method = with_defaults(method, {"latents": LATENTS})
     can_act &= not method.memory
     if isinstance(method, DQN) and method.acting and method.network == "layer" and can_act:
         return Acting(method)
     return Offline(method)
-
-
-def _as_wide(given: MethodLike) -> MethodLike:
-    """A narrow untrained network would flatter training, so it gets the default encoder's width."""
-    if given == Random.name or type(given) is Random:
-        return with_defaults(registry.method(given), {"latents": LATENTS})
-    return given
 
 
 def all_compared(
@@ -290,7 +285,7 @@ def all_compared(
     can_act: bool,
     device: str,
 ) -> dict[str, ComparedMethod]:
-    found = {name: compared_method(name, _as_wide(m), can_act) for name, m in methods.items()}
+    found = {name: compared_method(name, m, can_act) for name, m in methods.items()}
     for name, encoder in (encoders or {}).items():
         if str(name) in {*found, ORACLE}:
             raise InputError(f'"{name}" is already the name of a method. Rename your encoder.')

@@ -28,7 +28,7 @@ MEANINGS = {
     "unseen": "the greedy return after fitting Q* on half of the states; it breaks ties",
     "return": "the return at the end of training",
     "distance": "the distance between latents that it was trained in, and is scored in",
-    "experience": "the data that the encoder learned from; replayed: its agents start with it too",
+    "experience": "what the encoder learned from; replayed: its agents start with the buffer",
     "mig": "the mutual information gap, which is 1 if each true factor has a latent of its own",
 }
 SCORES = (
