@@ -108,7 +108,8 @@ def test_a_buffer_alone_is_scored_but_not_ranked(cartpole):
         ({"resume": True}, "no effect without out"),
     ],
 )
-def test_bad_input_is_refused_before_training(arguments, cause):
+def test_bad_input_is_refused_before_training(arguments, cause, monkeypatch):
+    monkeypatch.setattr("statemetric.comparison.main.run_trials", None)
     with pytest.raises(sm.InputError, match=cause):
         sm.compare("CartPole-v1", **TINY | arguments)
 

@@ -31,6 +31,7 @@ from statemetric.methods.training import USUAL_C_T, train_encoder
 from statemetric.methods.untrained import Random, Raw
 
 ROLES: dict[type[Method], str] = {Raw: "raw", Random: "untrained"}
+TRIED_ROWS = 7
 TARGET_SETTINGS = ("spacing", "supervised")  # those that decide a method's `target`
 FULLY_OBSERVED = "It has memory, and in a tabular MDP each state has one latent vector."
 
@@ -154,7 +155,11 @@ class Fixed(ComparedMethod):
     summary, local = "Your encoder.", True
 
     def obstacle(self, plan: Plan, agent: Agent) -> str | None:
-        return FULLY_OBSERVED if plan.table is not None and with_memory(self.made.encode) else None
+        if plan.table is not None and with_memory(self.made.encode):
+            return FULLY_OBSERVED
+        # Its own trials come last, so a fault would otherwise show only after all the others.
+        self.made.latents(plan.scored_rows.subset(slice(TRIED_ROWS)))
+        return None
 
     def identity(self, plan: Plan) -> Any:
         if encoder := self.made.encoder:
