@@ -3,14 +3,18 @@ BIN := .venv/bin
 
 FLOORS := .venv-floors
 
-.PHONY: demo test lint docs browser renderer floors installs
+.PHONY: demo test pytest lint docs browser renderer floors installs
 
 demo: .venv/.installed
 	$(BIN)/statemetric compare statemetric/Noisy-v0 --env-arg env=CartPole-v1 \
 		--methods raw,raw-replay,random,salient \
 		--agent-steps 6000 --train-steps 500 --out out/demo
 
-test: lint docs browser renderer
+# The linters use one core, so the tests run beside them.
+test: .venv/.installed-for-tests browser renderer
+	$(MAKE) -j 3 lint docs pytest
+
+pytest: .venv/.installed-for-tests
 	$(BIN)/pytest -n 2 --dist worksteal -q
 
 lint: .venv/.installed-for-tests

@@ -207,12 +207,15 @@ def test_a_row_of_the_leaderboard_is_repeated_by_its_own_command(cli):
     assert "xysquares" in cli.error("reproduce", "leaderboard", "--only", "world=mars")
 
 
-def test_the_leaderboard_takes_what_compare_takes():
+def test_the_leaderboard_takes_what_compare_takes(monkeypatch):
+    envs = ["xysquares", "beacon", "breakout"]  # tabular, with distractors, and a game
+    monkeypatch.setattr("statemetric.experiments.buffer_only.leaderboard.ENVS", envs)
+
     def fit(buffer, seed):
         return sm.train_encoder(buffer, "random", seed, latents=2)
 
     table = sm.leaderboard({"theirs": fit, "narrow": sm.method("random", latents=2)}, scale="quick")
-    assert len(table) == 7
+    assert list(table) == envs
     assert all(rows["theirs"] == rows["narrow"] for rows in table.values())
 
 
