@@ -55,7 +55,7 @@ def test_demonstrations_are_ranked_by_cloning_with_the_reliability_of_their_kind
     assert half["policy"] == pytest.approx(max(half["probes"]["policy"][k] for k in KINDS))
     assert (half["ahead_of"], half["learning"]) == (["blind"], None)
     assert result.verdict.startswith("Start with whole, then half, by the policy probe")
-    assert "2 environments, this score had a rank correlation of 0.87" in result.verdict
+    assert "2 environments, it had a rank correlation of 0.87" in result.verdict
     assert "in 3 of 4 cases" in result.verdict
     assert "to one latent: flat." in result.verdict
     assert "metric" not in result.verdict
@@ -68,7 +68,7 @@ def test_a_random_policys_buffer_is_ranked_by_how_well_returns_are_predicted(mea
     assert [*result.methods] == ["whole", "half", "blind", "flat"]
     low, high = result.methods["half"]["value_interval"]
     assert low < 0.5**0.5 < high < result.methods["whole"]["value"]
-    assert "3 environments, this score had a rank correlation of 0.66" in result.verdict
+    assert "3 environments, it had a rank correlation of 0.66" in result.verdict
     assert "value" in str(result).splitlines()[0]
     for advice in (result.verdict, sm.inspect(ENCODERS, RANDOM).advice):
         assert advice.startswith("Start with whole, then half, by fitted Q evaluation")

@@ -148,14 +148,15 @@ def verdict(learning, roles=(None, None, None), unseen=None, chance=-10.0, lacks
         (lambda: verdict(around(5, 2, 0), ("raw", None, None)), "No encoder beats the raw"),
         (
             lambda: verdict(around(5, 4.9, 4.8), (None, None, "untrained")),
-            r"^No difference is significant.*untrained network.*a and c is real, about \d+ seeds",
+            r"^No difference is significant.*untrained network.*a and c is real, .* \d+ seeds",
         ),
+        (lambda: verdict(around(5, 4.9, 4.8), (None, "raw", None)), "a and b is real"),
         (lambda: verdict(around(5, 5, 5)), "too small for any practical"),
         (
             lambda: verdict(around(9, 5, 0), ("oracle", None, None)),
-            "^Use b.*true state average 4.00 more while they learn, and end at 9.00",
+            r"^Use b.*true state \(a\) average 4.00 more than b's, and end at 9.00",
         ),
-        (lambda: verdict(around(5, 4.9), (None, "oracle")), r"0.10 less \(not significant\)"),
+        (lambda: verdict(around(5, 4.9), (None, "oracle")), r"0.10 less than a's \(not sig"),
         (
             lambda: verdict(around(5, 5), unseen=around(1, 8)),
             "^Use b.*ahead of a by 7.00 on unseen states",
@@ -163,7 +164,7 @@ def verdict(learning, roles=(None, None, None), unseen=None, chance=-10.0, lacks
         (lambda: verdict(around(5, 5.1), unseen=around(1.1, 1)), "a comes first, on unseen states"),
         (lambda: verdict(around(5, 2, 0), chance=6.0), "^No method learned"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_the_verdict(said, words):
     assert re.search(words, said())

@@ -160,7 +160,7 @@ def test_the_page_of_inspect_at_every_width(opened, tmp_path, cartpole):
 
 def test_a_page_explains_only_the_scores_that_it_has(cartpole, tmp_path):
     latents, path = cartpole.observations[:200], tmp_path / "page.html"
-    words = "A probe predicts", "two consecutive latents", "The denoising factor is"
+    words = "A probe predicts", "before and after it", "The denoising factor is"
     with_states = sm.Buffer(latents, states=np.arange(200) % 20, factors={"x": latents[:, 0]})
     with_actions = sm.Buffer(latents, np.arange(200) % 20 == 0, cartpole.actions[:200])
     for buffer, expected in (

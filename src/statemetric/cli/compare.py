@@ -42,7 +42,8 @@ def command(
     methods: Annotated[
         str | None,
         typer.Option(
-            metavar="A,B", help="Which methods. [default: all that apply; a few for large images]"
+            metavar="A,B",
+            help="Such as raw,pca,salient. [default: all that apply; a few for large images]",
         ),
     ] = None,
     encoder: Annotated[

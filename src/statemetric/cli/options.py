@@ -17,7 +17,7 @@ from statemetric.errors import InputError, notice
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Force = Annotated[
     bool,
-    typer.Option("--force", help="Replace an existing file that is not marked as this output."),
+    typer.Option("--force", help="Overwrite a file that this command did not write."),
 ]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same numbers.")]
 Device = Annotated[str, typer.Option(help="cpu, cuda or cuda:N.")]
@@ -35,7 +35,9 @@ EnvArgs = Annotated[
 ]
 Pixels = Annotated[
     int | None,
-    typer.Option(metavar="N", help="Observe N×N frames; the true state becomes the factors."),
+    typer.Option(
+        metavar="N", help="Observe N×N frames. The original observation is kept as ground truth."
+    ),
 ]
 FrameStack = Annotated[
     int | None, typer.Option(metavar="K", help="Observe the latest K observations.")

@@ -70,6 +70,7 @@ def _section(
     return {
         "name": method.name,
         "summary": method.summary,
+        "notices": dict.fromkeys(message for trial in trials for message in trial.notices),
         "figures": figures,
         "pairs": pictures.worst_pairs(first.scores, rows, picture),
     }
@@ -108,11 +109,7 @@ def comparison_page(
         standings=tables.as_rows(standings),
         scores=tables.as_rows(scores),
         kept=tables.as_rows(tables.readings(results)),
-        legends=[
-            tables.legend(standings, results),
-            f"{tables.SCORES} {tables.legend(scores, results)}",
-        ],
-        references=tables.references(results),
+        legends=[tables.legend(columns, results) for columns in (standings, scores)],
         figures={name: png(result.figure(name)) for name in result._figures},
         explorer=_explorer(result, plan, trials, methods, picture),
         coloured=plan.scored_rows.factors is not None,

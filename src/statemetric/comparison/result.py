@@ -119,7 +119,7 @@ class Comparison:
         table = text_table(tables.as_rows(columns), left=self._text_columns())
         if not self._results[0].curves:  # no agent ran
             table += "\n\n" + text_table(tables.as_rows(tables.readings(self._results)))
-        legend = f"{tables.legend(columns, self._results)} {tables.SCORES}".strip()
+        legend = tables.legend(columns, self._results)
         left_out = [f"Left out {name}: {reason}" for name, reason in self.skipped.items()]
         return "\n".join([table, "", textwrap.fill(legend, 100), *left_out, "", self.verdict])
 

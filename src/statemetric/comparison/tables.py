@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from statemetric.comparison.statistics import Estimate, MethodResult
-from statemetric.report import advice
+from statemetric.report import advice, words
 from statemetric.report.readings import TITLES, flat_readings
 from statemetric.report.words import amount, label, number, span
 from statemetric.scores.intervals import INTERVAL
@@ -14,27 +14,27 @@ Results = Sequence[MethodResult]
 MOST_SEEDS_SHOWN = 10
 DISTANCES = {"l1": "L1", "l2": "L2", "angle": "angle"}
 MEANINGS = {
-    "rank": "ranks differ only where all methods above are significantly ahead of all below",
+    "rank": "a new one begins where all methods above are significantly ahead of all below",
     "beats": "how many methods it is significantly ahead of",
-    "learning": "the area under the learning curve, as the mean return over log-spaced evaluations",
+    "learning": "the mean return during training, where early steps count more",
     INTERVAL: (
-        "Student's, over the seeds (or one seed's agents). It is widened where a method's seeds "
-        "vary less than the others' do, and cut to the possible returns"
+        "the confidence interval of learning, over the seeds (or one seed's agents). It is widened "
+        "where a method's seeds vary less than the others' do, and cut to the possible returns"
     ),
     "policy": "the held-out R², or macro F1, of the better of a linear and an MLP policy",
     "value": "the correlation of held-out returns with their prediction by fitted Q evaluation",
     advice.INTERVAL: "Student's, over held-out episodes and seeds",
-    "seeds": "each seed's own learning",
+    "seeds": "the learning of each seed",
     "unseen": "the greedy return after fitting Q* on half of the states; it breaks ties",
     "return": "the return at the end of training",
     "distance": "the distance between latents that it was trained in, and is scored in",
-    "experience": "what the encoder learned from; replayed: its agents start with the buffer",
+    "experience": "the data that the encoder learned from",
     "mig": "the mutual information gap, which is 1 if each true factor has a latent of its own",
 }
-SCORES = (
-    "Pixels, temporal and the like: Spearman's correlation of latent distance with that other "
-    "distance; * marks a method's own training target, and – a score that is undefined."
-)
+MARKS = {
+    "replayed": "Replayed: its agents start with the buffer in their replay.",
+    "*": "* marks a distance that the method was trained to follow.",
+}
 
 
 def _spearman(method: MethodResult, reference: str) -> float | None:
@@ -129,5 +129,15 @@ def as_rows(columns: Mapping[str, list[str]]) -> list[list[str]]:
 
 def legend(columns: Mapping[str, Any], results: Results) -> str:
     own = {} if results[0].has_curve else {"learning": "the return of your agent's one evaluation"}
-    words = MEANINGS | own
-    return " ".join(f"{key[0].upper()}{key[1:]}: {words[key]}." for key in columns if key in words)
+    known = MEANINGS | own
+    said = [f"{key[0].upper()}{key[1:]}: {known[key]}." for key in columns if key in known]
+    titles = {title.split()[0] for title in columns}
+    if shown := [name for name in references(results) if name in titles]:
+        each = "; ".join(f"{name}, {words.MEANINGS[name]}" for name in shown)
+        said.append(
+            "The other columns do not affect the rank. Each is Spearman's correlation of latent "
+            f"distance with another distance between two samples: {each}."
+        )
+    cells = [cell for title, own in columns.items() if title != "method" for cell in own]
+    marks = (text for mark, text in MARKS.items() if any(c.endswith(mark) for c in cells))
+    return " ".join([*said, *marks])

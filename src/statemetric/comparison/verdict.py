@@ -11,6 +11,7 @@ from statemetric.report.words import amount, joined
 LEARNED_SHARE = 0.1  # of the way from a random policy to an optimal one
 FEW_SEEDS = 4  # up to here, over a tenth of runs miss a failure that strikes half of the seeds
 AUC, UNSEEN = "in area under the learning curve", "on unseen states"
+CONTROLS = {"raw": "the raw observation", "untrained": "an untrained network"}
 UNLEARNED = "No method learned the task"
 Results = Sequence[MethodResult]
 
@@ -64,7 +65,9 @@ class Verdict:
         if tied and not any(m.name in other.ahead_of for m in methods for other in methods):
             behind = any(self._lead(m)[1] < 0 for m in others)
             first = f"comes first, {UNSEEN} only" if behind else "has the highest mean"
-            yield f"No difference is significant{self._meaning(tied)}. {best.name} {first}: {gets}"
+            controls = [words for role, words in CONTROLS.items() if self._is_rival(role, tied)]
+            even = f", not even from {' or '.join(controls)}" * bool(controls)
+            yield f"No difference is significant{even}. {best.name} {first}: {gets}"
         else:
             yield f"Use {best.name}: {gets}"
             yield from self._leads([m for m in others if m not in tied])
@@ -101,25 +104,30 @@ class Verdict:
             yield f"It {whom} by {least}{f' {measure}' * (measure != said)}."
             said = measure
 
+    def _is_rival(self, role: str, tied: Results) -> bool:
+        """Whether that control ties with the best, where a trained encoder might have beaten it."""
+        if role == "raw":
+            return self.best.role != role and any(m.role == role for m in tied)
+        is_tied = any(m.role == role for m in (self.best, *tied))
+        return is_tied and any(m.role is None for m in self.methods)
+
     def _meaning(self, tied: Results) -> str:
         """What a tie with a control implies."""
-        roles, parts = {m.role for m in (self.best, *tied)}, []
-        if "raw" in roles and self.best.role != "raw":
-            none = len(tied) + 1 == len(self.methods)
-            claim = "no encoder clearly beats" if none else "it does not clearly beat"
-            parts.append(f"{claim} the raw observation")
-        if "untrained" in roles and any(m.role is None for m in self.methods):
-            parts.append("training shows no clear gain over an untrained network")
+        implied = {
+            "raw": f"it does not clearly beat {CONTROLS['raw']}",
+            "untrained": f"training shows no clear gain over {CONTROLS['untrained']}",
+        }
+        parts = [words for role, words in implied.items() if self._is_rival(role, tied)]
         return f", so {', and '.join(parts)}" if parts else ""
 
     def _against(self, oracle: MethodResult) -> str:
         r = self.ranking
         i, j = map(r.names.index, (self.best.name, oracle.name))
         gap = r.learning.means[i] - r.learning.means[j]
-        where = f"{amount(abs(gap))} {'more' if gap <= 0 else 'less'}"
+        where = f"{amount(abs(gap))} {'more' if gap <= 0 else 'less'} than {self.best.name}'s"
         where += " (not significant)" * (not (r.sooner[i, j] or r.sooner[j, i]))
         return (
-            f"Agents on the true state average {where} while they learn, and end at "
+            f"Agents on the true state ({oracle.name}) average {where}, and end at "
             f"{amount(oracle.final.mean)}."
         )
 
@@ -138,13 +146,13 @@ class Verdict:
             has_one = self.best.learning.interval
             yield f"With one seed, {covered if has_one else 'there are no intervals'}."
         elif tied:
-            # The nearest rival may be its equal, so ask about the furthest.
-            rival = max(tied, key=lambda m: abs(self._lead(m)[1]))
-            first, second = map(self.ranking.names.index, (self.best.name, rival.name))
-            if needed := self.ranking.learning.seeds_needed(first, second, RISK):
-                gap = "the gap" + f" between {self.best.name} and {rival.name}" * (len(tied) > 1)
-                yield f"If {gap} is real, about {needed} seeds in all would make it significant."
-            else:
-                yield "The remaining differences are too small for any practical number of seeds."
+            # The gap to the raw observation matters most. The nearest rival may be its equal.
+            for rival in sorted(tied, key=lambda m: (m.role != "raw", -abs(self._lead(m)[1]))):
+                first, second = map(self.ranking.names.index, (self.best.name, rival.name))
+                if needed := self.ranking.learning.seeds_needed(first, second, RISK):
+                    gap = f"the gap between {self.best.name} and {rival.name}"
+                    yield f"If {gap} is real, a run with about {needed} seeds would show it."
+                    return
+            yield "The remaining differences are too small for any practical number of seeds."
         elif seeds <= FEW_SEEDS:
             yield f"With {seeds} seeds a failure can go unseen; confirm it with more."

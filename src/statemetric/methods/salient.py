@@ -176,8 +176,8 @@ def _failure(trained: Trained, method: Salient) -> str | None:
     if unseen > max(by_chance, LEAST_KEPT_GAIN * trained_on):
         return None
     if LEAST_KEPT_GAIN * trained_on > by_chance:
-        return "have memorised their episodes, so it would take more episodes to improve them"
-    return "predict neither actions nor rewards, which more episodes or more steps may change"
+        return "has memorised its episodes. Collect more of them"
+    return "predicts neither actions nor rewards on held-out episodes. Try more data or updates"
 
 
 def _add_linear_latents(trained: Trained, method: Salient, generator: torch.Generator) -> None:
@@ -187,8 +187,8 @@ def _add_linear_latents(trained: Trained, method: Salient, generator: torch.Gene
         share = max(share, 1 / share)
     elif why := _failure(trained, method):
         notice(
-            f"A test on held-out episodes finds that the learned latents {why}. "
-            "Distances follow the linear latents instead."
+            f"The encoder's learned part {why}. "
+            "As it is, its distances follow its linear part, which takes no gradient steps."
         )
         share = max(share, 1 / share)
     weight = _linear_features(encoder, trained.buffer, method.linear or 0, generator, method.slow)

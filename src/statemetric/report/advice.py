@@ -154,13 +154,16 @@ def _ranked(
     ]
     if tied := [name for name in others if name not in ahead[best]]:
         sentences.append(f"It cannot be told apart from {listed(tied, 6)}.")
+    elif others:
+        sentences.append(f"The next, {others[0]}, gets {number(float(values[others[0]].mean()))}.")
     if score == "policy":
         sentences += _baselines(found[best], best)
     count, correlation, picks, cases = RELIABILITY[score][first["kind"]]
     sentences.append(
-        f"On {basis.data} with {first['kind']}, in {count} environment{'s' * (count > 1)}, this "
-        f"score had a rank correlation of {correlation:.2f} with {basis.outcome}, and its first "
-        f"choice was the best, or nearly so, in {round(picks * cases)} of {cases} cases."
+        f"We tested this score on {basis.data} with {first['kind']}. In {count} "
+        f"environment{'s' * (count > 1)}, it had a rank correlation of {correlation:.2f} with "
+        f"{basis.outcome}. Its first choice was the best, or nearly so, in {round(picks * cases)} "
+        f"of {cases} cases."
     )
     return Advice(" ".join(sentences), score, values, ahead)
 

@@ -93,7 +93,7 @@ class Explorer:
         data["note"] = f"Neighbours are sought in the first {latents.shape[1]} components."
         if whole:
             share = np.square(plane).sum() / (np.square(latents).sum(dtype=float) or np.inf)
-            data["note"] = f"The two components hold {share:.0%} of the variance."
+            data["note"] = f"The map shows {share:.0%} of the variance; neighbours use all latents."
         neighbours = [far or near for near, far in zip(nearest, elsewhere, strict=True)]
         self.added.append(LatentMap(name, data, *self._saliency(encode, neighbours)))
 

@@ -25,8 +25,8 @@ def notes_on(scores: dict[str, Any], truth: GroundTruth) -> list[str]:
         notes.append(f"Scored on a random sample of the pairs: {', '.join(sampled)}.")
     if (s := scores.get("bisimulation", {})).get("estimate"):
         notes.append(
-            f"bisimulation is an estimate of the {s['kind']} metric, learned from a buffer. "
-            f"Its held-out residual is {s['residual']:.2f}."
+            f"bisimulation is an estimate, learned from a buffer, of the kind {s['kind']}. On "
+            f"held-out steps, the metric's equation has a relative error of {s['residual']:.2f}."
         )
         if s["share_unknown"]:
             notes.append(
