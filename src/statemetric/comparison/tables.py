@@ -16,7 +16,7 @@ DISTANCES = {"l1": "L1", "l2": "L2", "angle": "angle"}
 MEANINGS = {
     "rank": "a new one begins where all methods above are significantly ahead of all below",
     "beats": "how many methods it is significantly ahead of",
-    "learning": "the mean return during training, where early steps count more",
+    "learning": "the area under the learning curve, a mean return in which early steps count more",
     INTERVAL: (
         "the confidence interval of learning, over the seeds (or one seed's agents). It is widened "
         "where a method's seeds vary less than the others' do, and cut to the possible returns"
