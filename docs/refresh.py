@@ -142,9 +142,9 @@ def values_in_control():
 
 def reliability():
     rows = (
-        [f"`{score}`", kind, str(count), f"{correlation:.2f}", f"{picks * cases:.0f} of {cases}"]
+        [f"`{score}`", kind, str(count), f"{correlation:.2f}", f"{right} of {cases}"]
         for score, kinds in RELIABILITY.items()
-        for kind, (count, correlation, picks, cases) in kinds.items()
+        for kind, (count, correlation, right, cases) in kinds.items()
     )
     titles = "environments", "rank correlation", "first choices near the best"
     return table(["score", "data", *titles], *rows)

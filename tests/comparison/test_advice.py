@@ -41,9 +41,9 @@ def _without_boosting(monkeypatch):
 @pytest.fixture
 def measured(monkeypatch):
     """Only vectors with continuous actions count as tested."""
-    table = {"vectors and continuous actions": Reliability(2, 0.87, 0.75, 4)}
+    table = {"vectors and continuous actions": Reliability(2, 0.87, 3, 4)}
     monkeypatch.setitem(RELIABILITY, "policy", table)
-    monkeypatch.setitem(RELIABILITY, "value", dict.fromkeys(table, Reliability(3, 0.66, 0.5, 6)))
+    monkeypatch.setitem(RELIABILITY, "value", dict.fromkeys(table, Reliability(3, 0.66, 3, 6)))
 
 
 def test_demonstrations_are_ranked_by_cloning_with_the_reliability_of_their_kind(measured):
@@ -127,6 +127,13 @@ def test_it_abstains_and_says_why(measured, buffer, cause):
     assert {own["rank"] for own in result.methods.values()} == {None}
     assert seen.advice is None
     assert re.search(cause, seen.notes[-1])
+
+
+def test_it_abstains_where_its_first_choices_were_mostly_wrong(measured):
+    RELIABILITY["value"]["vectors and continuous actions"] = Reliability(3, 0.66, 2, 6)
+    seen = sm.inspect({name: ENCODERS[name] for name in ("half", "blind")}, RANDOM)
+    assert seen.advice is None
+    assert "only 2 of our 6 tests" in seen.notes[-1]
 
 
 def test_the_joints_alone_are_advised_where_no_encoder_clones_better(monkeypatch):

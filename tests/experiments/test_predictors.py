@@ -36,7 +36,7 @@ def test_correlations_are_spearmans_and_no_score_picks_by_chance():
     wanted = runs.by_seed(lambda own: spearmanr(own.column("other"), own.column("return"))[0])
     assert agreement.correlations(runs, "other", "return") == pytest.approx(wanted)
     assert agreement.reliabilities(Runs(r | {"kind": "k"} for r in runs), "good", "return") == {
-        "k": (1, 1, 1, 3)
+        "k": (1, 1, 3, 3)
     }
     assert agreement.picks(runs, "undefined", "return") == pytest.approx([1 / 8] * 3)
 

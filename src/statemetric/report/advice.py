@@ -19,6 +19,7 @@ Values = NDArray[np.float64]  # (seeds, groups of episodes)
 RISK = 0.05  # of any false difference in one table
 LEAST_LEAD = 0.05  # over a control; less is no ground for advice, however significant
 DEMONSTRATED = 0.25  # a smaller lead of the policy probe yields to the value score, if that has one
+LEAST_RIGHT = 0.5  # a score whose first choices were right less often than this gives no advice
 INTERVAL = "95% t interval"
 NO_STEPS = (
     "There is no advice, since the data lacks actions or episode boundaries. Add them: advice "
@@ -158,14 +159,26 @@ def _ranked(
         sentences.append(f"The next, {others[0]}, gets {number(float(values[others[0]].mean()))}.")
     if score == "policy":
         sentences += _baselines(found[best], best)
-    count, correlation, picks, cases = RELIABILITY[score][first["kind"]]
+    count, correlation, right, cases = RELIABILITY[score][first["kind"]]
     sentences.append(
         f"We tested this score on {basis.data} with {first['kind']}. In {count} "
         f"environment{'s' * (count > 1)}, it had a rank correlation of {correlation:.2f} with "
-        f"{basis.outcome}. Its first choice was the best, or nearly so, in {round(picks * cases)} "
-        f"of {cases} cases."
+        f"{basis.outcome}. Its first choice was the best, or nearly, in {right} of {cases} cases."
     )
     return Advice(" ".join(sentences), score, values, ahead)
+
+
+def _distrust(score: str, kind: str) -> str | None:
+    """Why the score cannot be followed on this kind of data, if it cannot."""
+    title, tested = BASES[score].title, RELIABILITY[score]
+    if kind not in tested:
+        return f"{title} has not been tested on {kind}, only on {', and on '.join(tested)}"
+    if (own := tested[kind]).right < LEAST_RIGHT * own.cases:
+        return (
+            f"on {BASES[score].data} with {kind}, {title} chose the best encoder, or nearly, in "
+            f"only {own.right} of our {own.cases} tests"
+        )
+    return None
 
 
 def advise(
@@ -183,9 +196,6 @@ def advise(
         return Advice(" ".join([UNPREDICTABLE, *starmap(_nearest_miss, every.items())]))
     is_demonstrated = any(lead >= DEMONSTRATED for lead in leads["policy"].values())
     score = "value" if leads["value"] and not is_demonstrated else "policy"
-    if (kind := found[rivals[0]][0]["kind"]) not in RELIABILITY[score]:
-        return Advice(
-            f"There is no advice: {BASES[score].title} has not been tested on {kind}, only on "
-            f"{', and on '.join(RELIABILITY[score])}. Try the representations in an environment."
-        )
+    if why := _distrust(score, found[rivals[0]][0]["kind"]):
+        return Advice(f"There is no advice: {why}. Try the representations in an environment.")
     return _ranked(found, rivals, score, leads[score])

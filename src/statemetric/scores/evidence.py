@@ -28,7 +28,7 @@ class Evidence(TypedDict):
 class Reliability(NamedTuple):
     environments: int
     correlation: float  # Spearman's, between the score and the return, among representations
-    picks: float  # the share of first choices whose return tied with the best
+    right: int  # first choices whose return tied with the best
     cases: int  # first choices: one for each environment and seed
 
 
@@ -36,14 +36,14 @@ class Reliability(NamedTuple):
 # is no advice.
 RELIABILITY = {
     "policy": {
-        "images and continuous actions": Reliability(2, 0.78, 0.83, 6),
-        "vectors and continuous actions": Reliability(2, 0.62, 0.5, 6),
+        "images and continuous actions": Reliability(2, 0.78, 5, 6),
+        "vectors and continuous actions": Reliability(2, 0.62, 3, 6),
     },
     "value": {
-        "vectors and discrete actions": Reliability(2, 0.78, 1.0, 6),
-        "images and discrete actions": Reliability(2, 0.67, 0.67, 6),
-        "vectors and continuous actions": Reliability(1, 0.73, 1.0, 3),
-        "images and continuous actions": Reliability(6, 0.59, 0.33, 6),
+        "vectors and discrete actions": Reliability(2, 0.78, 6, 6),
+        "images and discrete actions": Reliability(2, 0.67, 4, 6),
+        "vectors and continuous actions": Reliability(1, 0.73, 3, 3),
+        "images and continuous actions": Reliability(6, 0.62, 1, 18),
     },
 }
 

@@ -30,7 +30,9 @@ def picks(runs: Runs, score: str, outcome: str) -> NDArray[np.float64]:
     """Per seed, the share of environments in which the score's first choice ties with the best.
 
     Outcomes are means over seeds. Joint favourites share the pick, so no score at all gives chance.
+    A user cannot pick the true state.
     """
+    runs = Runs(row for row in runs if not row["method"].startswith("state"))
 
     def hits(here: Runs) -> NDArray[np.float64]:
         means = {m: here.where(method=m).column(outcome).mean() for m in here.distinct("method")}
@@ -46,7 +48,7 @@ def picks(runs: Runs, score: str, outcome: str) -> NDArray[np.float64]:
 
 
 def reliabilities(runs: Runs, score: str, outcome: str) -> dict[str, Reliability]:
-    """By kind of data, as the advice quotes them. A user cannot pick the true state.
+    """By kind of data, as the advice quotes them.
 
     An environment in which the score is constant does not count, since there the advice abstains.
     """
@@ -54,10 +56,8 @@ def reliabilities(runs: Runs, score: str, outcome: str) -> dict[str, Reliability
     runs = runs.where(world=varied)
 
     def one(own: Runs) -> Reliability:
-        rivals = Runs(row for row in own if not row["method"].startswith("state"))
-        by_seed = correlations(own, score, outcome), picks(rivals, score, outcome)
-        correlation, share = (round(float(values.mean()), 2) for values in by_seed)
-        worlds = len(own.distinct("world"))
-        return Reliability(worlds, correlation, share, worlds * len(own.distinct("seed")))
+        correlation = round(float(correlations(own, score, outcome).mean()), 2)
+        worlds, shares = len(own.distinct("world")), picks(own, score, outcome)
+        return Reliability(worlds, correlation, round(worlds * shares.sum()), worlds * len(shares))
 
     return {kind: one(runs.where(kind=kind)) for kind in runs.distinct("kind")}

@@ -33,10 +33,12 @@ def figure(runs: Runs) -> Figure:
     result, [[panel]] = grid(1, 1, 7.0, 4.4)
     for i, world in enumerate(runs.distinct("world")):
         own = runs.where(world=world)
-        means = [agreement.correlations(own, name, "learning").mean() for name in CANDIDATES]
-        panel.plot(means, CANDIDATES, "osD^"[i % 4], label=world, alpha=0.8)
+        names = [name for name in CANDIDATES if any(row.get(name) is not None for row in own)]
+        means = [agreement.correlations(own, name, "learning").mean() for name in names]
+        panel.plot(means, [*map([*CANDIDATES].index, names)], "osD^"[i % 4], label=world, alpha=0.8)
     panel.axvline(0, color="grey", linestyle=":")
     panel.set_xlabel("rank correlation with the area under the learning curve")
+    panel.set_yticks(range(len(CANDIDATES)), CANDIDATES)
     panel.invert_yaxis()
     result.legend(loc="outside right center", fontsize=8)
     return result
