@@ -40,9 +40,9 @@ RELIABILITY = {
         "vectors and continuous actions": Reliability(2, 0.62, 3, 6),
     },
     "value": {
-        "vectors and discrete actions": Reliability(2, 0.78, 6, 6),
-        "images and discrete actions": Reliability(2, 0.67, 4, 6),
-        "vectors and continuous actions": Reliability(1, 0.73, 3, 3),
+        "vectors and discrete actions": Reliability(2, 0.85, 6, 6),
+        "images and discrete actions": Reliability(2, 0.66, 4, 6),
+        "vectors and continuous actions": Reliability(1, 0.67, 3, 3),
         "images and continuous actions": Reliability(6, 0.62, 1, 18),
     },
 }
