@@ -36,8 +36,8 @@ class Reliability(NamedTuple):
 # is no advice.
 RELIABILITY = {
     "policy": {
-        "images and continuous actions": Reliability(2, 0.78, 5, 6),
-        "vectors and continuous actions": Reliability(2, 0.62, 3, 6),
+        "images and continuous actions": Reliability(2, 0.76, 5, 6),
+        "vectors and continuous actions": Reliability(2, 0.65, 3, 6),
     },
     "value": {
         "vectors and discrete actions": Reliability(2, 0.85, 6, 6),

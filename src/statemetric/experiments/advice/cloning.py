@@ -21,6 +21,7 @@ from statemetric.experiments.advice import agreement
 from statemetric.experiments.advice.experts import ARMS, EXPERTS, JOINTS
 from statemetric.experiments.advice.truth import from_factors
 from statemetric.experiments.base import Claim, Request, Row, Runs, claim, job_grid
+from statemetric.methods.salient import LATENTS
 from statemetric.methods.training import train_encoder
 from statemetric.report.figures import COLOURS, grid
 from statemetric.runs.jobs import Job
@@ -40,6 +41,7 @@ def _representations(
     for name in ("salient", "pca", "random")[not updates :]:
         # An arm's demonstrations get the default as it is, which needs few updates there.
         settings: Any = {"steps": updates} if name == "salient" and world not in ARMS else {}
+        settings |= {"latents": LATENTS} if name == "random" else {}
         encoder = train_encoder(training, name, seed, device=device, **settings)
         yield name, Representation(encoder.encode)
     yield from from_factors(training, seed).items()
