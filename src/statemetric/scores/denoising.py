@@ -9,9 +9,7 @@ from statemetric.scores.truth import GroundTruth, Sample
 
 MOST_PAIRS = 100_000  # of each kind; beyond that, a seeded sample
 PERSISTENT = 0.2  # how much more often than by chance a time series stays in its state
-NEEDS_REPEATS = (
-    "No denoising factor: it needs the same true state to be seen under different noise."
-)
+NEEDS_REPEATS = "No denoising_factor: it needs true states that recur with different observations."
 
 
 def _independent(truth: GroundTruth) -> Indices:
