@@ -34,7 +34,8 @@ def compared(buffer, encoders, methods=(), seeds=1):
 
 
 @pytest.fixture(autouse=True)
-def _without_boosting(monkeypatch):
+def _with_cheap_probes(monkeypatch):
+    monkeypatch.setattr("statemetric.scores.probing.MOST_ROUNDS", 3)  # the targets here are linear
     monkeypatch.setattr("statemetric.comparison.trial.MOST_LATENTS_FOR_DCI", 0)
 
 

@@ -80,6 +80,7 @@ def test_results_equal_the_local_ones(dask, cli, tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(tmp_path)
     mine = importlib.import_module("my_lab").mine
     options = {"methods": ["ada-tvae", mine], "steps": 200, "seeds": 2, "agents": 2}
+    options |= {"agent_steps": 500, "train_steps": 5}
     places = {"cluster": dask[0]}, {"workers": 2}, {"workers": 1}
     heard = [], [], []
     found = [
@@ -93,6 +94,7 @@ def test_results_equal_the_local_ones(dask, cli, tmp_path, monkeypatch):
     assert at_home == ["at home: False", "at home: False", "at home: True"]
     assert found[0] == found[1] == found[2]
     options = {"agent": sys.modules["my_lab"].agent, "methods": ["raw"], "steps": 200, "seeds": 2}
+    options |= {"train_steps": 2}
     suites = [sm.benchmark({"lake": "FrozenLake-v1"}, **place, **options) for place in places]
     found = [suite.comparisons["lake"].methods["raw"] for suite in suites]
     assert found[0] == found[1]

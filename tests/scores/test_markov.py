@@ -91,7 +91,8 @@ def test_inspect_tells_a_task_that_hides_state_from_an_encoder_that_drops_it(car
     assert second == "The latents of a do not make up for that."
 
 
-def test_compare_adds_memory_and_a_frame_stack_where_they_are_missing(tmp_path):
+def test_compare_adds_memory_and_a_frame_stack_where_they_are_missing(tmp_path, monkeypatch):
+    monkeypatch.setattr("statemetric.scores.probing.MOST_ROUNDS", 1)
     budget = {"steps": 450, "train_steps": 2, "seeds": 1, "workers": 1}
     with pytest.warns(sm.Notice, match="Memory is missing"):
         result = sm.compare(positions(), "raw", agent_steps=50, agents=1, out=tmp_path, **budget)
