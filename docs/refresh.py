@@ -100,7 +100,6 @@ def predictors(name):
     """Each score's rank correlation with learning. A replay is no property of an encoder."""
     runs = Runs(r for r in published(name) if r["world"] and not r.get("skipped"))
     runs = Runs(r for r in runs if r["method"] != "raw-replay")
-    runs = runs.where(versions=runs[0].get("versions"))  # scores of two versions do not compare
     worlds = {world: runs.where(world=world) for world in runs.distinct("world")}
 
     def cell(own, score):
