@@ -42,6 +42,12 @@ def test_the_converged_metric_gives_the_known_values_for_table_2(cli, tmp_path):
     )
 
 
+def test_a_table_learned_from_a_buffer_orders_pairs_as_the_exact_metric_does(cli):
+    only = "--only=estimator=table", "--only=world=gridworld", "--only=seed=0"
+    [row] = cli.json("reproduce", "learned-metric", "--scale=quick", *only)["runs"]
+    assert row["gap"] == pytest.approx(0, abs=0.01)
+
+
 def test_a_folder_is_reused_only_by_its_own_experiment(cli, tmp_path):
     distances = ("reproduce", "overlap-distances", "--scale=quick", "--out=o")
     (tmp_path / "o").mkdir()

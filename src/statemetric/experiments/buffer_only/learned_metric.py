@@ -7,7 +7,6 @@ from matplotlib.figure import Figure
 
 from statemetric import sources
 from statemetric.buffers.buffer import Buffer
-from statemetric.errors import InputError
 from statemetric.estimates.learning import learn_metric
 from statemetric.experiments.base import Claim, Request, Row, Runs, claim
 from statemetric.experiments.buffer_only.environments import door_and_key, gridworld
@@ -29,13 +28,11 @@ SIZES, WITHIN = (2000, 5000, 20_000, 100_000), 0.05
 
 
 def run(world: str, estimator: str, rows: int, updates: int, seed: int, device: str) -> list[Row]:
-    """Scored on the pairs of states that the buffer holds. A refused buffer gives no row."""
+    """Scored on the pairs of states that the buffer holds."""
     mdp = MDPS[world]()
     buffer = sources.collect(mdp, rows, seed, exploring_starts=True)
-    try:
-        learned = learn_metric(buffer, estimator=estimator, steps=updates, seed=seed, device=device)
-    except InputError:
-        return []
+    steps = updates if estimator == "network" else None
+    learned = learn_metric(buffer, estimator=estimator, steps=steps, seed=seed, device=device)
     assert buffer.states is not None
     assert mdp.observations is not None
     exact, seen = bisimulation_metric(mdp, kind=learned.kind), np.unique(buffer.states)
