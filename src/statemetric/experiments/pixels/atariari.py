@@ -7,7 +7,6 @@ import json
 import math
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 import gymnasium as gym
@@ -67,14 +66,6 @@ def make_game(game: str) -> gym.Env[Any, Any]:
     return _Memory(gym.wrappers.TransformAction(env, lambda action: action + 1, actions))
 
 
-@lru_cache(1)
-def buffers_of(game: str, scale: str, seed: int) -> tuple[Buffer, Buffer]:
-    """For the encoder, without labels, and for the probes."""
-    steps, probed, _ = BUDGETS.get(scale, BUDGETS["standard"])
-    train = replace(sources.collect(make_game(game), steps, seed), factors=None, factor_names=None)
-    return train, sources.collect(make_game(game), probed, seed + PROBE_SEED)
-
-
 def f1_by_category(game: str, latents: NDArray[Any], buffer: Buffer, seed: int) -> dict[str, float]:
     """Episodes are split 70/10/20, and test frames that were seen before are left out."""
     assert buffer.factors is not None
@@ -100,24 +91,26 @@ def f1_by_category(game: str, latents: NDArray[Any], buffer: Buffer, seed: int) 
     return {category: float(np.mean(own)) for category, own in scores.items()}
 
 
-def run(game: str, method: str, scale: str, seed: int, device: str) -> list[Row]:
-    train, probed = buffers_of(game, scale, seed)
-    updates = BUDGETS.get(scale, BUDGETS["standard"])[2]
-    chosen = with_defaults(registry.method(method), {"steps": updates, "latents": LATENTS})
-    latents = train_encoder(train, chosen, seed, device=device).encode(probed.observations)
-    scores = f1_by_category(game, latents, probed, seed)
-    row = {"game": game, "method": method, "seed": seed, "f1": float(np.mean([*scores.values()]))}
-    return [row | {"f1_by_category": json.dumps({k: round(v, 3) for k, v in scores.items()})}]
+def run(game: str, scale: str, seed: int, device: str) -> list[Row]:
+    """Both methods in one run, since the game's frames take most of the time and the memory."""
+    steps, probed_steps, updates = BUDGETS.get(scale, BUDGETS["standard"])
+    train = replace(sources.collect(make_game(game), steps, seed), factors=None, factor_names=None)
+    probed = sources.collect(make_game(game), probed_steps, seed + PROBE_SEED)
+    rows: list[Row] = []
+    for method in [OURS] if scale == "quick" else [OURS, CONTROL]:
+        chosen = with_defaults(registry.method(method), {"steps": updates, "latents": LATENTS})
+        latents = train_encoder(train, chosen, seed, device=device).encode(probed.observations)
+        scores = f1_by_category(game, latents, probed, seed)
+        f1, rounded = float(np.mean([*scores.values()])), {k: round(scores[k], 3) for k in scores}
+        row = {"game": game, "method": method, "seed": seed}
+        rows.append(row | {"f1": f1, "f1_by_category": json.dumps(rounded)})
+    return rows
 
 
 def jobs(request: Request) -> list[Job]:
-    games = request.pick(["SpaceInvaders"], ADDRESSES, ADDRESSES)
-    axes = {
-        "seed": range(request.seed, request.seed + request.pick(1, 1, 3)),
-        "game": request.choose("game", games, ADDRESSES),
-        "method": request.pick([OURS], [OURS, CONTROL], [OURS, CONTROL]),
-    }
-    return job_grid(run, request.compute, **axes)
+    games = request.choose("game", request.pick(["SpaceInvaders"], ADDRESSES, ADDRESSES), ADDRESSES)
+    seeds = range(request.seed, request.seed + request.pick(1, 1, 3))
+    return job_grid(run, request.compute, seed=seeds, game=games)
 
 
 def f1_by_game(runs: Runs) -> dict[str, NDArray[np.float64]]:
