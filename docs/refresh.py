@@ -194,6 +194,18 @@ def atariari():
     return table(["probe F1", *runs.distinct("game"), "mean"], *rows)
 
 
+def memory():
+    runs = published("memory")
+    methods = runs.distinct("method")
+
+    def cell(task, method):
+        own, digits = runs.where(task=task, method=method), 1 if task.startswith("update") else 3
+        return f"{own.column('score').mean():.{digits}f}" if own else "–"
+
+    rows = ([task, *(cell(task, m) for m in methods)] for task in runs.distinct("task")[::-1])
+    return table(["task", *methods], *rows)
+
+
 def example(name):
     code = (DOCS.parent / "examples" / f"{name}.py").read_text().partition("\n\n")[2]
     return f"```python\n{code}```"
