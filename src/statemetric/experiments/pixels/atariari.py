@@ -91,13 +91,13 @@ def f1_by_category(game: str, latents: NDArray[Any], buffer: Buffer, seed: int) 
     return {category: float(np.mean(own)) for category, own in scores.items()}
 
 
-def run(game: str, scale: str, seed: int, device: str) -> list[Row]:
-    """Both methods in one run, since the game's frames take most of the time and the memory."""
+def run(game: str, methods: list[str], scale: str, seed: int, device: str) -> list[Row]:
+    """The methods share one run, so that a game's 5 GB of frames are collected once, then freed."""
     steps, probed_steps, updates = BUDGETS.get(scale, BUDGETS["standard"])
     train = replace(sources.collect(make_game(game), steps, seed), factors=None, factor_names=None)
     probed = sources.collect(make_game(game), probed_steps, seed + PROBE_SEED)
     rows: list[Row] = []
-    for method in [OURS] if scale == "quick" else [OURS, CONTROL]:
+    for method in methods:
         chosen = with_defaults(registry.method(method), {"steps": updates, "latents": LATENTS})
         latents = train_encoder(train, chosen, seed, device=device).encode(probed.observations)
         scores = f1_by_category(game, latents, probed, seed)
@@ -110,7 +110,8 @@ def run(game: str, scale: str, seed: int, device: str) -> list[Row]:
 def jobs(request: Request) -> list[Job]:
     games = request.choose("game", request.pick(["SpaceInvaders"], ADDRESSES, ADDRESSES), ADDRESSES)
     seeds = range(request.seed, request.seed + request.pick(1, 1, 3))
-    return job_grid(run, request.compute, seed=seeds, game=games)
+    methods = request.pick([OURS], [OURS, CONTROL], [OURS, CONTROL])
+    return job_grid(run, request.compute | {"methods": methods}, seed=seeds, game=games)
 
 
 def f1_by_game(runs: Runs) -> dict[str, NDArray[np.float64]]:
